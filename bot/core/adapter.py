@@ -1,0 +1,98 @@
+"""An adapter translates between one platform and the bot, and does nothing more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from pydantic import JsonValue
+
+from bot.core.chat import Conversation, Incoming, Outgoing, Sender
+from bot.core.clock import Clock
+from bot.core.command import Command
+from bot.core.config import AdapterConfig
+from bot.core.host import State
+from bot.core.stream import StreamEvent
+
+Part = TypeVar("Part")
+
+
+class SendError(Exception):
+    """Its message says why a send failed, and must hold no secret."""
+
+
+class RetryLater(SendError):
+    """A passing fault. The message keeps its place, and later ones wait behind it."""
+
+    def __init__(self, why: str, after: float | None = None) -> None:
+        super().__init__(why)
+        self.after = after
+
+
+class Unreachable(SendError):
+    """Only the person can lift this refusal. The message is parked until they next write."""
+
+
+class Undeliverable(SendError):
+    """The platform will never take this message. It shows in /status."""
+
+
+class Gateway(Protocol):
+    """The bot, as one adapter sees it."""
+
+    @property
+    def name(self) -> str:
+        """The adapter's name in the configuration, and so the prefix of its addresses."""
+
+    @property
+    def clock(self) -> Clock: ...
+    @property
+    def commands(self) -> Sequence[Command]: ...
+    @property
+    def state(self) -> State: ...
+
+    async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
+        """Commit the messages, dropping repeats, together with `state` (a cursor, say).
+
+        Acknowledge them to the platform only after this returns. It raises `StoreError` if nothing was stored.
+        """
+
+    async def moved(self, old_address: str, new_address: str) -> None:
+        """A group has a new id. It keeps its access, history and settings. Repeating this changes nothing."""
+
+    async def reachable(self, address: str) -> None:
+        """Messages parked for this chat can be sent again."""
+
+    def report(self, problem: str | None) -> None:
+        """Log what is wrong with the connection and show it in /status. None clears it."""
+
+
+class Adapter(ABC, Generic[Part]):
+    """`Part` is one platform message, in whatever form the adapter likes."""
+
+    Config: ClassVar[type[AdapterConfig]] = AdapterConfig
+
+    def __init__(self, config: AdapterConfig, gateway: Gateway) -> None:
+        """`config` is an instance of the adapter's own `Config`."""
+        self.config, self.gateway = config, gateway
+
+    @abstractmethod
+    async def listen(self) -> None:
+        """Hand messages to the gateway until cancelled. Raising `ConfigError` stops the bot with that message."""
+
+    @abstractmethod
+    def split(self, message: Outgoing) -> Sequence[Part]:
+        """Always the same parts for the same message: after a crash, delivery resumes by counting them."""
+
+    @abstractmethod
+    async def send(self, conversation: Conversation, part: Part) -> None:
+        """Raises a `SendError`. Calls for one conversation never overlap."""
+
+    def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        """Sees each turn as it runs, for typing signs and previews. It must not block."""
+
+    async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
+        """Whether the platform says, now, that the sender is an admin of this group."""
+        return False
+
+    async def close(self) -> None:
+        """Release connections. Runs after the last send."""

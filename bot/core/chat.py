@@ -1,0 +1,137 @@
+"""People, conversations, and the messages between them and the bot."""
+
+import re
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, JsonValue
+
+from bot.core.words import Language, well_formed
+
+Text = Annotated[str, AfterValidator(well_formed)]
+Effort = Literal["off", "low", "medium", "high", "max"]
+Style = Literal["explanatory", "learning", "concise", "socratic"]
+
+_ADDRESS = re.compile(r"([A-Za-z][\w-]*):\s*(\S{1,200})")
+
+
+def parse_address(text: str) -> str:
+    """An address names a conversation or a person: `telegram:1`, `telegram:-100123/7`, `terminal:main`."""
+    if not (match := _ADDRESS.fullmatch(text.strip())):
+        raise ValueError(f"{text!r} is not an address. Write the adapter's name, a colon and the id: telegram:12345")
+    return f"{match[1].lower()}:{match[2]}"
+
+
+class Role(IntEnum):
+    GUEST = 0
+    MEMBER = 1
+    ADMIN = 2
+    OWNER = 3
+
+
+class Sender(BaseModel, frozen=True):
+    address: str
+    name: Text = ""
+    vouched: Role | None = None
+    """Set by a front end that has itself established who this is. The access lists are then not consulted."""
+
+
+NOBODY = Sender(address="", vouched=Role.GUEST)
+"""The sender of inputs that no person caused."""
+
+
+class Settings(BaseModel, frozen=True):
+    """What a conversation chose by command. None means the configured default."""
+
+    model: str | None = None
+    effort: Effort | None = None
+    style: Style | None = None
+    language: Language = "en"
+
+
+class Conversation(BaseModel, frozen=True):
+    id: int
+    address: str
+    group: str | None = None
+    """The group's address: the conversation's own, or for a topic its parent's. None in a private chat."""
+    settings: Settings = Settings()
+
+    @property
+    def adapter(self) -> str:
+        return self.address.partition(":")[0]
+
+    @property
+    def chat(self) -> str:
+        """The address without the adapter's name: what the platform calls this conversation."""
+        return self.address.partition(":")[2]
+
+
+class Attachment(BaseModel, frozen=True):
+    kind: str
+    """photo, file, voice, video, sticker, …"""
+    name: Text = ""
+    media_type: str | None = None
+    size: int | None = None
+    ref: str | None = None
+    """What its adapter needs in order to fetch it."""
+
+
+class Input(BaseModel, frozen=True):
+    """Whatever a conversation's loop takes in: a person's message, or news from a feature."""
+
+    text: Text
+    time: int
+    """When it happened, in milliseconds, which may be long before it is handled."""
+    source: str = "user"
+    sender: Sender = NOBODY
+    role: Role = Role.GUEST
+    """A ceiling: the turn runs at the lower of this and the sender's role at that time."""
+    answer: Literal["send", "keep", "none"] = "send"
+    """Whether the answer goes to the chat, is only stored, or the input joins the history without a turn."""
+    message_id: str | None = None
+    quote: Text | None = None
+    attachments: tuple[Attachment, ...] = ()
+    pressed: bool = False
+    metadata: dict[str, JsonValue] = {}
+    """The producing feature's own data. It is stored with the event; the runtime never reads it."""
+
+
+class Incoming(BaseModel, frozen=True):
+    """A platform's message, as its adapter translates it. Addresses include the adapter's name."""
+
+    id: str
+    """Unique within the adapter, and the same when the platform delivers it again."""
+    address: str
+    group: str | None = None
+    sender: Sender
+    text: Text
+    """Without the bot's own @-name, so that a command reads `/status` everywhere."""
+    time: int
+    message_id: str | None = None
+    addressed: bool = True
+    """False for group talk, bare commands included, that neither names the bot nor replies to it."""
+    quote: Text | None = None
+    attachments: tuple[Attachment, ...] = ()
+    pressed: bool = False
+    """A button's command. `message_id` is then the message that carries the button."""
+    language: str | None = None
+    """The sender's IETF language tag, if the platform knows it."""
+
+
+class Button(BaseModel, frozen=True):
+    """Pressing it is the same as typing `command`, which must fit 64 bytes."""
+
+    label: str
+    command: str
+
+
+class Outgoing(BaseModel, frozen=True):
+    text: Text
+    markdown: bool = False
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    reply_to: str | None = None
+    """The message that this one answers."""
+    edits: str | None = None
+    """A message of the bot's that this one replaces, where the platform can do that."""
+    turn: int | None = None
+    """Set when that turn's event stream carries the same news, so that a front end shows it once."""

@@ -1,0 +1,42 @@
+"""Chat commands. They need no model, so they work while the provider is down."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from bot.core.chat import Outgoing, Role
+from bot.core.host import Context
+from bot.core.words import Words
+
+Handler = Callable[[Context, str], Awaitable[str | Outgoing]]
+
+# The full-width slash and space are what a Chinese keyboard types. A path such as /etc/hosts is no command.
+_COMMAND = re.compile(r"\s*[/／]([A-Za-z][A-Za-z0-9_]{0,31})(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    description: Words
+    run: Handler
+    """Gets the text after the name and returns the reply. After a crash it may run again, with the same `ctx.id`."""
+    usage: str = ""
+    role: Role = Role.GUEST
+    aliases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", self.name):
+            raise ValueError(f"{self.name!r} cannot name a command: use 1 to 32 lower-case letters, digits or _.")
+
+
+def command(
+    name: str, description: str | Words, *, usage: str = "", role: Role = Role.GUEST, aliases: tuple[str, ...] = ()
+) -> Callable[[Handler], Command]:
+    words = Words(description, description) if isinstance(description, str) else description
+    return lambda run: Command(name, words, run, usage, role, aliases)
+
+
+def parse_command(text: str) -> tuple[str, str] | None:
+    """The name and the rest, if `text` has the form of a command."""
+    match = _COMMAND.fullmatch(text)
+    return (match[1].lower(), (match[2] or "").strip()) if match else None

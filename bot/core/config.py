@@ -1,0 +1,242 @@
+"""Every configuration key, with its default. `docs/configuration.md` says what each does."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, PrivateAttr, model_validator
+from tzlocal import get_localzone
+
+from bot.core.chat import Effort
+from bot.core.config_types import (
+    Address,
+    Duration,
+    Keyword,
+    LocalPath,
+    Name,
+    OneOrMany,
+    Section,
+    Url,
+    Variable,
+    ZoneName,
+)
+from bot.core.words import Language
+
+Level = Literal["always", "confirm", "approve", "deny"]
+
+
+class ProviderConfig(Section):
+    api_endpoint: Url | None = None
+    api_key_env: Variable | None = None
+    type: Name | None = None
+    """The well-known service whose dialect it speaks. By default its name, or else plain OpenAI."""
+    proxy: Url | None = None
+
+
+class ModelConfig(Section):
+    model: str
+    provider: Name | None = None
+
+
+ListedModel = Annotated[ModelConfig, BeforeValidator(lambda item: {"model": item} if isinstance(item, str) else item)]
+
+
+class AccessConfig(Section):
+    owners: Annotated[tuple[Address, ...], OneOrMany] = ()
+    policy: Annotated[Literal["pairing", "allowlist", "open"], Keyword] = "pairing"
+    allow: Annotated[tuple[Address, ...], OneOrMany] = ()
+    messages_per_minute: PositiveInt = 30
+    burst: PositiveInt = 15
+
+
+class AdapterConfig(Section):
+    type: Name | None = None
+    rate_limit: bool = True
+
+
+class AnyAdapterConfig(AdapterConfig):
+    """Its other keys are checked by the adapter's own `Config`, when the adapter is loaded."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class GateRule(Section):
+    tool: str
+    level: Annotated[Level, Keyword]
+
+
+class ExtraParameter(Section):
+    name: str
+    type: Annotated[Literal["string", "integer", "number", "boolean"], Keyword] = "string"
+    enum: tuple[str, ...] = ()
+    description: str = ""
+
+
+class Remote(Section):
+    url: Url
+
+
+class ToolProperties(Section):
+    workspace: LocalPath | None = None
+    run_as_user: str | None = None
+    run_as_group: str | None = None
+
+
+class ToolReference(Section):
+    kind: Annotated[Literal["agent", "tool"], Keyword] = "agent"
+    id: str | None = None
+    agent: str | None = None
+    description: str | None = None
+    description_file: str | None = None
+    run_async: bool = Field(default=True, alias="async")
+    event_params: tuple[Literal["event_keys"], ...] = ()
+    extra_params: tuple[ExtraParameter, ...] = ()
+    remote: Remote | None = None
+    properties: ToolProperties = ToolProperties()
+
+    @property
+    def name(self) -> str:
+        return (self.id if self.kind == "tool" else self.agent) or ""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.name:
+            raise ValueError("name a built-in as {kind: tool, id: NAME}, or a sub-agent as {agent: NAME}")
+        if self.kind == "agent" and not (self.description or self.description_file):
+            raise ValueError(f"give the sub-agent {self.name!r} a description, so the model knows when to call it")
+        return self
+
+
+class SystemPrompt(Section):
+    files: Annotated[tuple[str, ...], OneOrMany] = ()
+
+
+class Lifecycle(Section):
+    global_ttl_days: float | None = None
+    type_ttl: dict[str, float] = {}
+    check_interval: Duration = 3600
+    max_events_per_partition: NonNegativeInt = 0
+
+
+class MemoryConfig(Section):
+    type: Annotated[Literal["sqlite", "file", "localfile", "memory"], Keyword] = "sqlite"
+    path: str = ""
+    read_namespaces: Annotated[tuple[str, ...], OneOrMany] = ()
+    lifecycle: Lifecycle = Lifecycle()
+
+
+class CompressConfig(Section):
+    summary_model: str | None = None
+    summary_provider: Name | None = None
+    card_max_chars: PositiveInt = 6000
+    compact_keys_listed: NonNegativeInt = 32
+    recent_full_count: PositiveInt | None = None
+    summary_max_tokens: PositiveInt = 8192
+
+
+class MeditationConfig(Section):
+    enabled: bool = True
+    interval: Duration = 1800
+    min_gap: Duration = 7200
+    prompt_file: str = "meditation.md"
+
+
+class AgentConfig(Section):
+    model: str | None = None
+    provider: Name | None = None
+    system_prompt: SystemPrompt = SystemPrompt()
+    tools: tuple[ToolReference, ...] | None = None
+    preset: Annotated[Literal["qa-basic", "research-full", "code-assistant"] | None, Keyword] = None
+    max_tool_iterations: PositiveInt = 50
+    max_tokens: int = Field(default=32_000, ge=1000)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    reasoning_effort: Annotated[Effort | None, Keyword] = None
+    compress_threshold: float = Field(default=0.8, ge=0.5, le=0.95)
+    keep_recent_tasks: PositiveInt = 2
+    task_terminal_ttl: Duration = 120
+    resume_context_rounds: NonNegativeInt = 3
+    memory: MemoryConfig = MemoryConfig()
+    compress: CompressConfig = CompressConfig()
+    meditation: MeditationConfig = MeditationConfig()
+
+
+class TasksConfig(Section):
+    dense_duration: Duration = 10
+    stable_duration: Duration = 60
+    interactive_stable_duration: Duration = 90
+    fake_dead_duration: Duration = 150
+    sandbox: Annotated[Literal["auto", "required", "off"], Keyword] = "auto"
+    network: bool = False
+    on_exit: Annotated[Literal["stop", "keep"], Keyword] = "stop"
+    pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
+
+
+class BudgetConfig(Section):
+    tokens_per_day: PositiveInt | None = None
+    tokens_per_conversation_per_day: PositiveInt | None = None
+
+
+class RecallConfig(Section):
+    embeddings: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
+
+
+class ProfileConfig(Section):
+    enabled: bool = True
+
+
+class Config(Section):
+    data_dir: LocalPath = Path("data")
+    prompt_dir: LocalPath = Path("resources/prompts")
+    timezone: ZoneName | None = None
+    language: Annotated[Language | None, Keyword] = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Keyword] = "info"
+    model: str | None = None
+    provider: Name | None = None
+    providers: dict[Name, ProviderConfig] = {}
+    fallback: Annotated[tuple[ListedModel, ...], OneOrMany] = ()
+    models: Annotated[tuple[ListedModel, ...], OneOrMany] = ()
+    request_timeout_seconds: Duration = 3600
+    access: AccessConfig = AccessConfig()
+    adapters: dict[Name, AnyAdapterConfig] = {}
+    gate: Annotated[tuple[GateRule, ...], OneOrMany] = ()
+    entry: str = "main"
+    agents: dict[str, AgentConfig] = {}
+    tasks: TasksConfig = TasksConfig()
+    budget: BudgetConfig = BudgetConfig()
+    recall: RecallConfig = RecallConfig()
+    profile: ProfileConfig = ProfileConfig()
+    trajectory_dump: bool = False
+    trajectory_dir: LocalPath | None = None
+
+    _folder: Path = PrivateAttr()
+
+    def model_post_init(self, context: dict[str, Path] | None, /) -> None:
+        self._folder = (context or {}).get("folder", Path.cwd())
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
+
+    @cached_property
+    def entry_agent(self) -> AgentConfig:
+        return self.agents.get(self.entry) or AgentConfig()
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone) if self.timezone else get_localzone()
+
+    @model_validator(mode="after")
+    def _agents_exist(self) -> Self:
+        declared = ", ".join(self.agents) or "none"
+        if self.entry not in self.agents and (self.agents or self.entry != "main"):
+            raise ValueError(f"the entry agent {self.entry!r} is not among agents ({declared}). Set entry to one")
+        for name, agent in self.agents.items():
+            names = [tool.name for tool in agent.tools or ()]
+            for tool in agent.tools or ():
+                if names.count(tool.name) > 1:
+                    raise ValueError(f"agents.{name}.tools lists {tool.name!r} twice. Remove one")
+                if tool.kind == "agent" and not tool.remote and tool.name not in self.agents:
+                    raise ValueError(f"agents.{name}.tools names {tool.name!r}, which is not among agents ({declared})")
+        return self

@@ -1,0 +1,101 @@
+"""Finds and reads the configuration, and explains what is wrong with it."""
+
+import os
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from dotenv import load_dotenv
+from platformdirs import user_config_path, user_data_path
+from pydantic import BaseModel, ValidationError
+
+from bot.core.config import Config
+from bot.core.errors import ConfigError
+from bot.core.secrets import protect_environment
+
+FILE_NAME = "cardloop.yaml"
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
+    """Read `path`, or else the first of ./cardloop.yaml and the user's own. Having neither is fine."""
+    usual = (Path(FILE_NAME), user_config_path("cardloop") / FILE_NAME)
+    file = Path(path).expanduser() if path else next((file for file in usual if file.exists()), None)
+    folder = file.absolute().parent if file else Path.cwd()
+    _load_environment(folder / ".env")
+    if file:
+        return validate(Config, _read(file), folder, source=str(file))
+    adapters: dict[str, Any] = {"telegram": {}} if os.environ.get("TELEGRAM_BOT_TOKEN") else {}
+    return validate(Config, {"data_dir": default_data_dir(), "adapters": adapters}, folder, source="The environment")
+
+
+def default_data_dir() -> Path:
+    """Where a bot without a configuration file keeps its data, so that it is the same bot from any folder."""
+    return user_data_path("cardloop")
+
+
+def validate(model: type[Model], given: object, folder: Path, *, source: str, at: tuple[str, ...] = ()) -> Model:
+    try:
+        return model.model_validate(given, context={"folder": folder})
+    except ValidationError as error:
+        # Values are left out on purpose: a secret pasted in the wrong place must not reach the log.
+        lines = [f"{source} has a mistake:"]
+        for fault in error.errors()[:10]:
+            place = ".".join(map(str, (*at, *fault["loc"]))) or "top level"
+            why = "expected `key: value` lines here" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
+            lines.append(f"  {place}: {why.removeprefix('Value error, ').replace('valid tuple', 'list')}")
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _load_environment(file: Path) -> None:
+    try:
+        load_dotenv(file, encoding="utf-8-sig", interpolate=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {file} ({type(error).__name__}). Save it as readable UTF-8.") from None
+    protect_environment()
+
+
+def _read(file: Path) -> object:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}. Check the path given to --config.") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than 1 MB, so it is not a configuration. Check the path.")
+    try:
+        return yaml.load(content, _StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        remedy = "Correct that line: indent with spaces, and quote a value that holds a colon or starts with a symbol."
+        raise ConfigError(f"{file}, line {line}: {error.problem}. {remedy}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{file} is not text that YAML can read. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise ConfigError(f"{file} holds an impossible date or number ({error}). Put it in quotes.") from None
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML lets a repeated key silently replace the first, and nests until the stack overflows."""
+
+    _depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        if self._depth >= MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is repeated", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)

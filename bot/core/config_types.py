@@ -1,0 +1,103 @@
+"""The kinds of value in a configuration, read as people write them."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from bot.core.chat import parse_address
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+
+
+def nearest(word: str, valid: list[str]) -> str | None:
+    return next(iter(get_close_matches(word.lower(), valid, n=1, cutoff=0.5)), None)
+
+
+class Section(BaseModel):
+    """A part of the configuration. An unknown key is an error that names the nearest valid one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            return given
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in valid and cls.model_config["extra"] == "forbid":
+                guess = nearest(str(key), valid)
+                remedy = f"Did you mean {guess!r}?" if guess else f"The valid keys are {', '.join(valid)}."
+                raise ValueError(f"unknown key {key!r}. {remedy}")
+        # A key with nothing after it, often because its lines are commented out, is one that was left out.
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("write a duration, such as 2s, 30m or 2h")
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(f"(?:{_SPAN})+", text := value.strip().lower()):
+        raise ValueError(f"{value!r} is not a duration. Write a number and a unit, such as 2s, 30m, 2h or 1d")
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_SPAN, text))
+
+
+def _keyword(value: object) -> object:
+    """YAML reads a bare `off` as false."""
+    return "off" if value is False else value.strip().lower() if isinstance(value, str) else value
+
+
+def _address(value: object) -> str:
+    if isinstance(value, dict) and len(value) == 1:  # `- telegram: 1`, typed with a space
+        [(adapter, chat)] = value.items()
+        value = f"{adapter}:{chat}"
+    return parse_address(str(value))
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value := value.strip())
+    if not parts.scheme or not parts.hostname or parts.port == 0:
+        raise ValueError("write a whole URL, such as https://api.example.com/v1")
+    return value.rstrip("/")
+
+
+def _variable(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", value := value.removeprefix("$"), re.ASCII):
+        raise ValueError("write the name of an environment variable here, and put the secret itself in it or in .env")
+    return value
+
+
+def _from_folder(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+def parse_zone(name: str) -> str:
+    if name == "UTC":
+        return name  # listing the zones takes tens of milliseconds
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if found := zones.get(wanted := name.strip().lower().replace(" ", "_")):
+        return found
+    guess = next((zone for zone in zones if zone.endswith(f"/{wanted}")), None) or nearest(wanted, list(zones))
+    raise ValueError(f"{name!r} is not a time zone. Write one such as {zones.get(guess or '', 'Europe/Berlin')}")
+
+
+Keyword = BeforeValidator(_keyword)
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+"""Seconds, written as `2s`, `30m`, `1h30m` or a bare number."""
+Address = Annotated[str, BeforeValidator(_address)]
+Url = Annotated[str, AfterValidator(_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+LocalPath = Annotated[Path, AfterValidator(_from_folder)]
+ZoneName = Annotated[str, AfterValidator(parse_zone)]
+Name = Annotated[str, Keyword]

@@ -1,0 +1,21 @@
+"""Errors that a person or a model can act on."""
+
+
+class CardloopError(Exception):
+    """Its message names the cause and the remedy, so it is shown without a traceback."""
+
+
+class ConfigError(CardloopError):
+    """The configuration, a file that it names or a credential is wrong."""
+
+
+class StoreError(CardloopError):
+    """The database cannot be used just now. Nothing of the failed write was kept."""
+
+
+class ToolError(CardloopError):
+    """Raised by a tool; the model gets the message as the call's result."""
+
+
+class Refused(CardloopError):
+    """Raised by a command, or by a feature before a model call; the chat gets the message."""

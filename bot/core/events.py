@@ -1,0 +1,61 @@
+"""The permanent record, and the part of it that the model is shown."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from bot.core.model import Json, Message
+
+
+class EventType(StrEnum):
+    INPUT = "external_input"
+    STEP = "thinking_plan"
+    RESULT = "action_command"
+    OUTPUT = "agent_output"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A row that never changes."""
+
+    type: EventType
+    time: int
+    """Milliseconds. Sorting and ageing use this; keys only break ties."""
+    content: str
+    key: int = 0
+    """Given by the store, rising with the time of writing."""
+    turn: int | None = None
+    """The key of the first input of the turn that it belongs to."""
+    namespace: str = ""
+    speaker: str = ""
+    """A person's name, or for a result the tool's."""
+    sender: str = ""
+    """The address of the person who wrote it, or whose turn produced it."""
+    source_id: str | None = None
+    """The platform's id for the message."""
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One event's place in the projection, holding the very text that the model is shown for it."""
+
+    key: int
+    turn: int | None
+    type: EventType
+    message: Message
+    note: str = ""
+    """What features observed when the turn began. It follows the message, and is no part of the event."""
+
+
+_KEY = re.compile(r"\[?\s*(?:evt_)?(?:0x)?([0-9a-f]{1,16})(?:\|\w*)?\s*\]?")
+
+
+def format_key(key: int) -> str:
+    return f"{key:x}"
+
+
+def parse_key(text: str) -> int | None:
+    """Reads a key as models and people copy it: `1a2b`, `0x1A2B`, `[evt_1a2b|agent_output]`."""
+    match = _KEY.fullmatch(text.strip().lower())
+    return key if match and 0 < (key := int(match[1], 16)) < 2**63 else None

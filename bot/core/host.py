@@ -1,0 +1,138 @@
+"""What features are handed: the running bot, and the circumstances of one turn or command."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol
+from zoneinfo import ZoneInfo
+
+from pydantic import JsonValue
+
+from bot.core.chat import Conversation, Input, Outgoing, Role, Sender
+from bot.core.clock import Clock
+from bot.core.config import AgentConfig, Config
+from bot.core.errors import Refused
+from bot.core.model import Completion, ModelChoice, Request
+from bot.core.prompts import Prompts
+from bot.core.storage import Store
+from bot.core.stream import Emit, ToolProgress, discard
+from bot.core.words import Language, Words
+
+if TYPE_CHECKING:
+    from bot.core.feature import Feature
+
+ADMINS_ONLY = Words("Only this group's admins can do that.", "只有本群管理员可以这样做。")
+
+
+class State(Protocol):
+    """A small durable dictionary with one owner."""
+
+    async def get(self, key: str) -> JsonValue: ...
+
+    async def set(self, key: str, value: JsonValue) -> None:
+        """None removes the key."""
+
+
+class Controller(Protocol):
+    """The handle on running turns. Nothing here waits in a conversation's queue."""
+
+    def running(self, conversation_id: int) -> "Context | None":
+        """The context of the turn that is under way."""
+
+    async def stop(self, conversation_id: int) -> bool:
+        """Cancel the turn, and say whether there was one."""
+
+    def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[None]:
+        """Cancel the turn and be the conversation's one writer, in order to change its context."""
+
+    async def decide(self, ctx: "Context", approval_id: str | None, agreed: bool) -> str:
+        """Settle an approval as `ctx.sender` and return the call that it named, or raise `Refused`."""
+
+
+class Host(Protocol):
+    @property
+    def config(self) -> Config: ...
+    @property
+    def clock(self) -> Clock: ...
+    @property
+    def store(self) -> Store: ...
+    @property
+    def prompts(self) -> Prompts: ...
+    @property
+    def controller(self) -> Controller: ...
+    @property
+    def features(self) -> "Sequence[Feature]": ...
+
+    async def send(self, conversation_id: int, message: Outgoing) -> None:
+        """Put a message in the outbox."""
+
+    async def wake(self, conversation_id: int, news: Input) -> None:
+        """Put an input in the inbox."""
+
+    async def context(self, conversation_id: int, sender: Sender) -> "Context | None":
+        """For background work on someone's behalf. None if they no longer have access."""
+
+    async def complete(self, ctx: "Context", request: Request, model: ModelChoice | None = None) -> Completion:
+        """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
+
+    def default_model(self) -> ModelChoice: ...
+
+    def state(self, owner: str, conversation_id: int | None = None) -> State: ...
+
+    async def is_admin(self, ctx: "Context") -> bool:
+        """Asks the platform, now. Everyone is the admin of their private chat, and owners of every chat."""
+
+    def problems(self) -> list[str]:
+        """What is wrong with the store, the providers and the platforms just now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Given to tools, commands and hooks. The model never sees it and cannot change it."""
+
+    host: Host
+    conversation: Conversation
+    sender: Sender
+    role: Role
+    zone: ZoneInfo
+    """The sender's time zone."""
+    inputs: tuple[Input, ...] = ()
+    """The turn's batch, or the message that holds the command."""
+    turn: int | None = None
+    id: str = ""
+    """Names this tool call or command. It is the same when the work is run again after a crash."""
+    emit: Emit = discard
+
+    @property
+    def language(self) -> Language:
+        return self.conversation.settings.language
+
+    @property
+    def agent(self) -> AgentConfig:
+        return self.host.config.entry_agent
+
+    def now(self) -> datetime:
+        return self.host.clock.now().astimezone(self.zone)
+
+    def say(self, words: Words, /, **fields: object) -> str:
+        return words(self.language, **fields)
+
+    def state(self, owner: str) -> State:
+        """Durable values that belong to `owner`, usually a feature's name, in this conversation alone."""
+        return self.host.state(owner, self.conversation.id)
+
+    def progress(self, text: str) -> None:
+        self.emit(ToolProgress(self.id, text))
+
+    async def send(self, message: str | Outgoing) -> None:
+        await self.host.send(self.conversation.id, Outgoing(text=message) if isinstance(message, str) else message)
+
+    async def wake(self, text: str, *, source: str) -> None:
+        """Have the agent take a turn on `text`, with no more rights than the sender has."""
+        news = Input(text=text, time=self.host.clock.now_ms(), source=source, sender=self.sender, role=self.role)
+        await self.host.wake(self.conversation.id, news)
+
+    async def require_admin(self) -> None:
+        if not await self.host.is_admin(self):
+            raise Refused(self.say(ADMINS_ONLY))

@@ -1,0 +1,102 @@
+"""What is sent to a model and what comes back, in no provider's dialect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bot.core.chat import Effort
+from bot.core.errors import CardloopError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChoice:
+    provider: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which may not be JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """Stored verbatim with its producer, because providers want their own reasoning back and refuse another's."""
+
+    provider: str
+    model: str
+    text: str = ""
+    opaque: Json = field(default_factory=dict)
+    """Signatures and blocks that only the producing provider reads."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: Reasoning | None = None
+    call_id: str | None = None
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+    examples: tuple[tuple[str, Json], ...] = ()
+    """Pairs of a request and its arguments. The embedded model can call only tools that have some."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    effort: Effort | None = None
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    """The whole prompt, cached tokens included."""
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    model: ModelChoice
+    """Who answered, which after a fallback is not who was asked."""
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: Reasoning | None = None
+    usage: Usage | None = None
+    finish: Literal["stop", "length", "refusal"] = "stop"
+
+
+class ModelError(CardloopError):
+    """`reason` is connection_timeout, rate_limited or server_error (all recoverable), or else invalid_api_key,
+    insufficient_balance, unsupported_model, context_overflow or http_<code>."""
+
+    def __init__(self, reason: str, message: str, *, recoverable: bool = False, retry_after: float | None = None):
+        super().__init__(message)
+        self.reason, self.message = reason, message
+        self.recoverable, self.retry_after = recoverable, retry_after
+
+    @property
+    def needs_operator(self) -> bool:
+        """The set-up is at fault, whatever was asked."""
+        return self.reason in ("invalid_api_key", "insufficient_balance", "unsupported_model")

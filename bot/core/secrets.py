@@ -1,0 +1,46 @@
+"""Credentials come from the environment, and are masked in whatever leaves for a log, a model or a chat."""
+
+import os
+import re
+
+from bot.core.errors import ConfigError
+
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
+_SHORTEST = 8  # masking a shorter value would mangle ordinary text
+_known: set[str] = set()
+
+
+def protect(value: str) -> None:
+    if len(value) >= _SHORTEST:
+        _known.add(value)
+
+
+def protect_environment() -> None:
+    """Mask every variable that is named like a secret, whether or not the bot uses it."""
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            protect(value.strip())
+
+
+def read_secret(variable: str) -> str | None:
+    value = os.environ.get(variable, "").strip()
+    protect(value)
+    return value or None
+
+
+def require_secret(variable: str, purpose: str) -> str:
+    if value := read_secret(variable):
+        return value
+    raise ConfigError(f"{variable} is not set. Put {purpose} in that environment variable, or in the .env file.")
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known, key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def redact_diagnostic(text: str) -> str:
+    """For errors and logs, which may also quote a proxy's URL."""
+    return _URL_CREDENTIALS.sub("[secret]", redact(text))

@@ -1,0 +1,127 @@
+"""Tools: typed functions that the model may call."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict, Unpack, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from bot.core.chat import Role
+from bot.core.config import Level
+from bot.core.errors import ToolError
+from bot.core.host import Context
+from bot.core.model import Json, ToolSpec
+
+ToolFunction = Callable[..., Awaitable[object]]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[Context, Json], Awaitable[object]]
+    """Gets what `validate` returned. Text is the result as it is; anything else is sent as JSON."""
+    validate: Callable[[Json], Json] = dict
+    """Raises `ToolError` for bad arguments, before anyone is asked to approve them."""
+    read_only: bool = False
+    level: Level | Callable[[Context, Json], Level] | None = None
+    """Its Gate level where no rule matches. By default a read just runs and a write needs confirming."""
+    role: Role = Role.GUEST
+    """The lowest role that is offered it. No Gate rule lowers this."""
+    resumable: bool = False
+    """A write that, run again with the same `ctx.id`, picks up its earlier work instead of repeating it."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ValueError(f"{self.name!r} cannot name a tool: use 1 to 64 letters, digits, _ or -.")
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    read_only: bool
+    level: Level | Callable[[Context, Json], Level]
+    role: Role
+    resumable: bool
+    examples: Sequence[tuple[str, Json]]
+
+
+@overload
+def tool(function: ToolFunction, /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[ToolFunction], Tool]: ...
+def tool(
+    function: ToolFunction | None = None, /, **options: Unpack[ToolOptions]
+) -> Tool | Callable[[ToolFunction], Tool]:
+    """Make a tool of an async function. Its docstring is the description and its signature the schema.
+
+    A parameter annotated `Context` is filled in by the runtime and hidden from the model.
+    """
+    return partial(_from_function, options=options) if function is None else _from_function(function, options)
+
+
+def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
+    name = options.get("name", function.__name__)
+    if not inspect.iscoroutinefunction(function):
+        raise TypeError(f"The tool {name} would block every conversation. Declare it with `async def`.")
+    if not (description := inspect.getdoc(function)):
+        raise TypeError(f"The tool {name} needs a docstring: it tells the model when to call it.")
+    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    context_names = [p.name for p in parameters if hints.get(p.name) is Context]
+    # Aliased, so that a parameter may be called `json`, `schema` or `copy` without hiding the model's own members.
+    fields: dict[str, Any] = {
+        f"arg_{p.name}": (hints.get(p.name, Any), Field(... if p.default is p.empty else p.default, alias=p.name))
+        for p in parameters
+        if p.name not in context_names
+    }
+    model = create_model(name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
+
+    async def run(ctx: Context, arguments: Json) -> object:
+        return await function(**dict.fromkeys(context_names, ctx), **arguments)
+
+    schema = model.model_json_schema(schema_generator=_LeanSchema)
+    return Tool(
+        ToolSpec(name, " ".join(description.split()), schema, tuple(options.get("examples", ()))),
+        run,
+        partial(_validate, model),
+        read_only=options.get("read_only", False),
+        level=options.get("level"),
+        role=options.get("role", Role.GUEST),
+        resumable=options.get("resumable", False),
+    )
+
+
+def _validate(model: type[BaseModel], arguments: Json) -> Json:
+    optional = {field.alias for field in model.model_fields.values() if not field.is_required()}
+    given = {name: value for name, value in arguments.items() if value is not None or name not in optional}
+    try:
+        return {name.removeprefix("arg_"): value for name, value in model.model_validate(given)}
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:8])
+        names = ", ".join(name.removeprefix("arg_") for name in model.model_fields) or "none"
+        raise ToolError(f"Invalid arguments. {faults}. Its parameters: {names}. Correct the call.") from None
+
+
+class _LeanSchema(GenerateJsonSchema):
+    """Schemas are paid for in every request, so they omit titles and whatever else says nothing."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        full = super().model_schema(schema)
+        return {key: value for key, value in full.items() if key not in ("title", "additionalProperties")}

@@ -1,0 +1,1 @@
+"""What runs for months: intake, conversation loops, commands and delivery."""
