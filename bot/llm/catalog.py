@@ -1,0 +1,117 @@
+"""Reads from the configuration which models there are, and where their providers are."""
+
+from collections import Counter
+from urllib.parse import urlsplit
+
+from bot.core.config import Config, ProviderConfig
+from bot.core.config_types import nearest
+from bot.core.errors import ConfigError
+from bot.core.model import ModelChoice
+from bot.core.secrets import read_secret, require_secret
+from bot.llm.presets import PLAIN, PRESETS, Preset
+from bot.llm.service import Service
+
+EMBEDDED = "embedded"
+_PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
+
+
+class Catalog:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.default = self._choose_default()
+        self.fallbacks = [self.resolve(entry.model, entry.provider) for entry in config.fallback]
+        offered = [self.resolve(entry.model, entry.provider) for entry in config.models]
+        choices = dict.fromkeys([self.default, *offered, *self.fallbacks])
+        namesakes = Counter(choice.model for choice in choices)
+        self.listed = {choice.model if namesakes[choice.model] == 1 else str(choice): choice for choice in choices}
+
+    def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
+        inherited = self.default.provider
+        if provider in (None, inherited) and not model:
+            return self.default
+        if provider is None:
+            # The embedded model serves only for want of another; a model named elsewhere is not one of its own.
+            chosen = self._config.entry_agent.provider or self._config.provider
+            provider = "openai" if inherited == EMBEDDED and not chosen else inherited
+        if not model and inherited != EMBEDDED:
+            model = self._default_model(provider) or self.default.model
+        return self._choice(model, provider)
+
+    def service(self, name: str) -> Service:
+        """Reads the key, so it raises `ConfigError` if one is needed and missing."""
+        settings, preset = self._settings(name), self._preset(name)
+        variable, key = self._key_variable(name), None
+        if variable and (settings.api_key_env or settings.api_endpoint in (None, preset.endpoint)):
+            key = require_secret(variable, f"the key for the provider {name}")
+        elif variable:  # a well-known name at an address of the user's own, which may need no key
+            key = read_secret(variable)
+        if key and not (key.isascii() and key.isprintable()):
+            raise ConfigError(f"{variable} holds a character that no key has. Copy the key again, on one line.")
+        endpoint = settings.api_endpoint or preset.endpoint or ""
+        if key and urlsplit(endpoint).username:
+            raise ConfigError(f"providers.{name} has both a key and a login in its api_endpoint. Remove one.")
+        service = Service(name, endpoint, key, variable, preset, settings.proxy, self._config.request_timeout_seconds)
+        if (proxy := service.route()) and not _is_proxy(proxy):
+            source = f"providers.{name}.proxy" if settings.proxy else "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+            raise ConfigError(f"{source} is not a proxy's URL. Write http://HOST:PORT or socks5://HOST:PORT.")
+        return service
+
+    def _choose_default(self) -> ModelChoice:
+        config = self._config
+        model = config.entry_agent.model or config.model
+        provider = config.entry_agent.provider or config.provider
+        return self._choice(model, provider or ("openai" if model else self._provider_with_key()))
+
+    def _provider_with_key(self) -> str:
+        for name, preset in PRESETS.items():
+            if preset.default_model and (variable := self._key_variable(name)) and read_secret(variable):
+                return name
+        return EMBEDDED
+
+    def _choice(self, model: str | None, provider: str) -> ModelChoice:
+        if provider != EMBEDDED:
+            self._check(provider)
+        if not (model := (model or "").strip() or self._default_model(provider)):
+            raise ConfigError(f"The provider {provider} has no default model. Set model to the name of one it serves.")
+        return ModelChoice(provider, model)
+
+    def _check(self, name: str) -> None:
+        endpoint = self._settings(name).api_endpoint or self._preset(name).endpoint
+        if not endpoint:
+            known = [*PRESETS, EMBEDDED, *(other for other in self._config.providers if other != name)]
+            guess = nearest(name, known)
+            remedy = f"Did you mean {guess!r}? If not, set" if guess else f"Choose one of {', '.join(known)}, or set"
+            raise ConfigError(f"The provider {name!r} is unknown. {remedy} providers.{name}.api_endpoint.")
+        if urlsplit(endpoint).scheme not in ("http", "https"):
+            raise ConfigError(f"providers.{name}.api_endpoint is not a web address. Start it with https:// or http://.")
+
+    def _default_model(self, provider: str) -> str | None:
+        if provider == EMBEDDED:
+            from bot.llm.embedded import DEFAULT_MODEL
+
+            return DEFAULT_MODEL
+        return self._preset(provider).default_model
+
+    def _settings(self, name: str) -> ProviderConfig:
+        return self._config.providers.get(name) or ProviderConfig()
+
+    def _preset(self, name: str) -> Preset:
+        dialect = self._settings(name).type
+        if dialect and dialect not in PRESETS:
+            raise ConfigError(f"providers.{name}.type {dialect!r} is unknown. Choose one of {', '.join(PRESETS)}.")
+        return PRESETS.get(dialect or name, PLAIN)
+
+    def _key_variable(self, name: str) -> str | None:
+        """Borrowing a service's dialect for another address does not borrow its key."""
+        settings = self._settings(name)
+        owner = PRESETS.get(name, PLAIN) if settings.api_endpoint else self._preset(name)
+        return settings.api_key_env or owner.key_variable
+
+
+def _is_proxy(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_port = parts.port is not None
+    except ValueError:
+        return False
+    return parts.scheme in _PROXY_SCHEMES and bool(parts.hostname) and (has_port or parts.scheme.startswith("http"))

@@ -1,0 +1,79 @@
+"""Makes any history one that every provider accepts, whichever model wrote it.
+
+What becomes of a message depends only on what precedes it and on its own results, so a longer history still
+begins with the same bytes and providers' caches hit.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic_core import from_json
+
+from bot.core.model import Message, ToolCall
+
+LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+NOTHING = Message("user", "…")
+"""Stands where a protocol demands a user's turn and there was none."""
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        return isinstance(from_json(text, allow_inf_nan=False), dict)
+    except (ValueError, TypeError):
+        return False
+
+
+def acceptable(messages: Sequence[Message]) -> list[Message]:
+    """It starts with a user's turn, nothing in it is blank, and each call is well formed and has its result next."""
+    history: list[Message] = []
+    used_ids: set[str] = set()
+    for position, message in enumerate(messages):
+        if message.calls:
+            history += _with_results(message, _results_after(messages, position), used_ids)
+        elif message.role != "tool" and message.text and not message.text.isspace():
+            history.append(message)
+    if not history or history[0].role != "user":
+        history.insert(0, NOTHING)
+    return history
+
+
+def _results_after(messages: Sequence[Message], position: int) -> list[Message]:
+    results = []
+    for later in range(position + 1, len(messages)):
+        if (message := messages[later]).role == "assistant":
+            break
+        if message.role == "tool":
+            results.append(message)
+    return results
+
+
+def _with_results(message: Message, results: list[Message], used_ids: set[str]) -> list[Message]:
+    calls, answers = [], []
+    for call in message.calls:
+        calls.append(legal := _legal(call, used_ids))
+        for position, result in enumerate(results):
+            if result.call_id == call.id:
+                answers.append(result if legal.id == call.id else replace(result, call_id=legal.id))
+                del results[position]
+                break
+        else:
+            answers.append(Message("tool", "No result was recorded.", call_id=legal.id, failed=True))
+    return [message if tuple(calls) == message.calls else replace(message, calls=tuple(calls)), *answers]
+
+
+def _legal(call: ToolCall, used_ids: set[str]) -> ToolCall:
+    if call.id in used_ids or not LEGAL_ID.fullmatch(call.id):
+        number = len(used_ids)
+        while f"call_{number}" in used_ids:
+            number += 1
+        call = replace(call, id=f"call_{number}")
+    used_ids.add(call.id)
+    if not _LEGAL_NAME.fullmatch(call.name):
+        call = replace(call, name=re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "_")
+    if not is_json_object(call.arguments):
+        wrapped = {"invalid_arguments": call.arguments} if call.arguments.strip() else {}
+        call = replace(call, arguments=json.dumps(wrapped, ensure_ascii=False))
+    return call

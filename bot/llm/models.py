@@ -1,0 +1,171 @@
+"""Every configured model behind one call, which retries, falls back and waits out an outage."""
+
+import logging
+import random
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bot.core.clock import Clock, backoff
+from bot.core.config import Config
+from bot.core.errors import ConfigError
+from bot.core.model import Completion, ModelChoice, ModelError, Request
+from bot.core.stream import Emit, Retrying, discard
+from bot.llm.catalog import EMBEDDED, Catalog
+from bot.llm.provider import Provider
+
+if TYPE_CHECKING:
+    from bot.llm.embedded import EmbeddedProvider
+
+log = logging.getLogger(__name__)
+
+OnOutage = Callable[[ModelError], Awaitable[None]]
+_QUICK_RETRIES = 3
+_LONGEST_PAUSE = 15
+_LONGEST_SERVER_DELAY = 300
+# These concern one request, not the provider, and may quote it, so they stay out of /status and the log.
+_REQUEST_FAULTS = ("context_overflow", "http_400", "http_422")
+
+
+class Models:
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._catalog, self._clock = Catalog(config), clock
+        self.default = self._catalog.default
+        self.listed = self._catalog.listed
+        """What a conversation may choose, by the name to type."""
+        self._providers: dict[str, Provider] = {}
+        self._problems: dict[str, tuple[ModelChoice, ModelError]] = {}
+
+    def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
+        """What is None is inherited from the default."""
+        return self._catalog.resolve(model, provider)
+
+    async def start(self) -> None:
+        for choice in self.listed.values():
+            self._provider(choice.provider)
+        if self.default.provider == EMBEDDED:
+            await self._embedded.prepare(self.default.model)
+
+    async def close(self) -> None:
+        for provider in list(self._providers.values()):
+            await provider.close()
+
+    def context_limit(self, choice: ModelChoice) -> int | None:
+        return self._embedded.context_limit if choice.provider == EMBEDDED else None
+
+    def problems(self) -> list[str]:
+        return [error.message for _, error in self._problems.values()]
+
+    async def complete(
+        self, choice: ModelChoice, request: Request, emit: Emit = discard, on_outage: OnOutage | None = None
+    ) -> Completion:
+        """With `on_outage`, an outage is reported to it once and then waited out. Without, it is raised."""
+        try:
+            return await self._persist(choice, request, emit, on_outage)
+        except ModelError as error:
+            if error.reason != "unsupported_model" or choice == self.default:
+                raise
+            emit(Retrying(error.reason, 1, 0))
+        return await self._persist(self.default, request, emit, on_outage)
+
+    async def _persist(
+        self, choice: ModelChoice, request: Request, emit: Emit, on_outage: OnOutage | None
+    ) -> Completion:
+        fallbacks = [other for other in self._catalog.fallbacks if other != choice]
+        attempts = 0
+        while True:
+            attempts += 1
+            try:
+                return await self._attempt(choice, request, emit)
+            except ModelError as raised:
+                if not raised.recoverable:
+                    raise
+                error = raised
+            delay = _server_delay(error) or backoff(attempts, _LONGEST_PAUSE) + random.uniform(0, 0.25)
+            # Nobody should sit through a long delay while another model could answer, or without being told.
+            if attempts > _QUICK_RETRIES or (delay > _LONGEST_PAUSE and (fallbacks or on_outage)):
+                break
+            emit(Retrying(error.reason, attempts, delay))
+            await self._clock.sleep(delay)
+
+        waits = {choice: _outage_pause(error, attempts), **dict.fromkeys(fallbacks, 0.0)}
+        reported = False
+        while True:
+            candidate = min(waits, key=waits.__getitem__)
+            if (delay := waits[candidate]) and not reported:
+                if on_outage is None:
+                    raise error
+                await on_outage(error)
+                reported = True
+            emit(Retrying(error.reason, attempts, delay))
+            if delay:
+                await self._clock.sleep(delay)
+                waits = {other: wait - delay for other, wait in waits.items()}
+            attempts += 1
+            try:
+                return await self._attempt(candidate, request, emit)
+            except ModelError as raised:
+                if raised.recoverable:
+                    waits[candidate] = _outage_pause(raised, attempts)
+                elif candidate == choice:
+                    raise
+                else:  # a fallback's own fault is no reason to give up on the rest
+                    del waits[candidate]
+                if candidate == choice:
+                    error = raised
+
+    async def _attempt(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
+        try:
+            completion = await self._call(choice, request, emit)
+        except ModelError as error:
+            self._note_failure(choice, error)
+            raise
+        if problem := self._problems.get(choice.provider):
+            failed, last = problem
+            if failed == choice or last.reason != "unsupported_model":
+                log.info("The provider %s answers again", choice.provider)
+                del self._problems[choice.provider]
+        return completion
+
+    async def _call(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
+        try:
+            return await self._provider(choice.provider).complete(choice.model, request, emit)
+        except ConfigError as error:  # from a model that `start` had no reason to check
+            reason = "unsupported_model" if choice.provider == EMBEDDED else "invalid_api_key"
+            raise ModelError(reason, str(error)) from error
+
+    def _note_failure(self, choice: ModelChoice, error: ModelError) -> None:
+        if error.reason in _REQUEST_FAULTS:
+            return
+        known = self._problems.get(choice.provider)
+        if not known or known[1].reason != error.reason:  # an outage is one line, however many are waiting
+            log.warning("%s", error.message)
+        self._problems[choice.provider] = (choice, error)
+
+    def _provider(self, name: str) -> Provider:
+        if name == EMBEDDED:
+            return self._embedded
+        if name not in self._providers:
+            from bot.llm.anthropic import AnthropicProvider
+            from bot.llm.openai import OpenAIProvider
+
+            service = self._catalog.service(name)
+            speaks_anthropic = service.preset.protocol == "anthropic"
+            self._providers[name] = AnthropicProvider(service) if speaks_anthropic else OpenAIProvider(service)
+        return self._providers[name]
+
+    @cached_property
+    def _embedded(self) -> "EmbeddedProvider":
+        from bot.llm.embedded import EmbeddedProvider
+
+        self._providers[EMBEDDED] = embedded = EmbeddedProvider(self._clock)
+        return embedded
+
+
+def _server_delay(error: ModelError) -> float:
+    return min(error.retry_after or 0, _LONGEST_SERVER_DELAY)
+
+
+def _outage_pause(error: ModelError, attempts: int) -> float:
+    """Spread out, so that the waiting conversations do not all come back in the same instant."""
+    return max(backoff(attempts, _LONGEST_PAUSE) * random.uniform(0.7, 1), _server_delay(error))

@@ -1,0 +1,30 @@
+"""The sockets under httpx. They are aiohttp's, because httpx's own pool slows to a crawl with many requests at once."""
+
+import httpx
+
+# No cap, since a conversation waiting for a connection would be waiting for another's whole answer.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)
+
+
+def open_transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncBaseTransport:
+    from aiohttp import ClientSession, DummyCookieJar
+    from httpx_aiohttp import AiohttpTransport
+
+    if proxy and proxy.startswith("socks"):
+        from aiohttp_socks import ProxyConnector
+
+        connector = ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:", 1), rdns=True, limit=0)
+        return AiohttpTransport(client=ClientSession(connector=connector, cookie_jar=DummyCookieJar()))
+    # Loading the certificates takes tens of milliseconds, which plain HTTP can skip.
+    uses_tls = url.scheme == "https" or (proxy or "").startswith("https:")
+    return AiohttpTransport(verify=uses_tls, limits=_LIMITS, proxy=httpx.Proxy(proxy) if proxy else None)
+
+
+def network_errors() -> tuple[type[Exception], ...]:
+    """The transport translates only some of aiohttp's errors."""
+    from aiohttp import ClientError
+    from aiohttp.http import HttpProcessingError
+    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+    socks = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
+    return (httpx.HTTPError, OSError, EOFError, ClientError, HttpProcessingError, *socks)
