@@ -1,0 +1,64 @@
+"""Puts the Telegram adapter together."""
+
+import logging
+from collections.abc import Sequence
+
+from aiogram.exceptions import TelegramAPIError
+from aiogram.methods import GetChatAdministrators
+
+from adapters.telegram.api import Api, Place, TelegramConfig
+from adapters.telegram.pacing import Pacer
+from adapters.telegram.polling import Poller
+from adapters.telegram.previews import Previews
+from adapters.telegram.rendering import Part, split
+from adapters.telegram.sending import Courier
+from bot.core.adapter import Adapter, Gateway, Undeliverable
+from bot.core.chat import Conversation, Outgoing, Sender
+from bot.core.stream import StreamEvent
+
+log = logging.getLogger(__name__)
+
+ADMIN_CHECK_SECONDS = 10
+
+
+class TelegramAdapter(Adapter[Part]):
+    Config = TelegramConfig
+
+    def __init__(self, config: TelegramConfig, gateway: Gateway) -> None:
+        super().__init__(config, gateway)
+        self._api = Api(config)
+        pacer = Pacer(gateway.clock, enabled=config.rate_limit)
+        self._courier = Courier(self._api, gateway, pacer)
+        self._previews = Previews(self._api, gateway.clock, pacer)
+
+    async def listen(self) -> None:
+        await Poller(self._api, self.gateway).run()
+
+    def split(self, message: Outgoing) -> Sequence[Part]:
+        return split(message)
+
+    async def send(self, conversation: Conversation, part: Part) -> None:
+        if not (place := Place.parse(conversation.chat)):
+            raise Undeliverable(f"{conversation.address} is not a Telegram chat. Use the number that /whoami shows.")
+        await self._courier.send(place, part)
+
+    def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        self._previews.observe(conversation, event)
+
+    async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
+        place = Place.parse(conversation.chat)
+        if not place or not place.is_group:
+            return False
+        if sender.address == conversation.group:  # only an anonymous admin can speak as the group
+            return True
+        try:
+            # Unlike getChatMember, this works where the bot is no admin itself.
+            admins = await self._api(GetChatAdministrators(chat_id=place.chat_id), ADMIN_CHECK_SECONDS)
+        except TelegramAPIError as error:
+            log.warning("Cannot list the admins of %s: %s", conversation.group, error.message)
+            return False
+        return any(sender.address == f"{self.gateway.name}:{admin.user.id}" for admin in admins)
+
+    async def close(self) -> None:
+        await self._previews.close()
+        await self._api.close()

@@ -1,0 +1,98 @@
+"""The connection to the Bot API, and how its chats are named."""
+
+import re
+from typing import NamedTuple, Self, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from aiogram import Bot
+from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.telegram import TelegramAPIServer
+from aiogram.exceptions import ClientDecodeError, TelegramAPIError, TelegramNetworkError
+from aiogram.methods import TelegramMethod
+
+from bot.core.config import AdapterConfig
+from bot.core.config_types import Url, Variable
+from bot.core.errors import ConfigError
+from bot.core.secrets import redact_diagnostic, require_secret
+
+T = TypeVar("T")
+
+REQUEST_SECONDS = 30
+_TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
+_CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
+
+
+class TelegramConfig(AdapterConfig):
+    token_env: Variable = "TELEGRAM_BOT_TOKEN"
+    api_base: Url = "https://api.telegram.org"
+    proxy: Url | None = None
+
+
+class Place(NamedTuple):
+    """A chat, or one topic in it."""
+
+    chat_id: int
+    topic: int | None = None
+
+    @classmethod
+    def parse(cls, chat: str) -> Self | None:
+        match = _CHAT.fullmatch(chat)
+        return cls(int(match[1]), int(match[2]) if match[2] else None) if match else None
+
+    @property
+    def is_group(self) -> bool:
+        return self.chat_id < 0
+
+    def address(self, adapter: str) -> str:
+        return f"{adapter}:{self.chat_id}/{self.topic}" if self.topic else f"{adapter}:{self.chat_id}"
+
+    def group(self, adapter: str) -> str | None:
+        return f"{adapter}:{self.chat_id}" if self.is_group else None
+
+
+class Api:
+    def __init__(self, config: TelegramConfig) -> None:
+        self.config = config
+        token = require_secret(config.token_env, "the bot's token from @BotFather")
+        if not _TOKEN.fullmatch(token):
+            raise ConfigError(
+                f"{config.token_env} does not hold a Telegram bot token. "
+                "Copy the whole token from @BotFather: digits, a colon, then about 35 more characters."
+            )
+        try:
+            self._session = AiohttpSession(_proxy(config), api=TelegramAPIServer.from_base(config.api_base))
+        except ValueError:
+            raise ConfigError(
+                "Telegram's proxy (the adapter's `proxy`, or else HTTPS_PROXY or ALL_PROXY) cannot be used. "
+                "Write it as http://host:port or socks5://host:port."
+            ) from None
+        self._bot = Bot(token, self._session)
+
+    async def __call__(self, method: TelegramMethod[T], timeout: int = REQUEST_SECONDS) -> T:
+        """Every failure is a `TelegramAPIError` whose `message` holds no secret."""
+        try:
+            return await self._session.make_request(self._bot, method, timeout)
+        except TelegramAPIError as error:
+            error.message = redact_diagnostic(error.message or "no reason given")
+            raise error from None  # its cause may quote the URL, which holds the token
+        except ClientDecodeError:
+            raise TelegramNetworkError(method, "the reply did not come from a Bot API server") from None
+        except Exception as error:  # aiogram lets a proxy's errors through, and they have no common base
+            raise TelegramNetworkError(method, redact_diagnostic(f"{type(error).__name__}: {error}")) from None
+
+    async def close(self) -> None:
+        # The session's own `close` adds a pause that aiohttp no longer needs.
+        await (await self._session.create_session()).close()
+
+
+def _proxy(config: TelegramConfig) -> str | None:
+    """aiogram ignores the environment's proxy settings."""
+    server, proxy = urlsplit(config.api_base), config.proxy
+    if not proxy and not proxy_bypass(server.netloc):
+        proxies = getproxies()
+        proxy = proxies.get(server.scheme) or proxies.get("all")
+    if not proxy:
+        return None
+    # aiogram always lets the proxy resolve names, but does not know that spelling of the scheme.
+    return proxy.replace("socks5h://", "socks5://") if "://" in proxy else f"http://{proxy}"

@@ -1,0 +1,133 @@
+"""Signs of life during a slow turn: "typing", and in a private chat a draft of the answer so far."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiogram.exceptions import TelegramAPIError, TelegramBadRequest, TelegramNotFound, TelegramRetryAfter
+from aiogram.methods import SendChatAction, SendMessageDraft
+
+from adapters.telegram.api import Api, Place
+from adapters.telegram.pacing import Pacer
+from adapters.telegram.rendering import Part, render
+from bot.core.chat import Conversation
+from bot.core.clock import Clock
+from bot.core.secrets import redact
+from bot.core.stream import (
+    Answer,
+    ApprovalRequest,
+    ReasoningDelta,
+    Retrying,
+    StreamEvent,
+    TextDelta,
+    ToolDispatch,
+    ToolProgress,
+    ToolResult,
+    TurnDone,
+    TurnStarted,
+)
+from bot.core.words import well_formed
+
+SLOW_SECONDS = 0.7
+TICK_SECONDS = 1
+REQUEST_SECONDS = 5
+TYPING_REFRESH_MS = 3500  # the sign lasts 5 s
+DRAFT_REFRESH_MS = 20_000  # a draft lasts 30 s
+
+
+@dataclass(slots=True)
+class _Turn:
+    draft_id: int
+    pieces: list[str] = field(default_factory=list)
+    paused: bool = False
+    may_draft: bool = True
+    drafted: str | None = None
+    refresh_at: int = 0
+    work: asyncio.TimerHandle | asyncio.Task[None] | None = None
+    """Only a timer until the turn proves slow, so that a fast one costs no task."""
+
+
+class Previews:
+    def __init__(self, api: Api, clock: Clock, pacer: Pacer) -> None:
+        self._api, self._clock, self._pacer = api, clock, pacer
+        self._turns: dict[int, _Turn] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._server_has_drafts = True
+
+    def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        if isinstance(event, TurnStarted):
+            self._end(conversation.id)
+            started = self._turns[conversation.id] = _Turn(draft_id=event.turn % (2**31 - 1) + 1)
+            started.work = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._begin, conversation, started)
+        elif turn := self._turns.get(conversation.id):
+            match event:
+                case TextDelta():
+                    turn.pieces.append(event.text)
+                    turn.paused = False
+                case Answer() | TurnDone():
+                    self._end(conversation.id)
+                case Retrying() | ToolDispatch():
+                    turn.pieces.clear()
+                    turn.paused = False
+                case ApprovalRequest():
+                    turn.paused, turn.refresh_at = True, 0
+                case ReasoningDelta() | ToolProgress() | ToolResult():
+                    turn.paused = False
+
+    async def close(self) -> None:
+        for conversation_id in list(self._turns):
+            self._end(conversation_id)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _end(self, conversation_id: int) -> None:
+        if (turn := self._turns.pop(conversation_id, None)) and turn.work:
+            turn.work.cancel()
+
+    def _begin(self, conversation: Conversation, turn: _Turn) -> None:
+        if place := Place.parse(conversation.chat):
+            turn.work = task = asyncio.create_task(self._keep_showing(place, turn))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _keep_showing(self, place: Place, turn: _Turn) -> None:
+        while True:
+            try:
+                if not turn.paused:
+                    await self._show(place, turn)
+            except TelegramRetryAfter as error:
+                self._pacer.hold_previews(error.retry_after)
+            except TelegramAPIError:
+                await self._clock.sleep(TYPING_REFRESH_MS / 1000)
+            await self._clock.sleep(TICK_SECONDS)
+
+    async def _show(self, place: Place, turn: _Turn) -> None:
+        now, text = self._clock.now_ms(), "".join(turn.pieces).strip()
+        may_draft = self._server_has_drafts and turn.may_draft and not place.is_group
+        if may_draft and (text or turn.drafted is not None):
+            if (text != turn.drafted or now >= turn.refresh_at) and self._pacer.allows_preview(place):
+                await self._draft(place, turn, text)
+        elif now >= turn.refresh_at and self._pacer.allows_preview(place):
+            typing = SendChatAction(chat_id=place.chat_id, message_thread_id=place.topic, action="typing")
+            await self._api(typing, REQUEST_SECONDS)
+            turn.refresh_at = now + TYPING_REFRESH_MS
+
+    async def _draft(self, place: Place, turn: _Turn, text: str) -> None:
+        """Shows the message that is being written now. Without text, Telegram shows that the bot is thinking."""
+        parts = render(redact(well_formed(text)), markdown=True) or [Part("")]
+        entities: list[Any] = [entity.to_dict() for entity in parts[-1].entities if not entity.url]
+        draft = SendMessageDraft(
+            chat_id=place.chat_id,
+            message_thread_id=place.topic,
+            draft_id=turn.draft_id,
+            text=parts[-1].text,
+            entities=entities or None,
+            can_stop=True,
+        )
+        try:
+            await self._api(draft, REQUEST_SECONDS)
+        except TelegramNotFound:
+            self._server_has_drafts = False
+        except TelegramBadRequest:
+            turn.may_draft, turn.refresh_at = False, 0
+        else:
+            turn.drafted, turn.refresh_at = text, self._clock.now_ms() + DRAFT_REFRESH_MS

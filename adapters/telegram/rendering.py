@@ -1,0 +1,95 @@
+"""Turns an outgoing message into Telegram messages, with nothing lost."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from telegramify_markdown import MessageEntity, convert, split_entities, utf16_len
+
+from bot.core.chat import Button, Outgoing
+
+MAX_UNITS = 4096
+MAX_ENTITIES = 100  # Telegram silently drops the rest, links included
+
+# The converter would swallow these characters, though a model means them literally. They cross it disguised
+# as Unicode noncharacters of the same length, so every entity's offset stays right.
+_LITERAL = re.compile(
+    r"""(?P<escaped>\\.)
+    | <(?=[A-Za-z/!?])(?!https?://)     # List<T>, <b>
+    | (?<=[ ])\|\|(?=[ ])               # a || b
+    | \$(?=[A-Z_]{2}|[{(])              # $HOME/$USER
+    | (?<=\d)\*+(?=\d)                  # 2*3*4
+    """,
+    re.VERBOSE,
+)
+_DISGUISES = "\ufdd0\ufdd1\ufdd2\ufdd3"
+_HIDE, _SHOW = str.maketrans("<|$*", _DISGUISES), str.maketrans(_DISGUISES, "<|$*")
+_WORD = re.compile(r"(?<![\\&#\w])[^\W\d_]{2,}")  # but not \alpha or &amp;, which become symbols
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    text: str
+    entities: Sequence[MessageEntity] = ()
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    reply_to: int | None = None
+    edits: int | None = None
+
+
+def split(message: Outgoing) -> list[Part]:
+    parts = render(message.text, markdown=message.markdown)
+    if message.buttons:
+        parts = parts or [Part("…")]
+        parts[-1] = replace(parts[-1], buttons=message.buttons)
+    if parts:
+        parts[0] = replace(parts[0], reply_to=_message_id(message.reply_to), edits=_message_id(message.edits))
+    return parts
+
+
+def render(source: str, *, markdown: bool) -> list[Part]:
+    text, entities = _convert(source) if markdown else (source, [])
+    return list(_cut(text, entities, MAX_UNITS))
+
+
+def without_formatting(part: Part) -> list[Part]:
+    """For when Telegram refuses a part's entities. Links are listed at the end, which may take another message."""
+    links = dict.fromkeys(entity.url for entity in part.entities if entity.url)
+    *rest, last = render("\n".join([part.text, *links]), markdown=False)
+    return [*rest, replace(part, text=last.text, entities=())]
+
+
+def _message_id(given: str | None) -> int | None:
+    return int(given) if given and given.isdecimal() else None
+
+
+def _convert(source: str) -> tuple[str, list[MessageEntity]]:
+    """Markdown that would lose words, such as a link in a table, is shown as it was written."""
+    if any(disguise in source for disguise in _DISGUISES):
+        return source, []
+    disguised = _LITERAL.sub(lambda match: match["escaped"] or match[0].translate(_HIDE), source)
+    try:
+        # The LaTeX pass does not spare code, where it would rewrite a regular expression.
+        text, entities = convert(disguised, latex_escape="`" not in source)
+    except Exception:  # a fault in the converter must not cost the answer
+        return source, []
+    if disguised != source:
+        text = text.translate(_SHOW)
+        for entity in entities:
+            entity.url = entity.url and entity.url.translate(_SHOW)
+            entity.language = entity.language and entity.language.translate(_SHOW)
+    if text != source and (not text.strip() or _loses_words(source, text, entities)):
+        return source, []
+    return text, entities
+
+
+def _loses_words(source: str, text: str, entities: list[MessageEntity]) -> bool:
+    kept = " ".join([text, *(entity.url or entity.language or "" for entity in entities)])
+    return any(word not in kept for word in set(_WORD.findall(source)).difference(_WORD.findall(kept)))
+
+
+def _cut(text: str, entities: list[MessageEntity], limit: int) -> Iterator[Part]:
+    for piece, marks in split_entities(text, entities, limit):
+        if len(marks) > MAX_ENTITIES and len(piece) > MAX_ENTITIES:
+            yield from _cut(piece, marks, utf16_len(piece) * 2 // 3)
+        else:
+            yield Part(piece, marks)

@@ -1,0 +1,112 @@
+"""Delivers one Telegram message, and says what each refusal means."""
+
+from dataclasses import replace
+from typing import Any
+
+from aiogram.exceptions import (
+    TelegramAPIError,
+    TelegramBadRequest,
+    TelegramEntityTooLarge,
+    TelegramForbiddenError,
+    TelegramMigrateToChat,
+    TelegramRetryAfter,
+)
+from aiogram.methods import TelegramMethod
+
+from adapters.telegram.api import Api, Place
+from adapters.telegram.pacing import Pacer
+from adapters.telegram.rendering import Part, without_formatting
+from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
+from bot.core.errors import StoreError
+
+# Refusals with status 400 that someone in the chat can lift.
+_CLOSED = ("chat not found", "not enough rights", "have no rights", "chat_write_forbidden", "topic_closed")
+
+
+class SendText(TelegramMethod[Any]):
+    """The result stays unparsed: failing to read it would make a message that has arrived be sent again."""
+
+    __returning__ = Any
+    __api_method__ = "sendMessage"
+
+    chat_id: int
+    text: str
+    message_thread_id: int | None = None
+    message_id: int | None = None
+    entities: list[dict[str, Any]] | None = None
+    reply_markup: dict[str, Any] | None = None
+    reply_parameters: dict[str, Any] | None = None
+
+
+class EditText(SendText):
+    __api_method__ = "editMessageText"
+
+
+class Courier:
+    def __init__(self, api: Api, gateway: Gateway, pacer: Pacer) -> None:
+        self._api, self._gateway, self._pacer = api, gateway, pacer
+
+    async def send(self, place: Place, part: Part) -> None:
+        await self._pacer.wait(place)
+        try:
+            await self._api(_request(place, part))
+        except TelegramRetryAfter as error:
+            self._pacer.hold_previews(error.retry_after)
+            raise RetryLater(f"Telegram asked for a pause of {error.retry_after} s", error.retry_after) from None
+        except TelegramMigrateToChat as error:
+            await self._follow(place, place._replace(chat_id=error.migrate_to_chat_id), part)
+        except TelegramBadRequest as error:
+            await self._mend(place, part, error.message)
+        except TelegramForbiddenError as error:
+            raise Unreachable(error.message) from None
+        except TelegramEntityTooLarge as error:
+            raise Undeliverable(error.message) from None
+        except TelegramAPIError as error:  # a rejected token too: the message waits for a restart with a good one
+            raise RetryLater(f"Cannot send to Telegram ({error.message})") from None
+
+    async def _follow(self, old: Place, new: Place, part: Part) -> None:
+        name = self._gateway.name
+        if new == old:
+            raise Undeliverable("Telegram says that this group has moved, but not where to")
+        try:
+            await self._gateway.moved(f"{name}:{old.chat_id}", f"{name}:{new.chat_id}")
+        except StoreError as error:
+            raise RetryLater(str(error)) from None
+        await self.send(new, replace(part, reply_to=None, edits=None))  # a supergroup numbers its messages afresh
+
+    async def _mend(self, place: Place, part: Part, refusal: str) -> None:
+        """Send it again without what was refused. Every attempt has less to it, so this ends."""
+        why = refusal.lower()
+        if "message is not modified" in why:
+            return
+        if any(phrase in why for phrase in _CLOSED):
+            raise Unreachable(refusal)
+        if place.topic and ("thread not found" in why or "topic_deleted" in why):
+            await self.send(Place(place.chat_id), part)
+        elif part.reply_to and "replied" in why:
+            await self.send(place, replace(part, reply_to=None))
+        elif part.buttons and ("button" in why or "markup" in why):
+            await self.send(place, replace(part, buttons=()))
+        elif part.edits and "edit" in why:
+            await self.send(place, replace(part, edits=None))
+        elif part.entities:  # Telegram has many wordings for these refusals
+            for plain in without_formatting(part):
+                await self.send(place, plain)
+        elif part.edits:
+            await self.send(place, replace(part, edits=None))
+        else:
+            raise Undeliverable(refusal)
+
+
+def _request(place: Place, part: Part) -> SendText:
+    fields: dict[str, Any] = {"chat_id": place.chat_id, "text": part.text}
+    if part.entities:
+        fields["entities"] = [entity.to_dict() for entity in part.entities]
+    if part.buttons:
+        rows = [[{"text": button.label, "callback_data": button.command} for button in row] for row in part.buttons]
+        fields["reply_markup"] = {"inline_keyboard": rows}
+    if part.edits:
+        return EditText(message_id=part.edits, **fields)
+    if part.reply_to and place.is_group:
+        fields["reply_parameters"] = {"message_id": part.reply_to, "allow_sending_without_reply": True}
+    return SendText(message_thread_id=place.topic, **fields)
