@@ -1,0 +1,56 @@
+"""Reduces a conversation to what a tiny model can follow, and can read in a few seconds."""
+
+import re
+from collections.abc import Sequence
+
+from bot.core.model import Message
+
+# In bytes, since no text has more tokens than bytes, whatever its language.
+HISTORY_BYTES = 3000
+MESSAGE_BYTES = 2400
+_TEMPLATE_BYTES = 12
+
+_INPUT_LABEL = r"\[evt_\w+\|\w+\] \d{4}-\d\d-\d\d \w+ \d\d:\d\d [+-]\d\d:\d\d (?:[^\n]{1,120}?: )?"
+_LABEL = re.compile(rf"^(?:{_INPUT_LABEL}|\[evt_\w+\|\w+\] ?)", re.MULTILINE)
+
+
+def is_conversation(messages: Sequence[Message]) -> bool:
+    """False for a background call, such as a summary, whose own prompt is the whole point."""
+    return any(_LABEL.match(message.text) for message in messages)
+
+
+def plain_text(text: str) -> str:
+    """Without event keys, times, speakers and notes, which a tiny model imitates instead of answering."""
+    plain = _LABEL.sub("", text.partition("\n\n[note]")[0]).strip()
+    return plain.encode()[:MESSAGE_BYTES].decode(errors="ignore")
+
+
+def tool_output(message: Message) -> str:
+    return _LABEL.sub("", message.text, count=1).strip("\n")
+
+
+def plain_history(messages: Sequence[Message]) -> list[Message]:
+    """The latest talk, starting with the user and alternating, as every chat template accepts."""
+    talk: list[Message] = []
+    for message in messages:
+        if message.role == "tool" or not (text := plain_text(message.text)):
+            continue
+        if talk and talk[-1].role == message.role:
+            # The end is kept, because the newest of several unanswered messages is the one to answer.
+            text = f"{talk.pop().text}\n{text}".encode()[-MESSAGE_BYTES:].decode(errors="ignore")
+        talk.append(Message(message.role, text))
+    return _recent(talk)
+
+
+def _recent(talk: list[Message]) -> list[Message]:
+    """Old talk is dropped in large steps, because each change at the start makes the server read everything again."""
+    sizes = [len(message.text.encode()) + _TEMPLATE_BYTES for message in talk]
+    start = size = 0
+    for index, message in enumerate(talk):
+        size += sizes[index]
+        if size > HISTORY_BYTES and message.role == "user":
+            while start < index and size > HISTORY_BYTES // 3:
+                size -= sizes[start]
+                start += 1
+    recent = talk[start:]
+    return recent[1:] if recent and recent[0].role != "user" else recent

@@ -1,0 +1,133 @@
+"""What the embedded provider asks of its model, and makes of the answers, against a stand-in server."""
+
+import json
+import random
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as LoopbackServer
+
+from bot.core.clock import Clock
+from bot.core.errors import ConfigError
+from bot.core.model import Message, ModelError, Request, ToolCall, ToolSpec, Usage
+from bot.core.stream import TextDelta
+from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider, weights
+from bot.llm.embedded.plain import HISTORY_BYTES, plain_history
+
+SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}}
+SHELL = ToolSpec("exec", "Runs a command", SCHEMA, (("run ls", {"command": "ls"}),))
+UNEXPLAINED = ToolSpec("unexplained", "Has no examples", SCHEMA)
+
+
+def said(text):
+    return Message("user", f"[evt_1f|external_input] 2026-12-25 Fri 20:09 +00:00 Ana Li: {text}")
+
+
+def answered(text):
+    return Message("assistant", f"[evt_20|agent_output] {text}")
+
+
+@pytest.fixture
+async def model(monkeypatch):
+    model = SimpleNamespace(answers=[], requests=[], events=[])
+
+    async def complete(request):
+        model.requests.append(await request.json())
+        choice = {"message": {"content": model.answers.pop(0)}, "finish_reason": "stop"}
+        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
+
+    async def nothing(*arguments):
+        return None
+
+    async def start(file, context):
+        return SimpleNamespace(url=str(server.make_url("/v1")), key="key", alive=True, stop=nothing)
+
+    async def ask(*messages, tools=(), name=DEFAULT_MODEL):
+        return await embedded.complete(name, Request("Long instructions", messages, tools), model.events.append)
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", complete)
+    monkeypatch.setattr(provider, "model_file", nothing)
+    monkeypatch.setattr(provider.Server, "start", start)
+    embedded, model.ask = EmbeddedProvider(Clock()), ask
+    async with LoopbackServer(app) as server:
+        yield model
+        await embedded.close()
+
+
+def contents(request):
+    return [message["content"] for message in request["messages"]]
+
+
+async def test_an_action_becomes_a_tool_call_and_is_never_shown(model):
+    model.answers.append('{"tool": "exec", "with": {"command": "df -h"}}')
+
+    done = await model.ask(said("run df -h"), tools=[SHELL, UNEXPLAINED])
+
+    (call,), (request,) = done.calls, model.requests
+    assert (call.name, json.loads(call.arguments), done.text, model.events) == ("exec", {"command": "df -h"}, "", [])
+    assert contents(request)[1:3] == ["run ls", '{"tool": "exec", "with": {"command": "ls"}}']
+    assert contents(request)[-1] == "run df -h"
+    forms = request["response_format"]["json_schema"]["schema"]["anyOf"]
+    assert [form["properties"]["tool"]["const"] for form in forms] == ["chat", "exec"]
+    assert "unexplained" not in json.dumps(request) and "tools" not in request
+
+
+@pytest.mark.parametrize("action", ['{"tool": "chat"}', '{"tool": "exec", "with": {"command": "cut sho'])
+async def test_anything_else_is_asked_again_freely(model, action):
+    model.answers += [action, "Hello!"]
+
+    done = await model.ask(said("hi"), tools=[SHELL])
+
+    assert (done.text, done.calls, done.usage, model.events) == ("Hello!", (), Usage(20, 2), [TextDelta("Hello!")])
+    assert "response_format" not in model.requests[1]
+
+
+async def test_the_model_reads_plain_talk_in_one_call_when_no_tool_has_examples(model):
+    model.answers.append("Fine")
+
+    await model.ask(said("hi"), answered("Hello"), said("note: be kind\n\n[note] no tasks"), tools=[UNEXPLAINED])
+
+    ((system, *talk),) = map(contents, model.requests)
+    assert talk == ["hi", "Hello", "note: be kind"]
+    assert system.startswith("You are Cardloop")
+
+
+async def test_another_model_and_a_background_call_keep_their_system_prompt(model):
+    model.answers += ["One", "Two"]
+
+    await model.ask(said("hi"), name="bigger.gguf")
+    await model.ask(Message("user", "Summarise this"))
+
+    assert [contents(request)[0] for request in model.requests] == ["Long instructions"] * 2
+
+
+async def test_a_tool_result_is_shown_as_it_is_without_asking_the_model(model):
+    call = Message("assistant", "", (ToolCall("1", "exec", "{}"),))
+
+    done = await model.ask(said("run it"), call, Message("tool", "a  *b*\n```", call_id="1"), tools=[SHELL])
+
+    assert (done.text, done.calls, model.requests) == ("````\na  *b*\n```\n````", (), [])
+
+
+def test_any_history_fits_alternates_and_ends_with_the_newest_message():
+    rng = random.Random(7)
+    for _ in range(200):
+        texts = [rng.choice("a字") * rng.choice([1, 50, 700, 9000]) for _ in range(rng.randrange(30))]
+        talk = plain_history([*(rng.choice([said, answered])(text) for text in texts), said("newest")])
+
+        assert [message.role for message in talk] == ["user", "assistant"] * (len(talk) // 2) + ["user"]
+        assert sum(len(message.text.encode()) for message in talk) <= HISTORY_BYTES
+        assert talk[-1].text.endswith("newest")
+
+
+async def test_a_missing_extra_names_a_command_with_the_projects_path(monkeypatch, pytestconfig):
+    monkeypatch.setattr(weights, "find_spec", lambda name: None)
+    embedded = EmbeddedProvider(Clock())
+
+    with pytest.raises(ConfigError) as raised:
+        await embedded.prepare(DEFAULT_MODEL)
+    with pytest.raises(ModelError, match="`local` extra"):
+        await embedded.complete(DEFAULT_MODEL, Request("", [said("hi")]), print)
+    assert f"{pytestconfig.rootpath}[local]" in str(raised.value)
