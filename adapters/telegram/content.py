@@ -1,5 +1,7 @@
 """What a Telegram message says and carries, as text and attachments."""
 
+from typing import Any
+
 from aiogram.types import (
     Message,
     MessageOriginChannel,
@@ -78,16 +80,28 @@ def origin_name(origin: MessageOriginUnion) -> str:
     return origin.sender_user_name
 
 
-def flatten(rich: object) -> str:
+def make_plain(raw: dict[str, Any]) -> None:
+    """Replace each rich message in an update's JSON with its text.
+
+    aiogram's time to parse one grows exponentially with the nesting of its styles, and would stall every chat.
+    """
+    if rich := raw.pop("rich_message", None):
+        raw["text"] = _flatten(rich).strip()
+    for value in raw.values():
+        if isinstance(value, dict):
+            make_plain(value)
+
+
+def _flatten(rich: object) -> str:
     """The words of a rich message's JSON, a line for each block or table row."""
     if isinstance(rich, list):
-        return "".join(map(flatten, rich))
+        return "".join(map(_flatten, rich))
     if not isinstance(rich, dict):
         return rich if isinstance(rich, str) else ""
-    words = " ".join(flatten(rich[key]) for key in _RICH_WORDS if key in rich)
+    words = " ".join(_flatten(rich[key]) for key in _RICH_WORDS if key in rich)
     link = f" ({rich['url']})" if "url" in rich else ""
-    rows = [" | ".join(map(flatten, row)) for row in rich.get("cells", ())]
-    blocks = [flatten(block) for key in _RICH_BLOCKS if key in rich for block in _as_list(rich[key])]
+    rows = [" | ".join(map(_flatten, row)) for row in rich.get("cells", ())]
+    blocks = [_flatten(block) for key in _RICH_BLOCKS if key in rich for block in _as_list(rich[key])]
     return "\n".join(filter(None, [words + link, *rows, *blocks]))
 
 
@@ -97,8 +111,6 @@ def _as_list(value: object) -> list[object]:
 
 def _describe(message: Message) -> str:
     """Content that is neither text nor a file. Empty for a service message."""
-    if message.rich_message:
-        return flatten(message.rich_message.model_dump(exclude_none=True)).strip()
     if venue := message.venue:
         return f"[Place: {venue.title}, {venue.address} ({venue.location.latitude}, {venue.location.longitude})]"
     if location := message.location:

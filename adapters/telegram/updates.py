@@ -126,6 +126,7 @@ def _place(message: Message) -> Place:
 
 def _parse(raw: dict[str, Any]) -> Update:
     """Telegram is often ahead of aiogram. A message with a field that aiogram cannot read is kept without it."""
+    content.make_plain(raw)
     try:
         return Update.model_validate(raw)
     except ValidationError as error:
@@ -133,6 +134,4 @@ def _parse(raw: dict[str, Any]) -> Update:
         if "message" not in raw or unreadable & {("message", "sender_chat"), ("message", "forward_origin")}:
             raise  # without these it would pass for another person's words
         message = {name: value for name, value in raw["message"].items() if ("message", name) not in unreadable}
-        if ("message", "rich_message") in unreadable:
-            message["text"] = content.flatten(raw["message"]["rich_message"]).strip()
         return Update.model_validate(raw | {"message": message})
