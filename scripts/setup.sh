@@ -17,7 +17,7 @@ find_uv() {
     for python in python3 python3.14 python3.13 python3.12 python3.11 python; do
         if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
             echo "Installing uv into $root/.tools" >&2
-            "$python" "$root/scripts/install_uv.py" "$root/.tools" >&2 && return
+            PIP_ROOT_USER_ACTION=ignore "$python" "$root/scripts/install_uv.py" "$root/.tools" >&2 && return
             fail "Could not install uv. Check the connection to PyPI, or install it yourself: https://docs.astral.sh/uv/"
         fi
     done

@@ -166,6 +166,11 @@ async def test_it_answers_and_comes_back_after_its_server_dies(source, provider,
     assert capfd.readouterr().err.count("demo quality") == 1
 
 
+async def test_requests_can_follow_each_other_at_once(source, provider):
+    answers = {(await provider.complete(DEFAULT_MODEL, HELLO, lambda event: None)).text for _ in range(10)}
+    assert all(answers)
+
+
 async def test_the_real_server_accepts_the_routing_schema(source, provider):
     schema = {"properties": {"unit": {"$ref": "#/$defs/Unit"}}, "$defs": {"Unit": {"enum": ["C", "F"]}}}
     tools = [ToolSpec("weather", "", schema, (("how warm is it?", {"unit": "C"}),))]
@@ -191,7 +196,7 @@ async def test_the_server_dies_with_a_killed_parent(source):
 import asyncio, sys
 from bot.llm.embedded.server import Server
 async def main():
-    server = await Server.start(sys.argv[1], 256)
+    server = await Server.start("tiny", sys.argv[1], 256)
     print(server.url, flush=True)
     await asyncio.Event().wait()
 asyncio.run(main())

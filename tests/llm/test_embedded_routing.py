@@ -40,8 +40,9 @@ async def model(monkeypatch):
     async def nothing(*arguments):
         return None
 
-    async def start(file, context):
-        return SimpleNamespace(url=str(server.make_url("/v1")), key="key", alive=True, stop=nothing)
+    async def start(name, file, context):
+        process = SimpleNamespace(returncode=0, wait=nothing)
+        return provider.Server(name, process, str(server.make_url("/v1")), "key")
 
     async def ask(*messages, tools=(), name=DEFAULT_MODEL):
         return await embedded.complete(name, Request("Long instructions", messages, tools), model.events.append)

@@ -13,17 +13,14 @@ from bot.core.errors import ConfigError
 from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, Usage
 from bot.core.prompts import Prompts
 from bot.core.stream import Emit, TextDelta, discard
+from bot.llm.catalog import EMBEDDED
 from bot.llm.embedded.plain import is_conversation, plain_history, plain_text, tool_output
 from bot.llm.embedded.router import Router
 from bot.llm.embedded.server import Server
 from bot.llm.embedded.weights import DEFAULT_MODEL, is_default, model_file
-from bot.llm.openai import OpenAIProvider
-from bot.llm.presets import PRESETS
-from bot.llm.service import Service
 
 log = logging.getLogger(__name__)
 
-_NAME = "embedded"
 _DEMO_NOTICE = (
     f"Using the embedded model, {DEFAULT_MODEL}, which is demo quality. For a better one, set an API key such as "
     "OPENAI_API_KEY, ANTHROPIC_API_KEY or DEEPSEEK_API_KEY, or set `provider` and `model` in cardloop.yaml."
@@ -41,62 +38,54 @@ class EmbeddedProvider:
         defaults = Config()
         self._clock, self._prompts = clock, prompts or Prompts(defaults.folder, defaults.prompt_dir)
         self._lock = asyncio.Lock()  # one model in memory, and one request at a time
-        self._running: tuple[str, Server, OpenAIProvider] | None = None
+        self._server: Server | None = None
         self._announced = False
 
     async def prepare(self, model: str) -> None:
         """Fetch and load the model, unless it is running. Raises `ConfigError`."""
         async with self._lock:
-            await self._client(model)
+            await self._serve(model)
 
     async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
         if results := list(takewhile(lambda message: message.role == "tool", reversed(request.messages))):
             # A small model misreads what it summarises, so the person gets the tool's own words.
             text = "\n\n".join(_verbatim(result) for result in reversed(results))
             emit(TextDelta(text))
-            return Completion(ModelChoice(_NAME, model), text)
+            return Completion(ModelChoice(EMBEDDED, model), text)
         async with self._lock:
             try:
-                client = await self._client(model)
+                server = await self._serve(model)
             except ConfigError as error:
                 raise ModelError("unsupported_model", str(error)) from error
-            routed = await self._route(client, model, request)
+            routed = await self._route(server, request)
             if routed and routed.calls:
                 return routed
-            answer = await client.complete(model, self._adapted(model, request), emit, _sampling(model))
+            answer = await server.complete(self._adapted(model, request), emit, _sampling(model))
         return replace(answer, usage=_total(routed.usage, answer.usage)) if routed else answer
 
     async def close(self) -> None:
-        if self._running:
-            (_, server, client), self._running = self._running, None
-            await server.stop()
-            await client.close()
+        if self._server:
+            await self._server.stop()
 
-    async def _client(self, model: str) -> OpenAIProvider:
-        if self._running:
-            loaded, server, client = self._running
-            if loaded == model and server.alive:
-                return client
+    async def _serve(self, model: str) -> Server:
+        if self._server and self._server.alive and self._server.model == model:
+            return self._server
         file = await model_file(model)
         await self.close()
         started = self._clock.now_ms()
-        server = await Server.start(file, self.context_limit)
-        client = OpenAIProvider(Service(_NAME, server.url, server.key, preset=PRESETS["llama.cpp"]))
-        self._running = (model, server, client)
+        self._server = await Server.start(model, file, self.context_limit)
         log.debug("Loaded %s in %d ms", file, self._clock.now_ms() - started)
         if is_default(model) and not self._announced:
             self._announced = True
             print(_DEMO_NOTICE, file=sys.stderr)
-        return client
+        return self._server
 
-    async def _route(self, client: OpenAIProvider, model: str, request: Request) -> Completion | None:
+    async def _route(self, server: Server, request: Request) -> Completion | None:
         router = Router(request.tools, self._prompts)
         if not (router.tools and request.messages):
             return None
         constraint = {"response_format": {"type": "json_schema", "json_schema": {"schema": router.schema}}}
-        routed = await client.complete(
-            model, router.request(plain_text(request.messages[-1].text)), discard, constraint
-        )
+        routed = await server.complete(router.request(plain_text(request.messages[-1].text)), discard, constraint)
         call = router.call(routed.text)
         return Completion(routed.model, "", (call,) if call else (), usage=routed.usage)
 

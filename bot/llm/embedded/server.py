@@ -10,18 +10,25 @@ from tempfile import TemporaryFile
 from typing import Self
 
 from bot.core.errors import ConfigError
+from bot.core.model import Completion, Json, Request
 from bot.core.secrets import protect
+from bot.core.stream import Emit
+from bot.llm.catalog import EMBEDDED
 from bot.llm.embedded.weights import program
+from bot.llm.openai import OpenAIProvider
+from bot.llm.presets import PRESETS
+from bot.llm.service import Service
 
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    model: str
     process: Process
     url: str
     key: str
 
     @classmethod
-    async def start(cls, file: Path, context: int) -> Self:
+    async def start(cls, model: str, file: Path, context: int) -> Self:
         key = secrets.token_hex(24)
         protect(key)
         with TemporaryFile() as log:
@@ -37,7 +44,7 @@ class Server:
                 await _end(process)
                 raise
             if address:
-                return cls(process, f"{address}/v1", key)
+                return cls(model, process, f"{address}/v1", key)
             status = await process.wait()
             log.seek(0)
             lines = log.read().decode(errors="replace").splitlines()
@@ -50,6 +57,14 @@ class Server:
     @property
     def alive(self) -> bool:
         return self.process.returncode is None
+
+    async def complete(self, request: Request, emit: Emit, extra: Json) -> Completion:
+        # A connection each time, because llama.cpp drops one after a stream without saying that it will.
+        client = OpenAIProvider(Service(EMBEDDED, self.url, self.key, preset=PRESETS["llama.cpp"]))
+        try:
+            return await client.complete(self.model, request, emit, extra)
+        finally:
+            await client.close()
 
     async def stop(self) -> None:
         await _end(self.process)
