@@ -38,7 +38,7 @@ class Reader(Protocol):
 
 def encode(value: object) -> bytes:
     try:
-        return to_json(value)
+        return to_json(value, inf_nan_mode="null")
     except PydanticSerializationError:  # half a surrogate pair
         return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
 

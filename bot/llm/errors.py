@@ -22,7 +22,7 @@ _NO_MONEY = re.compile(r"billing_error|arrearage|insufficient.balance|credit bal
 _BAD_KEY = re.compile(r"invalid.api.key|api key not valid|api_key_invalid|pass a valid api key|api key expired")
 _NO_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|unsupported|no such) model\b|not a valid model|supported (api )?model names"
-    r"|\bmodels?\b.{0,100}(not found|not exist)|not_found_error model:"
+    r"|\bmodels?[ /:]+(\S+ )?(is |was |does )?not (found|exist)|not_found_error model:"
 )
 _ZHIPU_OVERFLOW, _ZHIPU_NO_MONEY, _ZHIPU_NO_MODEL = "1261", "1113", "1211"
 # An error that arrives under HTTP 200 has only its type or code to say what its status would have been.

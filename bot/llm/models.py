@@ -10,6 +10,7 @@ from bot.core.clock import Clock, backoff
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import Completion, ModelChoice, ModelError, Request
+from bot.core.prompts import Prompts
 from bot.core.stream import Emit, Retrying, discard
 from bot.llm.catalog import EMBEDDED, Catalog
 from bot.llm.provider import Provider
@@ -29,7 +30,8 @@ _REQUEST_FAULTS = ("context_overflow", "http_400", "http_422")
 
 class Models:
     def __init__(self, config: Config, clock: Clock) -> None:
-        self._catalog, self._clock = Catalog(config), clock
+        self._config, self._clock = config, clock
+        self._catalog = Catalog(config)
         self.default = self._catalog.default
         self.listed = self._catalog.listed
         """What a conversation may choose, by the name to type."""
@@ -158,7 +160,8 @@ class Models:
     def _embedded(self) -> "EmbeddedProvider":
         from bot.llm.embedded import EmbeddedProvider
 
-        self._providers[EMBEDDED] = embedded = EmbeddedProvider(self._clock)
+        prompts = Prompts(self._config.folder, self._config.prompt_dir)
+        self._providers[EMBEDDED] = embedded = EmbeddedProvider(self._clock, prompts)
         return embedded
 
 

@@ -66,7 +66,7 @@ PRESETS = {
         output_limit_field="max_completion_tokens",
         no_reasoning_with_tools=r"gpt-(5\.([4-9]|\d\d)|[6-9])",
     ),
-    "anthropic": Preset("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-4-6", protocol="anthropic"),
+    "anthropic": Preset("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5-6", protocol="anthropic"),
     "deepseek": Preset(
         "https://api.deepseek.com",
         "DEEPSEEK_API_KEY",
