@@ -135,3 +135,5 @@ class Outgoing(BaseModel, frozen=True):
     """A message of the bot's that this one replaces, where the platform can do that."""
     turn: int | None = None
     """Set when that turn's event stream carries the same news, so that a front end shows it once."""
+    late: bool = False
+    """Its text already says that it is late."""

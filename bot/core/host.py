@@ -1,6 +1,6 @@
 """What features are handed: the running bot, and the circumstances of one turn or command."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +20,7 @@ from bot.core.stream import Emit, ToolProgress, discard
 from bot.core.words import Language, Words
 
 if TYPE_CHECKING:
+    from bot.core.command import Command
     from bot.core.feature import Feature
 
 ADMINS_ONLY = Words("Only this group's admins can do that.", "只有本群管理员可以这样做。")
@@ -34,6 +35,19 @@ class State(Protocol):
         """None removes the key."""
 
 
+class Catalog(Protocol):
+    """The models that the owner has configured."""
+
+    @property
+    def default(self) -> ModelChoice: ...
+    @property
+    def listed(self) -> Mapping[str, ModelChoice]: ...
+
+    def resolve(self, model: str | None, provider: str | None) -> ModelChoice: ...
+
+    def context_limit(self, choice: ModelChoice) -> int | None: ...
+
+
 class Controller(Protocol):
     """The handle on running turns. Nothing here waits in a conversation's queue."""
 
@@ -43,8 +57,8 @@ class Controller(Protocol):
     async def stop(self, conversation_id: int) -> bool:
         """Cancel the turn, and say whether there was one."""
 
-    def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[None]:
-        """Cancel the turn and be the conversation's one writer, in order to change its context."""
+    def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
+        """Like `stop`, and be the conversation's one writer meanwhile, in order to change its context."""
 
     async def decide(self, ctx: "Context", approval_id: str | None, agreed: bool) -> str:
         """Settle an approval as `ctx.sender` and return the call that it named, or raise `Refused`."""
@@ -62,6 +76,10 @@ class Host(Protocol):
     @property
     def controller(self) -> Controller: ...
     @property
+    def models(self) -> Catalog: ...
+    @property
+    def commands(self) -> "Sequence[Command]": ...
+    @property
     def features(self) -> "Sequence[Feature]": ...
 
     async def send(self, conversation_id: int, message: Outgoing) -> None:
@@ -75,8 +93,6 @@ class Host(Protocol):
 
     async def complete(self, ctx: "Context", request: Request, model: ModelChoice | None = None) -> Completion:
         """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
-
-    def default_model(self) -> ModelChoice: ...
 
     def state(self, owner: str, conversation_id: int | None = None) -> State: ...
 
@@ -111,6 +127,16 @@ class Context:
     @property
     def agent(self) -> AgentConfig:
         return self.host.config.entry_agent
+
+    @property
+    def model(self) -> ModelChoice:
+        models = self.host.models
+        return models.listed.get(self.conversation.settings.model or "", models.default)
+
+    @property
+    def budget(self) -> int:
+        """The most tokens that a request may have."""
+        return min(self.agent.max_tokens, self.host.models.context_limit(self.model) or self.agent.max_tokens)
 
     def now(self) -> datetime:
         return self.host.clock.now().astimezone(self.zone)

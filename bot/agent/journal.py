@@ -1,0 +1,99 @@
+"""A turn's record. Each step is stored before the next begins, so a restart goes on from the last one."""
+
+from dataclasses import asdict, dataclass
+
+from bot.context import render
+from bot.core.events import Entry, Event, EventType, format_key
+from bot.core.host import Context
+from bot.core.model import Completion, Json, ToolCall
+from bot.core.storage import Db
+from bot.store import events, projection, turns
+
+MAX_RESULT_SHOWN = 16_000
+
+
+@dataclass(frozen=True, slots=True)
+class PendingCall:
+    """A tool call with no stored result."""
+
+    id: str
+    """Ours: unlike the provider's, it is never repeated."""
+    call: ToolCall
+    started: bool
+
+
+class Journal:
+    def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str]) -> None:
+        self.ctx, self.entries, self._started = ctx, entries, started_calls
+        self._store = ctx.host.store
+        self.most_shown = min(ctx.budget // 2, MAX_RESULT_SHOWN)
+
+    @property
+    def own_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.turn == self.ctx.turn]
+
+    def steps_taken(self) -> int:
+        return sum(entry.type is EventType.STEP for entry in self.own_entries)
+
+    def pending_calls(self) -> list[PendingCall]:
+        answered = set()
+        for entry in reversed(self.entries):
+            if entry.message.role != "tool":
+                ids = {f"{format_key(entry.key)}-{index}": call for index, call in enumerate(entry.message.calls)}
+                return [
+                    PendingCall(id, call, id in self._started) for id, call in ids.items() if call.id not in answered
+                ]
+            answered.add(entry.message.call_id)
+        return []
+
+    async def add_step(self, completion: Completion) -> None:
+        self.entries.append(await self._store.persist(self._write_step, completion))
+
+    async def start_call(self, pending: PendingCall) -> None:
+        await self._store.persist(turns.start_call, self.ctx.conversation.id, pending.id)
+
+    async def add_result(self, call: ToolCall, output: str, failed: bool) -> None:
+        self.entries.append(await self._store.persist(self.write_result, call, output, failed))
+
+    async def replace(self, entries: list[Entry]) -> None:
+        """Change what the model is shown. The events stay as they are."""
+        await self._store.persist(self.write_projection, entries)
+        self.entries = entries
+
+    def write_projection(self, db: Db, entries: list[Entry]) -> None:
+        before = {entry.key: entry for entry in self.entries}
+        projection.remove(db, self.ctx.conversation.id, before.keys() - {entry.key for entry in entries})
+        for entry in entries:
+            if entry is not before.get(entry.key):
+                projection.put(db, self.ctx.conversation.id, entry)
+
+    def write_result(self, db: Db, call: ToolCall, output: str, failed: bool) -> Entry:
+        details: Json = {"call_id": call.id, "failed": True} if failed else {"call_id": call.id}
+        event = self._append(db, EventType.RESULT, output, details, speaker=call.name)
+        return self._project(db, render.result_entry(event, self.most_shown))
+
+    def write_output(self, db: Db, text: str, details: Json, completion: Completion | None = None) -> Entry:
+        event = self._append(db, EventType.OUTPUT, text, details)
+        return self._project(db, render.assistant_entry(event, reasoning=completion.reasoning if completion else None))
+
+    def _write_step(self, db: Db, completion: Completion) -> Entry:
+        event = self._append(db, EventType.STEP, completion.text, {"calls": list(map(asdict, completion.calls))})
+        return self._project(db, render.assistant_entry(event, completion.calls, completion.reasoning))
+
+    def _append(self, db: Db, kind: EventType, content: str, details: Json, speaker: str = "") -> Event:
+        ctx = self.ctx
+        event = Event(
+            kind,
+            db.clock.now_ms(),
+            content,
+            turn=ctx.turn,
+            namespace=ctx.agent.memory.path,
+            speaker=speaker,
+            sender=ctx.sender.address,
+            details=details,
+        )
+        return events.append(db, ctx.conversation.id, event)
+
+    def _project(self, db: Db, entry: Entry) -> Entry:
+        projection.put(db, self.ctx.conversation.id, entry)
+        return entry

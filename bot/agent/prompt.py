@@ -1,0 +1,42 @@
+"""What features add to a turn: sections of the system prompt, and a note on its input."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from bot.context.render import stamp
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.secrets import redact
+
+log = logging.getLogger(__name__)
+
+LATE_MS = 120_000
+
+
+async def system_prompt(ctx: Context) -> str:
+    """Nothing here changes from turn to turn, so each request extends the one before it."""
+    prompts, style = ctx.host.prompts, ctx.conversation.settings.style
+    names = [*(ctx.agent.system_prompt.files or ["persona.md"]), "conversation.md"]
+    if ctx.conversation.group:
+        names.append("group.md")
+    if style:
+        names.append(f"style-{style}.md")
+    sections = [*map(prompts.get, names), *await _gather(ctx, lambda feature: feature.prompt(ctx))]
+    return redact("\n\n".join(filter(None, sections)))
+
+
+async def note(ctx: Context) -> str:
+    now = ctx.host.clock.now_ms()
+    late = [f"It is now {stamp(now, ctx.zone)}."] if now - ctx.inputs[-1].time > LATE_MS else []
+    return redact("\n".join([*late, *await _gather(ctx, lambda feature: feature.note(ctx))]))
+
+
+async def _gather(ctx: Context, ask: Callable[[Feature], Awaitable[str]]) -> list[str]:
+    """A feature that fails here costs the turn its section, not its answer."""
+    sections = []
+    for feature in ctx.host.features:
+        try:
+            sections.append(await ask(feature))
+        except Exception:
+            log.exception("The feature %s could not add to the prompt.", feature.name)
+    return [section for section in sections if section]

@@ -1,0 +1,109 @@
+"""One turn: model steps and their tool calls, until there is an answer."""
+
+from dataclasses import dataclass, replace
+
+from bot.agent import prompt
+from bot.agent.calls import CallRunner
+from bot.agent.gate import Approver
+from bot.agent.journal import Journal
+from bot.agent.model_call import OnOutage, call_model
+from bot.agent.registry import Registry
+from bot.context import render, window
+from bot.context.tokens import entry_tokens, overhead_tokens
+from bot.core.errors import Refused
+from bot.core.events import EventType
+from bot.core.model import Completion, Message, ModelError, Request
+from bot.core.words import Words
+from bot.llm import Models
+
+BLANK_RETRIES = 3
+BLANK = Words(
+    "The model gave no answer, {tries} times in a row. Try again, or choose another with /model.",
+    "模型连续 {tries} 次没有给出回答。请重试，或用 /model 换一个模型。",
+)
+DECLINED = Words("The model declined to answer this.", "模型拒绝回答这个问题。")
+STEP_LIMIT = Words(
+    "I stopped after {steps} steps without finishing. Say “continue” and I will go on.",
+    "已执行 {steps} 步仍未完成，我先停下了。回复“继续”即可接着做。",
+)
+CUT_OFF = Words("(The answer was cut off at the model's length limit.)", "（回答达到模型的长度上限，已被截断。）")
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """What all turns share."""
+
+    models: Models
+    registry: Registry
+    approver: Approver
+
+
+class Turn:
+    def __init__(self, agent: Agent, journal: Journal, on_outage: OnOutage) -> None:
+        self._models, self._journal, self._on_outage = agent.models, journal, on_outage
+        self._ctx = ctx = journal.ctx
+        tools = agent.registry.offered(ctx)
+        hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
+        self._calls = CallRunner(journal, tools, hooks, agent.approver)
+        self._specs = [tool.spec for tool in tools.values()]
+
+    async def run(self) -> Completion:
+        """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
+        ctx, journal = self._ctx, self._journal
+        await self._attach_note()
+        system = await prompt.system_prompt(ctx)
+        await self._calls.run_pending()
+        for _ in range(journal.steps_taken(), ctx.agent.max_tool_iterations):
+            completion = await self._ready_step(system)
+            if not completion.calls:
+                cut_off = f"\n\n{ctx.say(CUT_OFF)}" if completion.finish == "length" else ""
+                return replace(completion, text=completion.text + cut_off)
+            await journal.add_step(completion)
+            await self._calls.run_pending()
+        raise Refused(ctx.say(STEP_LIMIT, steps=ctx.agent.max_tool_iterations))
+
+    async def _attach_note(self) -> None:
+        *earlier, last = self._journal.entries
+        if last.type is EventType.INPUT and not last.note and (note := await prompt.note(self._ctx)):
+            await self._journal.replace([*earlier, replace(last, note=note)])
+
+    async def _ready_step(self, system: str) -> Completion:
+        """FinalReadiness: a step with neither words nor calls is asked for again."""
+        correction: list[Message] = []
+        for _ in range(1 + BLANK_RETRIES):
+            completion = await self._step(system, correction)
+            if completion.text or completion.calls:
+                return completion
+            if completion.finish == "refusal":
+                raise ModelError("refusal", self._ctx.say(DECLINED))
+            name = "cut-off.md" if completion.finish == "length" else "blank-answer.md"
+            correction = [Message("user", self._ctx.host.prompts.get(name))]
+        raise Refused(self._ctx.say(BLANK, tries=1 + BLANK_RETRIES))
+
+    async def _step(self, system: str, correction: list[Message]) -> Completion:
+        room = int(self._ctx.budget * self._ctx.agent.compress_threshold) - overhead_tokens(system, self._specs)
+        size = await self._fit(room)
+        try:
+            return await self._ask(system, correction)
+        except ModelError as error:
+            if error.reason != "context_overflow":
+                raise
+        await self._fit(size // 2)
+        return await self._ask(system, correction)
+
+    async def _fit(self, room: int) -> int:
+        journal = self._journal
+        if sum(map(entry_tokens, journal.entries)) > room:
+            await journal.replace(window.fit(journal.entries, self._ctx.turn or 0, room))
+        return sum(map(entry_tokens, journal.entries))
+
+    async def _ask(self, system: str, correction: list[Message]) -> Completion:
+        ctx = self._ctx
+        request = Request(
+            system,
+            [*render.messages(self._journal.entries), *correction],
+            self._specs,
+            effort=ctx.conversation.settings.effort or ctx.agent.reasoning_effort,
+            temperature=ctx.agent.temperature,
+        )
+        return await call_model(self._models, ctx, ctx.model, request, ctx.emit, self._on_outage)

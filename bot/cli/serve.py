@@ -1,0 +1,51 @@
+"""The long-running process."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from bot.app import Bot
+from bot.cli.logs import configure_logging
+from bot.core.config import Config
+from bot.core.config_file import default_data_dir
+from bot.core.errors import ConfigError
+from bot.store.database import FILE_NAME
+
+log = logging.getLogger(__name__)
+
+
+async def serve(config_file: Path | None) -> None:
+    bot = Bot.from_config(config_file)
+    configure_logging(bot.config.log_level)
+    if not bot.config.adapters:
+        raise ConfigError(
+            "There is no platform to serve. Set TELEGRAM_BOT_TOKEN to a token from @BotFather and, if you have a "
+            "configuration file, add `adapters: {telegram: {}}` to it. `cardloop chat` needs neither."
+        )
+    _mention_earlier_data(bot.config)
+    if this_task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
+    # Start-up builds millions of objects that live for ever. Collecting among them costs seconds now and pauses later.
+    gc.disable()
+    with suppress(asyncio.CancelledError):
+        async with bot:
+            gc.freeze()
+            gc.enable()
+            log.info("Serving %s with %s. Data: %s", ", ".join(bot.config.adapters), bot.model, bot.config.data_dir)
+            if code := await bot.owner_claim_code():
+                click.echo(f"This bot has no owner yet. To become it, send it this in a private chat: /start {code}")
+            await bot.serve_forever()
+    log.info("Stopped.")
+
+
+def _mention_earlier_data(config: Config) -> None:
+    """Writing a first configuration file moves the data folder, which would otherwise look like amnesia."""
+    earlier = default_data_dir()
+    is_new = "data_dir" not in config.model_fields_set and not (config.data_dir / FILE_NAME).exists()
+    if is_new and (earlier / FILE_NAME).exists():
+        log.warning("Starting empty. To go on with what was stored before, set `data_dir: %s`.", earlier)

@@ -1,0 +1,40 @@
+"""Token counts, estimated without a vocabulary."""
+
+import json
+from collections.abc import Iterable
+
+from bot.core.events import Entry
+from bot.core.model import Message, ToolSpec
+
+_PER_MESSAGE = 4
+
+
+def estimate(text: str) -> int:
+    """Four ASCII characters make a token, and so does one character of any other script."""
+    plain = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
+    return (plain + 3) // 4 + len(text) - plain
+
+
+def message_tokens(message: Message) -> int:
+    total = _PER_MESSAGE + estimate(message.text)
+    for call in message.calls:
+        total += 6 * _PER_MESSAGE + estimate(call.name) + estimate(call.arguments)
+    return total + (estimate(message.reasoning.text) if message.reasoning else 0)
+
+
+def entry_tokens(entry: Entry) -> int:
+    return message_tokens(entry.message) + (_PER_MESSAGE + estimate(entry.note) if entry.note else 0)
+
+
+def overhead_tokens(system: str, tools: Iterable[ToolSpec]) -> int:
+    """What every request costs before any history."""
+    schemas = [(tool.name, tool.description, tool.parameters) for tool in tools]
+    return _PER_MESSAGE * (1 + 4 * len(schemas)) + estimate(system) + estimate(json.dumps(schemas, ensure_ascii=False))
+
+
+def head(text: str, tokens: int) -> str:
+    """A beginning of `text` that costs at most `tokens`."""
+    text = text[: max(tokens, 0) * 4]
+    while (cost := estimate(text)) > max(tokens, 0):
+        text = text[: len(text) * tokens // cost]
+    return text

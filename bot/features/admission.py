@@ -1,0 +1,67 @@
+"""Owners' commands for letting people and groups in, and shutting them out."""
+
+from bot.core.chat import Outgoing, Role, parse_address
+from bot.core.command import command
+from bot.core.errors import Refused
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.storage import Db
+from bot.core.words import Words, clip
+from bot.store import conversations, grants, outbox
+
+ALLOWED = Words("{address} may now use the bot.", "{address} 现在可以使用机器人了。")
+REVOKED = Words("{address} may no longer use the bot.", "{address} 已不能再使用机器人。")
+LET_IN = Words("You have been let in. Go ahead and write to me.", "你已获准使用，直接给我发消息吧。")
+IS_OWNER = Words(
+    "{address} is an owner, which this command does not change.", "{address} 是主人，此命令不会改变这一点。"
+)
+WHOM = Words(
+    "Say whom: a pairing code, or an address such as telegram:12345. In a group, the bare command means that group.",
+    "请指明对象：配对码，或 telegram:12345 这样的地址。在群里不带参数则表示本群。",
+)
+NO_SUCH_CODE = Words(
+    "“{code}” is not a live pairing code. They can get a new one by writing again, or give an address: telegram:12345.",
+    "“{code}”不是有效的配对码。对方再发一条消息即可获得新码，也可以直接写地址：telegram:12345。",
+)
+
+
+@command("allow", Words("Let a person or group in", "允许某人或某个群使用"), usage="CODE|ADDRESS", role=Role.OWNER)
+async def allow(ctx: Context, whom: str) -> str:
+    return ctx.say(ALLOWED, address=await ctx.host.store.write(_grant, ctx, whom, "allowed"))
+
+
+@command("revoke", Words("Shut a person or group out", "禁止某人或某个群使用"), usage="ADDRESS", role=Role.OWNER)
+async def revoke(ctx: Context, whom: str) -> str:
+    address = await ctx.host.store.write(_grant, ctx, whom, "revoked")
+    if conversation := await ctx.host.store.read(conversations.find, address):
+        await ctx.host.controller.stop(conversation.id)
+    return ctx.say(REVOKED, address=address)
+
+
+def _grant(db: Db, ctx: Context, whom: str, status: grants.Status) -> str:
+    address = _address(db, ctx, whom)
+    before = grants.statuses(db, [address])
+    if address in ctx.host.config.access.owners or "owner" in before:
+        raise Refused(ctx.say(IS_OWNER, address=address))
+    grants.put(db, conversations.aliases(db, address), status)
+    if status == "allowed" and status not in before and (chat := conversations.find(db, address)) and not chat.group:
+        outbox.add(db, chat.id, Outgoing(text=LET_IN(chat.settings.language)))
+    return address
+
+
+def _address(db: Db, ctx: Context, whom: str) -> str:
+    if not whom:
+        if not ctx.conversation.group:
+            raise Refused(ctx.say(WHOM))
+        return ctx.conversation.group
+    try:
+        address = parse_address(whom.replace("：", ":"))
+    except ValueError:
+        if not (paired := grants.paired_address(db, whom.upper())):
+            raise Refused(ctx.say(NO_SUCH_CODE, code=clip(whom, 40))) from None
+        return paired
+    topic = conversations.find(db, address)
+    return topic.group if topic and topic.group else address  # a topic has its group's access
+
+
+FEATURE = Feature("admission", commands=[allow, revoke])

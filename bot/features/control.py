@@ -1,0 +1,58 @@
+"""Commands that steer a turn while it runs."""
+
+from bot.core.chat import Outgoing, Role
+from bot.core.command import command
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.words import Words, clip
+from bot.store import inbox, projection
+
+STOPPED = Words("Stopped.", "已停止。")
+NOTHING_TO_STOP = Words("Nothing is running.", "当前没有正在进行的任务。")
+FRESH = Words("Started afresh. What was said before is still stored.", "已开始新的对话。之前的内容仍然保存着。")
+APPROVED = Words("✅ Approved:\n{call}", "✅ 已批准：\n{call}")
+DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
+
+
+@command("stop", Words("Stop the current answer", "停止当前回答"))
+async def stop(ctx: Context, _: str) -> str:
+    host, here = ctx.host, ctx.conversation.id
+    withdrawn = await host.store.write(inbox.withdraw, here, ctx.sender.address)
+    if (running := host.controller.running(here)) and running.sender.address != ctx.sender.address:
+        if withdrawn:
+            return ctx.say(STOPPED)  # they meant their own request, not the one that it was waiting behind
+        await ctx.require_admin()
+    return ctx.say(STOPPED if await host.controller.stop(here) or withdrawn else NOTHING_TO_STOP)
+
+
+@command(
+    "new",
+    Words("Start a fresh context; memory is kept", "开始新的对话（记忆保留）"),
+    role=Role.ADMIN,
+    aliases=("reset",),
+)
+async def new(ctx: Context, _: str) -> str:
+    host, here = ctx.host, ctx.conversation.id
+    await host.store.write(inbox.withdraw, here, ctx.sender.address)
+    async with host.controller.exclusive(here):
+        await host.store.write(projection.clear, here)
+    return ctx.say(FRESH)
+
+
+@command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")
+async def approve(ctx: Context, approval_id: str) -> Outgoing:
+    return await _decide(ctx, approval_id, agreed=True)
+
+
+@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID]")
+async def deny(ctx: Context, approval_id: str) -> Outgoing:
+    return await _decide(ctx, approval_id, agreed=False)
+
+
+async def _decide(ctx: Context, approval_id: str, agreed: bool) -> Outgoing:
+    call = await ctx.host.controller.decide(ctx, approval_id.lower() or None, agreed)
+    question = ctx.inputs[0].message_id if ctx.inputs[0].pressed else None
+    return Outgoing(text=ctx.say(APPROVED if agreed else DENIED, call=clip(call, 1000)), edits=question)
+
+
+FEATURE = Feature("control", commands=[stop, new, approve, deny])

@@ -1,0 +1,87 @@
+"""How a turn begins: one transaction takes a batch from the inbox into the history."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from zoneinfo import ZoneInfo
+
+from bot.context import render
+from bot.core.chat import Conversation, Input, Role
+from bot.core.config import Config
+from bot.core.events import Entry, Event, EventType
+from bot.core.storage import Db
+from bot.runtime.access import Access
+from bot.store import conversations, events, inbox, people, projection, turns
+
+MAX_BATCH = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    conversation: Conversation
+    turn: turns.OpenTurn
+    role: Role | None
+    """None if the sender has lost access since."""
+    zone: ZoneInfo
+    entries: list[Entry]
+
+
+def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, bool]:
+    """The unfinished turn if there is one, else a new one; and whether the inbox may hold more."""
+    conversation = conversations.get(db, conversation_id)
+    if turns.get(db, conversation_id):
+        turns.count_attempt(db, conversation_id)
+        return open_claim(db, conversation_id, config, access), True
+    if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
+        return None, False
+    first = waiting[0][1]
+    batch = list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
+    inputs, more = tuple(news for _, news in batch), len(batch) < len(waiting)
+    role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
+    turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
+    for index, news in enumerate(inputs):
+        event = _event(news, (turn_key or 0) if index == 0 else 0, turn_key, config.entry_agent.memory.path)
+        event = events.append(db, conversation_id, event)
+        projection.put(db, conversation_id, render.input_entry(event, zone, in_group=conversation.group is not None))
+    inbox.remove(db, (row_id for row_id, _ in batch))
+    if turn_key is None:
+        return None, more
+    turns.begin(db, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
+    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id)), more
+
+
+def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> Claim | None:
+    """The unfinished turn, as stored."""
+    if not (turn := turns.get(db, conversation_id)):
+        return None
+    conversation = conversations.get(db, conversation_id)
+    zone = people.zone(db, turn.inputs[0].sender.address, config.zone)
+    role = _role(db, access, conversation, turn.inputs)
+    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id))
+
+
+def _belong_together(a: Input, b: Input) -> bool:
+    return (a.sender.address, a.source, a.answer) == (b.sender.address, b.source, b.answer)
+
+
+def _role(db: Db, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:
+    current = access.role(db, inputs[0].sender, conversation.group)
+    return None if current is None else min(current, *(news.role for news in inputs))
+
+
+def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
+    details = news.model_dump(
+        mode="json", include={"source", "quote", "attachments", "metadata"}, exclude_defaults=True
+    )
+    sender = news.sender
+    return Event(
+        EventType.INPUT,
+        news.time,
+        news.text,
+        key,
+        turn,
+        namespace,
+        sender.name,
+        sender.address,
+        news.message_id,
+        details,
+    )

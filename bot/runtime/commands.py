@@ -1,0 +1,88 @@
+"""Runs chat commands, in order within a conversation and never behind its turn."""
+
+import logging
+from collections.abc import Iterable
+
+from bot.core.chat import Outgoing, Role
+from bot.core.command import Command, parse_command
+from bot.core.config_types import nearest
+from bot.core.errors import CardloopError, ConfigError
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.runtime.access import Access
+from bot.runtime.workers import Workers
+from bot.store import conversations, inbox, outbox, people
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = Words("There is no /{name}. /help lists the commands.", "没有 /{name} 这个命令。/help 可以查看所有命令。")
+MISSPELT = Words("There is no /{name}. Did you mean /{guess}?", "没有 /{name} 这个命令。你是想用 /{guess} 吗？")
+NOT_YOURS = Words("/{name} needs the role of {role}.", "/{name} 需要 {role} 权限。")
+BROKE = Words("/{name} failed. The bot's log has the details.", "/{name} 执行失败，详情见机器人的日志。")
+
+
+def index_commands(commands: Iterable[Command]) -> dict[str, Command]:
+    """By name and by alias."""
+    index: dict[str, Command] = {}
+    for command in commands:
+        for name in (command.name, *command.aliases):
+            if index.setdefault(name, command) is not command:
+                raise ConfigError(f"Two commands are named /{name}. Rename one of them.")
+    return index
+
+
+class Commands:
+    def __init__(self, host: Host, access: Access, index: dict[str, Command]) -> None:
+        self._host, self._access, self._index = host, access, index
+        self.workers = Workers(self._run_next, host.clock)
+        host.store.subscribe(inbox.COMMANDS, self.workers.wake)
+
+    async def _run_next(self, conversation_id: int) -> bool:
+        if not (found := await self._host.store.read(self._next, conversation_id)):
+            return False
+        row_id, ctx = found
+        reply = await self._reply(ctx) if ctx else None
+        await self._host.store.persist(_finish, conversation_id, row_id, reply)
+        return True
+
+    def _next(self, db: Db, conversation_id: int) -> tuple[int, Context | None] | None:
+        """The oldest command, with no context if its sender has been shut out since."""
+        if not (found := inbox.next_command(db, conversation_id)):
+            return None
+        (row_id, typed), conversation = found, conversations.get(db, conversation_id)
+        roles = self._access.role(db, typed.sender, conversation.group), self._access.personal_role(db, typed.sender)
+        if (role := next((role for role in roles if role is not None), None)) is None:
+            return row_id, None
+        zone = people.zone(db, typed.sender.address, self._host.config.zone)
+        role = min(role, typed.role)
+        return row_id, Context(self._host, conversation, typed.sender, role, zone, (typed,), id=f"command-{row_id}")
+
+    async def _reply(self, ctx: Context) -> Outgoing:
+        name, arguments = parse_command(ctx.inputs[0].text) or ("", "")
+        try:
+            reply = await self._dispatch(ctx, name, arguments)
+        except CardloopError as refusal:
+            reply = str(refusal)
+        except Exception:
+            log.exception("/%s failed.", name)
+            reply = ctx.say(BROKE, name=name)
+        reply = reply if isinstance(reply, Outgoing) else Outgoing(text=reply or "✓")
+        return reply.model_copy(update={"reply_to": ctx.inputs[0].message_id})
+
+    async def _dispatch(self, ctx: Context, name: str, arguments: str) -> str | Outgoing:
+        if not (command := self._index.get(name)):
+            guess = nearest(name, [known for known, command in self._index.items() if ctx.role >= command.role])
+            return ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess)
+        if command.role is Role.ADMIN:
+            await ctx.require_admin()
+        elif ctx.role < command.role:
+            return ctx.say(NOT_YOURS, name=name, role=command.role.name.lower())
+        return await command.run(ctx, arguments)
+
+
+def _finish(db: Db, conversation_id: int, row_id: int, reply: Outgoing | None) -> None:
+    inbox.remove(db, [row_id])
+    if reply:
+        outbox.add(db, conversation_id, reply)
+    db.announce(inbox.INPUTS, conversation_id)  # those that came after the command have waited for it

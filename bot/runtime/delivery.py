@@ -1,0 +1,59 @@
+"""Sends the outbox, in order within each chat, until the platform has taken each message."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from bot.core.adapter import Adapter, RetryLater, SendError, Unreachable
+from bot.core.chat import Conversation
+from bot.core.clock import Clock, backoff
+from bot.core.secrets import redact, redact_diagnostic
+from bot.core.storage import Db, Store
+from bot.runtime.workers import Workers
+from bot.store import conversations, outbox
+
+log = logging.getLogger(__name__)
+
+MOST_FAULTS = 3
+
+
+class Delivery:
+    def __init__(self, store: Store, clock: Clock, adapters: Mapping[str, Adapter[Any]]) -> None:
+        self._store, self._clock, self._adapters = store, clock, adapters
+        self.workers = Workers(self._deliver_next, clock)
+        self.stalled: dict[int, tuple[int, str]] = {}
+        """For each conversation whose next message is being retried: how often it has failed, and why."""
+        store.subscribe(outbox.PENDING, self.workers.wake)
+
+    async def _deliver_next(self, conversation_id: int) -> bool:
+        conversation, rows = await self._store.read(_next_rows, conversation_id)
+        failures, _ = self.stalled.pop(conversation_id, (0, ""))
+        # Without its adapter a row waits for a process that has one, as Telegram's do during a terminal chat.
+        if not rows or (adapter := self._adapters.get(conversation.adapter)) is None:
+            return False
+        try:
+            await self._send(adapter, conversation, rows[0])
+        except Exception as error:
+            why = redact_diagnostic(str(error) or type(error).__name__)
+            is_fault = not isinstance(error, SendError)
+            log.warning("A message to %s was not sent: %s", conversation.address, why, exc_info=is_fault)
+            if isinstance(error, RetryLater) or (is_fault and failures + 1 < MOST_FAULTS):
+                self.stalled[conversation_id] = (failures + 1, why)
+                asked = error.after if isinstance(error, RetryLater) else None
+                await self._clock.sleep(asked or backoff(failures + 1, longest=10))
+                return True
+            status: outbox.Held = "parked" if isinstance(error, Unreachable) else "failed"
+            await self._store.persist(outbox.hold, rows[0].id, status, why)
+        return len(rows) > 1
+
+    async def _send(self, adapter: Adapter[Any], conversation: Conversation, row: outbox.Row) -> None:
+        parts = adapter.split(row.message.model_copy(update={"text": redact(row.message.text)}))
+        for sent, part in enumerate(parts[row.parts_sent :], row.parts_sent + 1):
+            await adapter.send(conversation, part)
+            if sent < len(parts):
+                await self._store.persist(outbox.note_progress, row.id, sent)
+        await self._store.persist(outbox.remove, row.id)
+
+
+def _next_rows(db: Db, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:
+    return conversations.get(db, conversation_id), outbox.rows(db, conversation_id, "pending", limit=2)

@@ -1,0 +1,64 @@
+"""How a turn ends: one transaction stores its outcome, queues the reply and marks its inputs handled."""
+
+from dataclasses import dataclass, replace
+
+from bot.agent.calls import OUTCOME_UNKNOWN
+from bot.agent.journal import Journal
+from bot.context.render import label
+from bot.core.chat import Outgoing
+from bot.core.events import EventType
+from bot.core.host import Context
+from bot.core.model import Completion, Json, Message
+from bot.core.storage import Db
+from bot.store import outbox, projection, turns
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    why: str
+    set_aside: bool = False
+    """The turn's own content may be the cause, so it must leave the context or every later turn would fail too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    pass
+
+
+Outcome = Completion | Failed | Stopped
+
+
+def end_turn(db: Db, ctx: Context, outcome: Outcome) -> None:
+    match outcome:
+        case Completion():
+            details: Json = {"starred": True} if ctx.inputs[0].answer == "keep" else {}
+            Journal(ctx, [], frozenset()).write_output(db, outcome.text, details, outcome)
+            tell(db, ctx, outcome.text, markdown=True)
+        case Failed():
+            _close_unanswered(db, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
+            tell(db, ctx, f"⚠️ {outcome.why}")
+        case Stopped():
+            _close_unanswered(db, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
+    turns.end(db, ctx.conversation.id)
+
+
+def tell(db: Db, ctx: Context, text: str, markdown: bool = False) -> None:
+    """Queue something that the turn's stream also carries, unless the turn is a silent one."""
+    if (last := ctx.inputs[-1]).answer == "send":
+        outbox.add(
+            db, ctx.conversation.id, Outgoing(text=text, markdown=markdown, reply_to=last.message_id, turn=ctx.turn)
+        )
+
+
+def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> None:
+    # Read again: the turn's own view may lack a write that was on its way when it was cancelled.
+    turn = turns.get(db, ctx.conversation.id)
+    journal = Journal(ctx, projection.load(db, ctx.conversation.id), turn.started_calls if turn else frozenset())
+    for pending in journal.pending_calls():
+        output = OUTCOME_UNKNOWN if pending.started else "Not run: the turn ended first."
+        journal.entries.append(journal.write_result(db, pending.call, output, failed=True))
+    if set_aside and (own := journal.own_entries):
+        placeholder = Message("user", f"{label(own[0].key, EventType.INPUT)} (This turn failed, and is left out.)")
+        others = [entry for entry in journal.entries if entry.turn != ctx.turn]
+        journal.write_projection(db, [*others, replace(own[0], message=placeholder, note="")])
+    journal.write_output(db, remark, {"unanswered": True})

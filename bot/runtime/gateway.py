@@ -1,0 +1,67 @@
+"""Finds adapters, and is the bot as each of them sees it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from importlib.metadata import entry_points
+from typing import Any
+
+from pydantic import JsonValue
+
+from bot.core.adapter import Adapter
+from bot.core.chat import Incoming
+from bot.core.command import Command
+from bot.core.config import AdapterConfig, Config
+from bot.core.config_file import validate
+from bot.core.errors import ConfigError
+from bot.core.host import Host
+from bot.core.secrets import redact_diagnostic
+from bot.core.storage import Db
+from bot.runtime.intake import Intake
+from bot.runtime.parked import release_parked
+from bot.store import conversations
+
+log = logging.getLogger(__name__)
+
+
+def load_adapter(config: Config, name: str) -> tuple[type[Adapter[Any]], AdapterConfig]:
+    """The class that `adapters.<name>` asks for, and that section as the class reads it."""
+    given, installed = config.adapters[name], entry_points(group="cardloop.adapters")
+    if (kind := given.type or name) not in installed.names:
+        raise ConfigError(
+            f"adapters.{name}: there is no adapter of type {kind!r}. "
+            f"Set its type to one of {', '.join(sorted(installed.names))}, or install the package that provides it."
+        )
+    adapter_class: type[Adapter[Any]] = installed[kind].load()
+    section = given.model_dump(exclude_unset=True)
+    at = ("adapters", name)
+    return adapter_class, validate(adapter_class.Config, section, config.folder, source="The configuration", at=at)
+
+
+class AdapterGateway:
+    """Implements `Gateway`."""
+
+    def __init__(self, name: str, host: Host, intake: Intake, limited: bool) -> None:
+        self.name, self.clock, self.state = name, host.clock, host.state(f"adapter:{name}")
+        self.commands: Sequence[Command] = host.commands
+        self.problem: str | None = None
+        self._host, self._intake, self._limited = host, intake, limited
+
+    async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
+        if messages or state:
+            await self._host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
+
+    async def moved(self, old_address: str, new_address: str) -> None:
+        await self._host.store.persist(conversations.move_group, old_address, new_address)
+
+    async def reachable(self, address: str) -> None:
+        def release(db: Db) -> None:
+            if conversation := conversations.find(db, address):
+                release_parked(db, conversation, self._host.config.zone)
+
+        await self._host.store.persist(release)
+
+    def report(self, problem: str | None) -> None:
+        problem = problem and redact_diagnostic(problem)
+        if problem != self.problem:
+            log.log(logging.WARNING if problem else logging.INFO, "%s: %s", self.name, problem or "working again")
+        self.problem = problem

@@ -1,0 +1,129 @@
+"""The running bot's parts, joined, and the face that they show to features."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from bot.agent.model_call import call_model
+from bot.agent.registry import Registry
+from bot.agent.turn import Agent
+from bot.core.adapter import Adapter
+from bot.core.chat import Conversation, Input, Outgoing, Role, Sender
+from bot.core.clock import Clock
+from bot.core.config import Config
+from bot.core.errors import ConfigError
+from bot.core.feature import Feature
+from bot.core.host import Context, State
+from bot.core.model import Completion, ModelChoice, Request
+from bot.core.prompts import Prompts
+from bot.core.storage import Db
+from bot.core.stream import Emit, StreamEvent
+from bot.llm import Models
+from bot.runtime.access import Access
+from bot.runtime.approvals import Approvals
+from bot.runtime.commands import Commands, index_commands
+from bot.runtime.delivery import Delivery
+from bot.runtime.gateway import AdapterGateway, load_adapter
+from bot.runtime.intake import Intake
+from bot.runtime.local import LocalAdapter
+from bot.runtime.loop import Loops
+from bot.store import conversations, inbox, outbox, people
+from bot.store.database import Database
+from bot.store.state import WHOLE_BOT, ScopedState
+
+log = logging.getLogger(__name__)
+
+
+class Runtime:
+    """Implements `Host` and `Controller`."""
+
+    def __init__(self, config: Config, clock: Clock, store: Database, models: Models, features: Sequence[Feature]):
+        self.config, self.clock, self.store, self.models, self.features = config, clock, store, models, features
+        self.controller = self
+        self.prompts = Prompts(config.folder, config.prompt_dir)
+        for name in config.entry_agent.system_prompt.files:
+            self.prompts.get(name)  # a missing file should stop the start, not the first turn
+        self.commands = [command for feature in features for command in feature.commands]
+        self.registry = Registry(tool for feature in features for tool in feature.tools)
+        if config.entry_agent.tools is not None:
+            self.registry.restrict(config.entry_agent.tools)
+        self.adapters: dict[str, Adapter[Any]] = {}
+        self._gateways: list[AdapterGateway] = []
+
+        index = index_commands(self.commands)
+        self.access = Access(config.access)
+        self.approvals = Approvals(self.access)
+        self._intake = Intake(config, self.access, index)
+        self.loops = Loops(self, Agent(models, self.registry, self.approvals), self.access, self._stream_of)
+        self.dispatch = Commands(self, self.access, index)
+        self.delivery = Delivery(store, clock, self.adapters)
+
+    def add_adapter(self, name: str) -> None:
+        adapter_class, section = load_adapter(self.config, name)
+        self._gateways.append(gateway := AdapterGateway(name, self, self._intake, section.rate_limit))
+        self.adapters[name] = adapter_class(section, gateway)
+
+    def local_adapter(self, name: str) -> LocalAdapter:
+        if name not in self.adapters and name not in self.config.adapters:
+            self.adapters[name] = LocalAdapter(AdapterGateway(name, self, self._intake, limited=False))
+        if not isinstance(adapter := self.adapters.get(name), LocalAdapter):
+            raise ConfigError(
+                f"Addresses that start with {name}: belong to that adapter. Use another prefix, like app:"
+            )
+        return adapter
+
+    def _stream_of(self, conversation: Conversation) -> Emit:
+        def emit(event: StreamEvent) -> None:
+            try:
+                if adapter := self.adapters.get(conversation.adapter):
+                    adapter.observe(conversation, event)
+            except Exception:
+                log.exception("The adapter %s failed to show a turn's progress.", conversation.adapter)
+
+        return emit
+
+    async def send(self, conversation_id: int, message: Outgoing) -> None:
+        await self.store.write(outbox.add, conversation_id, message)
+
+    async def wake(self, conversation_id: int, news: Input) -> None:
+        await self.store.write(inbox.add, conversation_id, news)
+
+    async def context(self, conversation_id: int, sender: Sender) -> Context | None:
+        def build(db: Db) -> Context | None:
+            conversation = conversations.get(db, conversation_id)
+            if (role := self.access.role(db, sender, conversation.group)) is None:
+                return None
+            return Context(self, conversation, sender, role, people.zone(db, sender.address, self.config.zone))
+
+        return await self.store.read(build)
+
+    async def complete(self, ctx: Context, request: Request, model: ModelChoice | None = None) -> Completion:
+        return await call_model(self.models, ctx, model or self.models.default, request)
+
+    def state(self, owner: str, conversation_id: int | None = None) -> State:
+        return ScopedState(self.store, conversation_id or WHOLE_BOT, owner)
+
+    async def is_admin(self, ctx: Context) -> bool:
+        if ctx.role >= Role.ADMIN or not ctx.conversation.group:
+            return True
+        adapter = self.adapters.get(ctx.conversation.adapter)
+        return adapter is not None and await adapter.is_admin(ctx.conversation, ctx.sender)
+
+    def problems(self) -> list[str]:
+        platforms = [f"{gateway.name}: {gateway.problem}" for gateway in self._gateways if gateway.problem]
+        sends = sorted({why for _, why in self.delivery.stalled.values()})
+        return [*filter(None, [self.store.problem]), *self.models.problems(), *platforms, *sends]
+
+    def running(self, conversation_id: int) -> Context | None:
+        return self.loops.running(conversation_id)
+
+    def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
+        return self.loops.exclusive(conversation_id)
+
+    async def stop(self, conversation_id: int) -> bool:
+        async with self.exclusive(conversation_id) as stopped:
+            return stopped
+
+    async def decide(self, ctx: Context, approval_id: str | None, agreed: bool) -> str:
+        return self.approvals.decide(ctx, approval_id, agreed)

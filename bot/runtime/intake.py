@@ -1,0 +1,115 @@
+"""Admits platforms' messages to the inbox. Every decision commits with the message that caused it."""
+
+import secrets
+from collections.abc import Container, Mapping, Sequence
+
+from pydantic import JsonValue
+
+from bot.core.chat import Conversation, Incoming, Input, Outgoing, Role
+from bot.core.command import parse_command
+from bot.core.config import Config
+from bot.core.secrets import redact
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.runtime.access import Access
+from bot.runtime.parked import release_parked
+from bot.runtime.rate_limit import RateLimit
+from bot.store import conversations, grants, inbox, outbox, state
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+PAIRING_MS = 3_600_000
+MOST_PAIRINGS = 1000
+_CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
+
+PAIRING = Words(
+    "This bot is private. To be let in, ask its owner to send it this within an hour:\n\n/allow {code}\n\n"
+    "Your address is {address}.",
+    "这是私人机器人。如需使用，请让它的主人在一小时内向它发送：\n\n/allow {code}\n\n你的地址是 {address}。",
+)
+GROUP_NOT_ALLOWED = Words(
+    "I am not switched on in this group. Send /allow here to let its members use me.",
+    "本群尚未启用我。在这里发送 /allow，群成员就可以使用了。",
+)
+TOO_FAST = Words(
+    "That is more than {limit} messages a minute, so I am skipping some. Wait a moment, then send them again.",
+    "消息超过了每分钟 {limit} 条，有些被跳过了。请稍等片刻再重新发送。",
+)
+TOO_LONG = Words(
+    "That message has more than {limit:,} characters, so I did not keep it. Send it in parts.",
+    "这条消息超过了 {limit:,} 个字符，我没有保存。请分段发送。",
+)
+
+
+class Intake:
+    def __init__(self, config: Config, access: Access, commands: Container[str]) -> None:
+        self._config, self._access, self._commands = config, access, commands
+        self._rate = RateLimit(config.access.messages_per_minute, config.access.burst)
+
+    def accept(
+        self, db: Db, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
+    ) -> None:
+        for message in messages:
+            self._admit(db, adapter, message, limited)
+        for key, value in cursor.items():
+            state.put(db, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
+
+    def _admit(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
+        name, arguments = parse_command(message.text) or (None, "")
+        if not (message.addressed or name in self._commands) or not (message.text.strip() or message.attachments):
+            return
+        if name == "start" and arguments and not message.group:
+            self._access.claim(db, message.sender.address, arguments)
+        role = self._access.role(db, message.sender, message.group)
+        outside = role is None
+        if outside and message.group and self._access.personal_role(db, message.sender) is Role.OWNER:
+            role = Role.OWNER
+        if role is None:
+            self._offer_pairing(db, message)
+            return
+        if not inbox.first_sight(db, adapter, message.id):
+            return
+        conversation = self._conversation(db, message)
+        release_parked(db, conversation, self._config.zone)
+        # Commands have their own allowance, so that /stop gets through a flood.
+        pace = self._rate.judge((message.sender.address, name is None), message.time) if limited else "pass"
+        if pace == "warn":
+            _tell(db, conversation, message, TOO_FAST, limit=self._config.access.messages_per_minute)
+        if pace != "pass":
+            return
+        if outside and name not in ("allow", "whoami"):
+            _tell(db, conversation, message, GROUP_NOT_ALLOWED)
+        elif len(message.text) > MAX_MESSAGE_CHARACTERS:
+            _tell(db, conversation, message, TOO_LONG, limit=MAX_MESSAGE_CHARACTERS)
+        else:
+            inbox.add(db, conversation.id, _as_input(message, role), is_command=name is not None)
+
+    def _offer_pairing(self, db: Db, message: Incoming) -> None:
+        """A stranger's words are never stored, and they get one code an hour however much they send."""
+        address = message.sender.address
+        if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(db, address):
+            return
+        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
+        if grants.add_pairing(db, address, code, db.clock.now_ms() + PAIRING_MS, MOST_PAIRINGS):
+            _tell(db, self._conversation(db, message), message, PAIRING, code=code, address=address)
+
+    def _conversation(self, db: Db, message: Incoming) -> Conversation:
+        language = self._config.language or ("zh" if (message.language or "").lower().startswith("zh") else "en")
+        return conversations.ensure(db, message.address, message.group, language)
+
+
+def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, **fields: object) -> None:
+    text = words(conversation.settings.language, **fields)
+    outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id))
+
+
+def _as_input(message: Incoming, role: Role) -> Input:
+    return Input(
+        text=redact(message.text),
+        time=message.time,
+        sender=message.sender,
+        role=role,
+        message_id=message.message_id,
+        quote=message.quote and redact(message.quote),
+        attachments=message.attachments,
+        pressed=message.pressed,
+    )

@@ -1,0 +1,137 @@
+"""The conversations' loops. Each takes one turn at a time, and is a task only while it has work."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakValueDictionary
+
+from bot.agent.journal import Journal
+from bot.agent.turn import Agent, Turn
+from bot.core.chat import Conversation, Role
+from bot.core.errors import Refused, StoreError
+from bot.core.host import Context, Host
+from bot.core.model import Completion, ModelError
+from bot.core.stream import Answer, Emit, Retrying, TurnDone, TurnStarted, discard
+from bot.core.words import Words
+from bot.runtime.access import Access
+from bot.runtime.claim import Claim, claim_turn, open_claim
+from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
+from bot.runtime.model_trouble import ModelTrouble
+from bot.runtime.workers import Workers
+from bot.store import inbox, turns
+
+log = logging.getLogger(__name__)
+
+MOST_ATTEMPTS = 3
+SET_ASIDE = Words(
+    "I failed {attempts} times at this message and have set it aside. Try putting it another way.",
+    "这条消息我连续 {attempts} 次处理失败，已先搁置。请换个说法再试。",
+)
+
+
+@dataclass
+class _Seat:
+    """Whoever holds the lock is the conversation's one writer."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    ctx: Context | None = None
+    turn: asyncio.Task[Completion] | None = None
+    stops_waiting: int = 0
+
+
+class Loops:
+    def __init__(self, host: Host, agent: Agent, access: Access, stream_of: Callable[[Conversation], Emit]) -> None:
+        self._host, self._store, self._agent, self._access = host, host.store, agent, access
+        self._stream_of = stream_of
+        self._trouble = ModelTrouble(access)
+        self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
+        self.workers = Workers(self._take_turn, host.clock)
+        host.store.subscribe(inbox.INPUTS, self.workers.wake)
+
+    def running(self, conversation_id: int) -> Context | None:
+        return seat.ctx if (seat := self._seats.get(conversation_id)) else None
+
+    @asynccontextmanager
+    async def exclusive(self, conversation_id: int) -> AsyncIterator[bool]:
+        seat = self._seats.setdefault(conversation_id, _Seat())
+        stopped = seat.turn is not None and seat.turn.cancel()
+        seat.stops_waiting += 1
+        try:
+            await seat.lock.acquire()
+        finally:
+            seat.stops_waiting -= 1
+        try:
+            # A turn left by a crash, which its loop has not yet taken up again.
+            if claim := await self._store.read(open_claim, conversation_id, self._host.config, self._access):
+                await self._store.persist(end_turn, self._context(claim), Stopped())
+            yield stopped or claim is not None
+        finally:
+            seat.lock.release()
+
+    async def _take_turn(self, conversation_id: int) -> bool:
+        seat = self._seats.setdefault(conversation_id, _Seat())
+        async with seat.lock:
+            claim, more = await self._store.persist(claim_turn, conversation_id, self._host.config, self._access)
+            if claim is None:
+                return more
+            ctx = seat.ctx = self._context(claim)
+            ctx.emit(TurnStarted(claim.turn.key, tuple(news.message_id for news in ctx.inputs if news.message_id)))
+            outcome: Outcome = Stopped()
+            try:
+                outcome = await self._run(seat, ctx, claim)
+                await self._store.persist(end_turn, ctx, outcome)
+            except asyncio.CancelledError:
+                with suppress(StoreError):  # The bot is stopping, which is not held against the turn.
+                    await self._store.write(turns.count_attempt, conversation_id, -1)
+                raise
+            finally:
+                seat.ctx = seat.turn = None
+                _announce(ctx, outcome)
+        await _after_turn(ctx)
+        return more
+
+    async def _run(self, seat: _Seat, ctx: Context, claim: Claim | None) -> Outcome:
+        while claim and claim.turn.attempts <= MOST_ATTEMPTS:
+            if seat.stops_waiting or claim.role is None:
+                return Stopped()
+            journal = Journal(ctx, claim.entries, claim.turn.started_calls)
+            turn = Turn(self._agent, journal, partial(self._trouble.announce_outage, ctx))
+            seat.turn = asyncio.create_task(turn.run())
+            try:
+                return await seat.turn
+            except asyncio.CancelledError:
+                if (this_loop := asyncio.current_task()) and this_loop.cancelling():
+                    raise
+                return Stopped()
+            except Refused as refusal:
+                return Failed(str(refusal))
+            except ModelError as error:
+                return await self._trouble.explain(ctx, error)
+            except Exception:
+                log.exception("A turn in %s failed.", ctx.conversation.address)
+                ctx.emit(Retrying("internal_error", claim.turn.attempts, 0))
+                claim, _ = await self._store.persist(claim_turn, ctx.conversation.id, self._host.config, self._access)
+        return Failed(ctx.say(SET_ASIDE, attempts=MOST_ATTEMPTS), set_aside=True)
+
+    def _context(self, claim: Claim) -> Context:
+        conversation, turn = claim.conversation, claim.turn
+        emit = self._stream_of(conversation) if turn.inputs[0].answer == "send" else discard
+        sender, role = turn.inputs[0].sender, claim.role or Role.GUEST
+        return Context(self._host, conversation, sender, role, claim.zone, turn.inputs, turn.key, emit=emit)
+
+
+def _announce(ctx: Context, outcome: Outcome) -> None:
+    if isinstance(outcome, Completion):
+        ctx.emit(Answer(outcome.text))
+    ctx.emit(TurnDone(outcome.why if isinstance(outcome, Failed) else None, cancelled=isinstance(outcome, Stopped)))
+
+
+async def _after_turn(ctx: Context) -> None:
+    for feature in ctx.host.features:
+        try:
+            await feature.after_turn(ctx)
+        except Exception:
+            log.exception("The feature %s failed after a turn.", feature.name)

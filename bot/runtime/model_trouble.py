@@ -1,0 +1,57 @@
+"""What people are told when a provider fails a turn."""
+
+import logging
+
+from bot.core.chat import Outgoing, Role
+from bot.core.host import Context
+from bot.core.model import ModelError
+from bot.core.storage import Db
+from bot.core.stream import Notice
+from bot.core.words import Words
+from bot.runtime.access import Access
+from bot.runtime.ending import Failed, tell
+from bot.store import conversations, outbox, turns
+
+log = logging.getLogger(__name__)
+
+OWNERS_TOLD_EVERY_MS = 3_600_000
+OUTAGE = Words(
+    "The model is not responding. I have your message and will answer when it is back. /stop gives up.",
+    "模型暂时没有响应。你的消息已保存，恢复后我会回答。发送 /stop 可以放弃。",
+)
+COULD_NOT_ANSWER = Words("I could not answer. {why}", "我无法回答。{why}")
+NEEDS_OWNER = Words(
+    "I could not answer: the model's set-up needs the attention of this bot's owner. Please try again later.",
+    "我无法回答：模型的配置需要机器人的主人处理。请稍后再试。",
+)
+FOR_OWNERS = Words("⚠️ People are getting no answers. {why}", "⚠️ 用户现在得不到回答。{why}")
+
+
+class ModelTrouble:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._owners_told: dict[str, int] = {}
+
+    async def announce_outage(self, ctx: Context, error: ModelError) -> None:
+        def tell_once(db: Db) -> None:
+            if turns.note_outage(db, ctx.conversation.id):
+                tell(db, ctx, ctx.say(OUTAGE))
+
+        await ctx.host.store.persist(tell_once)
+        ctx.emit(Notice(ctx.say(OUTAGE), "warn"))
+
+    async def explain(self, ctx: Context, error: ModelError) -> Failed:
+        detail = error.message if error.needs_operator else "The chat was told why."  # others may quote the request
+        log.error("A turn in %s got no answer (%s). %s", ctx.conversation.address, error.reason, detail)
+        if not error.needs_operator or (ctx.role is Role.OWNER and not ctx.conversation.group):
+            return Failed(ctx.say(COULD_NOT_ANSWER, why=error.message), set_aside=not error.needs_operator)
+        now = ctx.host.clock.now_ms()
+        if now - self._owners_told.get(error.reason, 0) >= OWNERS_TOLD_EVERY_MS:
+            self._owners_told[error.reason] = now
+            await ctx.host.store.persist(self._tell_owners, error)
+        return Failed(ctx.say(NEEDS_OWNER))
+
+    def _tell_owners(self, db: Db, error: ModelError) -> None:
+        for owner in self._access.owners(db):
+            chat = conversations.ensure(db, owner)
+            outbox.add(db, chat.id, Outgoing(text=FOR_OWNERS(chat.settings.language, why=error.message)))

@@ -1,0 +1,58 @@
+"""Conversations, and the addresses that lead to them."""
+
+from bot.core.chat import Conversation, Settings
+from bot.core.storage import Db
+from bot.core.words import Language
+
+_SELECT = "SELECT c.id, c.address, c.group_address, c.settings FROM conversations c"
+
+
+def _conversation(row: tuple[int, str, str | None, str]) -> Conversation:
+    return Conversation(id=row[0], address=row[1], group=row[2], settings=Settings.model_validate_json(row[3]))
+
+
+def get(db: Db, conversation_id: int) -> Conversation:
+    return _conversation(db.execute(f"{_SELECT} WHERE id = ?", (conversation_id,)).fetchone())
+
+
+def find(db: Db, address: str) -> Conversation | None:
+    query = f"{_SELECT} JOIN addresses a ON a.conversation_id = c.id WHERE a.address = ?"
+    row = db.execute(query, (address,)).fetchone()
+    return _conversation(row) if row else None
+
+
+def ensure(db: Db, address: str, group: str | None = None, language: Language = "en") -> Conversation:
+    """The conversation at `address`, created if there is none."""
+    if found := find(db, address):
+        if group is None or found.group is not None:
+            return found
+        # It was created from its address alone, which does not say whether it is a group.
+        db.execute("UPDATE conversations SET group_address = ? WHERE id = ?", (group, found.id))
+        return found.model_copy(update={"group": group})
+    if group not in (None, address) and (parent := find(db, group)):
+        language = parent.settings.language
+    settings = Settings(language=language)
+    [(conversation_id,)] = db.execute(
+        "INSERT INTO conversations (address, group_address, settings) VALUES (?, ?, ?) RETURNING id",
+        (address, group, settings.model_dump_json()),
+    )
+    db.execute("INSERT INTO addresses VALUES (?, ?)", (address, conversation_id))
+    return Conversation(id=conversation_id, address=address, group=group, settings=settings)
+
+
+def change_settings(db: Db, conversation_id: int, /, **changes: str | None) -> Settings:
+    settings = Settings.model_validate(get(db, conversation_id).settings.model_dump() | changes)
+    db.execute("UPDATE conversations SET settings = ? WHERE id = ?", (settings.model_dump_json(), conversation_id))
+    return settings
+
+
+def aliases(db: Db, address: str) -> set[str]:
+    """`address`, and every other that has led to the same conversation."""
+    query = "SELECT b.address FROM addresses a JOIN addresses b USING (conversation_id) WHERE a.address = ?"
+    return {address, *(alias for (alias,) in db.execute(query, (address,)))}
+
+
+def move_group(db: Db, old_address: str, new_address: str) -> None:
+    group = ensure(db, old_address, old_address)
+    db.execute("INSERT OR REPLACE INTO addresses VALUES (?, ?)", (new_address, group.id))
+    db.execute("UPDATE conversations SET address = ?1, group_address = ?1 WHERE id = ?2", (new_address, group.id))

@@ -1,0 +1,201 @@
+"""The one SQLite file: durable commits, shared by whatever is waiting to write."""
+
+import asyncio
+import logging
+import sqlite3
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, Self, cast
+
+import aiosqlite
+
+from bot.core.clock import Clock, backoff
+from bot.core.errors import StoreError
+from bot.core.storage import Db, P, T
+from bot.store import schema
+
+log = logging.getLogger(__name__)
+
+FILE_NAME = "cardloop.db"
+READERS = 3  # so that a slow search does not hold up delivery
+LOCK_SECONDS = 5
+
+# secure_delete is always on: queues hold copies of messages, and those must not linger in free pages.
+_WRITER_SETTINGS = """
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
+    PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY
+"""
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: "Free some disk space",
+    sqlite3.SQLITE_IOERR: "Check that the disk has free space and works",
+    sqlite3.SQLITE_BUSY: "Close the other program that is writing to it",
+    sqlite3.SQLITE_PROTOCOL: "Close the other program that is writing to it",
+    sqlite3.SQLITE_READONLY: "Give this user write access to the file and its folder",
+    sqlite3.SQLITE_CANTOPEN: "Give this user access to the file and its folder",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup",
+    sqlite3.SQLITE_NOTADB: "Restore it from a backup, or set data_dir to a different folder",
+}
+
+
+@dataclass(slots=True)
+class _Write:
+    work: Callable[[Db], Any]
+    done: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Database:
+    """Implements `Store`. Each unit of work crosses to a connection's thread once, however many statements it has."""
+
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self.path, self._clock = path, clock
+        self.problem: str | None = None
+        """Why writes are failing, while they are."""
+        self._writer: aiosqlite.Connection
+        self._readers: asyncio.LifoQueue[aiosqlite.Connection] = asyncio.LifoQueue()
+        self._waiting: list[_Write] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._listeners: defaultdict[str, list[Callable[[int], None]]] = defaultdict(list)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, folder: Path, clock: Clock) -> AsyncIterator[Self]:
+        self = cls(folder / FILE_NAME, clock)
+        async with AsyncExitStack() as stack:
+            try:
+                create_folder(folder)
+                if not self.path.exists():
+                    self.path.touch(mode=0o600)
+                schema.refuse_unknown(self.path)
+                self._writer = await stack.enter_async_context(self._connect())
+                await self._writer.executescript(_WRITER_SETTINGS)
+                await self._on_thread(self._writer, schema.migrate)
+                for _ in range(READERS):
+                    reader = await stack.enter_async_context(self._connect())
+                    await reader.executescript("PRAGMA query_only = ON")
+                    self._readers.put_nowait(reader)
+            except OSError as error:
+                raise StoreError(f"Cannot create {self.path}: {error.strerror}. Check data_dir.") from None
+            except sqlite3.Error as error:
+                raise self._explain(error) or error from None
+            try:
+                yield self
+            finally:
+                if self._committer:
+                    await self._committer
+
+    async def read(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def on_snapshot(db: Db) -> T:
+            with db:
+                db.execute("BEGIN")
+                return work(db, *args, **kwargs)
+
+        reader = await self._readers.get()
+        try:
+            return await self._on_thread(reader, on_snapshot)
+        finally:
+            self._readers.put_nowait(reader)
+
+    async def write(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Write(lambda db: work(db, *args, **kwargs), done))
+        self._committer = self._committer or asyncio.create_task(self._commit_waiting())
+        return await done
+
+    async def persist(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        failures = 0
+        while True:
+            try:
+                return await self.write(work, *args, **kwargs)
+            except StoreError:
+                failures += 1
+                await self._clock.sleep(backoff(failures, longest=10))
+
+    def subscribe(self, topic: str, listener: Callable[[int], None]) -> None:
+        self._listeners[topic].append(listener)
+
+    async def outside_version(self) -> int:
+        """A number that changes when another process commits."""
+        return await self._on_thread(self._writer, lambda db: int(db.execute("PRAGMA data_version").fetchone()[0]))
+
+    async def _commit_waiting(self) -> None:
+        while group := self._waiting:
+            self._waiting = []
+            announced: list[tuple[str, int]] = []
+            try:
+                announced = await self._on_thread(self._writer, _commit, group)
+                self._note(None)
+            except Exception as error:
+                self._note(str(error))
+                for write in group:
+                    write.error = error
+            for write in group:
+                if write.done.cancelled():
+                    continue
+                if write.error:
+                    write.done.set_exception(write.error)
+                else:
+                    write.done.set_result(write.result)
+            for topic, conversation_id in dict.fromkeys(announced):
+                for listener in self._listeners[topic]:
+                    asyncio.get_running_loop().call_soon(listener, conversation_id)
+        self._committer = None
+
+    def _note(self, problem: str | None) -> None:
+        if problem != self.problem:
+            log.log(logging.ERROR if problem else logging.INFO, "%s", problem or "The database takes writes again.")
+        self.problem = problem
+
+    def _connect(self) -> aiosqlite.Connection:
+        return aiosqlite.connect(self.path, factory=Db, isolation_level=None, timeout=LOCK_SECONDS)
+
+    async def _on_thread(self, connection: aiosqlite.Connection, work: Callable[..., T], *args: object) -> T:
+        # aiosqlite has no public way to run a function on its thread, which is why its version is capped.
+        db = cast(Db, connection._conn)
+        db.clock = self._clock
+        try:
+            return cast(T, await connection._execute(work, db, *args))  # type: ignore[no-untyped-call]
+        except sqlite3.Error as error:
+            if explained := self._explain(error):
+                raise explained from None
+            raise
+
+    def _explain(self, error: sqlite3.Error) -> StoreError | None:
+        remedy = _remedy(error)
+        return StoreError(f"Cannot use the database {self.path}: {error}. {remedy}.") if remedy else None
+
+
+def create_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"Cannot create the folder {folder}: {error.strerror}. Set data_dir to another.") from None
+
+
+def _remedy(error: Exception) -> str | None:
+    """None for an error in the work itself rather than in the file or the disk."""
+    return _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+def _commit(db: Db, group: list[_Write]) -> list[tuple[str, int]]:
+    """One transaction and one fsync for the group. A unit that fails is undone alone."""
+    db.announced = []
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for write in group:
+            announced = len(db.announced)
+            db.execute("SAVEPOINT unit")
+            try:
+                write.result = write.work(db)
+            except Exception as error:
+                if _remedy(error) or not db.in_transaction:
+                    raise
+                db.execute("ROLLBACK TO unit")
+                del db.announced[announced:]
+                write.error = error
+            db.execute("RELEASE unit")
+    return db.announced

@@ -1,0 +1,55 @@
+"""The permanent record. Every read takes a conversation, so no key can reach another's events."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from bot.core.events import Event, EventType
+from bot.core.storage import Db
+
+COLUMNS = "type, time, content, key, turn, namespace, speaker, sender, source_id, details"
+
+
+def from_row(row: tuple[Any, ...]) -> Event:
+    """An event from a row of `COLUMNS`."""
+    kind, time, content, key, turn, namespace, speaker, sender, source_id, details = row
+    details = json.loads(details) if details else {}
+    return Event(EventType(kind), time, content, key, turn, namespace, speaker, sender, source_id, details)
+
+
+def next_key(db: Db) -> int:
+    """The time in milliseconds, or more if the clock has been set back or events come faster than that."""
+    last = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'events'").fetchone()
+    return max(db.clock.now_ms(), last[0] + 1 if last else 1)
+
+
+def append(db: Db, conversation_id: int, event: Event) -> Event:
+    """Store the event, giving it the next key unless it has one. A key that is in use is refused."""
+    e = event if event.key else replace(event, key=next_key(db))
+    details = json.dumps(e.details, ensure_ascii=False) if e.details else None
+    db.execute(
+        f"INSERT INTO events (conversation_id, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            conversation_id,
+            e.type.value,
+            e.time,
+            e.content,
+            e.key,
+            e.turn,
+            e.namespace,
+            e.speaker,
+            e.sender,
+            e.source_id,
+            details,
+        ),
+    )
+    return e
+
+
+def get(db: Db, conversation_id: int, keys: Iterable[int]) -> dict[int, Event]:
+    rows = db.execute(
+        f"SELECT {COLUMNS} FROM events WHERE key IN (SELECT value FROM json_each(?)) AND +conversation_id = ?",
+        (json.dumps(list(keys)), conversation_id),
+    )
+    return {event.key: event for event in map(from_row, rows)}

@@ -1,0 +1,66 @@
+"""Inputs and commands that are stored but not yet taken up."""
+
+from collections.abc import Iterable
+
+from bot.core.chat import Input
+from bot.core.storage import Db
+
+INPUTS, COMMANDS = "inbox.inputs", "inbox.commands"
+
+
+def first_sight(db: Db, adapter: str, message_id: str) -> bool:
+    row = (adapter, message_id, db.clock.now_ms())
+    return db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", row).rowcount == 1
+
+
+def forget_seen(db: Db, before: int) -> None:
+    db.execute("DELETE FROM seen WHERE time < ?", (before,))
+
+
+def add(db: Db, conversation_id: int, news: Input, *, is_command: bool = False) -> None:
+    row = (conversation_id, is_command, news.model_dump_json(exclude_defaults=True))
+    db.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
+    db.announce(COMMANDS if is_command else INPUTS, conversation_id)
+
+
+def next_inputs(db: Db, conversation_id: int, limit: int) -> list[tuple[int, Input]]:
+    """Those that came before any unfinished command, so that `/model x` holds for the message after it."""
+    rows = db.execute(
+        """SELECT id, input FROM inbox WHERE conversation_id = ?1 AND is_command = 0
+           AND id < coalesce((SELECT min(id) FROM inbox WHERE conversation_id = ?1 AND is_command = 1), 1e18)
+           ORDER BY id LIMIT ?2""",
+        (conversation_id, limit),
+    )
+    return [(row_id, Input.model_validate_json(news)) for row_id, news in rows]
+
+
+def next_command(db: Db, conversation_id: int) -> tuple[int, Input] | None:
+    query = "SELECT id, input FROM inbox WHERE conversation_id = ? AND is_command = 1 ORDER BY id LIMIT 1"
+    row = db.execute(query, (conversation_id,)).fetchone()
+    return (row[0], Input.model_validate_json(row[1])) if row else None
+
+
+def remove(db: Db, row_ids: Iterable[int]) -> None:
+    db.executemany("DELETE FROM inbox WHERE id = ?", ((row_id,) for row_id in row_ids))
+
+
+def withdraw(db: Db, conversation_id: int, sender: str) -> int:
+    """The sender's messages from before the running command will join the history unanswered. Says how many."""
+    waiting = next_inputs(db, conversation_id, limit=-1)
+    theirs = [
+        (news.model_copy(update={"answer": "none"}).model_dump_json(exclude_defaults=True), row_id)
+        for row_id, news in waiting
+        if news.source == "user" and news.answer == "send" and news.sender.address == sender
+    ]
+    db.executemany("UPDATE inbox SET input = ? WHERE id = ?", theirs)
+    return len(theirs)
+
+
+def count_waiting(db: Db, conversation_id: int) -> int:
+    query = "SELECT count(*) FROM inbox WHERE conversation_id = ? AND is_command = 0"
+    return int(db.execute(query, (conversation_id,)).fetchone()[0])
+
+
+def with_work(db: Db) -> list[int]:
+    """Conversations that have an input, a command or an unfinished turn."""
+    return [row[0] for row in db.execute("SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns")]

@@ -1,0 +1,71 @@
+"""Messages on their way to a chat. A row is pending, parked or failed; once sent, it is deleted."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.core.chat import Outgoing
+from bot.core.storage import Db
+
+PENDING = "outbox.pending"
+Held = Literal["parked", "failed"]
+Status = Literal["pending"] | Held
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: int
+    time: int
+    parts_sent: int
+    error: str | None
+    message: Outgoing
+
+
+def add(db: Db, conversation_id: int, message: Outgoing) -> None:
+    row = (conversation_id, db.clock.now_ms(), message.model_dump_json(exclude_defaults=True))
+    db.execute("INSERT INTO outbox (conversation_id, time, message) VALUES (?, ?, ?)", row)
+    db.announce(PENDING, conversation_id)
+
+
+def rows(db: Db, conversation_id: int, status: Status, limit: int = -1) -> list[Row]:
+    found = db.execute(
+        """SELECT id, time, parts_sent, error, message FROM outbox
+           WHERE status = ? AND conversation_id = ? ORDER BY id LIMIT ?""",
+        (status, conversation_id, limit),
+    )
+    return [Row(row[0], row[1], row[2], row[3], Outgoing.model_validate_json(row[4])) for row in found]
+
+
+def note_progress(db: Db, row_id: int, parts_sent: int) -> None:
+    db.execute("UPDATE outbox SET parts_sent = ? WHERE id = ?", (parts_sent, row_id))
+
+
+def hold(db: Db, row_id: int, status: Held, error: str) -> None:
+    db.execute("UPDATE outbox SET status = ?, error = ? WHERE id = ?", (status, error, row_id))
+
+
+def requeue(db: Db, conversation_id: int, row_id: int, message: Outgoing) -> None:
+    query = "UPDATE outbox SET status = 'pending', error = NULL, message = ? WHERE id = ?"
+    db.execute(query, (message.model_dump_json(exclude_defaults=True), row_id))
+    db.announce(PENDING, conversation_id)
+
+
+def remove(db: Db, row_id: int) -> None:
+    db.execute("DELETE FROM outbox WHERE id = ?", (row_id,))
+
+
+def forget_failed(db: Db, before: int) -> None:
+    db.execute("DELETE FROM outbox WHERE status = 'failed' AND time < ?", (before,))
+
+
+def undelivered(db: Db, conversation_id: int | None) -> list[tuple[Status, int, str]]:
+    """For parked and for failed rows, how many and the newest error: in one conversation, or with None in all."""
+    found = db.execute(
+        """SELECT status, count(*), error, max(id) FROM outbox
+           WHERE status IN ('parked', 'failed') AND conversation_id = coalesce(?, conversation_id) GROUP BY status""",
+        (conversation_id,),
+    )
+    return [(status, count, error) for status, count, error, _ in found]
+
+
+def with_work(db: Db) -> list[int]:
+    return [row[0] for row in db.execute("SELECT DISTINCT conversation_id FROM outbox WHERE status = 'pending'")]

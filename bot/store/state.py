@@ -1,0 +1,38 @@
+"""Small durable values of features and adapters."""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from bot.core.storage import Db, Store
+
+WHOLE_BOT = 0
+
+
+def get(db: Db, conversation_id: int, owner: str, key: str) -> JsonValue:
+    query = "SELECT value FROM state WHERE conversation_id = ? AND owner = ? AND key = ?"
+    row = db.execute(query, (conversation_id, owner, key)).fetchone()
+    return json.loads(row[0]) if row else None
+
+
+def put(db: Db, conversation_id: int, owner: str, key: str, value: JsonValue) -> None:
+    if value is None:
+        db.execute(
+            "DELETE FROM state WHERE conversation_id = ? AND owner = ? AND key = ?", (conversation_id, owner, key)
+        )
+    else:
+        db.execute("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", (conversation_id, owner, key, json.dumps(value)))
+
+
+@dataclass(frozen=True, slots=True)
+class ScopedState:
+    store: Store
+    conversation_id: int
+    owner: str
+
+    async def get(self, key: str) -> JsonValue:
+        return await self.store.read(get, self.conversation_id, self.owner, key)
+
+    async def set(self, key: str, value: JsonValue) -> None:
+        await self.store.write(put, self.conversation_id, self.owner, key, value)

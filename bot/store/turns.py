@@ -1,0 +1,50 @@
+"""Turns that have begun and not ended: what a restart needs in order to go on with them."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from bot.core.chat import Input
+from bot.core.storage import Db
+
+_INPUTS = TypeAdapter(tuple[Input, ...])
+
+
+@dataclass(frozen=True, slots=True)
+class OpenTurn:
+    key: int
+    inputs: tuple[Input, ...]
+    attempts: int = 1
+    started_calls: frozenset[str] = frozenset()
+    """Writes that may have had their effect, whether or not a result is stored."""
+
+
+def get(db: Db, conversation_id: int) -> OpenTurn | None:
+    query = "SELECT key, inputs, attempts, started_calls FROM turns WHERE conversation_id = ?"
+    row = db.execute(query, (conversation_id,)).fetchone()
+    return OpenTurn(row[0], _INPUTS.validate_json(row[1]), row[2], frozenset(row[3].split())) if row else None
+
+
+def begin(db: Db, conversation_id: int, turn: OpenTurn) -> None:
+    inputs = _INPUTS.dump_json(turn.inputs, exclude_defaults=True).decode()
+    db.execute("INSERT INTO turns (conversation_id, key, inputs) VALUES (?, ?, ?)", (conversation_id, turn.key, inputs))
+
+
+def count_attempt(db: Db, conversation_id: int, change: int = 1) -> None:
+    db.execute("UPDATE turns SET attempts = max(attempts + ?, 0) WHERE conversation_id = ?", (change, conversation_id))
+
+
+def start_call(db: Db, conversation_id: int, call: str) -> None:
+    query = "UPDATE turns SET started_calls = started_calls || ' ' || ? WHERE conversation_id = ?"
+    db.execute(query, (call, conversation_id))
+
+
+def note_outage(db: Db, conversation_id: int) -> bool:
+    """Whether it is this turn's first. Being killed while waiting for a provider is not held against the turn."""
+    query = """UPDATE turns SET attempts = 0, told_of_outage = told_of_outage + 1
+               WHERE conversation_id = ? RETURNING told_of_outage"""
+    return db.execute(query, (conversation_id,)).fetchall() == [(1,)]
+
+
+def end(db: Db, conversation_id: int) -> None:
+    db.execute("DELETE FROM turns WHERE conversation_id = ?", (conversation_id,))

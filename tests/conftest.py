@@ -1,0 +1,44 @@
+import os
+from unittest.mock import patch
+
+import pytest
+from hypothesis import settings
+
+from tests.support.clock import FakeClock
+from tests.support.model import FakeModel
+from tests.support.scenario import Scenario
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(tmp_path_factory):
+    """No test sees the developer's keys, proxies or configuration, or leaves a variable behind."""
+    kept = {
+        name: value for name, value in os.environ.items() if not name.upper().endswith(("_KEY", "_TOKEN", "_PROXY"))
+    }
+    home = tmp_path_factory.mktemp("home")
+    folders = {f"XDG_{kind.upper()}_HOME": str(home / kind) for kind in ("config", "data", "cache")}
+    with patch.dict(os.environ, kept | folders | {"HOME": str(home)}, clear=True):
+        yield
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """`await start(features, **config)` gives a running bot."""
+    scenarios = []
+    async with FakeModel() as model:
+
+        async def start(*features, **config):
+            scenarios.append(scenario := Scenario(tmp_path, model, FakeClock(), config, features))
+            return await scenario.start()
+
+        yield start
+        for scenario in scenarios:
+            await scenario.stop()
+
+
+@pytest.fixture
+async def bot(start):
+    return await start()

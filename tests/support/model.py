@@ -1,0 +1,143 @@
+"""A loopback stand-in for an OpenAI-compatible model, which follows a script and refuses malformed histories."""
+
+import asyncio
+import inspect
+import itertools
+import json
+from collections import deque
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass
+class Reply:
+    """Text and tool calls, or with `status` an HTTP error. Arguments given as a string go out as they are."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    status: int = 200
+    finish: str | None = None
+
+
+def call(tool, /, **arguments):
+    return Reply(calls=[(tool, arguments)])
+
+
+def tokens(text):
+    plain = len(text.encode("ascii", "ignore"))
+    return (plain + 3) // 4 + len(text) - plain
+
+
+@dataclass
+class Seen:
+    body: dict
+    status: int = 200
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def prompt(self):
+        """In the order that a provider's prefix cache sees it."""
+        turns = (f"<{m['role']}>{m.get('content') or ''}{m.get('tool_calls') or ''}\n" for m in self.messages)
+        return "".join([*(json.dumps(tool, ensure_ascii=False) for tool in self.body.get("tools", [])), *turns])
+
+    @property
+    def last(self):
+        return self.messages[-1]["content"]
+
+    @property
+    def results(self):
+        """What the model was told of the tools that it has just called, without the labels."""
+        newest = itertools.takewhile(lambda message: message["role"] == "tool", reversed(self.messages))
+        return [message["content"].partition("] ")[2] for message in newest][::-1]
+
+
+class Held:
+    """A step that keeps the bot waiting until `release`."""
+
+    def __init__(self, reply="Late."):
+        self.reply, self.reached, self._released = reply, asyncio.Event(), asyncio.Event()
+
+    def release(self):
+        self._released.set()
+
+    async def __call__(self, seen):
+        self.reached.set()
+        await self._released.wait()
+        return self.reply
+
+
+class FakeModel:
+    """Each request takes the next step of the script, or else `default`.
+
+    A step is text, a `Reply`, or a function of the request that gives one.
+    """
+
+    def __init__(self, default="Noted."):
+        self.default, self.steps, self.requests = default, deque(), []
+        self.window = None
+        self._ids = itertools.count(1)
+
+    def script(self, *steps):
+        self.steps.extend(steps)
+
+    @property
+    def last(self):
+        return self.requests[-1]
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=50 << 20)
+        app.router.add_post("/v1/chat/completions", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    async def next_step(self, seen):
+        return self.steps.popleft() if self.steps else self.default
+
+    async def _handle(self, request):
+        self.requests.append(seen := Seen(await request.json()))
+        reply = self._refusal(seen) or await self.next_step(seen)
+        reply = reply(seen) if callable(reply) else reply
+        reply = await reply if inspect.isawaitable(reply) else reply
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        seen.status = reply.status
+        if reply.status != 200:
+            return web.json_response({"error": {"message": reply.text or "It went wrong."}}, status=reply.status)
+        events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in self._chunks(seen, reply))
+        return web.Response(text=f"{events}data: [DONE]\n\n", content_type="text/event-stream")
+
+    def _refusal(self, seen):
+        waiting = set()
+        for message in [*seen.messages, {"role": "user"}]:
+            if message["role"] == "tool" and message["tool_call_id"] in waiting:
+                waiting.remove(message["tool_call_id"])
+            elif waiting or message["role"] == "tool":
+                return Reply("Every tool call needs exactly one result, directly after it.", status=400)
+            else:
+                waiting = {call["id"] for call in message.get("tool_calls", [])}
+        if self.window and tokens(seen.prompt) > self.window:
+            return Reply(f"This model's maximum context length is {self.window} tokens.", status=400)
+        return None
+
+    def _chunks(self, seen, reply):
+        deltas = [{"content": reply.text[start : start + 7]} for start in range(0, len(reply.text), 7)]
+        for index, (name, arguments) in enumerate(reply.calls):
+            function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+            deltas.append({"tool_calls": [{"index": index, "id": f"call_{next(self._ids)}", "function": function}]})
+        for delta in deltas:
+            yield {"choices": [{"delta": delta}]}
+        yield {"choices": [{"delta": {}, "finish_reason": reply.finish or ("tool_calls" if reply.calls else "stop")}]}
+        yield {"choices": [], "usage": {"prompt_tokens": tokens(seen.prompt), "completion_tokens": tokens(reply.text)}}
