@@ -1,0 +1,17 @@
+"""`cardloop chat`. Every run of `cardloop` imports this, so the rest is imported only when the command runs."""
+
+from pathlib import Path
+
+import click
+
+from bot.cli.options import config_option
+
+
+@click.command()
+@config_option
+@click.option("-m", "--message", metavar="TEXT", help="Print the answer to TEXT and exit. With -, read it from stdin.")
+def chat(config_file: Path | None, message: str | None) -> None:
+    """Chat in the terminal. Piped input is sent one line at a time."""
+    from adapters.terminal.launch import launch
+
+    launch(config_file, message)

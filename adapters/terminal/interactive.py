@@ -1,0 +1,181 @@
+"""The chat as a person uses it: everything that happens is printed above a prompt that is always live."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from typing import assert_never
+
+from prompt_toolkit.application import in_terminal
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
+from prompt_toolkit.patch_stdout import patch_stdout
+from rich.console import Console, RenderableType
+
+from adapters.terminal import render
+from adapters.terminal.draft import Draft
+from adapters.terminal.prompt import CommandCompleter, open_prompt
+from bot import Bot
+from bot.core import stream
+from bot.core.command import parse_command
+from bot.core.errors import CardloopError
+from bot.core.words import Language, Words
+from bot.runtime.chat import Chat
+
+WELCOME = Words(
+    "Cardloop, with {model}. /help lists commands, Ctrl-C stops an answer, Ctrl-D leaves.",
+    "Cardloop，模型：{model}。/help 查看命令，Ctrl-C 停止回答，Ctrl-D 退出。",
+)
+LEAVE = Words("Leave the chat", "退出对话")
+WORKING = Words("Working…", "处理中…")
+THINKING = Words("Thinking…", "思考中…")
+STOPPED = Words("Stopped.", "已停止。")
+RETRYING = Words("The model failed ({reason}). Starting this answer again…", "模型出错（{reason}），正在重新回答…")
+
+HISTORY_FILE = "terminal-history"
+
+
+class Interactive:
+    def __init__(self, bot: Bot, chat: Chat) -> None:
+        self._bot, self._chat = bot, chat
+        self._console = Console(file=sys.stdout, highlight=False)
+        self._language: Language = "en"
+        self._draft = Draft()
+        self._activity: Words | None = None
+        self._approvals: list[str] = []
+        self._typed: asyncio.Queue[str | None] = asyncio.Queue()
+        """Lines in the order entered, with None for Ctrl-C."""
+        self._prompt = open_prompt(
+            bot.config.data_dir / HISTORY_FILE,
+            CommandCompleter(self._commands),
+            self._typed.put_nowait,
+            self._interrupt,
+        )
+
+    async def run(self) -> None:
+        self._language = await self._chat.language()
+        await self._print(render.line(WELCOME(self._language, model=self._bot.model), "dim"))
+        with patch_stdout():
+            tasks = [asyncio.create_task(job) for job in (self._edit(), self._obey(), self._watch())]
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+        for task in done:
+            task.result()
+
+    async def _edit(self) -> None:
+        with suppress(EOFError):
+            await self._prompt.prompt_async(self._above_cursor)
+        await self._typed.join()
+
+    async def _obey(self) -> None:
+        while True:
+            text = await self._typed.get()
+            if text and parse_command(text) in (("exit", ""), ("quit", "")):
+                return
+            try:
+                if text is None:
+                    await self._chat.cancel()
+                elif text.strip():
+                    await self._submit(text)
+            except CardloopError as error:
+                await self._print(render.line(str(error), "red"))
+            self._typed.task_done()
+
+    async def _submit(self, text: str) -> None:
+        decision = render.DECISIONS.get(text.strip().lower())
+        if self._asking and decision is not None:
+            approval = self._approvals.pop(0)
+            await self._print(render.line(render.ALLOW(self._language) + text, "bold"))
+            await (self._chat.approve(approval) if decision else self._chat.reject(approval))
+        else:
+            await self._print(render.line(f"> {text}", "bold cyan"))
+            await self._chat.send(text)
+
+    @property
+    def _asking(self) -> bool:
+        """A question may also have been settled by /approve, or by running out of time."""
+        return bool(self._approvals) and self._chat.state == "awaiting_approval"
+
+    def _interrupt(self) -> bool:
+        if busy := self._chat.state != "idle":
+            self._typed.put_nowait(None)
+        return busy
+
+    async def _watch(self) -> None:
+        async for event in self._chat.events():
+            await self._show(event)
+            self._prompt.app.invalidate()
+
+    async def _show(self, event: stream.StreamEvent) -> None:
+        match event:
+            case stream.TurnStarted():
+                self._activity = WORKING
+            case stream.ReasoningDelta():
+                self._activity = THINKING
+            case stream.TextDelta():
+                self._activity = WORKING
+                await self._print_markdown(self._draft.add(event.text))
+            case stream.Answer():
+                await self._print_markdown(self._draft.finish(event.text))
+            case stream.ToolDispatch():
+                await self._print_markdown(self._draft.finish())
+                await self._print(render.tool_call(event))
+            case stream.ApprovalRequest():
+                await self._print_markdown(self._draft.finish())
+                await self._print(render.approval(event, self._language))
+                self._approvals.append(event.id)
+            case stream.ToolResult():
+                if self._chat.state != "awaiting_approval":
+                    self._approvals.clear()
+                await self._print(render.tool_result(event))
+            case stream.ToolProgress():
+                await self._print(render.line(event.text, "dim"))
+            case stream.Notice():
+                await self._print(render.line(event.text, "yellow" if event.level == "warn" else "dim"))
+            case stream.Retrying():
+                self._draft.finish()
+                await self._print(render.line(RETRYING(self._language, reason=event.reason), "yellow"))
+            case stream.TurnDone():
+                await self._end_turn(event)
+            case stream.Posted():
+                self._language = await self._chat.language()
+                await self._print(render.posted(event.message), "")
+            case stream.UsageReport():
+                pass
+            case _:
+                assert_never(event)
+
+    async def _end_turn(self, event: stream.TurnDone) -> None:
+        self._activity = None
+        self._approvals.clear()
+        await self._print_markdown(self._draft.finish())
+        if event.cancelled:
+            await self._print(render.line(STOPPED(self._language), "dim"), "")
+        elif event.error:
+            await self._print(render.line(event.error, "red"), "")
+
+    async def _print_markdown(self, text: str) -> None:
+        if text.strip():
+            await self._print(render.markdown(text), "")
+
+    async def _print(self, *items: RenderableType) -> None:
+        async with in_terminal():
+            for item in items:
+                self._console.print(item)
+
+    def _above_cursor(self) -> AnyFormattedText:
+        if self._asking:
+            return render.ALLOW(self._language)
+        with self._console.capture() as capture:
+            if self._draft.tail.strip():
+                self._console.print(render.markdown(self._draft.tail), width=self._console.width - 1)
+            elif self._activity:
+                self._console.print(render.line(self._activity(self._language), "dim"))
+        room = max(1, self._console.height - 6)
+        return ANSI("".join(capture.get().splitlines(keepends=True)[-room:]) + "> ")
+
+    def _commands(self) -> dict[str, str]:
+        descriptions = {command.name: command.description for command in self._bot.commands} | {"exit": LEAVE}
+        return {name: words(self._language) for name, words in descriptions.items()}

@@ -1,0 +1,101 @@
+"""The chat as a script uses it: answers go to stdout, and everything else to stderr."""
+
+import asyncio
+import sys
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.output import create_output
+from rich.console import Console
+
+from adapters.terminal import render
+from bot.core import stream
+from bot.core.chat import Outgoing
+from bot.core.command import parse_command
+from bot.core.errors import CardloopError
+from bot.core.words import Words
+from bot.runtime.chat import Chat
+
+NOBODY_TO_ASK = Words(
+    "Denied, since there is no terminal to ask in. Run this in one, or allow the tool with a `gate` rule.",
+    "没有可供询问的终端，已拒绝。请在终端中运行，或用 `gate` 规则放行该工具。",
+)
+NO_ANSWER = Words("The turn ended without an answer.", "本轮结束，没有回答。")
+UNREACHABLE = Words(
+    "The model is not answering ({reason}). Check the connection and the provider, then try again.",
+    "模型没有响应（{reason}）。请检查网络和服务商后重试。",
+)
+
+PATIENCE_SECONDS = 10
+"""The bot waits out an outage of any length. A script gets a failure once the pauses add up to this."""
+
+
+class OneShot:
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._events = aiter(chat.events())
+        self._aside = Console(stderr=True, highlight=False, soft_wrap=True)
+
+    async def run(self, messages: list[str]) -> None:
+        try:
+            for text in messages:
+                _print_answer(await self._ask(text))
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            await self._chat.cancel()  # or the next start would take the turn up again
+            raise
+
+    async def _ask(self, text: str) -> Outgoing:
+        message_id = await self._chat.send(text)
+        ours, answer, paused = False, None, 0.0
+        while True:
+            match event := await anext(self._events):
+                case stream.TurnStarted():
+                    ours = message_id in event.message_ids
+                case stream.Answer() if ours:
+                    answer = Outgoing(text=event.text, markdown=True)
+                case stream.TurnDone() if ours:
+                    if answer is None:
+                        raise CardloopError(render.harmless(event.error or NO_ANSWER(await self._chat.language())))
+                    return answer
+                case stream.Posted(message) if message.reply_to == message_id:
+                    if not parse_command(text):
+                        raise CardloopError(render.harmless(message.text))
+                    return message
+                case stream.Retrying():
+                    if (paused := paused + event.delay) > PATIENCE_SECONDS:
+                        await self._give_up(event, ours)
+                case stream.ApprovalRequest():
+                    await self._decide(event)
+                case stream.Posted(message):
+                    self._aside.print(render.posted(message))
+                case stream.Answer() | stream.Notice():
+                    self._aside.print(render.line(event.text))
+
+    async def _give_up(self, event: stream.Retrying, ours: bool) -> None:
+        if ours:  # an earlier run's turn keeps its place
+            await self._chat.cancel()
+        raise CardloopError(UNREACHABLE(await self._chat.language(), reason=event.reason))
+
+    async def _decide(self, request: stream.ApprovalRequest) -> None:
+        language = await self._chat.language()
+        self._aside.print(render.approval(request, language))
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            allowed = await _confirm(render.ALLOW(language))
+        else:
+            self._aside.print(render.line(NOBODY_TO_ASK(language)))
+            allowed = False
+        await (self._chat.approve(request.id) if allowed else self._chat.reject(request.id))
+
+
+async def _confirm(question: str) -> bool:
+    session: PromptSession[str] = PromptSession(output=create_output(sys.stderr))
+    try:
+        return render.DECISIONS.get((await session.prompt_async(question)).strip().lower(), False)
+    except EOFError:
+        return False
+
+
+def _print_answer(message: Outgoing) -> None:
+    if sys.stdout.isatty():
+        Console(highlight=False).print(render.posted(message))
+    else:
+        print(render.harmless("\n".join([message.text, *render.hints(message)])), flush=True)

@@ -1,0 +1,49 @@
+import subprocess
+
+import pytest
+
+
+@pytest.fixture
+def run(chat_command):
+    def run(*arguments, stdin=b""):
+        done = subprocess.run([*chat_command, *arguments], input=stdin, capture_output=True, timeout=60)
+        assert b"Traceback" not in done.stderr
+        return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+    return run
+
+
+def test_stdout_is_just_the_answer(run):
+    assert run("-m", "hello") == (0, "You said **hello**\n", "")
+
+
+def test_piped_lines_are_answered_in_turn_however_the_file_was_saved(run):
+    status, output, _ = run(stdin="\ufeff/subscribe\r\n\r\none\r\n你好".encode())
+    assert (status, output) == (0, "Subscribed\nYou said **one**\nYou said **你好**\n")
+
+
+def test_a_dash_sends_all_of_stdin_as_one_message(run, model):
+    assert run("-m", "-", stdin=b"one\ntwo\n")[1] == "You said **two**\n"
+    assert model.heard[0].endswith("one\ntwo")
+
+
+@pytest.mark.parametrize(
+    ("stdin", "cause"),
+    [
+        (b" \n", "no message"),
+        (b"\xff\xfe", "UTF-8"),
+        (b"a" * 2**21, "1 MB"),
+        (b"forbidden", "key"),
+        (b"overloaded", "not answering"),
+    ],
+    ids=["empty", "binary", "huge", "wrong key", "outage"],
+)
+def test_a_failure_names_its_cause_and_prints_no_answer(run, stdin, cause):
+    status, output, errors = run(stdin=stdin)
+    assert status != 0 and output == "" and cause in errors
+
+
+def test_with_no_terminal_an_approval_is_denied(run, model):
+    status, output, errors = run("-m", "deploy")
+    assert (status, output) == (0, "The tool has reported.\n")
+    assert "Denied" in errors and "deployed to" not in model.heard[-1]
