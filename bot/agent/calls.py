@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Literal
 
 from pydantic_core import from_json, to_json
 
@@ -40,16 +41,17 @@ class CallRunner:
         self._storm = StormBreaker()
 
     async def run_pending(self) -> None:
-        """In the model's order, except that neighbouring reads run together."""
-        for reads, calls in groupby(self._journal.pending_calls(), self._is_read):
-            for together in [list(calls)] if reads else [[call] for call in calls]:
+        """In the model's order, except that neighbouring reads, or concurrent writes, run together."""
+        for kind, calls in groupby(self._journal.pending_calls(), self._kind):
+            for together in [list(calls)] if kind != "write" else [[call] for call in calls]:
                 async with asyncio.TaskGroup() as group:
                     running = [(pending, group.create_task(self._outcome(pending))) for pending in together]
                     for pending, task in running:
                         await self._record(pending, *await task)
 
-    def _is_read(self, pending: PendingCall) -> bool:
-        return (tool := self._tools.get(pending.call.name)) is not None and tool.read_only
+    def _kind(self, pending: PendingCall) -> Literal["read", "concurrent", "write"]:
+        tool = self._tools.get(pending.call.name)
+        return "read" if tool and tool.read_only else "concurrent" if tool and tool.concurrent else "write"
 
     async def _record(self, pending: PendingCall, output: str, failed: bool) -> None:
         output = clip(redact(well_formed(output)), MAX_RESULT_STORED)
@@ -59,7 +61,7 @@ class CallRunner:
 
     async def _outcome(self, pending: PendingCall) -> tuple[str, bool]:
         ctx, call = replace(self._journal.ctx, id=pending.id), pending.call
-        ctx.emit(ToolDispatch(pending.id, call.name, call.arguments, self._is_read(pending)))
+        ctx.emit(ToolDispatch(pending.id, call.name, call.arguments, self._kind(pending) == "read"))
         try:
             return await self._run(ctx, pending), False
         except Exception as error:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bot.context.render import LabelFilter, strip_labels
+from bot.core.feature import ModelCall
 from bot.core.host import Context
 from bot.core.model import Completion, ModelChoice, ModelError, Request
 from bot.core.secrets import redact
@@ -26,15 +27,25 @@ async def call_model(
 ) -> Completion:
     for feature in ctx.host.features:
         await feature.before_model(ctx, request)
-    completion = await models.complete(choice, request, _without_labels(emit), on_outage)
+    clock = ctx.host.clock
+    started = clock.now_ms()
+    try:
+        completion = await models.complete(choice, request, _without_labels(emit), on_outage)
+    except ModelError as error:
+        await _report(ctx, ModelCall(choice, request, clock.now_ms() - started, error=error))
+        raise
     if completion.usage:
         emit(UsageReport(completion.usage))
+    await _report(ctx, ModelCall(completion.model, request, clock.now_ms() - started, completion))
+    return replace(completion, text=redact(strip_labels(completion.text)))
+
+
+async def _report(ctx: Context, call: ModelCall) -> None:
     for feature in ctx.host.features:
         try:
-            await feature.after_model(ctx, request, completion)
+            await feature.after_model(ctx, call)
         except Exception:
             log.exception("The feature %s failed after a model call.", feature.name)
-    return replace(completion, text=redact(strip_labels(completion.text)))
 
 
 def _without_labels(emit: Emit) -> Emit:

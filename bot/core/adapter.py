@@ -6,10 +6,11 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from bot.core.chat import Conversation, Incoming, Outgoing, Sender
+from bot.core.chat import Attachment, Conversation, Incoming, Outgoing, Sender
 from bot.core.clock import Clock
 from bot.core.command import Command
 from bot.core.config import AdapterConfig
+from bot.core.errors import CardloopError
 from bot.core.host import State
 from bot.core.stream import StreamEvent
 
@@ -86,6 +87,10 @@ class Adapter(ABC, Generic[Part]):
     @abstractmethod
     async def send(self, conversation: Conversation, part: Part) -> None:
         """Raises a `SendError`. Calls for one conversation never overlap."""
+
+    async def fetch(self, attachment: Attachment) -> bytes:
+        """Download an attachment of this adapter's, or raise `CardloopError` saying why not."""
+        raise CardloopError("This platform's attachments cannot be downloaded.")
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         """Sees each turn as it runs, for typing signs and previews. It must not block."""

@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, JsonValue
+from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
 from bot.core.words import Language, well_formed
 
@@ -92,6 +92,8 @@ class Input(BaseModel, frozen=True):
     quote: Text | None = None
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
+    hold_until: int | None = None
+    """If nothing follows it, its turn waits until then, because more is likely to come."""
     metadata: dict[str, JsonValue] = {}
     """The producing feature's own data. It is stored with the event; the runtime never reads it."""
 
@@ -114,6 +116,8 @@ class Incoming(BaseModel, frozen=True):
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
     """A button's command. `message_id` is then the message that carries the button."""
+    more_coming: bool = False
+    """It is one of several that the person sent as one, such as an album's photos."""
     language: str | None = None
     """The sender's IETF language tag, if the platform knows it."""
 
@@ -125,9 +129,16 @@ class Button(BaseModel, frozen=True):
     command: str
 
 
+class File(BaseModel, frozen=True):
+    name: Text
+    data: bytes = Field(repr=False)
+
+
 class Outgoing(BaseModel, frozen=True):
     text: Text
     markdown: bool = False
+    file: File | None = None
+    """Stored with the message, so what arrives is what was sent. `text` is then its caption, and may be empty."""
     buttons: tuple[tuple[Button, ...], ...] = ()
     reply_to: str | None = None
     """The message that this one answers."""

@@ -5,9 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from bot.core.chat import Conversation
 from bot.core.command import Command
+from bot.core.events import Event
 from bot.core.host import Context, Host
-from bot.core.model import Completion, Json, Request
+from bot.core.model import Completion, Json, ModelChoice, ModelError, Request
+from bot.core.storage import Db
 from bot.core.tool import Tool
 
 
@@ -29,6 +32,29 @@ class Hook:
 
     def matches(self, name: str) -> bool:
         return self.tools in ("", "*") or re.fullmatch(self.tools, name) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """It has a completion or an error."""
+
+    model: ModelChoice
+    request: Request
+    milliseconds: int
+    completion: Completion | None = None
+    error: ModelError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    """Events that are about to be deleted. Whatever was derived from them goes too."""
+
+    conversation: Conversation
+    events: Sequence[Event] = ()
+    everything: bool = False
+    """The whole conversation goes, and `events` is left empty."""
+    expired: bool = False
+    """They aged out, and nobody asked for them to be forgotten: cards and lessons drawn from them may stay."""
 
 
 class Feature:
@@ -59,11 +85,17 @@ class Feature:
     async def before_model(self, ctx: Context, request: Request) -> None:
         """Runs before every model call, in a turn or not. Raise `Refused` to prevent it."""
 
-    async def after_model(self, ctx: Context, request: Request, completion: Completion) -> None:
-        """Runs after every model call that succeeded."""
+    async def after_model(self, ctx: Context, call: ModelCall) -> None:
+        """Runs after every model call that was not cancelled."""
 
     async def after_turn(self, ctx: Context) -> None:
         """Runs once a turn has ended, however it ended."""
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        """Remove what is kept outside the database. Runs first, so after a crash it may run again."""
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        """Remove what is kept in the database, in the transaction that then deletes the events."""
 
     async def status(self, ctx: Context) -> Sequence[str]:
         """Lines for /status."""

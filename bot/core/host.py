@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import JsonValue
 
-from bot.core.chat import Conversation, Input, Outgoing, Role, Sender
+from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
 from bot.core.config import AgentConfig, Config
 from bot.core.errors import Refused
@@ -95,6 +95,9 @@ class Host(Protocol):
         """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
 
     def state(self, owner: str, conversation_id: int | None = None) -> State: ...
+
+    async def fetch(self, conversation: Conversation, attachment: Attachment) -> bytes:
+        """Download it from the conversation's platform, or raise `CardloopError` saying why not."""
 
     async def is_admin(self, ctx: "Context") -> bool:
         """Asks the platform, now. Everyone is the admin of their private chat, and owners of every chat."""

@@ -31,4 +31,7 @@ class Store(Protocol):
     async def persist(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `write`, but waits out a full disk or a locked file. For recording what has already happened."""
 
+    async def scrub(self) -> None:
+        """Empty the write-ahead log, which still holds the pages of rows that have been deleted."""
+
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None: ...

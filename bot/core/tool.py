@@ -34,6 +34,8 @@ class Tool:
     """The lowest role that is offered it. No Gate rule lowers this."""
     resumable: bool = False
     """A write that, run again with the same `ctx.id`, picks up its earlier work instead of repeating it."""
+    concurrent: bool = False
+    """A write that, like a read, may run together with its neighbours in a step."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -50,6 +52,7 @@ class ToolOptions(TypedDict, total=False):
     level: Level | Callable[[Context, Json], Level]
     role: Role
     resumable: bool
+    concurrent: bool
     examples: Sequence[tuple[str, Json]]
 
 
@@ -96,6 +99,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         level=options.get("level"),
         role=options.get("role", Role.GUEST),
         resumable=options.get("resumable", False),
+        concurrent=options.get("concurrent", False),
     )
 
 

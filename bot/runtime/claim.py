@@ -10,6 +10,8 @@ from bot.core.config import Config
 from bot.core.events import Entry, Event, EventType
 from bot.core.storage import Db
 from bot.runtime.access import Access
+from bot.runtime.intake import HOLD_MS
+from bot.runtime.workers import Later
 from bot.store import conversations, events, inbox, people, projection, turns
 
 MAX_BATCH = 50
@@ -25,17 +27,19 @@ class Claim:
     entries: list[Entry]
 
 
-def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, bool]:
-    """The unfinished turn if there is one, else a new one; and whether the inbox may hold more."""
+def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
+    """The unfinished turn if there is one, else a new one; and when to look at the inbox again."""
     conversation = conversations.get(db, conversation_id)
     if turns.get(db, conversation_id):
         turns.count_attempt(db, conversation_id)
-        return open_claim(db, conversation_id, config, access), True
+        return open_claim(db, conversation_id, config, access), 0
     if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
-        return None, False
+        return None, None
+    if 0 < (hold := (waiting[-1][1].hold_until or 0) - db.clock.now_ms()) <= HOLD_MS and _all_held(waiting):
+        return None, hold / 1000
     first = waiting[0][1]
     batch = list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
-    inputs, more = tuple(news for _, news in batch), len(batch) < len(waiting)
+    inputs, later = tuple(news for _, news in batch), 0 if len(batch) < len(waiting) else None
     role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
     turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
     for index, news in enumerate(inputs):
@@ -44,9 +48,9 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
         projection.put(db, conversation_id, render.input_entry(event, zone, in_group=conversation.group is not None))
     inbox.remove(db, (row_id for row_id, _ in batch))
     if turn_key is None:
-        return None, more
+        return None, later
     turns.begin(db, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
-    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id)), more
+    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id)), later
 
 
 def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> Claim | None:
@@ -57,6 +61,10 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
     zone = people.zone(db, turn.inputs[0].sender.address, config.zone)
     role = _role(db, access, conversation, turn.inputs)
     return Claim(conversation, turn, role, zone, projection.load(db, conversation_id))
+
+
+def _all_held(waiting: list[tuple[int, Input]]) -> bool:
+    return all(news.hold_until for _, news in waiting)
 
 
 def _belong_together(a: Input, b: Input) -> bool:

@@ -11,7 +11,7 @@ from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.runtime.access import Access
-from bot.runtime.workers import Workers
+from bot.runtime.workers import Later, Workers
 from bot.store import conversations, inbox, outbox, people
 
 log = logging.getLogger(__name__)
@@ -38,13 +38,13 @@ class Commands:
         self.workers = Workers(self._run_next, host.clock)
         host.store.subscribe(inbox.COMMANDS, self.workers.wake)
 
-    async def _run_next(self, conversation_id: int) -> bool:
+    async def _run_next(self, conversation_id: int) -> Later:
         if not (found := await self._host.store.read(self._next, conversation_id)):
-            return False
+            return None
         row_id, ctx = found
         reply = await self._reply(ctx) if ctx else None
         await self._host.store.persist(_finish, conversation_id, row_id, reply)
-        return True
+        return 0
 
     def _next(self, db: Db, conversation_id: int) -> tuple[int, Context | None] | None:
         """The oldest command, with no context if its sender has been shut out since."""

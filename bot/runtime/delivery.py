@@ -9,7 +9,7 @@ from bot.core.chat import Conversation
 from bot.core.clock import Clock, backoff
 from bot.core.secrets import redact, redact_diagnostic
 from bot.core.storage import Db, Store
-from bot.runtime.workers import Workers
+from bot.runtime.workers import Later, Workers
 from bot.store import conversations, outbox
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,12 @@ class Delivery:
         """For each conversation whose next message is being retried: how often it has failed, and why."""
         store.subscribe(outbox.PENDING, self.workers.wake)
 
-    async def _deliver_next(self, conversation_id: int) -> bool:
+    async def _deliver_next(self, conversation_id: int) -> Later:
         conversation, rows = await self._store.read(_next_rows, conversation_id)
         failures, _ = self.stalled.pop(conversation_id, (0, ""))
         # Without its adapter a row waits for a process that has one, as Telegram's do during a terminal chat.
         if not rows or (adapter := self._adapters.get(conversation.adapter)) is None:
-            return False
+            return None
         try:
             await self._send(adapter, conversation, rows[0])
         except Exception as error:
@@ -41,10 +41,10 @@ class Delivery:
                 self.stalled[conversation_id] = (failures + 1, why)
                 asked = error.after if isinstance(error, RetryLater) else None
                 await self._clock.sleep(asked or backoff(failures + 1, longest=10))
-                return True
+                return 0
             status: outbox.Held = "parked" if isinstance(error, Unreachable) else "failed"
             await self._store.persist(outbox.hold, rows[0].id, status, why)
-        return len(rows) > 1
+        return 0 if len(rows) > 1 else None
 
     async def _send(self, adapter: Adapter[Any], conversation: Conversation, row: outbox.Row) -> None:
         parts = adapter.split(row.message.model_copy(update={"text": redact(row.message.text)}))

@@ -9,10 +9,10 @@ from bot.agent.model_call import call_model
 from bot.agent.registry import Registry
 from bot.agent.turn import Agent
 from bot.core.adapter import Adapter
-from bot.core.chat import Conversation, Input, Outgoing, Role, Sender
+from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
 from bot.core.config import Config
-from bot.core.errors import ConfigError
+from bot.core.errors import CardloopError, ConfigError
 from bot.core.feature import Feature
 from bot.core.host import Context, State
 from bot.core.model import Completion, ModelChoice, Request
@@ -103,6 +103,11 @@ class Runtime:
 
     def state(self, owner: str, conversation_id: int | None = None) -> State:
         return ScopedState(self.store, conversation_id or WHOLE_BOT, owner)
+
+    async def fetch(self, conversation: Conversation, attachment: Attachment) -> bytes:
+        if not (adapter := self.adapters.get(conversation.adapter)):
+            raise CardloopError(f"This process is not connected to {conversation.adapter}. Send the file again.")
+        return await adapter.fetch(attachment)
 
     async def is_admin(self, ctx: Context) -> bool:
         if ctx.role >= Role.ADMIN or not ctx.conversation.group:

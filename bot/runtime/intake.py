@@ -17,6 +17,7 @@ from bot.runtime.rate_limit import RateLimit
 from bot.store import conversations, grants, inbox, outbox, state
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
+HOLD_MS = 2000
 PAIRING_MS = 3_600_000
 MOST_PAIRINGS = 1000
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
@@ -81,7 +82,7 @@ class Intake:
         elif len(message.text) > MAX_MESSAGE_CHARACTERS:
             _tell(db, conversation, message, TOO_LONG, limit=MAX_MESSAGE_CHARACTERS)
         else:
-            inbox.add(db, conversation.id, _as_input(message, role), is_command=name is not None)
+            inbox.add(db, conversation.id, _as_input(message, role, db.clock.now_ms()), is_command=name is not None)
 
     def _offer_pairing(self, db: Db, message: Incoming) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""
@@ -102,7 +103,8 @@ def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, *
     outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id))
 
 
-def _as_input(message: Incoming, role: Role) -> Input:
+def _as_input(message: Incoming, role: Role, now: int) -> Input:
+    expects_more = message.more_coming or not message.text.strip()  # a file is often followed by what to do with it
     return Input(
         text=redact(message.text),
         time=message.time,
@@ -112,4 +114,5 @@ def _as_input(message: Incoming, role: Role) -> Input:
         quote=message.quote and redact(message.quote),
         attachments=message.attachments,
         pressed=message.pressed,
+        hold_until=now + HOLD_MS if expects_more else None,
     )

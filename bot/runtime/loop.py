@@ -20,7 +20,7 @@ from bot.runtime.access import Access
 from bot.runtime.claim import Claim, claim_turn, open_claim
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
 from bot.runtime.model_trouble import ModelTrouble
-from bot.runtime.workers import Workers
+from bot.runtime.workers import Later, Workers
 from bot.store import inbox, turns
 
 log = logging.getLogger(__name__)
@@ -71,12 +71,12 @@ class Loops:
         finally:
             seat.lock.release()
 
-    async def _take_turn(self, conversation_id: int) -> bool:
+    async def _take_turn(self, conversation_id: int) -> Later:
         seat = self._seats.setdefault(conversation_id, _Seat())
         async with seat.lock:
-            claim, more = await self._store.persist(claim_turn, conversation_id, self._host.config, self._access)
+            claim, later = await self._store.persist(claim_turn, conversation_id, self._host.config, self._access)
             if claim is None:
-                return more
+                return later
             ctx = seat.ctx = self._context(claim)
             ctx.emit(TurnStarted(claim.turn.key, tuple(news.message_id for news in ctx.inputs if news.message_id)))
             outcome: Outcome = Stopped()
@@ -91,7 +91,7 @@ class Loops:
                 seat.ctx = seat.turn = None
                 _announce(ctx, outcome)
         await _after_turn(ctx)
-        return more
+        return later
 
     async def _run(self, seat: _Seat, ctx: Context, claim: Claim | None) -> Outcome:
         while claim and claim.turn.attempts <= MOST_ATTEMPTS:

@@ -34,5 +34,5 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
 
 
 def _merges_with(row: outbox.Row) -> object:
-    stands_alone = row.parts_sent or row.message.late or row.message.buttons
+    stands_alone = row.parts_sent or row.message.late or row.message.buttons or row.message.file
     return row if stands_alone else row.message.markdown

@@ -10,13 +10,17 @@ from bot.core.errors import StoreError
 log = logging.getLogger(__name__)
 
 
-class Workers:
-    """`work` does one piece of a conversation's work and says whether it knows of more."""
+Later = float | None
+"""In how many seconds there is more to do: 0 for at once, None for not until woken."""
 
-    def __init__(self, work: Callable[[int], Awaitable[bool]], clock: Clock) -> None:
+
+class Workers:
+    """`work` does one piece of a conversation's work. A wake cuts short the wait that it asked for."""
+
+    def __init__(self, work: Callable[[int], Awaitable[Later]], clock: Clock) -> None:
         self._work, self._clock = work, clock
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._woken: set[int] = set()
+        self._woken: dict[int, asyncio.Future[None]] = {}
         self._open = False
 
     def __len__(self) -> int:
@@ -26,11 +30,10 @@ class Workers:
         self._open = True
 
     def wake(self, conversation_id: int) -> None:
-        if not self._open:
-            return
-        self._woken.add(conversation_id)
-        if conversation_id not in self._tasks:
+        if self._open and conversation_id not in self._tasks:
             self._tasks[conversation_id] = asyncio.create_task(self._run(conversation_id))
+        elif (woken := self._woken.get(conversation_id)) and not woken.done():
+            woken.set_result(None)
 
     async def close(self, grace: float = 0) -> None:
         """Give running work `grace` seconds, then cancel it. What is left stays in the store for the next start."""
@@ -46,16 +49,17 @@ class Workers:
     async def _run(self, conversation_id: int) -> None:
         failures = 0
         try:
-            while conversation_id in self._woken:
-                self._woken.discard(conversation_id)
+            while True:
+                woken = self._woken[conversation_id] = asyncio.get_running_loop().create_future()
                 try:
-                    more, failures = await self._work(conversation_id), 0
+                    later, failures = await self._work(conversation_id), 0
                 except Exception as error:
-                    more, failures = True, failures + 1
+                    later = backoff(failures := failures + 1, longest=60)
                     unexpected = not isinstance(error, StoreError)
                     log.error("Conversation %d will be tried again: %s", conversation_id, error, exc_info=unexpected)
-                    await self._clock.sleep(backoff(failures, longest=60))
-                if more:
-                    self._woken.add(conversation_id)
+                if later is None and not woken.done():
+                    return
+                if later:
+                    await self._clock.wait(woken, later)
         finally:
-            del self._tasks[conversation_id]
+            del self._tasks[conversation_id], self._woken[conversation_id]

@@ -115,6 +115,15 @@ class Database:
                 failures += 1
                 await self._clock.sleep(backoff(failures, longest=10))
 
+    async def scrub(self) -> None:
+        def is_blocked(db: Db) -> bool:
+            return bool(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+
+        for _ in range(3):
+            if not await self._on_thread(self._writer, is_blocked):
+                return
+        raise StoreError(f"Another program is reading {self.path}, so its log keeps old text. Close it and try again.")
+
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None:
         self._listeners[topic].append(listener)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.core.chat import Outgoing
+from bot.core.chat import File, Outgoing
 from bot.core.storage import Db
 
 PENDING = "outbox.pending"
@@ -21,18 +21,19 @@ class Row:
 
 
 def add(db: Db, conversation_id: int, message: Outgoing) -> None:
-    row = (conversation_id, db.clock.now_ms(), message.model_dump_json(exclude_defaults=True))
-    db.execute("INSERT INTO outbox (conversation_id, time, message) VALUES (?, ?, ?)", row)
+    file = (message.file.name, message.file.data) if message.file else (None, None)
+    row = (conversation_id, db.clock.now_ms(), _dump(message), *file)
+    db.execute("INSERT INTO outbox (conversation_id, time, message, file_name, file) VALUES (?, ?, ?, ?, ?)", row)
     db.announce(PENDING, conversation_id)
 
 
 def rows(db: Db, conversation_id: int, status: Status, limit: int = -1) -> list[Row]:
     found = db.execute(
-        """SELECT id, time, parts_sent, error, message FROM outbox
+        """SELECT id, time, parts_sent, error, message, file_name, file FROM outbox
            WHERE status = ? AND conversation_id = ? ORDER BY id LIMIT ?""",
         (status, conversation_id, limit),
     )
-    return [Row(row[0], row[1], row[2], row[3], Outgoing.model_validate_json(row[4])) for row in found]
+    return [Row(row[0], row[1], row[2], row[3], _load(*row[4:])) for row in found]
 
 
 def note_progress(db: Db, row_id: int, parts_sent: int) -> None:
@@ -45,7 +46,7 @@ def hold(db: Db, row_id: int, status: Held, error: str) -> None:
 
 def requeue(db: Db, conversation_id: int, row_id: int, message: Outgoing) -> None:
     query = "UPDATE outbox SET status = 'pending', error = NULL, message = ? WHERE id = ?"
-    db.execute(query, (message.model_dump_json(exclude_defaults=True), row_id))
+    db.execute(query, (_dump(message), row_id))
     db.announce(PENDING, conversation_id)
 
 
@@ -69,3 +70,12 @@ def undelivered(db: Db, conversation_id: int | None) -> list[tuple[Status, int, 
 
 def with_work(db: Db) -> list[int]:
     return [row[0] for row in db.execute("SELECT DISTINCT conversation_id FROM outbox WHERE status = 'pending'")]
+
+
+def _dump(message: Outgoing) -> str:
+    return message.model_dump_json(exclude={"file"}, exclude_defaults=True)
+
+
+def _load(fields: str, file_name: str | None, data: bytes) -> Outgoing:
+    message = Outgoing.model_validate_json(fields)
+    return message if file_name is None else message.model_copy(update={"file": File(name=file_name, data=data)})

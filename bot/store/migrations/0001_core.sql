@@ -79,7 +79,9 @@ CREATE TABLE outbox (
     time INTEGER NOT NULL,
     parts_sent INTEGER NOT NULL DEFAULT 0,
     error TEXT,
-    message TEXT NOT NULL
+    message TEXT NOT NULL,
+    file_name TEXT,
+    file BLOB
 );
 CREATE INDEX outbox_by_status ON outbox (status, conversation_id);
 
