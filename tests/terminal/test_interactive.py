@@ -107,3 +107,14 @@ def test_its_own_words_follow_the_language_and_exit_leaves(terminal):
     terminal.shows("是否允许")
     terminal.enter("/exit")
     terminal.shows("status 0")
+
+
+def test_an_approval_left_open_does_not_hang_the_next_script(terminal, chat_command):
+    terminal.enter("deploy")
+    terminal.shows("Allow?")
+    terminal.keys("C-d")
+    terminal.shows("status 0")
+
+    done = subprocess.run([*chat_command, "-m", "next"], input="", capture_output=True, text=True, timeout=40)
+
+    assert done.stdout == "You said **next**\n" and "Denied" in done.stderr

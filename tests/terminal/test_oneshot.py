@@ -1,4 +1,6 @@
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -47,3 +49,18 @@ def test_with_no_terminal_an_approval_is_denied(run, model):
     status, output, errors = run("-m", "deploy")
     assert (status, output) == (0, "The tool has reported.\n")
     assert "Denied" in errors and "deployed to" not in model.heard[-1]
+
+
+@pytest.mark.parametrize(("ending", "status", "resumed"), [(signal.SIGINT, 130, False), (signal.SIGKILL, -9, True)])
+def test_ctrl_c_ends_a_turn_for_good_and_a_crash_does_not(chat_command, run, model, ending, status, resumed):
+    with subprocess.Popen([*chat_command, "-m", "slowly"], stdin=subprocess.DEVNULL) as first:
+        while not model.heard and first.poll() is None:
+            time.sleep(0.02)
+        first.send_signal(ending)
+    model.go_on.set()
+
+    _, output, errors = run("-m", "again")
+
+    assert first.returncode == status
+    assert output == "You said **again**\n"
+    assert ("and the end" in errors) == resumed

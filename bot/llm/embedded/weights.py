@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+import shutil
 import sys
 from importlib.metadata import distribution
 from importlib.util import find_spec
@@ -39,19 +40,22 @@ async def model_file(model: str) -> Path:
 
 
 def _require_extra() -> None:
-    if all(find_spec(module) for module in ("xllamacpp", "gguf", "huggingface_hub")):
-        return
+    if not all(find_spec(module) for module in ("xllamacpp", "gguf", "huggingface_hub")):
+        raise ConfigError(
+            "The embedded model needs the `local` extra, which is not installed. Set an API key such as "
+            f"DEEPSEEK_API_KEY to use a hosted model, or run: {shlex.join(_install_command())}"
+        )
+
+
+def _install_command() -> list[str]:
+    """It names the folder that Cardloop came from, because the project is not on PyPI."""
     origin = urlsplit(json.loads(distribution("cardloop").read_text("direct_url.json") or "{}").get("url", ""))
-    project = unquote(origin.path) if origin.scheme == "file" else "/path/to/cardloop"
-    installer = [sys.executable, "-m", "pip", "install"]
-    if not find_spec("pip"):
-        installer = ["uv", "pip", "install", "--python", sys.executable]
-    if (Path(project) / "bot").resolve() in Path(__file__).resolve().parents:
-        installer.append("-e")
-    raise ConfigError(
-        "The embedded model needs the `local` extra, which is not installed. Set an API key such as "
-        f"DEEPSEEK_API_KEY to use a hosted model, or run: {shlex.join([*installer, f'{project}[local]'])}"
-    )
+    project = Path(unquote(origin.path) if origin.scheme == "file" else "/path/to/cardloop")
+    editable = ["-e"] if (project / "bot").resolve() in Path(__file__).resolve().parents else []
+    if find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install", *editable, f"{project}[local]"]
+    uv = shutil.which("uv", path=project / ".tools" / "bin") or "uv"  # where scripts/start puts it
+    return [uv, "pip", "install", "--python", sys.executable, *editable, f"{project}[local]"]
 
 
 def _own_file(model: str) -> Path:
