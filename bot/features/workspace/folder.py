@@ -1,0 +1,196 @@
+"""A conversation's folder, as the bot reaches it from outside the sandbox.
+
+A running job can swap any path for a link or a pipe at any moment. So each component is opened from its parent's
+descriptor without following links, and what it is gets checked only once it is open. Every method blocks.
+"""
+
+import errno
+import grp
+import os
+import posixpath
+import pwd
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Literal, cast
+
+from bot.core.config import Config, ToolProperties
+from bot.core.errors import ToolError
+from bot.core.words import clip, well_formed
+
+MOUNT = "/workspace"
+"""Where the sandbox shows it."""
+MAX_PATH = 1024
+MAX_DEPTH = 32
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MODES = {
+    "rb": os.O_RDONLY,
+    "wb": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
+    "ab": os.O_WRONLY | os.O_CREAT | os.O_APPEND,
+}
+_NOT_A_FILE = "is a pipe, socket or device, not a file"
+_FAULTS = {
+    errno.ENOENT: "does not exist. List the workspace to see what does",
+    errno.ELOOP: "is a symbolic link, and links are not followed. Give the file's own path",
+    errno.ENOTDIR: "needs a folder where there is a file or a symbolic link. Check the path",
+    errno.EISDIR: "is a folder. Name a file in it",
+    errno.ENXIO: _NOT_A_FILE,
+    errno.ENOSPC: "cannot be written, because the disk is full",
+}
+
+
+class Missing(ToolError):
+    """Nothing is at that path."""
+
+
+class Workspace:
+    def __init__(self, config: Config, conversation_id: int) -> None:
+        tools = config.entry_agent.tools or ()
+        self._properties = next((tool.properties for tool in tools if tool.name == "exec"), ToolProperties())
+        self.path = (self._properties.workspace or config.data_dir / "workspaces") / str(conversation_id)
+
+    def create(self) -> None:
+        with self.folder("", create=True):
+            pass
+
+    def open(self, relative: str, mode: Literal["rb", "wb", "ab"] = "rb") -> BinaryIO:
+        """A regular file. Writing creates it and its folders."""
+        with self._parent(relative, create=mode != "rb") as (parent, name):
+            descriptor = open_file(parent, name, _MODES[mode])
+            try:
+                if mode != "rb":
+                    self._hand_over(descriptor)
+            except BaseException:
+                os.close(descriptor)
+                raise
+            return cast(BinaryIO, os.fdopen(descriptor, mode))
+
+    def write(self, relative: str, data: bytes) -> None:
+        """All of it or, even after a crash, none. A file that it replaces keeps its permissions."""
+        with self._parent(relative, create=True) as (parent, name):
+            draft = f".{uuid.uuid4().hex}.part"
+            try:
+                with os.fdopen(open_file(parent, draft, _MODES["wb"] | os.O_EXCL), "wb") as file:
+                    with suppress(FileNotFoundError):
+                        os.fchmod(file.fileno(), _regular(os.lstat(name, dir_fd=parent)).st_mode & 0o777)
+                    self._hand_over(file.fileno())
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+                os.fsync(parent)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=parent)
+
+    def remove(self, relative: str) -> None:
+        """A file, a link or a whole folder, if it is there."""
+        with suppress(Missing), self._parent(relative) as (parent, name):
+            if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+                shutil.rmtree(name, dir_fd=parent)
+            else:
+                os.unlink(name, dir_fd=parent)
+
+    def stat(self, relative: str) -> os.stat_result:
+        """Of a link itself, never of its target."""
+        *folders, name = self.parts(relative) or ["."]
+        with _explained(relative), self._descend(folders, create=False) as parent:
+            return os.lstat(name, dir_fd=parent)
+
+    @contextmanager
+    def folder(self, relative: str, *, create: bool = False) -> Iterator[int]:
+        """Its descriptor."""
+        with _explained(relative), self._descend(self.parts(relative), create) as descriptor:
+            yield descriptor
+
+    def parts(self, relative: str) -> list[str]:
+        """The components of a path that starts at the workspace, or is written as a job sees it."""
+        if len(relative) > MAX_PATH or relative.count("/") > MAX_DEPTH or "\0" in relative:
+            raise ToolError(f"A path may have {MAX_PATH} characters and {MAX_DEPTH} folders, and no NUL.")
+        path = posixpath.normpath(well_formed(relative))
+        for root in (MOUNT, str(self.path)):
+            if f"{path}/".startswith(f"{root}/"):
+                path = "." + path.removeprefix(root)
+        parts = [part for part in path.split("/") if part != "."]
+        if "" in parts or ".." in parts:
+            raise ToolError(f"{clip(relative, 200)} is outside the workspace. Give a path inside it, like notes.txt.")
+        return parts
+
+    @contextmanager
+    def _parent(self, relative: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        if not (parts := self.parts(relative)):
+            raise ToolError("That path is the workspace itself. Name a file in it.")
+        with _explained(relative), self._descend(parts[:-1], create) as parent:
+            yield parent, parts[-1]
+
+    @contextmanager
+    def _descend(self, folders: Sequence[str], create: bool) -> Iterator[int]:
+        if create:
+            self.path.parent.mkdir(mode=0o711, parents=True, exist_ok=True)
+        descriptor = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for depth, name in enumerate([self.path.name, *folders]):
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, 0o755 if depth else 0o700, dir_fd=descriptor)
+                parent, descriptor = descriptor, open_folder(descriptor, name)
+                os.close(parent)
+                if create:
+                    self._hand_over(descriptor)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _hand_over(self, descriptor: int) -> None:
+        """Make it usable by jobs that run as another user: theirs if the bot is root, else their group's."""
+        user, group = self._properties.run_as_user, self._properties.run_as_group
+        if not (user or group):
+            return
+        try:
+            account = pwd.getpwnam(user) if user else pwd.getpwuid(os.geteuid())
+            group_id = grp.getgrnam(group).gr_gid if group else account.pw_gid
+            if os.geteuid() == 0:
+                os.fchown(descriptor, account.pw_uid, group_id)
+            elif (status := os.fstat(descriptor)).st_uid == os.geteuid():
+                os.fchown(descriptor, -1, group_id)
+                os.fchmod(descriptor, status.st_mode & 0o777 | (status.st_mode & 0o700) >> 3)
+        except (KeyError, PermissionError):
+            raise ToolError(
+                "The workspace cannot be shared with exec's run_as_user and run_as_group. The owner should check "
+                "that both exist, and that the bot's own user is in that group."
+            ) from None
+
+
+def open_folder(parent: int, name: str) -> int:
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def open_file(parent: int, name: str, flags: int = os.O_RDONLY) -> int:
+    # Without O_NONBLOCK, opening a pipe would wait for its other end.
+    descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=parent)
+    try:
+        _regular(os.fstat(descriptor))
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _regular(status: os.stat_result) -> os.stat_result:
+    if not stat.S_ISREG(status.st_mode):
+        code = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP}.get(stat.S_IFMT(status.st_mode), errno.ENXIO)
+        raise OSError(code, os.strerror(code))
+    return status
+
+
+@contextmanager
+def _explained(relative: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fault = _FAULTS.get(error.errno or 0, f"cannot be used: {error.strerror}")
+        kind = Missing if error.errno == errno.ENOENT else ToolError
+        raise kind(f"{clip(relative, 200) or 'The workspace'} {fault}.") from None
