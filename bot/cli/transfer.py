@@ -1,0 +1,44 @@
+"""`cardloop import` and `cardloop export`."""
+
+from pathlib import Path
+from typing import IO
+
+import click
+
+from bot.cli.options import config_option
+
+conversation_option = click.option(
+    "--conversation", "address", required=True, metavar="ADDRESS", help="Whose history, such as telegram:12345."
+)
+
+
+@click.command("import")
+@config_option
+@click.argument("file", type=click.File("rb"))
+@conversation_option
+@click.option("--chat", metavar="ID|NAME", help="Which chat, if FILE is a whole Telegram account's export.")
+@click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy"], case_sensitive=False), help="How to read a date like 01/02/2024."
+)
+def import_(config_file: Path | None, file: IO[bytes], address: str, chat: str | None, date_order: str | None) -> None:
+    """Add history from JSON Lines, Telegram Desktop's result.json or an export. Repeating it adds nothing."""
+    import asyncio
+
+    from bot.cli.histories import import_file
+
+    asyncio.run(import_file(config_file, file, address, chat, date_order))
+
+
+@click.command()
+@config_option
+@conversation_option
+def export(config_file: Path | None, address: str) -> None:
+    """Print a conversation's history as JSON Lines."""
+    import asyncio
+
+    from bot.cli.histories import print_history
+
+    asyncio.run(print_history(config_file, address))
+
+
+COMMANDS: list[click.Command] = [import_, export]

@@ -1,0 +1,89 @@
+"""JSON Lines: `id`, `time`, `speaker` and `text` from anywhere, and the rest of an event from our own export."""
+
+import json
+from datetime import datetime, tzinfo
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from bot.core.chat import Attachment
+from bot.core.events import Event, EventType, format_key, parse_key
+from bot.core.model import Json
+from bot.core.secrets import redact
+from bot.core.words import well_formed
+from bot.features.transfer.times import Times
+
+FORMER_KEYS = "former_keys"
+"""In an imported event's details: what it was called before, which is how imported recall results cite it."""
+
+
+def to_line(event: Event, zone: tzinfo) -> bytes:
+    fields = {
+        "id": event.source_id,
+        "time": datetime.fromtimestamp(event.time / 1000, zone).isoformat(timespec="milliseconds"),
+        "speaker": event.speaker,
+        "text": event.content,
+        "key": format_key(event.key),
+        "type": event.type.value,
+        "turn": format_key(event.turn) if event.turn else None,
+        "sender": event.sender,
+        "namespace": event.namespace,
+        "details": event.details,
+    }
+    return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
+
+
+class _Said(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str | None = None
+    time: str
+    speaker: str | None = None
+    text: str
+
+
+class _Details(BaseModel):
+    """Those that other parts of the bot rely on having a certain shape."""
+
+    quote: str | None = None
+    attachments: list[Attachment] = []
+    calls: list[Json] = []
+    former_keys: list[str] = []
+
+
+class _Exported(BaseModel):
+    key: str
+    type: EventType
+    turn: Annotated[int | None, BeforeValidator(lambda text: parse_key(str(text)))]
+    sender: str
+    namespace: str
+    details: Json
+
+
+def from_record(record: Any, times: Times, namespace: str) -> Event:
+    """Raises `ValueError` saying what is wrong with it."""
+    if not isinstance(record, dict):
+        raise ValueError('it is not an object. Write {"id": …, "time": …, "speaker": …, "text": …}')
+    fields = {name.strip().lower(): value for name, value in _cleaned(record).items()}
+    try:
+        said = _Said.model_validate(fields)
+        if ours := _Exported.model_validate(fields) if fields.keys() >= _Exported.model_fields.keys() else None:
+            former_keys = [*_Details.model_validate(ours.details).former_keys, ours.key]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        why = "is missing" if fault["type"] == "missing" else f"is wrong ({fault['msg']})"
+        raise ValueError(f'"{fault["loc"][0]}" {why}. A message has id, time, speaker and text') from None
+    time, speaker, source_id = times.milliseconds(said.time), said.speaker or "", said.id or None
+    if not ours:
+        return Event(EventType.INPUT, time, said.text, namespace=namespace, speaker=speaker, source_id=source_id)
+    details = ours.details | {FORMER_KEYS: former_keys}
+    return Event(ours.type, time, said.text, 0, ours.turn, ours.namespace, speaker, ours.sender, source_id, details)
+
+
+def _cleaned(value: Any) -> Any:
+    """As with a live message: no half of a surrogate pair, and none of the bot's secrets."""
+    if isinstance(value, dict):
+        return {well_formed(name): _cleaned(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_cleaned, value))
+    return redact(well_formed(value)) if isinstance(value, str) else value

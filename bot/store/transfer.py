@@ -1,0 +1,84 @@
+"""Whole histories, on their way out of the store or into it, a page at a time."""
+
+import hashlib
+import pickle
+import sqlite3
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
+
+from bot.core.events import Event
+from bot.core.storage import Db, Store
+from bot.store import events
+
+PAGE = 500
+
+
+async def history(store: Store, conversation_id: int) -> AsyncIterator[list[Event]]:
+    """Oldest first. Each page is a read of its own, since a long one would keep erased text in the log."""
+    after = (-(2**63), 0)
+    while page := await store.read(_page, conversation_id, after):
+        yield page
+        after = (page[-1].time, page[-1].key)
+
+
+def _page(db: Db, conversation_id: int, after: tuple[int, int]) -> list[Event]:
+    # In two halves, because SQLite seeks on (time, key) > (?, ?) by time alone, and times may all be the same.
+    select = f"SELECT {events.COLUMNS} FROM events WHERE conversation_id = ?1"
+    query = f"{select} AND time = ?2 AND key > ?3 UNION ALL {select} AND time > ?2 ORDER BY time, key LIMIT ?4"
+    return [events.from_row(row) for row in db.execute(query, (conversation_id, *after, PAGE))]
+
+
+def append_all(db: Db, conversation_id: int, batch: Iterable[Event], turns: dict[int, int]) -> dict[int, int]:
+    """Store the events under new keys. `turns` maps the file's turns to ours, and comes back with those added."""
+    turns = dict(turns)
+    for event in batch:
+        key = events.next_key(db)
+        turn = turns.setdefault(event.turn, key) if event.turn else None
+        events.append(db, conversation_id, replace(event, key=key, turn=turn))
+    return turns
+
+
+class Staging:
+    """A file's events, held on disk until all of it has been read. SQLite deletes this however the process ends."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.executescript(
+            """CREATE TABLE staged (id INTEGER PRIMARY KEY, fingerprint BLOB, once BLOB UNIQUE, turn INTEGER, event);
+               CREATE INDEX staged_by_fingerprint ON staged (fingerprint);
+               CREATE TABLE turns (theirs INTEGER PRIMARY KEY, ours INTEGER)"""
+        )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __len__(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM staged").fetchone()[0])
+
+    def add(self, event: Event) -> None:
+        """A line that is repeated counts once if it has an id. Without one, someone may have said it twice."""
+        fingerprint = _fingerprint(event)
+        row = (fingerprint, fingerprint if event.source_id else None, event.turn, pickle.dumps(event))
+        self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
+
+    def drop_copy_of(self, stored: Event) -> None:
+        query = "DELETE FROM staged WHERE id = (SELECT min(id) FROM staged WHERE fingerprint = ?) RETURNING turn"
+        for (turn,) in self._db.execute(query, (_fingerprint(stored),)).fetchall():
+            if turn and stored.turn:
+                self.note_turns({turn: stored.turn})
+
+    def take(self) -> tuple[list[Event], dict[int, int]]:
+        """The next events in the file's order, and our keys for those of their turns that are already stored."""
+        query = "SELECT id, event, theirs, ours FROM staged LEFT JOIN turns ON theirs = turn ORDER BY id LIMIT ?"
+        if rows := self._db.execute(query, (PAGE,)).fetchall():
+            self._db.execute("DELETE FROM staged WHERE id <= ?", (rows[-1][0],))
+        return [pickle.loads(row[1]) for row in rows], {theirs: ours for _, _, theirs, ours in rows if theirs}
+
+    def note_turns(self, turns: dict[int, int]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO turns VALUES (?, ?)", turns.items())
+
+
+def _fingerprint(event: Event) -> bytes:
+    """An id alone is not enough: every platform, and every file, counts from 1."""
+    identity = (event.type.value, event.time, event.source_id, event.sender or event.speaker, event.content)
+    return hashlib.blake2b(ascii(identity).encode(), digest_size=16).digest()
