@@ -1,0 +1,114 @@
+import random
+import re
+
+import pytest
+
+from bot.runtime.rate_limit import RateLimit
+from tests.support.model import Held
+from tests.support.scenario import ANA, GROUP, OWNER, STRANGER
+
+
+async def is_ignored(bot, person):
+    calls, replies = len(bot.model.requests), len(person.replies)
+    await person.send("Knock knock")
+    await bot.settled()
+    return (calls, replies) == (len(bot.model.requests), len(person.replies))
+
+
+async def test_a_stranger_is_paired_by_an_owner(bot):
+    stranger = bot.person(STRANGER)
+    code = re.search(r"/allow (\w+)", await stranger.say("A private remark"))[1]
+    assert await is_ignored(bot, stranger)
+    assert "owner" in await bot.ana.say(f"/allow {code}")
+    assert "test:900 may now" in await bot.owner.say(f"/allow {code.lower()}")
+    await stranger.expect("let in")
+    await bot.restart()
+    assert await stranger.say("Thanks") == "Noted."
+    assert not bot.sql("SELECT 1 FROM events WHERE content LIKE '%private remark%'")
+
+
+async def test_a_pairing_code_expires(bot):
+    stranger = bot.person(STRANGER)
+    first = await stranger.say("Hello")
+    bot.clock.advance(3601)
+    assert "not a live pairing code" in await bot.owner.say(re.search(r"/allow \w+", first)[0])
+    assert await stranger.say("Hello again") != first
+
+
+async def test_an_allowlist_is_silent_and_stores_nothing(start):
+    bot = await start(access={"policy": "allowlist"})
+    assert await is_ignored(bot, bot.person(STRANGER))
+    assert not bot.sql("SELECT 1 FROM conversations")
+
+
+async def test_an_open_bot_has_guests_who_can_be_shut_out(start):
+    bot = await start(access={"policy": "open"})
+    guest = bot.person(STRANGER)
+    assert "Role: guest" in await guest.say("/whoami")
+    await bot.owner.say("/revoke test:900")
+    assert await is_ignored(bot, guest)
+    assert await is_ignored(bot, bot.person(STRANGER, GROUP))
+
+
+async def test_revoking_beats_the_configuration_and_ends_queued_work(bot):
+    bot.model.script(held := Held())
+    await bot.ana.send("One")
+    await held.reached.wait()
+    await bot.ana.send("Two")
+    await bot.owner.say("/revoke test:2")
+    await bot.settled()
+    assert len(bot.model.requests) == 1 and await is_ignored(bot, bot.ana)
+    assert "is an owner" in await bot.owner.say("/revoke test:1")
+
+
+async def test_the_claim_code_makes_one_owner(start):
+    bot = await start(access={"owners": []})
+    code = await bot.bot.owner_claim_code()
+    assert "private" in await bot.person(901).say("/start 密码wrong")
+    assert "owner" in await bot.person(902).say(f"/start {code}")
+    assert "private" in await bot.person(903).say(f"/start {code}")
+    await bot.restart()
+    assert "Role: owner" in await bot.person(902).say("/whoami")
+    assert await bot.bot.owner_claim_code() is None
+
+
+async def test_a_group_is_closed_until_an_owner_allows_it(bot):
+    owner, member = bot.person(OWNER, -200), bot.person(STRANGER, -200)
+    assert await is_ignored(bot, member) and await is_ignored(bot, bot.person(ANA, -200))
+    assert "/allow" in await owner.say("Hello")
+    await owner.say("/allow")
+    assert await member.say("Hello") == "Noted."
+    assert await bot.person(STRANGER, "-200/7").say("In a topic") == "Noted."
+    assert "private" in await bot.person(STRANGER).say("And in private?")
+
+
+async def test_a_group_gets_no_reply_to_what_is_not_for_the_bot(bot):
+    member = bot.person(ANA, GROUP)
+    await member.send("Lunch?", addressed=False)
+    await member.send("/weather", addressed=False)
+    assert "Model:" in await member.say("/status", addressed=False)
+    await bot.settled()
+    assert len(member.replies) == 1 and not bot.model.requests
+
+
+async def test_a_flood_is_refused_once_but_a_backlog_is_not(start):
+    bot = await start(adapters={"test": {"rate_limit": True}})
+    now = bot.clock.now_ms()
+    await bot.platform.gateway.accept([bot.ana.message(f"flood {n}") for n in range(40)])
+    await bot.platform.gateway.accept([bot.bo.message(f"old {n}", time=now - 9000 * (40 - n)) for n in range(40)])
+    await bot.settled()
+    assert "Model:" in await bot.ana.say("/status")
+    assert sum("skipping" in reply for reply in bot.ana.replies) == 1
+    counts = "SELECT count(*) FROM events WHERE type = 'external_input' GROUP BY sender ORDER BY sender"
+    assert bot.sql(counts) == [(15,), (40,)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_span_of_time_lets_more_through_than_the_rate_and_the_burst(seed):
+    rng, limit, time, passed = random.Random(seed), RateLimit(30, 15), 0, []
+    for _ in range(400):
+        time += rng.choice([0, 0, 100, 1000, 20_000])
+        if limit.judge("ana", time) == "pass":
+            passed.append(time)
+    assert len(passed) > 100
+    assert all(j - i + 1 <= 15.001 + (passed[j] - passed[i]) / 2000 for j in range(len(passed)) for i in range(j))

@@ -1,0 +1,100 @@
+import importlib
+import pkgutil
+from string import Formatter
+
+import pytest
+
+import adapters
+import bot as package
+from bot import Feature, Words, command
+from bot.core.errors import ConfigError
+from tests.support.model import Held, Reply
+from tests.support.scenario import ANA, GROUP
+
+
+async def test_every_command_replies_while_the_model_is_down(bot):
+    bot.model.default = Reply(status=503)
+    for known in bot.bot.commands:
+        reply = await bot.owner.say(f"/{known.name}")
+        assert "failed. The bot's log" not in reply, known.name
+    assert not bot.model.requests
+
+
+async def test_help_lists_only_what_the_role_may_use(bot):
+    assert "/allow" in await bot.owner.say("/help")
+    assert "/allow" not in await bot.ana.say("/HELP")
+
+
+async def test_a_misspelt_command_gets_a_hint_and_a_path_is_just_text(bot):
+    assert "Did you mean /status?" in await bot.ana.say("/stauts")
+    assert await bot.ana.say("/etc/hosts is what?") == "Noted."
+
+
+async def test_status_does_not_wait_behind_a_turn(bot):
+    bot.model.script(held := Held())
+    await bot.ana.send("One")
+    await held.reached.wait()
+    await bot.ana.send("Two")
+    assert "1 waiting" in await bot.ana.say("/status")
+
+
+async def test_only_listed_models_can_be_chosen_and_the_choice_is_this_chats(start):
+    bot = await start(models=["Big-One"])
+    assert "not one of the choices" in await bot.ana.say("/model gpt-expensive")
+    await bot.ana.press(bot.ana.sent[-1], "Big-One")
+    await bot.ana.say("/think HIGH")
+    await bot.restart()
+    await bot.ana.say("Hello")
+    await bot.bo.say("Hello")
+    chosen = [(request.body["model"], request.body.get("reasoning_effort")) for request in bot.model.requests]
+    assert chosen == [("Big-One", "high"), ("stand-in", None)]
+    await bot.restart(models=[])
+    await bot.ana.say("Hello")
+    assert bot.model.last.body["model"] == "stand-in"
+
+
+async def test_a_groups_settings_need_someone_who_is_an_admin_now(bot):
+    member = bot.person(ANA, GROUP)
+    assert "Style: default" in await member.say("/style")
+    assert "admins" in await member.say("/style concise")
+    bot.platform.admins.add("test:2")
+    assert await member.say("/style concise") == "Style: concise"
+    assert "Role: admin" in await member.say("/whoami")
+    bot.platform.admins.clear()
+    assert "admins" in await member.say("/new")
+
+
+async def test_the_bot_speaks_chinese_by_command_or_by_the_platforms_hint(bot):
+    assert await bot.ana.say("／lang　中文") == "语言：zh"
+    assert await bot.ana.say("/stop") == "当前没有正在进行的任务。"
+    assert "你好" in await bot.bo.say("/start", language="zh-Hans")
+
+
+async def test_a_command_that_breaks_still_gets_a_reply(start):
+    @command("oops", "Breaks")
+    async def oops(ctx, arguments):
+        raise KeyError(arguments)
+
+    bot = await start(Feature("f", commands=[oops]))
+    assert "/oops failed" in await bot.ana.say("/oops")
+
+
+async def test_two_commands_cannot_share_a_name(start):
+    with pytest.raises(ConfigError, match="/reset"):
+        await start(Feature("f", commands=[command("reset", "Mine")(None)]))
+
+
+def test_every_message_has_the_same_fields_in_both_languages():
+    def fields(template):
+        return {name for _, name, _, _ in Formatter().parse(template) if name}
+
+    found = []
+    for root in (package, adapters):
+        for module in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
+            try:
+                names = vars(importlib.import_module(module.name))
+            except ImportError:  # it needs an extra that is not installed
+                continue
+            found += [value for value in names.values() if isinstance(value, Words)]
+    assert len(found) > 50
+    assert [words for words in found if fields(words.en) != fields(words.zh)] == []

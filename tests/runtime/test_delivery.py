@@ -1,0 +1,100 @@
+import asyncio
+
+from bot import Outgoing
+from bot.core.adapter import RetryLater, Undeliverable, Unreachable
+from bot.core.clock import Clock
+from bot.store import conversations, outbox
+from bot.store.database import Database
+from tests.support.clock import until
+from tests.support.scenario import ANA, GROUP
+
+
+def refuse(bot, error, when=lambda address, part: True):
+    async def on_send(address, part):
+        if when(address, part):
+            raise error
+
+    bot.platform.on_send = on_send
+
+
+async def post(bot, person, *texts):
+    chat = await bot.host.store.write(conversations.ensure, person.address)
+    for text in texts:
+        await bot.host.send(chat.id, Outgoing(text=text))
+
+
+async def test_a_passing_fault_keeps_the_order_and_delays_only_that_chat(bot):
+    refuse(bot, RetryLater("Bad Gateway", after=30), lambda address, _: address == bot.ana.address)
+    await post(bot, bot.ana, "one", "two", "three")
+    await until(lambda: bot.clock.now_ms() + 30_000 in bot.clock.sleepers.values())
+    assert "Bad Gateway" in await bot.owner.say("/status")
+    bot.platform.on_send = None
+    bot.clock.advance(30)
+    await bot.settled()
+    assert bot.ana.replies == ["one", "two", "three"]
+
+
+async def test_a_crash_between_parts_repeats_none(bot):
+    async def hang_on_second(address, part):
+        if part.text == "two":
+            reached.set()
+            await asyncio.Event().wait()
+
+    reached, bot.platform.on_send = asyncio.Event(), hang_on_second
+    await post(bot, bot.ana, "one\ftwo\fthree")
+    await reached.wait()
+    bot.platform.on_send = None
+    await bot.crash()
+    await bot.settled()
+    assert bot.ana.replies == ["one", "two", "three"]
+
+
+async def test_parked_messages_arrive_merged_and_marked_when_the_person_writes(bot):
+    refuse(bot, Unreachable("blocked"))
+    await post(bot, bot.ana, "tea", "rent")
+    await bot.settled()
+    await bot.restart()
+    bot.platform.on_send = None
+    assert "2 (blocked)" in await bot.owner.say("/status")
+    bot.clock.advance(3600)
+    await bot.ana.say("I am back")
+    assert bot.ana.replies == [
+        "⏳ Delayed, from 03-01 12:00:\n\ntea\n\n⏳ Delayed, from 03-01 12:00:\n\nrent",
+        "Noted.",
+    ]
+
+
+async def test_a_message_that_can_never_be_sent_shows_in_status_and_blocks_nothing(bot):
+    refuse(bot, Undeliverable("too large"), lambda _, part: part.text == "huge")
+    await post(bot, bot.ana, "huge", "small")
+    await bot.settled()
+    assert bot.ana.replies == ["small"]
+    assert "1 (too large)" in await bot.ana.say("/status")
+    assert "too large" not in await bot.bo.say("/status")
+
+
+async def test_a_bug_in_an_adapter_does_not_wedge_the_chat(bot):
+    refuse(bot, KeyError("oops"), lambda _, part: part.text == "cursed")
+    await post(bot, bot.ana, "cursed", "fine")
+    await bot.clock.run_until(lambda: bot.ana.replies == ["fine"])
+
+
+async def test_what_another_process_queues_is_noticed(bot):
+    await bot.ana.say("Hello")
+    async with Database.open(bot.database.parent, Clock()) as other:
+        await other.write(lambda db: outbox.add(db, conversations.find(db, "test:2").id, Outgoing(text="ping")))
+    await bot.clock.run_until(lambda: "ping" in bot.ana.replies, step=0.5)
+
+
+async def test_a_group_that_moves_keeps_its_access_history_and_settings(bot):
+    old, new = bot.person(50, GROUP), bot.person(50, -200)
+    await old.say("We meet on Friday")
+    await bot.person(1, GROUP).say("/style concise")
+    for _ in range(2):
+        await bot.platform.gateway.moved(old.address, new.address)
+    await new.say("When?")
+    assert "We meet on Friday" in bot.model.last.prompt and "no preamble" in bot.model.last.prompt
+    await bot.person(1, -200).say("/revoke")
+    await bot.person(ANA, -200).send("Still on?")
+    await bot.settled()
+    assert "Still on?" not in bot.model.last.prompt
