@@ -7,13 +7,14 @@ from aiogram.exceptions import TelegramAPIError
 from aiogram.methods import GetChatAdministrators
 
 from adapters.telegram.api import Api, Place, TelegramConfig
+from adapters.telegram.downloads import download
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.polling import Poller
 from adapters.telegram.previews import Previews
 from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import Courier
 from bot.core.adapter import Adapter, Gateway, Undeliverable
-from bot.core.chat import Conversation, Outgoing, Sender
+from bot.core.chat import Attachment, Conversation, Outgoing, Sender
 from bot.core.stream import StreamEvent
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ class TelegramAdapter(Adapter[Part]):
         if not (place := Place.parse(conversation.chat)):
             raise Undeliverable(f"{conversation.address} is not a Telegram chat. Use the number that /whoami shows.")
         await self._courier.send(place, part)
+
+    async def fetch(self, attachment: Attachment) -> bytes:
+        return await download(self._api, self.gateway.clock, attachment)
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         self._previews.observe(conversation, event)

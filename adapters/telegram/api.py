@@ -1,6 +1,7 @@
 """The connection to the Bot API, and how its chats are named."""
 
 import re
+from collections.abc import AsyncGenerator
 from typing import NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -19,6 +20,7 @@ from bot.core.secrets import redact_diagnostic, require_secret
 T = TypeVar("T")
 
 REQUEST_SECONDS = 30
+TRANSFER_SECONDS = 120
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
 _CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
 
@@ -80,6 +82,12 @@ class Api:
             raise TelegramNetworkError(method, "the reply did not come from a Bot API server") from None
         except Exception as error:  # aiogram lets a proxy's errors through, and they have no common base
             raise TelegramNetworkError(method, redact_diagnostic(f"{type(error).__name__}: {error}")) from None
+
+    def download(self, file_path: str) -> AsyncGenerator[bytes, None]:
+        """Its errors may quote the URL, which holds the token."""
+        return self._session.stream_content(
+            self._session.api.file_url(self._bot.token, file_path), None, TRANSFER_SECONDS
+        )
 
     async def close(self) -> None:
         # The session's own `close` adds a pause that aiohttp no longer needs.

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from telegramify_markdown import MessageEntity, convert, split_entities, utf16_len
 
-from bot.core.chat import Button, Outgoing
+from bot.core.chat import Button, File, Outgoing
 
 MAX_UNITS = 4096
+MAX_CAPTION_UNITS = 1024
+MAX_PHOTO_BYTES = 10_000_000
 MAX_ENTITIES = 100  # Telegram silently drops the rest, links included
 
 # The converter would swallow these characters, though a model means them literally. They cross it disguised
@@ -34,15 +36,21 @@ class Part:
     buttons: tuple[tuple[Button, ...], ...] = ()
     reply_to: int | None = None
     edits: int | None = None
+    file: File | None = None
+    """`text` is then its caption."""
+    as_photo: bool = False
 
 
 def split(message: Outgoing) -> list[Part]:
     parts = render(message.text, markdown=message.markdown)
+    if message.file:
+        parts = _with_file(message.file, parts)
     if message.buttons:
         parts = parts or [Part("…")]
         parts[-1] = replace(parts[-1], buttons=message.buttons)
     if parts:
-        parts[0] = replace(parts[0], reply_to=_message_id(message.reply_to), edits=_message_id(message.edits))
+        edits = None if message.file else _message_id(message.edits)
+        parts[0] = replace(parts[0], reply_to=_message_id(message.reply_to), edits=edits)
     return parts
 
 
@@ -55,7 +63,17 @@ def without_formatting(part: Part) -> list[Part]:
     """For when Telegram refuses a part's entities. Links are listed at the end, which may take another message."""
     links = dict.fromkeys(entity.url for entity in part.entities if entity.url)
     *rest, last = render("\n".join([part.text, *links]), markdown=False)
+    if part.file and (rest or utf16_len(last.text) > MAX_CAPTION_UNITS):
+        return [replace(part, text="", entities=()), *rest, last]
     return [*rest, replace(part, text=last.text, entities=())]
+
+
+def _with_file(file: File, parts: list[Part]) -> list[Part]:
+    """Text that is too long for a caption follows the file."""
+    fits = len(parts) == 1 and utf16_len(parts[0].text) <= MAX_CAPTION_UNITS
+    caption, *rest = parts if fits else [Part(""), *parts]
+    as_photo = file.name.lower().endswith((".jpg", ".jpeg", ".png")) and len(file.data) <= MAX_PHOTO_BYTES
+    return [replace(caption, file=file, as_photo=as_photo), *rest]
 
 
 def _message_id(given: str | None) -> int | None:

@@ -12,8 +12,9 @@ from aiogram.exceptions import (
     TelegramRetryAfter,
 )
 from aiogram.methods import TelegramMethod
+from aiogram.types import BufferedInputFile, InputFile
 
-from adapters.telegram.api import Api, Place
+from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, without_formatting
 from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
@@ -23,23 +24,45 @@ from bot.core.errors import StoreError
 _CLOSED = ("chat not found", "not enough rights", "have no rights", "chat_write_forbidden", "topic_closed")
 
 
-class SendText(TelegramMethod[Any]):
+class Send(TelegramMethod[Any]):
     """The result stays unparsed: failing to read it would make a message that has arrived be sent again."""
 
     __returning__ = Any
-    __api_method__ = "sendMessage"
 
     chat_id: int
-    text: str
     message_thread_id: int | None = None
-    message_id: int | None = None
-    entities: list[dict[str, Any]] | None = None
     reply_markup: dict[str, Any] | None = None
     reply_parameters: dict[str, Any] | None = None
 
 
+class SendText(Send):
+    __api_method__ = "sendMessage"
+
+    text: str
+    entities: list[dict[str, Any]] | None = None
+
+
 class EditText(SendText):
     __api_method__ = "editMessageText"
+
+    message_id: int
+
+
+class SendFile(Send):
+    caption: str | None = None
+    caption_entities: list[dict[str, Any]] | None = None
+
+
+class SendDocument(SendFile):
+    __api_method__ = "sendDocument"
+
+    document: InputFile
+
+
+class SendPhoto(SendFile):
+    __api_method__ = "sendPhoto"
+
+    photo: InputFile
 
 
 class Courier:
@@ -49,7 +72,7 @@ class Courier:
     async def send(self, place: Place, part: Part) -> None:
         await self._pacer.wait(place)
         try:
-            await self._api(_request(place, part))
+            await self._api(_request(place, part), TRANSFER_SECONDS if part.file else REQUEST_SECONDS)
         except TelegramRetryAfter as error:
             self._pacer.hold_previews(error.retry_after)
             raise RetryLater(f"Telegram asked for a pause of {error.retry_after} s", error.retry_after) from None
@@ -89,6 +112,8 @@ class Courier:
             await self.send(place, replace(part, buttons=()))
         elif part.edits and "edit" in why:
             await self.send(place, replace(part, edits=None))
+        elif part.as_photo:  # too long and thin, say, or no image at all
+            await self.send(place, replace(part, as_photo=False))
         elif part.entities:  # Telegram has many wordings for these refusals
             for plain in without_formatting(part):
                 await self.send(place, plain)
@@ -98,15 +123,19 @@ class Courier:
             raise Undeliverable(refusal)
 
 
-def _request(place: Place, part: Part) -> SendText:
-    fields: dict[str, Any] = {"chat_id": place.chat_id, "text": part.text}
-    if part.entities:
-        fields["entities"] = [entity.to_dict() for entity in part.entities]
+def _request(place: Place, part: Part) -> Send:
+    fields: dict[str, Any] = {"chat_id": place.chat_id}
+    entities = [entity.to_dict() for entity in part.entities] or None
     if part.buttons:
         rows = [[{"text": button.label, "callback_data": button.command} for button in row] for row in part.buttons]
         fields["reply_markup"] = {"inline_keyboard": rows}
     if part.edits:
-        return EditText(message_id=part.edits, **fields)
+        return EditText(message_id=part.edits, text=part.text, entities=entities, **fields)
     if part.reply_to and place.is_group:
         fields["reply_parameters"] = {"message_id": part.reply_to, "allow_sending_without_reply": True}
-    return SendText(message_thread_id=place.topic, **fields)
+    fields["message_thread_id"] = place.topic
+    if not part.file:
+        return SendText(text=part.text, entities=entities, **fields)
+    upload = BufferedInputFile(part.file.data, part.file.name)
+    fields |= {"caption": part.text or None, "caption_entities": entities}
+    return SendPhoto(photo=upload, **fields) if part.as_photo else SendDocument(document=upload, **fields)

@@ -84,6 +84,7 @@ class Reader:
             addressed=not place.is_group or named or replies_to_bot,
             quote=message.quote.text if message.quote else content.summary_of(replied) if replied else None,
             attachments=attachments,
+            more_coming=message.media_group_id is not None,
             language=author.language_code if isinstance(author, User) else None,
         )
 

@@ -11,6 +11,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console, RenderableType
 
 from adapters.terminal import render
+from adapters.terminal.downloads import with_file_saved
 from adapters.terminal.draft import Draft
 from adapters.terminal.prompt import CommandCompleter, open_prompt
 from bot import Bot
@@ -141,8 +142,8 @@ class Interactive:
                 await self._end_turn(event)
             case stream.Posted():
                 self._language = await self._chat.language()
-                await self._print(render.posted(event.message), "")
-            case stream.UsageReport():
+                await self._print(render.posted(await with_file_saved(event.message, self._language)), "")
+            case stream.UsageReport() | stream.CompactionStarted() | stream.CompactionDone():
                 pass
             case _:
                 assert_never(event)

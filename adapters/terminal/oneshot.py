@@ -8,6 +8,7 @@ from prompt_toolkit.output import create_output
 from rich.console import Console
 
 from adapters.terminal import render
+from adapters.terminal.downloads import with_file_saved
 from bot.core import stream
 from bot.core.chat import Outgoing
 from bot.core.command import parse_command
@@ -59,14 +60,14 @@ class OneShot:
                 case stream.Posted(message) if message.reply_to == message_id:
                     if not parse_command(text):
                         raise CardloopError(render.harmless(message.text))
-                    return message
+                    return await with_file_saved(message, await self._chat.language())
                 case stream.Retrying():
                     if (paused := paused + event.delay) > PATIENCE_SECONDS:
                         await self._give_up(event, ours)
                 case stream.ApprovalRequest():
                     await self._decide(event)
                 case stream.Posted(message):
-                    self._aside.print(render.posted(message))
+                    self._aside.print(render.posted(await with_file_saved(message, await self._chat.language())))
                 case stream.Answer() | stream.Notice():
                     self._aside.print(render.line(event.text))
 

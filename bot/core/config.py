@@ -142,6 +142,12 @@ class MeditationConfig(Section):
     prompt_file: str = "meditation.md"
 
 
+class WorkspaceConfig(Section):
+    enabled: bool = True
+    quota_mb: PositiveInt = 1000
+    guest_quota_mb: NonNegativeInt = 25
+
+
 class AgentConfig(Section):
     model: str | None = None
     provider: Name | None = None
@@ -159,6 +165,7 @@ class AgentConfig(Section):
     memory: MemoryConfig = MemoryConfig()
     compress: CompressConfig = CompressConfig()
     meditation: MeditationConfig = MeditationConfig()
+    workspace: WorkspaceConfig = WorkspaceConfig()
 
 
 class TasksConfig(Section):
@@ -170,6 +177,10 @@ class TasksConfig(Section):
     network: bool = False
     on_exit: Annotated[Literal["stop", "keep"], Keyword] = "stop"
     pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
+    max_jobs: PositiveInt = 25
+    max_output_mb: PositiveInt = 6
+    max_memory_mb: int = Field(default=2048, ge=32)
+    max_processes: int = Field(default=512, ge=8)
 
 
 class BudgetConfig(Section):
@@ -179,6 +190,8 @@ class BudgetConfig(Section):
 
 class RecallConfig(Section):
     embeddings: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
+    provider: Name | None = None
+    """Who serves the `embeddings` model. With none, it runs on this machine."""
 
 
 class ProfileConfig(Section):

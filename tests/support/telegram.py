@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import time
+import urllib.parse
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -15,7 +16,7 @@ from tests.support.clock import until
 
 BOT = {"id": 4242, "is_bot": True, "first_name": "Cardloop", "username": "card_bot"}
 TOKEN = f"{BOT['id']}:{'A' * 35}"
-_JSON_FIELDS = ("entities", "reply_parameters", "reply_markup", "commands", "allowed_updates")
+_JSON_FIELDS = ("entities", "caption_entities", "reply_parameters", "reply_markup", "commands", "allowed_updates")
 _ENTITIES = re.compile(r"(?<!\w)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w+))", re.ASCII)
 
 
@@ -33,6 +34,7 @@ class Sent:
     text: str
     params: dict
     buttons: dict = field(default_factory=dict)  # label -> callback data
+    file: tuple | None = None  # ("photo" or "document", name, bytes)
 
 
 def units(text):
@@ -62,6 +64,7 @@ class FakeTelegram:
         self.pending = []  # updates that the bot has not confirmed
         self.calls = []  # (method, params) of every request, refused ones included
         self.sent = []
+        self.files = {}  # file id -> bytes
         self.admins = set()  # (chat, user)
         self.blocked = set()  # chats
         self.migrated = {}  # old chat -> new chat
@@ -73,7 +76,8 @@ class FakeTelegram:
         self._allowed, self._polls, self._news = [], 0, asyncio.Event()
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(client_max_size=50_000_000)
+        app.router.add_get("/file/bot{token}/files/{id}", self._download)
         app.router.add_post("/bot{token}/{method}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await self._runner.setup()
@@ -99,6 +103,12 @@ class FakeTelegram:
         message = self._post(chat, topic, user(user_id), content | extra)
         self.push("message", message)
         return message["message_id"]
+
+    def upload(self, user_id, name, data, **extra):
+        """Send a document. Returns the message's id."""
+        self.files[file_id := f"file{next(self._ids)}"] = data
+        document = {"file_id": file_id, "file_unique_id": file_id, "file_name": name, "file_size": len(data)}
+        return self.say(user_id, document=document, **extra)
 
     def press(self, user_id, message, label):
         self.unanswered.add(query_id := str(next(self._ids)))
@@ -177,6 +187,15 @@ class FakeTelegram:
             return web.json_response(body | {"parameters": refusal.parameters}, status=refusal.status)
         return web.json_response({"ok": True, "result": True if result is None else result})
 
+    async def _download(self, request):
+        try:
+            self._inject("download")
+        except Refusal as refusal:
+            return web.Response(status=refusal.status)
+        if request.match_info["token"] != self.token:
+            return web.Response(status=404)
+        return web.Response(body=self.files[request.match_info["id"]])
+
     def _chat(self, params):
         if (chat := int(params["chat_id"])) in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
@@ -220,6 +239,27 @@ class FakeTelegram:
         message = self._post(chat, params.get("message_thread_id"), BOT, {"text": text})
         self.sent.append(Sent(chat, message["message_id"], text, params, buttons))
         return message
+
+    async def _api_getFile(self, params):
+        require((file_id := params["file_id"]) in self.files, "invalid file_id")
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+
+    async def _api_sendDocument(self, params, kind="document"):
+        upload = params[params[kind].removeprefix("attach://")]
+        with upload.file as file:
+            data = file.read()
+        caption = {"text": params.get("caption", ""), "entities": params.get("caption_entities", ())}
+        chat, (text, buttons) = self._chat(params), self._content(params | caption)
+        require(units(text) <= 1024, "message caption is too long")
+        require(data, "file must be non-empty")
+        require(kind == "document" or data.startswith((b"\x89PNG", b"\xff\xd8")), "IMAGE_PROCESS_FAILED")
+        message = self._post(chat, params.get("message_thread_id"), BOT, {"caption": text})
+        file = (kind, urllib.parse.unquote(upload.filename), data)
+        self.sent.append(Sent(chat, message["message_id"], text, params, buttons, file))
+        return message
+
+    async def _api_sendPhoto(self, params):
+        return await self._api_sendDocument(params, "photo")
 
     async def _api_editMessageText(self, params):
         key, (text, buttons) = (self._chat(params), int(params["message_id"])), self._content(params)

@@ -14,7 +14,7 @@ import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, Literal, cast
+from typing import BinaryIO, Literal
 
 from bot.core.config import Config, ToolProperties
 from bot.core.errors import ToolError
@@ -66,7 +66,7 @@ class Workspace:
             except BaseException:
                 os.close(descriptor)
                 raise
-            return cast(BinaryIO, os.fdopen(descriptor, mode))
+            return os.fdopen(descriptor, mode)
 
     def write(self, relative: str, data: bytes) -> None:
         """All of it or, even after a crash, none. A file that it replaces keeps its permissions."""
@@ -99,6 +99,10 @@ class Workspace:
         *folders, name = self.parts(relative) or ["."]
         with _explained(relative), self._descend(folders, create=False) as parent:
             return os.lstat(name, dir_fd=parent)
+
+    def erase(self) -> None:
+        with suppress(Missing), _explained(""):
+            shutil.rmtree(self.path)
 
     @contextmanager
     def folder(self, relative: str, *, create: bool = False) -> Iterator[int]:

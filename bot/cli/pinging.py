@@ -1,0 +1,84 @@
+"""Words a ping and stores it, for the bot to deliver whenever it is up."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from bot.cli.data import checked_address, open_data
+from bot.core.chat import Input, Outgoing
+from bot.core.config import Config
+from bot.core.errors import CardloopError
+from bot.core.secrets import read_secret, redact
+from bot.core.storage import Db
+from bot.core.words import Language, Words, clip, well_formed
+from bot.store import conversations, inbox, outbox
+
+LAST_LINES = 15
+LAST_CHARACTERS = 2000
+SUCCEEDED = Words(
+    "✅ {command}\nFinished in {time} (exit status 0).", "✅ {command}\n已完成，用时 {time}（退出码 0）。"
+)
+FAILED = Words(
+    "❌ {command}\nFailed after {time} (exit status {status}).", "❌ {command}\n失败，用时 {time}（退出码 {status}）。"
+)
+_ESCAPES = re.compile(
+    r"""\x1b\[[0-?]*[ -/]*[@-~]                  # colours and cursor moves
+    | \x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?  # titles and links
+    | \x1b[ -/]*[0-~]
+    | [\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]
+    """,
+    re.VERBOSE,
+)
+
+
+async def check(config_file: Path | None, given: str) -> Language:
+    """Refuse an address that no ping could reach. Returns the language of its chat."""
+    address = checked_address(given)
+    async with open_data(config_file) as (config, store):
+        _protect_secrets(config)
+        if conversation := await store.read(conversations.find, address):
+            return conversation.settings.language
+    adapter, known = address.partition(":")[0], [*config.adapters, "terminal"]
+    if adapter not in known:
+        raise CardloopError(
+            f"There is no adapter named {adapter!r}. Start the address with one of: {', '.join(known)}. "
+            "If the bot has that adapter, give the bot's configuration with --config."
+        )
+    click.echo(f"The bot has not talked with {address} yet. If no ping arrives, check it with /whoami.", err=True)
+    return config.language or "en"
+
+
+async def ping(config_file: Path | None, given: str, language: Language, text: str) -> None:
+    def add(db: Db) -> None:
+        conversation = conversations.ensure(db, checked_address(given), None, language)
+        outbox.add(db, conversation.id, Outgoing(text=f"🔔 {text}"))
+        inbox.add(db, conversation.id, Input(text=text, time=db.clock.now_ms(), source="notify", answer="none"))
+
+    async with open_data(config_file) as (_, store):
+        await store.write(add)
+
+
+def report(language: Language, command: Sequence[str], status: int, seconds: float, output: bytes) -> str:
+    time = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+    shown = clip(plain(shlex.join(map(redact, command))), 200)
+    heading = (FAILED if status else SUCCEEDED)(language, command=shown, time=time, status=status)
+    last = "\n".join(plain(output.decode(errors="replace")).split("\n")[-LAST_LINES:])
+    return f"{heading}\n\n{last if len(last) <= LAST_CHARACTERS else '…' + last[-LAST_CHARACTERS:]}".strip()
+
+
+def plain(text: str) -> str:
+    """Without escapes or secrets, and with only the last state of a line that a progress bar redrew."""
+    lines = _ESCAPES.sub("", well_formed(text)).split("\n")
+    return redact("\n".join(line.rstrip().rpartition("\r")[2] for line in lines).strip("\n"))
+
+
+def _protect_secrets(config: Config) -> None:
+    """The configuration may name a variable that does not look like a secret's."""
+    for section in (*config.providers.values(), *config.adapters.values()):
+        for key, variable in section:
+            if key.endswith("_env") and isinstance(variable, str):
+                read_secret(variable)

@@ -1,0 +1,65 @@
+"""`cardloop notify` and `cardloop watch`."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from bot.cli.options import config_option
+from bot.core.errors import CardloopError
+
+MAX_CHARACTERS = 16_000
+
+to_option = click.option("--to", required=True, metavar="ADDRESS", help="The chat, as /whoami shows it: telegram:123.")
+
+
+@click.command()
+@config_option
+@to_option
+@click.argument("text", nargs=-1, required=True, metavar="TEXT")
+def notify(config_file: Path | None, to: str, text: tuple[str, ...]) -> None:
+    """Send TEXT to a chat and its history. With -, read it from stdin."""
+    import asyncio
+
+    from bot.cli import pinging
+
+    language = asyncio.run(pinging.check(config_file, to))
+    given = _read_stdin() if text == ("-",) else " ".join(text)
+    if len(given) > MAX_CHARACTERS:
+        raise CardloopError(f"A ping may have {MAX_CHARACTERS:,} characters. Send a part of it, with `tail` say.")
+    if not (message := pinging.plain(given)):
+        raise CardloopError("The ping is empty. Give some text to send.")
+    asyncio.run(pinging.ping(config_file, to, language, message))
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@config_option
+@to_option
+@click.argument("command", nargs=-1, required=True)
+def watch(config_file: Path | None, to: str, command: tuple[str, ...]) -> None:
+    """Run COMMAND here, and ping a chat when it ends."""
+    import asyncio
+
+    from bot.cli import pinging
+    from bot.cli.watching import run_watched
+
+    environment = dict(os.environ)  # before the bot's .env is loaded into it
+    language = asyncio.run(pinging.check(config_file, to))
+    started = time.monotonic()
+    status, output = run_watched(command, environment)
+    report = pinging.report(language, command, status, time.monotonic() - started, output)
+    try:
+        asyncio.run(pinging.ping(config_file, to, language, report))
+    except CardloopError as error:
+        click.echo(f"The command has ended, but its ping was not stored. {error}", err=True)
+    sys.exit(status)
+
+
+def _read_stdin() -> str:
+    """Enough of it to tell whether it is too long."""
+    return sys.stdin.buffer.read(4 * (MAX_CHARACTERS + 2)).decode("utf-8-sig", "replace")
+
+
+COMMANDS: list[click.Command] = [notify, watch]

@@ -1,0 +1,64 @@
+"""Files that people send. Each one's path follows from its message, so nothing else need be stored to find it."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from bot.core.chat import Attachment, Input
+from bot.core.errors import CardloopError
+from bot.core.events import Event
+from bot.core.host import Context
+from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace.quota import quota_of, require_room, write_within
+from bot.features.workspace.threads import in_thread
+
+FOLDER = "received"
+
+
+async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
+    """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
+    if not ctx.agent.workspace.enabled:
+        raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
+    workspace, quota = Workspace(ctx.host.config, ctx.conversation.id), quota_of(ctx)
+    path = _path(news.time, news.message_id, attachment)
+    try:
+        await in_thread(Workspace.stat, workspace, path)
+    except Missing:
+        await in_thread(require_room, workspace, attachment.size or 1, quota)
+        data = await ctx.host.fetch(ctx.conversation, attachment)
+        await in_thread(write_within, workspace, path, data, quota)
+    return path
+
+
+async def save_all(ctx: Context) -> str:
+    """Tells the model where each of the turn's attachments is."""
+    lines, prompts = [], ctx.host.prompts
+    for news in ctx.inputs:
+        for attachment in news.attachments:
+            if attachment.kind == "sticker":
+                continue
+            try:
+                lines.append(prompts.get("workspace-saved.md", path=await saved_path(ctx, news, attachment)))
+            except CardloopError as error:
+                lines.append(prompts.get("workspace-not-saved.md", name=_safe_name(attachment), why=error))
+    return "\n".join(lines)
+
+
+def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:
+    for event in events:
+        for fields in event.details.get("attachments", ()):
+            workspace.remove(_path(event.time, event.source_id, Attachment.model_validate(fields)))
+
+
+def _path(time: int, message_id: str | None, attachment: Attachment) -> str:
+    """Erasure finds old files by this, so it must never change."""
+    mark = hashlib.sha256(f"{time} {message_id} {attachment.ref}".encode()).hexdigest()[:8]
+    return f"{FOLDER}/{mark}-{_safe_name(attachment)}"
+
+
+def _safe_name(attachment: Attachment) -> str:
+    """It needs no quoting in a shell, and fits a file name even in four-byte letters."""
+    subtype = (attachment.media_type or "").partition("/")[2]
+    given = attachment.name or f"{attachment.kind}.{subtype}".rstrip(".")
+    name = PurePosixPath("".join(letter if letter.isalnum() or letter in ".-" else "_" for letter in given))
+    return name.stem[:50] + name.suffix[:10]

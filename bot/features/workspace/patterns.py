@@ -1,0 +1,51 @@
+"""Regular expressions, run by `matcher` in a process of their own."""
+
+import json
+import signal
+import stat
+import subprocess
+import sys
+from typing import Any
+
+from bot.core.errors import ToolError
+from bot.core.model import Json
+from bot.features.workspace import matcher
+from bot.features.workspace.folder import Workspace
+
+SECONDS: float = 5
+MAX_PATTERN = 2000
+
+
+def grep(workspace: Workspace, path: str, options: Json) -> str:
+    workspace.create()
+    folders = workspace.parts(path)
+    name = "" if stat.S_ISDIR(workspace.stat(path).st_mode) else folders.pop()
+    with workspace.folder("/".join(folders)) as folder:
+        where = {"folder": folder, "name": name, "prefix": "".join(f"{part}/" for part in folders)}
+        return str(_run({"job": "grep"} | where | options, folder))
+
+
+def replace(pattern: str, replacement: str, text: str) -> tuple[str, int]:
+    text, count = _run({"job": "replace", "pattern": pattern, "replacement": replacement, "text": text})
+    return text, count
+
+
+def _run(request: Json, *descriptors: int) -> Any:
+    if len(request["pattern"]) > MAX_PATTERN:
+        raise ToolError(f"A pattern may have {MAX_PATTERN:,} characters. Shorten it.")
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-X", "utf8", matcher.__file__],
+        input=json.dumps(request | {"seconds": SECONDS}).encode(),
+        capture_output=True,
+        pass_fds=descriptors,
+    )
+    if done.returncode == -signal.SIGALRM:
+        raise ToolError(
+            f"The search was stopped after {SECONDS:g} s. Avoid nested repeats such as (a+)+, or search fewer files."
+        )
+    if done.returncode:
+        raise ToolError(f"The search failed with status {done.returncode}. Try a simpler pattern or fewer files.")
+    reply = json.loads(done.stdout)
+    if "error" in reply:
+        raise ToolError(reply["error"])
+    return reply["result"]

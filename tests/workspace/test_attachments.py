@@ -1,0 +1,74 @@
+import re
+
+import pytest
+
+from bot.core.chat import Attachment
+from bot.core.errors import CardloopError
+from bot.core.events import Event, EventType
+from bot.core.feature import Erasure
+from bot.store import conversations
+from tests.support.scenario import STRANGER
+
+
+async def attach(person, name, data=b"figures"):
+    """What the model is told of it."""
+
+    async def fetch(attachment):
+        if isinstance(data, Exception):
+            raise data
+        return data
+
+    bot = person.scenario
+    bot.host.adapters["test"].fetch = fetch
+    bot.model.script(lambda seen: seen.last.partition("[note] ")[2])
+    return await person.say("Read this", attachments=[Attachment(kind="file", name=name, ref="ref")])
+
+
+def path_in(note):
+    return re.search(r"received/\S+", note)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [("报告.csv", "报告.csv"), ("../my file\n.txt", "my_file_.txt"), ("𠀀" * 300 + ".pdf", "𠀀.pdf"), ("", "file")],
+    ids=["chinese", "path", "long", "none"],
+)
+async def test_a_file_is_saved_under_a_safe_name_like_its_own(bot, folder, name, kept):
+    saved = folder / path_in(await attach(bot.ana, name))
+    assert saved.parent == folder / "received" and saved.name.endswith(kept)
+    assert saved.read_bytes() == b"figures"
+
+
+async def test_a_failed_download_is_explained(bot):
+    assert "It is too big" in await attach(bot.ana, "a.txt", CardloopError("It is too big."))
+
+
+async def test_a_guest_can_read_what_they_send_but_not_fill_the_disk(start):
+    bot = await start(access={"policy": "open"}, agents={"main": {"workspace": {"guest_quota_mb": 1}}})
+    guest = bot.person(STRANGER)
+    assert await guest.use("read_file", path=path_in(await attach(guest, "a.txt"))) == "1\tfigures"
+    assert "quota of 1 MB" in await attach(guest, "b.txt", bytes(1 << 20))
+
+
+async def test_a_turn_run_again_after_a_crash_saves_the_file_once(bot, folder):
+    feature = next(feature for feature in bot.host.features if feature.name == "workspace")
+    note, contexts = feature.note, []
+    feature.note = lambda ctx: contexts.append(ctx) or note(ctx)
+    path = path_in(await attach(bot.ana, "a.txt"))
+    assert path_in(await note(contexts[0])) == path
+    assert list((folder / "received").iterdir()) == [folder / path]
+
+
+async def test_erasure_takes_the_files(bot, folder):
+    first, second = [folder / path_in(await attach(bot.ana, "a.txt")) for _ in range(2)]
+    feature = next(feature for feature in bot.host.features if feature.name == "workspace")
+    conversation = await bot.host.store.read(conversations.find, bot.ana.address)
+    [(time, source_id)] = bot.sql("SELECT time, source_id FROM events WHERE content = 'Read this' ORDER BY key LIMIT 1")
+    details = {"attachments": [{"kind": "file", "name": "a.txt", "ref": "ref"}]}
+    event = Event(EventType.INPUT, time, "", source_id=source_id, details=details)
+    for _ in range(2):
+        await feature.erase_files(bot.host, Erasure(conversation, [event], expired=True))
+        assert (first.exists(), second.exists()) == (False, True)
+    for _ in range(2):
+        await feature.erase_files(bot.host, Erasure(conversation, everything=True))
+        assert not folder.exists()
