@@ -1,6 +1,6 @@
 """A turn's record. Each step is stored before the next begins, so a restart goes on from the last one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from bot.context import render
 from bot.core.events import Entry, Event, EventType, format_key
@@ -23,8 +23,8 @@ class PendingCall:
 
 
 class Journal:
-    def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str]) -> None:
-        self.ctx, self.entries, self._started = ctx, entries, started_calls
+    def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str], block: str = "") -> None:
+        self.ctx, self.entries, self._started, self.block = ctx, entries, started_calls, block
         self._store = ctx.host.store
         self.most_shown = min(ctx.budget // 2, MAX_RESULT_SHOWN)
 
@@ -33,7 +33,7 @@ class Journal:
         return [entry for entry in self.entries if entry.turn == self.ctx.turn]
 
     def steps_taken(self) -> int:
-        return sum(entry.type is EventType.STEP for entry in self.own_entries)
+        return sum(entry.steps for entry in self.own_entries)
 
     def pending_calls(self) -> list[PendingCall]:
         answered = set()
@@ -55,17 +55,9 @@ class Journal:
     async def add_result(self, call: ToolCall, output: str, failed: bool) -> None:
         self.entries.append(await self._store.persist(self.write_result, call, output, failed))
 
-    async def replace(self, entries: list[Entry]) -> None:
-        """Change what the model is shown. The events stay as they are."""
-        await self._store.persist(self.write_projection, entries)
-        self.entries = entries
-
-    def write_projection(self, db: Db, entries: list[Entry]) -> None:
-        before = {entry.key: entry for entry in self.entries}
-        projection.remove(db, self.ctx.conversation.id, before.keys() - {entry.key for entry in entries})
-        for entry in entries:
-            if entry is not before.get(entry.key):
-                projection.put(db, self.ctx.conversation.id, entry)
+    async def add_note(self, note: str) -> None:
+        self.entries[-1] = replace(self.entries[-1], note=note)
+        await self._store.persist(self._project, self.entries[-1])
 
     def write_result(self, db: Db, call: ToolCall, output: str, failed: bool) -> Entry:
         details: Json = {"call_id": call.id, "failed": True} if failed else {"call_id": call.id}

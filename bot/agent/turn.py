@@ -1,6 +1,6 @@
 """One turn: model steps and their tool calls, until there is an answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bot.agent import prompt
 from bot.agent.calls import CallRunner
@@ -8,8 +8,7 @@ from bot.agent.gate import Approver
 from bot.agent.journal import Journal
 from bot.agent.model_call import OnOutage, call_model
 from bot.agent.registry import Registry
-from bot.context import render, window
-from bot.context.tokens import entry_tokens, overhead_tokens
+from bot.agent.window import Gauges, Window
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
@@ -36,11 +35,12 @@ class Agent:
     models: Models
     registry: Registry
     approver: Approver
+    gauges: Gauges = field(default_factory=Gauges)
 
 
 class Turn:
     def __init__(self, agent: Agent, journal: Journal, on_outage: OnOutage) -> None:
-        self._models, self._journal, self._on_outage = agent.models, journal, on_outage
+        self._agent, self._journal, self._on_outage = agent, journal, on_outage
         self._ctx = ctx = journal.ctx
         tools = agent.registry.offered(ctx)
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
@@ -52,9 +52,10 @@ class Turn:
         ctx, journal = self._ctx, self._journal
         await self._attach_note()
         system = await prompt.system_prompt(ctx)
+        window = Window(journal, self._agent.gauges.of(ctx), system, self._specs)
         await self._calls.run_pending()
         for _ in range(journal.steps_taken(), ctx.agent.max_tool_iterations):
-            completion = await self._ready_step(system)
+            completion = await self._ready_step(system, window)
             if not completion.calls:
                 cut_off = f"\n\n{ctx.say(CUT_OFF)}" if completion.finish == "length" else ""
                 return replace(completion, text=completion.text + cut_off)
@@ -63,15 +64,15 @@ class Turn:
         raise Refused(ctx.say(STEP_LIMIT, steps=ctx.agent.max_tool_iterations))
 
     async def _attach_note(self) -> None:
-        *earlier, last = self._journal.entries
+        last = self._journal.entries[-1]
         if last.type is EventType.INPUT and not last.note and (note := await prompt.note(self._ctx)):
-            await self._journal.replace([*earlier, replace(last, note=note)])
+            await self._journal.add_note(note)
 
-    async def _ready_step(self, system: str) -> Completion:
+    async def _ready_step(self, system: str, window: Window) -> Completion:
         """FinalReadiness: a step with neither words nor calls is asked for again."""
         correction: list[Message] = []
         for _ in range(1 + BLANK_RETRIES):
-            completion = await self._step(system, correction)
+            completion = await self._step(system, window, correction)
             if completion.text or completion.calls:
                 return completion
             if completion.finish == "refusal":
@@ -80,30 +81,17 @@ class Turn:
             correction = [Message("user", self._ctx.host.prompts.get(name))]
         raise Refused(self._ctx.say(BLANK, tries=1 + BLANK_RETRIES))
 
-    async def _step(self, system: str, correction: list[Message]) -> Completion:
-        room = int(self._ctx.budget * self._ctx.agent.compress_threshold) - overhead_tokens(system, self._specs)
-        size = await self._fit(room)
-        try:
-            return await self._ask(system, correction)
-        except ModelError as error:
-            if error.reason != "context_overflow":
-                raise
-        await self._fit(size // 2)
-        return await self._ask(system, correction)
-
-    async def _fit(self, room: int) -> int:
-        journal = self._journal
-        if sum(map(entry_tokens, journal.entries)) > room:
-            await journal.replace(window.fit(journal.entries, self._ctx.turn or 0, room))
-        return sum(map(entry_tokens, journal.entries))
-
-    async def _ask(self, system: str, correction: list[Message]) -> Completion:
+    async def _step(self, system: str, window: Window, correction: list[Message]) -> Completion:
         ctx = self._ctx
-        request = Request(
-            system,
-            [*render.messages(self._journal.entries), *correction],
-            self._specs,
-            effort=ctx.conversation.settings.effort or ctx.agent.reasoning_effort,
-            temperature=ctx.agent.temperature,
-        )
-        return await call_model(self._models, ctx, ctx.model, request, ctx.emit, self._on_outage)
+        effort = ctx.conversation.settings.effort or ctx.agent.reasoning_effort
+        while True:
+            messages = [*await window.messages(), *correction]
+            request = Request(system, messages, self._specs, effort, ctx.agent.temperature)
+            try:
+                completion = await call_model(self._agent.models, ctx, ctx.model, request, ctx.emit, self._on_outage)
+            except ModelError as error:
+                if error.reason == "context_overflow" and window.refused():
+                    continue
+                raise
+            window.accepted(completion.usage)
+            return completion

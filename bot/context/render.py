@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, tzinfo
 
-from bot.context.tokens import estimate, head
+from bot.context.tokens import entry_tokens, estimate, head
 from bot.core.events import Entry, Event, EventType, format_key
 from bot.core.model import Message, Reasoning, ToolCall
 from bot.core.words import clip
 
 MAX_QUOTE = 500
+_OMITTED = '{"omitted": "too long to show"}'
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _LABEL = re.compile(r"^(?:[ \t]*\[evt_[0-9a-f]+\|\w+\] ?)+", re.MULTILINE)
 _LEADING_LABELS = re.compile(r"\s*(?:\[evt_[0-9a-f]+\|\w+\]\s*)*")
@@ -50,28 +51,35 @@ def assistant_entry(event: Event, calls: tuple[ToolCall, ...] = (), reasoning: R
 def result_entry(event: Event, most_characters: int) -> Entry:
     text = f"{label(event.key, event.type)} {event.content}"
     if len(event.content) > most_characters:
-        text = _cut(text[:most_characters], text)
+        text = _cut(f"{label(event.key, event.type)} {event.content[:most_characters]}", event.key)
     message = Message("tool", text, call_id=event.details["call_id"], failed=event.details.get("failed", False))
     return Entry(event.key, event.turn, event.type, message)
 
 
 def shortened(entry: Entry, tokens: int) -> Entry:
-    """The entry with its text cut to about `tokens`. The event keeps all of it."""
-    text = entry.message.text
-    if estimate(text) <= tokens:
+    """The entry with each of its parts cut to about `tokens`. The event keeps all of it."""
+    if entry_tokens(entry) <= tokens:
         return entry
-    return replace(entry, message=replace(entry.message, text=_cut(head(text, tokens), text)))
+    message = entry.message
+    text = message.text if estimate(message.text) <= tokens + 20 else _cut(head(message.text, tokens), entry.key)
+    calls = tuple(
+        call if estimate(call.arguments) <= tokens else replace(call, arguments=_OMITTED) for call in message.calls
+    )
+    reasoning = message.reasoning if message.reasoning and estimate(message.reasoning.text) <= tokens else None
+    message = replace(message, text=text, calls=calls, reasoning=reasoning)
+    return replace(entry, message=message, note=head(entry.note, tokens))
 
 
-def _cut(kept: str, whole: str) -> str:
-    return f"{kept}\n[… {len(whole) - len(kept)} more characters are not shown]"
+def _cut(kept: str, key: int) -> str:
+    return f"{kept}\n[… cut short; recall {format_key(key)} for the whole]"
 
 
-def messages(entries: Iterable[Entry]) -> list[Message]:
-    return [
+def messages(block: str, entries: Iterable[Entry]) -> list[Message]:
+    history = [
         Message(entry.message.role, f"{entry.message.text}\n\n[note] {entry.note}") if entry.note else entry.message
         for entry in entries
     ]
+    return [Message("user", block), *history] if block else history
 
 
 def strip_labels(text: str) -> str:

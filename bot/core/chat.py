@@ -94,6 +94,8 @@ class Input(BaseModel, frozen=True):
     pressed: bool = False
     hold_until: int | None = None
     """If nothing follows it, its turn waits until then, because more is likely to come."""
+    idle_only: bool = False
+    """It gives way to anyone: dropped if another input wants a turn, and cancelled if one comes meanwhile."""
     metadata: dict[str, JsonValue] = {}
     """The producing feature's own data. It is stored with the event; the runtime never reads it."""
 

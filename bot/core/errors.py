@@ -19,3 +19,8 @@ class ToolError(CardloopError):
 
 class Refused(CardloopError):
     """Raised by a command, or by a feature before a model call; the chat gets the message."""
+
+    def __init__(self, message: str, *, quiet: bool = False) -> None:
+        """A `quiet` refusal of a turn sends nothing, because the chat has been told already."""
+        super().__init__(message)
+        self.quiet = quiet

@@ -37,6 +37,16 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
+class Chain:
+    """A run of tool steps that is shown as one line."""
+
+    tools: tuple[str, ...]
+    steps: int
+    last_key: int
+    remarks: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One event's place in the projection, holding the very text that the model is shown for it."""
 
@@ -46,6 +56,12 @@ class Entry:
     message: Message
     note: str = ""
     """What features observed when the turn began. It follows the message, and is no part of the event."""
+    chain: Chain | None = None
+
+    @property
+    def steps(self) -> int:
+        """How many model steps with tool calls it stands for."""
+        return self.chain.steps if self.chain else int(self.type is EventType.STEP)
 
 
 _KEY = re.compile(r"\[?\s*(?:evt_)?(?:0x)?([0-9a-f]{1,16})(?:\|\w*)?\s*\]?")

@@ -91,6 +91,18 @@ class Retrying:
 
 
 @dataclass(frozen=True, slots=True)
+class CompactionStarted:
+    tokens: int
+    type: Literal["compaction_started"] = "compaction_started"
+
+
+@dataclass(frozen=True, slots=True)
+class CompactionDone:
+    tokens: int
+    type: Literal["compaction_done"] = "compaction_done"
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     text: str
     type: Literal["message"] = "message"
@@ -123,6 +135,8 @@ StreamEvent = (
     | UsageReport
     | Notice
     | Retrying
+    | CompactionStarted
+    | CompactionDone
     | Answer
     | TurnDone
     | Posted

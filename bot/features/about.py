@@ -2,14 +2,14 @@
 
 import logging
 
-from bot.context.tokens import entry_tokens
+from bot.context.tokens import entry_tokens, estimate
 from bot.core.chat import Role
 from bot.core.command import command
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words
-from bot.store import inbox, outbox, projection
+from bot.store import archives, inbox, outbox, projection
 
 log = logging.getLogger(__name__)
 
@@ -81,10 +81,11 @@ async def status(ctx: Context, _: str) -> str:
 
 def _conversation_lines(db: Db, ctx: Context, busy: bool, sees_all: bool) -> list[str]:
     here = ctx.conversation.id
+    used = estimate(archives.block(db, here)) + sum(map(entry_tokens, projection.load(db, here)))
     undelivered = outbox.undelivered(db, None if sees_all else here)
     return [
         ctx.say(MODEL, model=ctx.model),
-        ctx.say(CONTEXT, used=sum(map(entry_tokens, projection.load(db, here))), budget=ctx.budget),
+        ctx.say(CONTEXT, used=used, budget=ctx.budget),
         ctx.say(BUSY, waiting=inbox.count_waiting(db, here)) if busy else ctx.say(IDLE),
         *(ctx.say(UNDELIVERED[state], count=count, why=why) for state, count, why in undelivered),
     ]

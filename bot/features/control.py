@@ -4,8 +4,9 @@ from bot.core.chat import Outgoing, Role
 from bot.core.command import command
 from bot.core.feature import Feature
 from bot.core.host import Context
+from bot.core.storage import Db
 from bot.core.words import Words, clip
-from bot.store import inbox, projection
+from bot.store import archives, inbox, projection
 
 STOPPED = Words("Stopped.", "已停止。")
 NOTHING_TO_STOP = Words("Nothing is running.", "当前没有正在进行的任务。")
@@ -35,8 +36,13 @@ async def new(ctx: Context, _: str) -> str:
     host, here = ctx.host, ctx.conversation.id
     await host.store.write(inbox.withdraw, here, ctx.sender.address)
     async with host.controller.exclusive(here):
-        await host.store.write(projection.clear, here)
+        await host.store.write(_clear_context, here)
     return ctx.say(FRESH)
+
+
+def _clear_context(db: Db, conversation_id: int) -> None:
+    projection.clear(db, conversation_id)
+    archives.clear(db, conversation_id)
 
 
 @command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")

@@ -12,7 +12,7 @@ from bot.core.storage import Db
 from bot.runtime.access import Access
 from bot.runtime.intake import HOLD_MS
 from bot.runtime.workers import Later
-from bot.store import conversations, events, inbox, people, projection, turns
+from bot.store import archives, conversations, events, inbox, people, projection, turns
 
 MAX_BATCH = 50
 
@@ -24,6 +24,7 @@ class Claim:
     role: Role | None
     """None if the sender has lost access since."""
     zone: ZoneInfo
+    block: str
     entries: list[Entry]
 
 
@@ -38,6 +39,9 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
     if 0 < (hold := (waiting[-1][1].hold_until or 0) - db.clock.now_ms()) <= HOLD_MS and _all_held(waiting):
         return None, hold / 1000
     first = waiting[0][1]
+    if first.idle_only and any(news.answer != "none" for _, news in waiting[1:]):
+        inbox.remove(db, [waiting[0][0]])
+        return None, 0
     batch = list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
     inputs, later = tuple(news for _, news in batch), 0 if len(batch) < len(waiting) else None
     role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
@@ -50,7 +54,9 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
     if turn_key is None:
         return None, later
     turns.begin(db, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
-    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id)), later
+    return Claim(
+        conversation, turn, role, zone, archives.block(db, conversation_id), projection.load(db, conversation_id)
+    ), later
 
 
 def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> Claim | None:
@@ -60,7 +66,9 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
     conversation = conversations.get(db, conversation_id)
     zone = people.zone(db, turn.inputs[0].sender.address, config.zone)
     role = _role(db, access, conversation, turn.inputs)
-    return Claim(conversation, turn, role, zone, projection.load(db, conversation_id))
+    return Claim(
+        conversation, turn, role, zone, archives.block(db, conversation_id), projection.load(db, conversation_id)
+    )
 
 
 def _all_held(waiting: list[tuple[int, Input]]) -> bool:

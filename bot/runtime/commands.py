@@ -85,4 +85,5 @@ def _finish(db: Db, conversation_id: int, row_id: int, reply: Outgoing | None) -
     inbox.remove(db, [row_id])
     if reply:
         outbox.add(db, conversation_id, reply)
-    db.announce(inbox.INPUTS, conversation_id)  # those that came after the command have waited for it
+    if inbox.count_waiting(db, conversation_id):  # those that came after the command have waited for it
+        db.announce(inbox.INPUTS, conversation_id)

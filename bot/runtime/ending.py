@@ -18,6 +18,7 @@ class Failed:
     why: str
     set_aside: bool = False
     """The turn's own content may be the cause, so it must leave the context or every later turn would fail too."""
+    quiet: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,8 @@ def end_turn(db: Db, ctx: Context, outcome: Outcome) -> None:
             tell(db, ctx, outcome.text, markdown=True)
         case Failed():
             _close_unanswered(db, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
-            tell(db, ctx, f"⚠️ {outcome.why}")
+            if not outcome.quiet:
+                tell(db, ctx, f"⚠️ {outcome.why}")
         case Stopped():
             _close_unanswered(db, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
     turns.end(db, ctx.conversation.id)
@@ -57,8 +59,10 @@ def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> Non
     for pending in journal.pending_calls():
         output = OUTCOME_UNKNOWN if pending.started else "Not run: the turn ended first."
         journal.entries.append(journal.write_result(db, pending.call, output, failed=True))
+    if ctx.inputs[0].idle_only:  # nobody asked for it, so it need leave no trace in the context
+        projection.change(db, ctx.conversation.id, journal.own_entries, [])
+        return
     if set_aside and (own := journal.own_entries):
         placeholder = Message("user", f"{label(own[0].key, EventType.INPUT)} (This turn failed, and is left out.)")
-        others = [entry for entry in journal.entries if entry.turn != ctx.turn]
-        journal.write_projection(db, [*others, replace(own[0], message=placeholder, note="")])
+        projection.change(db, ctx.conversation.id, own, [replace(own[0], message=placeholder, note="")])
     journal.write_output(db, remark, {"unanswered": True})

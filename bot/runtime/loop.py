@@ -49,7 +49,13 @@ class Loops:
         self._trouble = ModelTrouble(access)
         self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
         self.workers = Workers(self._take_turn, host.clock)
-        host.store.subscribe(inbox.INPUTS, self.workers.wake)
+        host.store.subscribe(inbox.INPUTS, self._on_input)
+
+    def _on_input(self, conversation_id: int) -> None:
+        seat = self._seats.get(conversation_id)
+        if seat and seat.turn and seat.ctx and seat.ctx.inputs[0].idle_only:
+            seat.turn.cancel()
+        self.workers.wake(conversation_id)
 
     def running(self, conversation_id: int) -> Context | None:
         return seat.ctx if (seat := self._seats.get(conversation_id)) else None
@@ -97,7 +103,7 @@ class Loops:
         while claim and claim.turn.attempts <= MOST_ATTEMPTS:
             if seat.stops_waiting or claim.role is None:
                 return Stopped()
-            journal = Journal(ctx, claim.entries, claim.turn.started_calls)
+            journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
             turn = Turn(self._agent, journal, partial(self._trouble.announce_outage, ctx))
             seat.turn = asyncio.create_task(turn.run())
             try:
@@ -107,7 +113,7 @@ class Loops:
                     raise
                 return Stopped()
             except Refused as refusal:
-                return Failed(str(refusal))
+                return Failed(str(refusal), quiet=refusal.quiet)
             except ModelError as error:
                 return await self._trouble.explain(ctx, error)
             except Exception:

@@ -1,0 +1,101 @@
+"""Keeps each request within the budget, compacting the history when its size calls for it."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.agent.journal import Journal
+from bot.context import render
+from bot.context.compaction import Compacted, Policy, compact
+from bot.context.tokens import entry_tokens, estimate, overhead_tokens
+from bot.core.events import EventType
+from bot.core.host import Context
+from bot.core.model import Message, ModelChoice, ToolSpec, Usage
+from bot.core.storage import Db
+from bot.core.stream import CompactionDone, CompactionStarted, Notice
+from bot.core.words import Words
+from bot.store import archives, events, projection
+
+LEAST_HISTORY = 600  # tokens, even if the prompt and the schemas alone fill the budget
+MOST_GAUGES = 10_000
+HALF_FULL = Words(
+    "The context is half full. Older messages will become cards, and can still be recalled word for word.",
+    "上下文已用了一半。较早的消息会折叠成卡片，仍然可以逐字找回。",
+)
+
+
+@dataclass(slots=True)
+class Gauge:
+    """What a model's replies have shown about one conversation's size. Losing it costs only accuracy."""
+
+    scale: float = 1.0
+    """The provider's tokens for each one that we estimate."""
+    ceiling: int | None = None
+    """In estimated tokens, below a size that the provider refused."""
+    last_size: int = 0
+
+
+class Gauges:
+    def __init__(self) -> None:
+        self._recent: OrderedDict[tuple[int, ModelChoice], Gauge] = OrderedDict()
+
+    def of(self, ctx: Context) -> Gauge:
+        key = (ctx.conversation.id, ctx.model)
+        gauge = self._recent.setdefault(key, Gauge())
+        self._recent.move_to_end(key)
+        if len(self._recent) > MOST_GAUGES:
+            self._recent.popitem(last=False)
+        return gauge
+
+
+class Window:
+    """One for each turn."""
+
+    def __init__(self, journal: Journal, gauge: Gauge, system: str, tools: Sequence[ToolSpec]) -> None:
+        self._journal, self._ctx, self._gauge = journal, journal.ctx, gauge
+        self._overhead = overhead_tokens(system, tools)
+
+    async def messages(self) -> list[Message]:
+        ctx, journal = self._ctx, self._journal
+        budget, size = self._budget(), self._size()
+        if size > budget * ctx.agent.compress_threshold:
+            ctx.emit(CompactionStarted(size))
+            policy = Policy.of(ctx.agent, budget, self._overhead)
+            compacted = await ctx.host.store.persist(compact_stored, ctx, policy)
+            journal.block, journal.entries = compacted.block, compacted.entries
+            ctx.emit(CompactionDone(size := self._size()))
+        elif self._gauge.last_size < budget // 2 <= size:
+            ctx.emit(Notice(ctx.say(HALF_FULL)))
+        self._gauge.last_size = size
+        return render.messages(journal.block, journal.entries)
+
+    def accepted(self, usage: Usage | None) -> None:
+        # Small requests are mostly the provider's own framing, and would mislead.
+        if usage and usage.prompt_tokens and self._gauge.last_size > self._budget() // 4:
+            self._gauge.scale = min(max(usage.prompt_tokens / self._gauge.last_size, 0.6), 3.0)
+
+    def refused(self) -> bool:
+        """The provider found the last request too long. Whether a shorter one can be made."""
+        before = self._budget()
+        self._gauge.ceiling = min(self._gauge.last_size, before) * 3 // 4
+        return self._budget() < before
+
+    def _budget(self) -> int:
+        budget = int(self._ctx.budget / self._gauge.scale)
+        least = int((self._overhead + LEAST_HISTORY) / self._ctx.agent.compress_threshold)
+        return max(min(budget, self._gauge.ceiling or budget), least)
+
+    def _size(self) -> int:
+        return self._overhead + estimate(self._journal.block) + sum(map(entry_tokens, self._journal.entries))
+
+
+def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:
+    here = ctx.conversation.id
+    entries, archive = projection.load(db, here), archives.get(db, here)
+    skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
+    compacted = compact(entries, archive, events.get(db, here, skeleton), policy, ctx.zone)
+    projection.change(db, here, entries, compacted.entries)
+    archives.put(db, here, compacted.archive, compacted.block)
+    if compacted.archive.events > archive.events:
+        db.announce(archives.FOLDED, here)
+    return compacted

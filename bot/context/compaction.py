@@ -1,0 +1,179 @@
+"""Plans a compaction. It changes what the model is shown, never the events, and needs no model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+
+from bot.context import archive as rolling
+from bot.context.cards import card_line
+from bot.context.chains import fold
+from bot.context.render import shortened
+from bot.context.tokens import entry_tokens, estimate
+from bot.core.archive import Archive, Card
+from bot.core.config import AgentConfig
+from bot.core.events import Entry, Event, EventType
+
+FORCE = 0.95
+SHORTEST_ENTRY = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """Sizes are of the history alone, in estimated tokens: the budget's shares, less the prompt and the schemas."""
+
+    target: int
+    """Old turns become cards until the history is this small. Deep and rare cuts keep providers' caches warm."""
+    force_above: int
+    """Beyond this even the newest turns are reduced, down to `forced_target`."""
+    forced_target: int
+    keep_turns: int
+    keep_entries: int
+    block: rolling.BlockLimits
+
+    @classmethod
+    def of(cls, agent: AgentConfig, budget: int, overhead: int) -> "Policy":
+        forced_target = int((budget * agent.compress_threshold - overhead) * 0.8)
+        block_tokens = min(budget // 4, forced_target // 2)
+        return cls(
+            target=budget // 3 - overhead,
+            force_above=int(budget * FORCE) - overhead,
+            forced_target=forced_target,
+            keep_turns=agent.keep_recent_tasks,
+            keep_entries=agent.compress.recent_full_count or 4 * agent.keep_recent_tasks,
+            block=rolling.BlockLimits(block_tokens, agent.compress.card_max_chars, agent.compress.compact_keys_listed),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    archive: Archive
+    block: str
+    entries: list[Entry]
+
+
+@dataclass(slots=True)
+class _Segment:
+    entries: list[Entry]
+    age: int
+    """How many answers have come since. -1 for the turn that is running."""
+
+
+def compact(
+    entries: Sequence[Entry], archive: Archive, originals: Mapping[int, Event], policy: Policy, zone: tzinfo
+) -> Compacted:
+    """`originals` are the inputs and answers among `entries`. Every tool call in `entries` must have its result."""
+    plan = _Plan(_segments(fold(entries, spare=policy.keep_entries)), archive, originals, policy, zone)
+    plan.thin(from_age=policy.keep_turns, remarks=True)  # L1
+    plan.thin(from_age=policy.keep_turns * (1 if plan.size() > policy.target else 2), remarks=False)  # L2
+    plan.card(from_age=policy.keep_turns, down_to=policy.target)  # L3
+    if plan.size() > policy.force_above:
+        plan.force()
+    return plan.result()
+
+
+class _Plan:
+    def __init__(
+        self, segments: list[_Segment], archive: Archive, originals: Mapping[int, Event], policy: Policy, zone: tzinfo
+    ) -> None:
+        self._segments, self._originals, self._policy, self._zone = segments, originals, policy, zone
+        self._archive = rolling.with_cards(archive, [], 0, policy.block)  # its limits may have shrunk
+
+    def size(self) -> int:
+        block = rolling.render(self._archive, self._policy.block)
+        return estimate(block) + sum(_tokens(segment.entries) for segment in self._segments)
+
+    def result(self) -> Compacted:
+        entries = [entry for segment in self._segments for entry in segment.entries]
+        return Compacted(self._archive, rolling.render(self._archive, self._policy.block), entries)
+
+    def thin(self, from_age: int, remarks: bool) -> None:
+        """Leave these segments their inputs, their answers and a line for their tool steps."""
+        for segment in self._segments:
+            if segment.age >= from_age:
+                segment.entries = [_bare(entry) for entry in fold(segment.entries, remarks=remarks)]
+
+    def card(self, from_age: int, down_to: int) -> None:
+        """Turn segments into cards, oldest first."""
+        while self._segments and self._segments[0].age >= from_age and (excess := self.size() - down_to) > 0:
+            leaving: list[_Segment] = []
+            while excess > 0 and self._segments and self._segments[0].age >= from_age:
+                leaving.append(segment := self._segments.pop(0))
+                excess -= _tokens(segment.entries)
+            cards = [card for segment in leaving for card in self._cards(segment.entries)]
+            events = sum(_events_in(entry) for segment in leaving for entry in segment.entries)
+            self._archive = rolling.with_cards(self._archive, cards, events, self._policy.block)
+
+    def force(self) -> None:
+        """From the mildest loss to the worst, each only while the history is still too large."""
+        goal = self._policy.forced_target
+        self._shorten(goal * 2 // 3)
+        if self.size() > goal:
+            self.thin(from_age=0, remarks=False)
+        self.card(from_age=0, down_to=goal)
+        for spare in (
+            1,
+            0,
+        ):  # first keep the running turn's last step whole, which fails only if it has a host of calls
+            if self.size() > goal and self._segments:
+                self._segments[-1].entries = fold(self._segments[-1].entries, spare=spare)
+            whole, longest = [segment.entries for segment in self._segments], goal // 2
+            while self.size() > goal and longest >= SHORTEST_ENTRY:
+                self._shorten(longest)
+                longest = longest * 3 // 4
+            if self.size() > goal and spare:
+                for segment, entries in zip(self._segments, whole, strict=True):
+                    segment.entries = entries
+        if self.size() > goal and self._segments:  # a backlog of more messages than fit even when cut short
+            running = self._segments.pop().entries
+            last_input = max(index for index, entry in enumerate(running) if entry.type is EventType.INPUT)
+            self._segments += [
+                *(_Segment([entry], 0) for entry in running[:last_input]),
+                _Segment(running[last_input:], -1),
+            ]
+            self.card(from_age=0, down_to=goal)
+
+    def _shorten(self, tokens: int) -> None:
+        for segment in self._segments:
+            segment.entries = [shortened(entry, tokens) for entry in segment.entries]
+
+    def _cards(self, entries: list[Entry]) -> list[Card]:
+        events = [event for entry in entries if (event := self._originals.get(entry.key))]
+        tool_steps = sum(len(entry.chain.tools if entry.chain else entry.message.calls) for entry in entries)
+        if starred := [event for event in events if event.details.get("starred")]:
+            events = starred  # its input is the bot's standing prompt to itself, which is worth no card
+        return [
+            Card(
+                key=event.key,
+                line=card_line(event, self._zone, tool_steps if event.type is EventType.OUTPUT else 0),
+                starred=bool(starred),
+            )
+            for event in events
+            if not event.details.get("unanswered")
+        ]
+
+
+def _segments(entries: Sequence[Entry]) -> list[_Segment]:
+    """A segment ends at an answer. An input that started no turn is a segment of its own."""
+    segments: list[_Segment] = []
+    age = -1
+    for entry in reversed(entries):
+        age += entry.type is EventType.OUTPUT
+        if entry.type is EventType.OUTPUT or entry.turn is None or not segments or segments[-1].entries[0].turn is None:
+            segments.append(_Segment([], max(age, 0) if entry.turn is None else age))
+        segments[-1].entries.append(entry)
+    return [_Segment(segment.entries[::-1], segment.age) for segment in reversed(segments)]
+
+
+def _bare(entry: Entry) -> Entry:
+    """Without what mattered only at the time."""
+    if not (entry.note or entry.message.reasoning):
+        return entry
+    return replace(entry, note="", message=replace(entry.message, reasoning=None))
+
+
+def _tokens(entries: Iterable[Entry]) -> int:
+    return sum(map(entry_tokens, entries))
+
+
+def _events_in(entry: Entry) -> int:
+    return entry.chain.steps + len(entry.chain.tools) if entry.chain else 1

@@ -1,0 +1,88 @@
+"""What surrounds compaction: /compact, the summaries made after one, and erasure from the cards."""
+
+from dataclasses import replace
+
+from bot.agent.window import compact_stored
+from bot.context import archive as rolling
+from bot.context.compaction import Policy
+from bot.context.tokens import entry_tokens, estimate
+from bot.core.chat import Role
+from bot.core.command import Command
+from bot.core.config import Config
+from bot.core.feature import Erasure, Feature
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.features.compaction.summaries import Summaries
+from bot.runtime.workers import Workers
+from bot.store import archives, projection, turns
+
+DESCRIPTION = Words("Fold older messages into cards now", "立即把较早的消息折叠成卡片")
+DONE = Words(
+    "The history went from about {before:,} to {after:,} tokens. Every word can still be recalled.",
+    "历史记录已从约 {before:,} token 压缩到 {after:,}。原话都仍然可以找回。",
+)
+NOTHING = Words("There is nothing to compact yet.", "目前没有需要压缩的内容。")
+AFTER_TURN = Words("I will compact as soon as this turn ends.", "这一轮结束后我就压缩。")
+
+
+class Compaction(Feature):
+    def __init__(self, config: Config) -> None:
+        super().__init__("compaction", commands=[Command("compact", DESCRIPTION, self._compact, role=Role.ADMIN)])
+        self._agent = config.entry_agent
+        self._requested: set[int] = set()
+        self._folded: set[int] = set()
+
+    async def start(self, host: Host) -> None:
+        def on_fold(conversation_id: int) -> None:
+            if host.controller.running(conversation_id):
+                self._folded.add(conversation_id)  # a local model has one slot, and the answer comes first
+            else:
+                self._summaries.wake(conversation_id)
+
+        self._summaries = Workers(Summaries(host).update, host.clock)
+        self._summaries.open()
+        host.store.subscribe(archives.FOLDED, on_fold)
+
+    async def stop(self, host: Host) -> None:
+        await self._summaries.close()
+
+    async def after_turn(self, ctx: Context) -> None:
+        if (here := ctx.conversation.id) in self._requested:
+            self._requested.remove(here)
+            await ctx.host.store.write(_compact_between_turns, ctx)
+        if here in self._folded:
+            self._folded.remove(here)
+            self._summaries.wake(here)
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        here = erasure.conversation.id
+        if erasure.everything:
+            archives.clear(db, here)
+        elif erasure.events and not erasure.expired:
+            projection.clear_notes(db, here)
+            archive = rolling.without(archives.get(db, here), {event.key for event in erasure.events})
+            limits = Policy.of(self._agent, self._agent.max_tokens, 0).block
+            archives.put(db, here, archive, rolling.render(archive, limits))
+
+    async def _compact(self, ctx: Context, _: str) -> str:
+        self._requested.add(ctx.conversation.id)
+        if not (sizes := await ctx.host.store.write(_compact_between_turns, ctx)):
+            return ctx.say(AFTER_TURN)
+        self._requested.discard(ctx.conversation.id)
+        before, after = sizes
+        return ctx.say(DONE, before=before, after=after) if after != before else ctx.say(NOTHING)
+
+
+def _compact_between_turns(db: Db, ctx: Context) -> tuple[int, int] | None:
+    """The history's size before and after, or None while a turn is its writer."""
+    here = ctx.conversation.id
+    if turns.get(db, here):
+        return None
+    before = estimate(archives.block(db, here)) + sum(map(entry_tokens, projection.load(db, here)))
+    compacted = compact_stored(db, ctx, replace(Policy.of(ctx.agent, ctx.budget, 0), target=0))
+    return before, estimate(compacted.block) + sum(map(entry_tokens, compacted.entries))
+
+
+def create(config: Config) -> Feature:
+    return Compaction(config)
