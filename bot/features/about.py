@@ -5,6 +5,7 @@ import logging
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.chat import Role
 from bot.core.command import command
+from bot.core.config import Config
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
@@ -91,4 +92,5 @@ def _conversation_lines(db: Db, ctx: Context, busy: bool, sees_all: bool) -> lis
     ]
 
 
-FEATURE = Feature("about", commands=[start, help_, status, whoami])
+def create(config: Config) -> Feature:
+    return Feature("about", commands=[start, help_, status, whoami])

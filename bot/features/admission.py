@@ -2,6 +2,7 @@
 
 from bot.core.chat import Outgoing, Role, parse_address
 from bot.core.command import command
+from bot.core.config import Config
 from bot.core.errors import Refused
 from bot.core.feature import Feature
 from bot.core.host import Context
@@ -64,4 +65,5 @@ def _address(db: Db, ctx: Context, whom: str) -> str:
     return topic.group if topic and topic.group else address  # a topic has its group's access
 
 
-FEATURE = Feature("admission", commands=[allow, revoke])
+def create(config: Config) -> Feature:
+    return Feature("admission", commands=[allow, revoke])

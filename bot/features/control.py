@@ -2,6 +2,7 @@
 
 from bot.core.chat import Outgoing, Role
 from bot.core.command import command
+from bot.core.config import Config
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
@@ -61,4 +62,5 @@ async def _decide(ctx: Context, approval_id: str, agreed: bool) -> Outgoing:
     return Outgoing(text=ctx.say(APPROVED if agreed else DENIED, call=clip(call, 1000)), edits=question)
 
 
-FEATURE = Feature("control", commands=[stop, new, approve, deny])
+def create(config: Config) -> Feature:
+    return Feature("control", commands=[stop, new, approve, deny])

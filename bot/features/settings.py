@@ -6,6 +6,7 @@ from typing import get_args
 
 from bot.core.chat import Button, Effort, Outgoing, Style
 from bot.core.command import Command
+from bot.core.config import Config
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.words import Language, Words, clip
@@ -65,12 +66,14 @@ _LANGUAGE = _Setting(
     {"english": "en", "英文": "en", "chinese": "zh", "中文": "zh", "cn": "zh", "zh-cn": "zh"},
 )
 
-FEATURE = Feature(
-    "settings",
-    commands=[
-        _MODEL.command(Words("Show or choose the model", "查看或选择模型"), "[NAME]"),
-        _THINK.command(Words("Set how hard the model thinks", "设置思考强度"), "[LEVEL]"),
-        _STYLE.command(Words("Set the style of answers", "设置回答风格"), "[NAME]"),
-        _LANGUAGE.command(Words("Set the language of the bot's own messages", "设置机器人提示的语言"), "[en|zh]"),
-    ],
-)
+
+def create(config: Config) -> Feature:
+    return Feature(
+        "settings",
+        commands=[
+            _MODEL.command(Words("Show or choose the model", "查看或选择模型"), "[NAME]"),
+            _THINK.command(Words("Set how hard the model thinks", "设置思考强度"), "[LEVEL]"),
+            _STYLE.command(Words("Set the style of answers", "设置回答风格"), "[NAME]"),
+            _LANGUAGE.command(Words("Set the language of the bot's own messages", "设置机器人提示的语言"), "[en|zh]"),
+        ],
+    )
