@@ -53,3 +53,13 @@ def get(db: Db, conversation_id: int, keys: Iterable[int]) -> dict[int, Event]:
         (json.dumps(list(keys)), conversation_id),
     )
     return {event.key: event for event in map(from_row, rows)}
+
+
+def leading_to(db: Db, conversation_id: int, last: Event, limit: int) -> list[Event]:
+    """The events of `last`'s turn, up to and including it, oldest first. Past `limit`, the oldest are left out."""
+    rows = db.execute(
+        f"""SELECT {COLUMNS} FROM events WHERE key BETWEEN ?1 AND ?2 AND turn IS ?3 AND +conversation_id = ?4
+        ORDER BY key DESC LIMIT ?5""",
+        (last.turn or last.key, last.key, last.turn, conversation_id, limit),
+    )
+    return [from_row(row) for row in rows][::-1]

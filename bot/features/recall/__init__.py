@@ -1,0 +1,82 @@
+"""Exact recall of anything ever said: by key, by turn, by search, and unprompted."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from bot.context.cards import card_line
+from bot.core.command import command
+from bot.core.config import Config
+from bot.core.errors import Refused
+from bot.core.events import Event, EventType
+from bot.core.feature import Erasure, Feature
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.tool import tool
+from bot.core.words import Words
+from bot.features.recall import indexing, unprompted
+from bot.features.recall.originals import original
+from bot.features.recall.query import MAX_QUERY
+from bot.features.recall.results import focus
+from bot.features.recall.searcher import Searcher, readable_namespaces
+from bot.features.recall.tools import RecallTool
+from bot.store.search import Scope
+
+LISTED = 8
+DESCRIPTION = Words("Search everything said in this chat", "搜索本对话中说过的所有内容")
+USAGE = Words(
+    "Say what to look for, in at most {most} characters: /recall ferry tickets",
+    "请写上要找的内容（最多 {most} 字），例如：/recall 船票",
+)
+NOTHING = Words("Nothing found. Try other words.", "没有找到。请换个说法试试。")
+KEYWORDS_ONLY = Words("⚠️ Recall goes by keywords alone. {why}", "⚠️ 回忆目前只按关键词搜索。{why}")
+
+
+class Recall(Feature):
+    def __init__(self) -> None:
+        self._tool = RecallTool()
+        super().__init__(
+            "recall",
+            tools=[tool(self._tool.recall, read_only=True)],
+            commands=[command("recall", DESCRIPTION, usage="QUERY")(self._command)],
+        )
+
+    async def start(self, host: Host) -> None:
+        self._searcher = self._tool.searcher = Searcher(host.store, host.config)
+
+    async def serve(self, host: Host) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._searcher.keep_indexing(host.clock))
+            group.create_task(self._searcher.keep_embedding(host.clock))
+
+    async def note(self, ctx: Context) -> str:
+        return await unprompted.note(ctx)
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        await indexing.erase_gradually(host.store, erasure)
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        indexing.erase_rest(db, erasure)
+
+    async def status(self, ctx: Context) -> Sequence[str]:
+        return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self._searcher.problem) else []
+
+    async def _command(self, ctx: Context, query: str) -> str:
+        if not 0 < len(query) <= MAX_QUERY:
+            raise Refused(ctx.say(USAGE, most=MAX_QUERY))
+        scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), (EventType.INPUT, EventType.OUTPUT))
+        found = await self._searcher.search(scope, query, ctx.now(), LISTED)
+        return "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
+
+
+def hit_line(event: Event, terms: Sequence[str], zone: tzinfo) -> str:
+    """A card for people: it shows the words that matched, and does not call the bot "you"."""
+    text = " ".join(original(event).split())
+    if (at := focus(text, terms)) > 50:
+        text = "…" + text[at - 20 :]
+    shown = Event(EventType.INPUT, event.time, text, event.key, speaker=event.speaker or "🤖")
+    return card_line(shown, zone)
+
+
+def create(config: Config) -> Feature:
+    return Recall()

@@ -1,0 +1,31 @@
+"""The text that recall returns for an event, and the part of it that is searched."""
+
+from bot.core.events import Event, EventType
+
+TOOL_NAME = "recall"
+
+
+def original(event: Event, without_tool: str = "") -> str:
+    """Its content, followed by a line for each call that it made and each file that came with it."""
+    calls = [f"{call['name']}({call['arguments']})" for call in _calls(event) if call["name"] != without_tool]
+    files = [
+        f"[{file['kind']}{': ' if file.get('name') else ''}{file.get('name', '')}]"
+        for file in event.details.get("attachments", ())
+    ]
+    return "\n".join(filter(None, [event.content, *calls, *files]))
+
+
+def is_copy(event: Event) -> bool:
+    return event.type is EventType.RESULT and event.speaker == TOOL_NAME
+
+
+def searched_text(event: Event) -> str:
+    """Empty for the bot's bookkeeping, and for recall's own work, which would find itself."""
+    only_recalls = {call["name"] for call in _calls(event)} == {TOOL_NAME}
+    if "unanswered" in event.details or only_recalls or is_copy(event):
+        return ""
+    return original(event, without_tool=TOOL_NAME)
+
+
+def _calls(event: Event) -> list[dict[str, str]]:
+    return list(event.details.get("calls", ()))

@@ -1,0 +1,51 @@
+"""What a query asks for: words, a speaker and dates."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.core.storage import Db
+from bot.features.recall.dates import Period, named_periods
+from bot.features.recall.terms import all_terms, fold, telling_terms
+from bot.store import search
+
+MAX_QUERY = 2000
+MOST_TERMS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    terms: list[str]
+    speaker: str | None
+    """The one person whom it names, if it names just one."""
+    periods: list[Period]
+    as_spoken: str
+    """The query as that person would put it, which is nearer in meaning to what they wrote."""
+
+
+def understand(db: Db, conversation_id: int, text: str, now: datetime) -> Query:
+    first = search.first_time(db, conversation_id) or 0
+    folded = fold(text)
+    periods, words = named_periods(
+        folded, now, first_year=datetime.fromtimestamp(max(first, 0) / 1000, now.tzinfo).year
+    )
+    named = {name: found for name in search.speakers(db, conversation_id) if (found := _mention(name, words))}
+    speaker = next(iter(named)) if len(named) == 1 else None
+    if speaker:
+        folded = named[speaker].sub(lambda match: "my" if match[1] else "i", folded)
+    without_names = words
+    for pattern in named.values():
+        without_names = pattern.sub(" ", without_names)
+    # A query that is nothing but a name, a date or small words means those very words.
+    terms = telling_terms(without_names) or telling_terms(words) or all_terms(text)
+    return Query(terms[:MOST_TERMS], speaker, periods, folded)
+
+
+def _mention(name: str, words: str) -> re.Pattern[str] | None:
+    """A pattern for the whole name or its first word, if `words` has either."""
+    whole = fold(name).split()
+    if not whole or whole[0] not in words or len(whole[0]) < 2 or not telling_terms(whole[0]):
+        return None
+    either = f"{re.escape(' '.join(whole))}|{re.escape(whole[0])}"
+    pattern = re.compile(f"(?<![a-z0-9])(?:{either})(?![a-z0-9])(['’]s)?")
+    return pattern if pattern.search(words) else None

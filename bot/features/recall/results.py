@@ -1,0 +1,90 @@
+"""Lays out the tool's result so that it is never cut in the context."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from bot.agent.journal import MAX_RESULT_SHOWN
+from bot.context.cards import first_line
+from bot.context.tokens import estimate
+from bot.core.events import Event, format_key
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.secrets import redact
+from bot.features.recall.originals import is_copy, original
+
+SHORTEST_EXCERPT = 80
+READ_ON = "For the rest of an entry, call again with items: [{key, offset: its next_offset}]."
+
+
+class Result:
+    def __init__(self, ctx: Context, mode: str) -> None:
+        self._ctx, self._mode = ctx, mode
+        self.entries: list[Json] = []
+
+    def text(self, message: str = "", entries: list[Json] | None = None) -> str:
+        entries = self.entries if entries is None else entries
+        misses = sum("miss" in entry for entry in entries)
+        message = f"{message} {READ_ON}".strip() if any("next_offset" in entry for entry in entries) else message
+        result = {"mode": self._mode, "entries": entries, "count": len(entries) - misses, "misses": misses}
+        return json.dumps(result | {"message": message}, ensure_ascii=False, separators=(",", ":"))
+
+    def fits(self, entries: list[Json], message: str) -> bool:
+        text, budget = self.text(message, entries), self._ctx.budget
+        return len(text) <= min(budget // 2, MAX_RESULT_SHOWN) and estimate(text) <= budget // 4
+
+    def add_page(self, event: Event, offset: int, extra: Json, message: str) -> bool:
+        """As much of the event as there is room for. Says whether any was added."""
+        text = redact(original(event))
+
+        def with_page(length: int) -> list[Json]:
+            return [*self.entries, self._entry(event, text, offset, length) | extra]
+
+        length = _longest(MAX_RESULT_SHOWN, lambda length: self.fits(with_page(length), message))
+        if self.entries and length < SHORTEST_EXCERPT:
+            return False
+        self.entries = with_page(max(length, 1))
+        return True
+
+    def add_excerpts(self, events: Sequence[Event], terms: Sequence[str], longest: int, message: str) -> int:
+        """An equal share of the room for each, around the words that matched. Says how many of them fit."""
+        texts = [redact(original(event)) for event in events]
+        focuses = [focus(text, terms) for text in texts]
+
+        def excerpts(count: int, length: int) -> list[Json]:
+            return [
+                self._entry(event, text, max(0, min(at - length // 4, len(text) - length)), length)
+                for event, text, at in zip(events[:count], texts, focuses, strict=False)
+            ]
+
+        count = max(1, _longest(len(events), lambda count: self.fits(excerpts(count, SHORTEST_EXCERPT), message)))
+        self.entries = excerpts(count, _longest(longest, lambda length: self.fits(excerpts(count, length), message)))
+        return len(self.entries)
+
+    def _entry(self, event: Event, text: str, offset: int, length: int) -> Json:
+        time = datetime.fromtimestamp(event.time / 1000, self._ctx.zone).isoformat(timespec="seconds")
+        entry: Json = {"key": format_key(event.key), "type": event.type, "time": time}
+        if speaker := event.details.get("source") or event.speaker:
+            entry["speaker"] = first_line(speaker, 40)
+        if is_copy(event):  # erasure finds a copy by the keys in it, and a page might have none
+            entry["copy_of"] = re.findall(r'"([0-9a-f]{8,16})"', text)
+        if offset:
+            entry |= {"summary": first_line(text, 40), "offset": offset}
+        entry["content"] = text[offset : offset + length]
+        if offset + length < len(text):
+            entry |= {"next_offset": offset + length, "length": len(text)}
+        return entry
+
+
+def focus(text: str, terms: Sequence[str]) -> int:
+    """Where the term that is least frequent in the text first occurs."""
+    lowered = text.lower()
+    stems = [term.removesuffix("i") for term in terms]  # the stem of "ferry" is "ferri"
+    found = [(lowered.count(stem), -len(stem), lowered.find(stem)) for stem in stems if stem and stem in lowered]
+    return min(found)[2] if found else 0
+
+
+def _longest(most: int, fits: Callable[[int], bool]) -> int:
+    return most if fits(most) else bisect_left(range(1, most), True, key=lambda size: not fits(size))

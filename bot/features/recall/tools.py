@@ -1,0 +1,138 @@
+"""The `recall` tool."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
+
+from bot.core.errors import ToolError
+from bot.core.events import Event, EventType, parse_key
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.words import clip, well_formed
+from bot.features.recall.query import MAX_QUERY
+from bot.features.recall.results import Result
+from bot.features.recall.searcher import MOST_RESULTS, Searcher, readable_namespaces
+from bot.store import events
+from bot.store.search import EARLIEST, LATEST, Scope
+
+MOST_STEPS = 50
+STEP_CHARACTERS = 500
+HIT_CHARACTERS = 1000
+NO_ROOM = "Only the first {count} fit; ask for the others again."
+
+
+class Item(BaseModel, coerce_numbers_to_str=True):
+    key: str
+    offset: int = Field(default=0, ge=0)
+    hint: str | None = None
+
+
+def _as_items(given: object) -> object:
+    """Models also send a bare key, or one item with no list around it."""
+    items = given if isinstance(given, list) else [given]
+    return [item if isinstance(item, dict) else {"key": item} for item in items]
+
+
+def _list_of(items: Json) -> Any:
+    """Written out, because a generated schema's references and bounds are paid for in every request."""
+    return WithJsonSchema({"type": "array", "items": items})
+
+
+_ITEM = {"type": "object", "properties": {"key": {"type": "string"}, "offset": {"type": "integer"}}}
+Items = Annotated[list[Item], Field(max_length=MOST_RESULTS), BeforeValidator(_as_items), _list_of(_ITEM)]
+Types = Annotated[list[EventType], _list_of({"type": "string", "enum": [kind.value for kind in EventType]})]
+
+
+class RecallTool:
+    searcher: Searcher
+
+    async def recall(
+        self,
+        ctx: Context,
+        query: str = "",
+        since: str | None = None,
+        until: str | None = None,
+        event_types: Types | None = None,
+        limit: int = 10,
+        items: Items | None = None,
+        turn_key: str | None = None,
+        max_steps: int = 20,
+        orchestrate: SkipJsonSchema[bool] = False,
+    ) -> str:
+        """Look up anything ever said or done in this chat; use it before saying you don't remember. `query` searches
+        (since, until: ISO 8601); `items` gives exact originals by key; `turn_key` gives the steps that led to a key."""
+        if orchestrate:
+            return Result(ctx, "orchestrate").text("No recall sub-agent is configured. Use query, items or turn_key.")
+        if items:
+            return await _by_key(ctx, items)
+        if turn_key:
+            return await _by_turn(ctx, turn_key, min(max(max_steps, 1), MOST_STEPS))
+        if not (query.strip() or since or until or event_types):
+            raise ToolError("Give items, turn_key, or a query (or just since, until or event_types).")
+        if len(query) > MAX_QUERY:
+            raise ToolError(f"A query may have at most {MAX_QUERY} characters. Search for its key words.")
+        scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), event_types or tuple(EventType))
+        scope = replace(scope, since=_bound(ctx, since, end=False), until=_bound(ctx, until, end=True))
+        if scope.since > scope.until:
+            raise ToolError("since is later than until. Swap them.")
+        return await self._search(ctx, replace(scope, asking_turn=ctx.turn), query, min(max(limit, 1), MOST_RESULTS))
+
+    async def _search(self, ctx: Context, scope: Scope, query: str, limit: int) -> str:
+        found = await self.searcher.search(scope, well_formed(query), ctx.now(), limit)
+        result, more = Result(ctx, "query"), "There may be more: narrow the query or the dates."
+        if not found.events:
+            return result.text("Nothing found. Try other words or dates.")
+        shown = result.add_excerpts(found.events, found.terms, HIT_CHARACTERS, more)
+        return result.text(more if shown == limit or shown < len(found.events) else "")
+
+
+async def _by_key(ctx: Context, items: list[Item]) -> str:
+    stored = await _visible(ctx, [item.key for item in items])
+    result, reserved = Result(ctx, "items"), NO_ROOM.format(count=MOST_RESULTS)
+    for count, item in enumerate(items):
+        hint: Json = {"hint": clip(item.hint, 100)} if item.hint else {}
+        if event := stored.get(parse_key(item.key) or 0):
+            added = result.add_page(event, item.offset, hint, reserved)
+        elif added := result.fits(
+            entries := [*result.entries, {"key": clip(item.key, 40), "miss": True} | hint], reserved
+        ):
+            result.entries = entries
+        if not added:
+            return result.text(NO_ROOM.format(count=count))
+    return result.text()
+
+
+async def _by_turn(ctx: Context, key: str, max_steps: int) -> str:
+    result = Result(ctx, "turn")
+    if not (last := (await _visible(ctx, [key])).get(parse_key(key) or 0)):
+        result.entries = [{"key": clip(key, 40), "miss": True}]
+        return result.text("No such event.")
+    chain = await ctx.host.store.read(events.leading_to, ctx.conversation.id, last, max_steps + 1)
+    chain = [event for event in chain if event.namespace in readable_namespaces(ctx.agent)]
+    capped = "Capped: for earlier steps, use the first key as turn_key."
+    shown = result.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
+    result.entries.reverse()
+    if shown < len(chain):
+        return result.text(capped)
+    return result.text("" if not chain or last.turn in (None, chain[0].key) else "Broken: the turn's input is gone.")
+
+
+async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
+    stored = await ctx.host.store.read(events.get, ctx.conversation.id, filter(None, map(parse_key, keys)))
+    return {key: event for key, event in stored.items() if event.namespace in readable_namespaces(ctx.agent)}
+
+
+def _bound(ctx: Context, text: str | None, end: bool) -> int:
+    """A time with no zone is in the person's, and a bare date includes its whole day."""
+    if not (text := (text or "").strip()):
+        return LATEST if end else EARLIEST
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        if end and len(text) <= len("2027-03-01"):
+            moment += timedelta(days=1, milliseconds=-1)
+        return round(moment.replace(tzinfo=moment.tzinfo or ctx.zone).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        raise ToolError(f"{clip(text, 40)!r} is no ISO 8601 time. Write 2027-03-01 or 2027-03-01T09:30.") from None

@@ -1,0 +1,147 @@
+"""Reads of the search index. A term is a run of letters and digits, and reaches FTS5 only as a quoted string."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bot.core.events import EventType, format_key
+from bot.core.storage import Db
+from bot.store.search_index import scoped
+
+EARLIEST, LATEST = -(2**62), 2**62
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The events that a search may return."""
+
+    conversation_id: int
+    namespaces: Sequence[str]
+    types: Sequence[EventType] = tuple(EventType)
+    since: int = EARLIEST
+    until: int = LATEST
+    asking_turn: int | None = None
+    """Its inputs are left out: they would be the best match for their own question."""
+
+
+class Candidate(NamedTuple):
+    key: int
+    time: int
+    type: str
+    speaker: str
+    length: int
+
+
+_CANDIDATE = "e.key, e.time, e.type, e.speaker, s.length"
+_EVENTS = "events e CROSS JOIN searchable s ON s.key = e.key"
+_VISIBLE = f"""e.namespace IN (SELECT value FROM json_each(:namespaces))
+    AND e.type IN (SELECT value FROM json_each(:types))
+    AND NOT (e.type = '{EventType.INPUT}' AND e.turn IS NOT NULL AND e.turn IS :turn)"""
+_IN_SCOPE = f"+e.conversation_id = :conversation AND e.time BETWEEN :since AND :until AND {_VISIBLE}"
+
+
+def speakers(db: Db, conversation_id: int) -> dict[str, int]:
+    """How many searchable events each has."""
+    query = "SELECT json_group_object(name, events) FROM search_speakers WHERE conversation_id = ?"
+    return dict(json.loads(db.execute(query, (conversation_id,)).fetchone()[0]))
+
+
+def frequencies(db: Db, conversation_id: int, terms: Sequence[str]) -> dict[str, int]:
+    """How many events hold each term."""
+    query = "SELECT (SELECT count(*) FROM search_terms WHERE search_terms MATCH value) FROM json_each(?)"
+    rows = db.execute(query, (json.dumps([_phrase(conversation_id, term) for term in terms]),))
+    return {term: count for term, (count,) in zip(terms, rows, strict=True)}
+
+
+def holders(db: Db, conversation_id: int, terms: Sequence[str], limit: int) -> dict[str, list[int]]:
+    """Up to `limit` keys for each term, so its cost does not grow with the history."""
+    [(lists,)] = db.execute(
+        """SELECT json_group_array(json((
+            SELECT json_group_array(rowid) FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH value LIMIT ?)
+        ))) FROM json_each(?)""",
+        (limit, json.dumps([_phrase(conversation_id, term) for term in terms])),
+    )
+    return dict(zip(terms, json.loads(lists), strict=True))
+
+
+def matches(db: Db, scope: Scope, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
+    """The events whose terms weigh most, and that weight."""
+    phrases = {_phrase(scope.conversation_id, term): weight for term, weight in weights.items()}
+    rows = db.execute(
+        f"""SELECT {_CANDIDATE}, weight FROM (
+            SELECT t.rowid AS key, sum(w.value) AS weight
+            FROM json_each(:phrases) w CROSS JOIN search_terms t WHERE search_terms MATCH w.key GROUP BY t.rowid
+        ) hit CROSS JOIN {_EVENTS} WHERE e.key = hit.key AND {_IN_SCOPE}
+        ORDER BY weight DESC, e.time DESC, e.key DESC LIMIT :limit""",
+        _values(scope, phrases=json.dumps(phrases, ensure_ascii=False), limit=limit),
+    )
+    return {Candidate(*row[:-1]): row[-1] for row in rows}
+
+
+def among(db: Db, scope: Scope, keys: Iterable[int]) -> list[Candidate]:
+    query = f"SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.key IN (SELECT value FROM json_each(:keys)) AND {_IN_SCOPE}"
+    return [Candidate(*row) for row in db.execute(query, _values(scope, keys=json.dumps(list(keys))))]
+
+
+def newest(db: Db, scope: Scope, limit: int) -> list[Candidate]:
+    rows = db.execute(
+        f"""SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.conversation_id = :conversation AND {_IN_SCOPE}
+        ORDER BY e.time DESC, e.key DESC LIMIT :limit""",
+        _values(scope, limit=limit),
+    )
+    return [Candidate(*row) for row in rows]
+
+
+def neighbours(db: Db, scope: Scope, of: Candidate, *, later: bool, within: int, limit: int) -> list[Candidate]:
+    """The events next to one in time, nearest first."""
+    beyond, order = (">", "ASC") if later else ("<", "DESC")
+    start, end = (of.time, of.time + within) if later else (of.time - within, of.time)
+    rows = db.execute(
+        f"""SELECT {_CANDIDATE} FROM {_EVENTS}
+        WHERE e.conversation_id = :conversation AND {_IN_SCOPE} AND (+e.time, +e.key) {beyond} (:time, :key)
+        ORDER BY e.time {order}, e.key {order} LIMIT :limit""",
+        _values(scope, since=max(start, scope.since), until=min(end, scope.until))
+        | {"time": of.time, "key": of.key, "limit": limit},
+    )
+    return [Candidate(*row) for row in rows]
+
+
+def first_time(db: Db, conversation_id: int) -> int | None:
+    [(time,)] = db.execute("SELECT min(time) FROM events WHERE conversation_id = ?", (conversation_id,))
+    return None if time is None else int(time)
+
+
+def out_of_context(db: Db, conversation_id: int) -> tuple[bool, bool]:
+    """Whether any event is missing from the projection, and whether any such still waits to be indexed."""
+    query = """SELECT
+        EXISTS (SELECT 1 FROM events WHERE conversation_id = ?1 AND key NOT IN (SELECT key FROM projection)),
+        EXISTS (SELECT 1 FROM search_queue WHERE conversation_id = ?1 AND key NOT IN (SELECT key FROM projection))"""
+    [(missing, unindexed)] = db.execute(query, (conversation_id,))
+    return bool(missing), bool(unindexed)
+
+
+def unseen(db: Db, conversation_id: int, keys: Iterable[int]) -> list[int]:
+    """Those that the model is shown neither as a message nor in an earlier note."""
+    [(shown, notes)] = db.execute(
+        "SELECT json_group_array(key), group_concat(note, '') FROM projection WHERE conversation_id = ?",
+        (conversation_id,),
+    )
+    in_context = set(json.loads(shown))
+    return [key for key in keys if key not in in_context and f"[{format_key(key)}]" not in (notes or "")]
+
+
+def _phrase(conversation_id: int, term: str) -> str:
+    return f'"{scoped(conversation_id, term)}"'
+
+
+def _values(scope: Scope, **more: object) -> dict[str, Any]:
+    return {
+        "conversation": scope.conversation_id,
+        "namespaces": json.dumps(scope.namespaces),
+        "types": json.dumps(scope.types),
+        "since": scope.since,
+        "until": scope.until,
+        "turn": scope.asking_turn,
+        **more,
+    }

@@ -1,0 +1,114 @@
+"""Keeps the search index in step with the events.
+
+Rows travel as one JSON value: Python gives up its interpreter lock for each row that crosses, and a busy bot is slow to
+hand it back.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.core.events import Event, EventType
+from bot.core.storage import Db
+from bot.store import events
+
+MERGE_PAGES = 200
+_KEYS = "(SELECT value FROM json_each(:keys))"
+_SPEAKER = f"iif(type = '{EventType.INPUT}', speaker, '')"
+IS_MESSAGE = f"type IN ('{EventType.INPUT}', '{EventType.OUTPUT}')"
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    key: int
+    terms: Sequence[str]
+    length: int
+    """In characters. Zero keeps the event out of searches."""
+
+
+def scoped(conversation_id: int, term: str) -> str:
+    return f"{conversation_id}x{term}"
+
+
+def with_work(db: Db) -> list[int]:
+    return [row[0] for row in db.execute("SELECT DISTINCT conversation_id FROM search_queue")]
+
+
+def waiting(db: Db, conversation_id: int, most_events: int, most_characters: int) -> list[Event]:
+    rows = db.execute(
+        f"""SELECT {events.COLUMNS} FROM events
+        WHERE key IN (SELECT key FROM search_queue WHERE conversation_id = ? ORDER BY key DESC LIMIT ?)
+        ORDER BY key DESC""",
+        (conversation_id, most_events),
+    )
+    batch = []
+    for event in map(events.from_row, rows):
+        batch.append(event)
+        if (most_characters := most_characters - len(event.content)) < 0:
+            break
+    rows.close()
+    return batch
+
+
+def add(db: Db, conversation_id: int, documents: Sequence[Document]) -> None:
+    """Only those still in the queue go in: the others have been indexed or erased since they were read."""
+    queued = _dequeue(db, conversation_id, [document.key for document in documents])
+    rows = sorted(
+        (document.key, " ".join(scoped(conversation_id, term) for term in document.terms), document.length)
+        for document in documents
+        if document.length and document.key in queued
+    )
+    values = {"conversation": conversation_id, "rows": json.dumps(rows, ensure_ascii=False)}
+    new = "json_each(:rows) CROSS JOIN events e ON e.key = json_extract(value, '$[0]')"
+    db.execute(f"INSERT INTO search_terms (rowid, terms) SELECT e.key, json_extract(value, '$[1]') FROM {new}", values)
+    db.execute(
+        f"INSERT INTO searchable SELECT e.key, :conversation, json_extract(value, '$[2]'), e.{IS_MESSAGE} FROM {new}",
+        values,
+    )
+    _count_speakers(db, conversation_id, [row[0] for row in rows], +1)
+
+
+def keys_of(db: Db, conversation_id: int) -> list[int]:
+    query = "SELECT json_group_array(key) FROM events WHERE conversation_id = ?"
+    return sorted(json.loads(db.execute(query, (conversation_id,)).fetchone()[0]))
+
+
+def remove(db: Db, conversation_id: int, keys: Sequence[int]) -> bool:
+    """Says whether any had been indexed. Their terms then stay on disk, unreachable, until the index is merged."""
+    _dequeue(db, conversation_id, keys)
+    query = f"DELETE FROM searchable WHERE key IN {_KEYS} AND +conversation_id = :conversation RETURNING key"
+    indexed = [key for (key,) in db.execute(query, {"conversation": conversation_id, "keys": json.dumps(keys)})]
+    db.execute(f"DELETE FROM search_terms WHERE rowid IN {_KEYS}", {"keys": json.dumps(indexed)})
+    db.execute(f"DELETE FROM vectors WHERE key IN {_KEYS}", {"keys": json.dumps(indexed)})
+    _count_speakers(db, conversation_id, indexed, -1)
+    db.execute("DELETE FROM search_speakers WHERE conversation_id = ? AND events = 0", (conversation_id,))
+    return bool(indexed)
+
+
+def merge_some(db: Db, first: bool) -> bool:
+    """One short step of `merge_all`. Says whether to call again."""
+    before = db.total_changes
+    pages = -MERGE_PAGES if first else MERGE_PAGES  # a negative number starts a merge of every segment
+    db.execute("INSERT INTO search_terms (search_terms, rank) VALUES ('merge', ?)", (pages,))
+    return db.total_changes - before > 1
+
+
+def merge_all(db: Db) -> None:
+    db.execute("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+
+def _dequeue(db: Db, conversation_id: int, keys: Sequence[int]) -> set[int]:
+    values = {"conversation": conversation_id, "keys": json.dumps(keys)}
+    queued = f"search_queue WHERE conversation_id = :conversation AND key IN {_KEYS}"
+    [(found,)] = db.execute(f"SELECT json_group_array(key) FROM {queued}", values)
+    db.execute(f"DELETE FROM {queued}", values)
+    return set(json.loads(found))
+
+
+def _count_speakers(db: Db, conversation_id: int, keys: Sequence[int], sign: int) -> None:
+    db.execute(
+        f"""INSERT INTO search_speakers
+        SELECT :conversation, {_SPEAKER}, :sign * count(*) FROM events WHERE key IN {_KEYS} GROUP BY 2
+        ON CONFLICT DO UPDATE SET events = events + excluded.events""",
+        {"conversation": conversation_id, "keys": json.dumps(keys), "sign": sign},
+    )

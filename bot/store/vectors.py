@@ -1,0 +1,52 @@
+"""One vector for each message, all from the same embedding model."""
+
+from collections.abc import Iterator, Mapping
+
+from bot.core.storage import Db
+from bot.store import state
+from bot.store.search_index import IS_MESSAGE
+
+_CHUNK = 2048
+
+
+def model(db: Db) -> object:
+    return state.get(db, state.WHOLE_BOT, "recall", "embeddings")
+
+
+def use_model(db: Db, name: str) -> None:
+    """Two models' vectors cannot be compared, so a change of model starts afresh."""
+    if model(db) != name:
+        db.execute("UPDATE searchable SET needs_vector = 1 WHERE key IN (SELECT key FROM vectors)")
+        db.execute("DELETE FROM vectors")
+        state.put(db, state.WHOLE_BOT, "recall", "embeddings", name)
+
+
+def with_work(db: Db) -> list[int]:
+    return [row[0] for row in db.execute("SELECT DISTINCT conversation_id FROM searchable WHERE needs_vector")]
+
+
+def waiting(db: Db, conversation_id: int, limit: int, characters: int) -> dict[int, str]:
+    """The beginnings of the newest messages that have no vector."""
+    rows = db.execute(
+        f"""SELECT key, substr(content, 1, ?) FROM searchable s CROSS JOIN events USING (key)
+        WHERE s.conversation_id = ? AND needs_vector AND {IS_MESSAGE} ORDER BY s.key DESC LIMIT ?""",
+        (characters, conversation_id, limit),
+    )
+    return dict(rows)
+
+
+def add(db: Db, name: str, vectors: Mapping[int, bytes | None]) -> None:
+    """An event that was erased while its vector was being made gets none."""
+    use_model(db, name)
+    db.executemany(
+        "INSERT OR REPLACE INTO vectors SELECT key, conversation_id, ? FROM searchable WHERE key = ?",
+        [(vector, key) for key, vector in vectors.items() if vector],
+    )
+    db.executemany("UPDATE searchable SET needs_vector = 0 WHERE key = ?", [(key,) for key in vectors])
+
+
+def chunks(db: Db, conversation_id: int, size: int) -> Iterator[list[tuple[int, bytes]]]:
+    query = "SELECT key, vector FROM vectors WHERE conversation_id = ? AND length(vector) = ?"
+    rows = db.execute(query, (conversation_id, size))
+    while chunk := rows.fetchmany(_CHUNK):
+        yield chunk
