@@ -18,8 +18,8 @@ from bot.cli.data import checked_address, open_data
 from bot.core.config import Config
 from bot.core.errors import CardloopError
 from bot.features.erasure.policy import Policy
+from bot.features.transfer.export import to_line
 from bot.features.transfer.importing import Tally, import_history
-from bot.features.transfer.lines import to_line
 from bot.features.transfer.reading import HistoryFile
 from bot.features.transfer.times import Times
 from bot.store import conversations, transfer

@@ -24,7 +24,7 @@ class Policy:
     def of(cls, lifecycle: Lifecycle) -> Self | None:
         """None if nothing is ever forgotten. A time of 0 counts as not set, lest it erase everything."""
         for name in lifecycle.type_ttl.keys() - _TYPE_NAMES:
-            guess = nearest(name, _TYPE_NAMES)
+            guess = nearest(name, list(_TYPE_NAMES))
             remedy = f"Did you mean {guess}?" if guess else f"Use one of {', '.join(_TYPE_NAMES)}."
             raise ConfigError(f"memory.lifecycle.type_ttl names {name!r}, which is not a type of event. {remedy}")
         if (usual := lifecycle.global_ttl_days or 0) < 0:

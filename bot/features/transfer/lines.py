@@ -1,13 +1,11 @@
 """JSON Lines: `id`, `time`, `speaker` and `text` from anywhere, and the rest of an event from our own export."""
 
-import json
-from datetime import datetime, tzinfo
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bot.core.chat import Attachment
-from bot.core.events import Event, EventType, format_key, parse_key
+from bot.core.events import Event, EventType, parse_key
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import well_formed
@@ -15,22 +13,6 @@ from bot.features.transfer.times import Times
 
 FORMER_KEYS = "former_keys"
 """In an imported event's details: what it was called before, which is how imported recall results cite it."""
-
-
-def to_line(event: Event, zone: tzinfo) -> bytes:
-    fields = {
-        "id": event.source_id,
-        "time": datetime.fromtimestamp(event.time / 1000, zone).isoformat(timespec="milliseconds"),
-        "speaker": event.speaker,
-        "text": event.content,
-        "key": format_key(event.key),
-        "type": event.type.value,
-        "turn": format_key(event.turn) if event.turn else None,
-        "sender": event.sender,
-        "namespace": event.namespace,
-        "details": event.details,
-    }
-    return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
 
 
 class _Said(BaseModel):

@@ -6,9 +6,10 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import IO, Any
 
-import ijson
+import ijson  # type: ignore[import-untyped]
 
 from bot.core.errors import CardloopError
 from bot.core.events import Event
@@ -67,8 +68,10 @@ class HistoryFile:
 
     def _tokens(self) -> telegram.Tokens:
         messages, depth = 0, 0
+        # Only `read` recodes, and ijson would prefer `readinto`.
+        source = SimpleNamespace(read=codecs.EncodedFile(self.file, "utf-8", self._encoding()).read)
         try:
-            for token in ijson.parse(codecs.EncodedFile(self.file, "utf-8", self._encoding()), use_float=True):
+            for token in ijson.parse(source, use_float=True):
                 if (depth := len(token[0])) > MAX_PATH:
                     break
                 messages += token[1] == "end_map" and (token[0] == "item" or token[0].endswith("messages.item"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
-import ijson
+import ijson  # type: ignore[import-untyped]
 
 from bot.core.errors import CardloopError
 from bot.core.events import Event

@@ -1,0 +1,90 @@
+"""Forgetting by age, by capacity and at a restart. All of it is off unless the configuration asks for it."""
+
+from collections.abc import Mapping, Sequence
+
+from bot.core.feature import Erasure, Feature
+from bot.core.host import Host
+from bot.core.storage import Db
+from bot.features.erasure.everywhere import erase_files, erase_rows
+from bot.features.erasure.forget import NAME
+from bot.features.erasure.policy import Policy
+from bot.store import conversations, erasure, events, turns
+
+BATCH = 200
+DAY_MS = 86_400_000
+BUSY_RETRY_SECONDS = 60
+
+
+class _Busy(Exception):
+    """A running turn holds its context in memory, and would write expired words back."""
+
+
+async def keep_sweeping(host: Host, namespace: str, policy: Policy, interval: float) -> None:
+    while True:
+        due = host.clock.now_ms() + interval * 1000
+        waiting = await host.store.read(erasure.conversation_ids)
+        while waiting := await _sweep(host, namespace, policy, waiting):
+            if host.clock.now_ms() + BUSY_RETRY_SECONDS * 1000 >= due:
+                break
+            await host.clock.sleep(BUSY_RETRY_SECONDS)
+        await host.clock.sleep(max((due - host.clock.now_ms()) / 1000, 1))
+
+
+async def _sweep(host: Host, namespace: str, policy: Policy, conversation_ids: Sequence[int]) -> list[int]:
+    """Returns the conversations that were in a turn."""
+    busy, erased = [], 0
+    for here in conversation_ids:
+        try:
+            for kind, days in policy.days.items():
+                before = int(max(host.clock.now_ms() - days * DAY_MS, -(2**62)))
+                keys = await host.store.read(erasure.older_than, here, namespace, kind, before)
+                erased += await _erase(host, here, keys, expired=True)
+            if policy.capacity:
+                keys = await host.store.read(erasure.over_capacity, here, namespace, policy.capacity, policy.exempt)
+                erased += await _erase(host, here, keys, expired=True)
+        except _Busy:
+            busy.append(here)
+    if erased:
+        await host.store.scrub()
+    return busy
+
+
+async def drop_volatile(host: Host, namespaces: Sequence[str]) -> None:
+    """Only what was written under `memory.type: memory` goes, so that trying it out cannot wipe a long history."""
+    marks = host.state(NAME)
+    known = await marks.get("volatile_since")
+    earlier: Mapping[str, object] = known if isinstance(known, dict) else {}
+    since: dict[str, int] = {}
+    erased = 0
+    for namespace in namespaces:
+        if not isinstance(first_key := earlier.get(namespace), int):
+            since[namespace] = await host.store.read(events.next_key)
+            continue
+        since[namespace] = first_key
+        for here in await host.store.read(erasure.conversation_ids):
+            keys = await host.store.read(erasure.written_since, here, namespace, first_key)
+            erased += await _erase(host, here, keys, expired=False)
+    if since != earlier:
+        await marks.set("volatile_since", dict(since))
+    if erased:
+        await host.store.scrub()
+
+
+async def _erase(host: Host, here: int, keys: Sequence[int], expired: bool) -> int:
+    for start in range(0, len(keys), BATCH):
+        what = await host.store.read(_describe, here, keys[start : start + BATCH], expired)
+        await erase_files(host, what)
+        await host.store.persist(_commit, host.features, what)
+    return len(keys)
+
+
+def _describe(db: Db, here: int, keys: Sequence[int], expired: bool) -> Erasure:
+    if expired and turns.get(db, here):
+        raise _Busy
+    return Erasure(conversations.get(db, here), list(events.get(db, here, keys).values()), expired=expired)
+
+
+def _commit(db: Db, features: Sequence[Feature], what: Erasure) -> None:
+    if what.expired and turns.get(db, what.conversation.id):
+        raise _Busy
+    erase_rows(db, features, what)

@@ -1,0 +1,123 @@
+"""Finds the events that are to go, and deletes them with their copies in the core tables."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from bot.core.chat import Input, Outgoing
+from bot.core.errors import StoreError
+from bot.core.events import Event, EventType
+from bot.core.storage import Db
+from bot.store import events, inbox, search_index
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_UNSTARRED = "json_extract(details, '$.starred') IS NOT 1"
+
+
+def conversation_ids(db: Db) -> list[int]:
+    return [row[0] for row in db.execute("SELECT id FROM conversations")]
+
+
+def in_written_order(db: Db, conversation_id: int) -> Iterator[Event]:
+    keys = "SELECT key FROM events WHERE conversation_id = ?"  # so that keys are sorted, not whole rows
+    query = f"SELECT {events.COLUMNS} FROM events WHERE key IN ({keys}) ORDER BY key"
+    return map(events.from_row, db.execute(query, (conversation_id,)))
+
+
+def of_turn(db: Db, conversation_id: int, turn: int) -> list[Event]:
+    query = f"SELECT {events.COLUMNS} FROM events WHERE conversation_id = ? AND turn = ?"
+    return [events.from_row(row) for row in db.execute(query, (conversation_id, turn))]
+
+
+def older_than(db: Db, conversation_id: int, namespace: str, kind: EventType, time: int) -> list[int]:
+    query = f"""SELECT key FROM events WHERE conversation_id = ? AND time < ?
+                AND namespace = ? AND type = ? AND {_UNSTARRED}"""
+    return [row[0] for row in db.execute(query, (conversation_id, time, namespace, kind.value))]
+
+
+def over_capacity(db: Db, conversation_id: int, namespace: str, most: int, exempt: Collection[EventType]) -> list[int]:
+    """The oldest that may go. Those that may not still count towards the limit."""
+    where = "FROM events WHERE conversation_id = ? AND namespace = ?"
+    [(count,)] = db.execute(f"SELECT count(*) {where}", (conversation_id, namespace))
+    query = f"SELECT key {where} AND type NOT {_AMONG} AND {_UNSTARRED} ORDER BY time, key LIMIT ?"
+    found = db.execute(query, (conversation_id, namespace, json.dumps(list(exempt)), max(count - most, 0)))
+    return [row[0] for row in found]
+
+
+def written_since(db: Db, conversation_id: int, namespace: str, key: int) -> list[int]:
+    """Leaves out the turn that has not ended."""
+    query = """SELECT key FROM events WHERE conversation_id = ?1 AND namespace = ?2 AND key >= ?3
+               AND turn IS NOT coalesce((SELECT key FROM turns WHERE conversation_id = ?1), 0)"""
+    return [row[0] for row in db.execute(query, (conversation_id, namespace, key))]
+
+
+def delete(db: Db, conversation_id: int, doomed: Sequence[Event]) -> None:
+    _hide(db, conversation_id, doomed)
+    keys = json.dumps([event.key for event in doomed])
+    db.execute(f"DELETE FROM events WHERE key {_AMONG} AND +conversation_id = ?", (keys, conversation_id))
+
+
+def remove_quotes(db: Db, conversation_id: int, quoting: Sequence[Event]) -> None:
+    """Each keeps its key and its own words. No row may be updated, so it is written anew."""
+    search_index.remove(db, conversation_id, [event.key for event in quoting])  # writing them queues them again
+    delete(db, conversation_id, quoting)
+    for event in quoting:
+        details = {name: value for name, value in event.details.items() if name != "quote"}
+        events.append(db, conversation_id, replace(event, details=details))
+
+
+def _hide(db: Db, conversation_id: int, gone: Sequence[Event]) -> None:
+    """A turn's calls and results leave the context together. Without its question or its answer, all of it does."""
+    tool_types = (EventType.STEP, EventType.RESULT)
+    keys = json.dumps([event.key for event in gone])
+    turns = json.dumps([event.turn for event in gone])
+    whole_turns = json.dumps([event.turn for event in gone if event.type not in tool_types])
+    db.execute(
+        f"""DELETE FROM projection WHERE conversation_id = ? AND (
+                key {_AMONG} OR (turn {_AMONG} AND type IN (?, ?))
+                OR (turn {_AMONG} AND (SELECT {_UNSTARRED} FROM events WHERE events.key = projection.key)))""",
+        (conversation_id, keys, turns, *(kind.value for kind in tool_types), whole_turns),
+    )
+
+
+def delete_everything(db: Db, conversation_id: int) -> int:
+    """All that came before the running command. Says how many events that was."""
+    inbox.remove(db, [row_id for row_id, _ in inbox.next_inputs(db, conversation_id, limit=-1)])
+    for table in "projection", "turns", "state":
+        db.execute(f"DELETE FROM {table} WHERE conversation_id = ?", (conversation_id,))
+    return db.execute("DELETE FROM events WHERE conversation_id = ?", (conversation_id,)).rowcount
+
+
+def waiting(db: Db, conversation_id: int) -> list[tuple[int, Input]]:
+    """Every row of the inbox, whether or not a command holds it up."""
+    rows = db.execute("SELECT id, input FROM inbox WHERE conversation_id = ?", (conversation_id,))
+    return [(row_id, Input.model_validate_json(news)) for row_id, news in rows]
+
+
+def remove_waiting_quote(db: Db, row_id: int) -> None:
+    db.execute("UPDATE inbox SET input = json_remove(input, '$.quote') WHERE id = ?", (row_id,))
+
+
+def unsent(db: Db, conversation_id: int) -> list[tuple[int, Outgoing, str | None]]:
+    """The id, the message and the file's name of each row in the outbox, without loading the files."""
+    query = """SELECT id, message, file_name FROM outbox
+               WHERE status IN ('pending', 'parked', 'failed') AND conversation_id = ?"""
+    rows = db.execute(query, (conversation_id,))
+    return [(row_id, Outgoing.model_validate_json(message), name) for row_id, message, name in rows]
+
+
+def is_sending_a_file(db: Db, conversation_id: int) -> bool:
+    query = "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND file_name IS NOT NULL"
+    return db.execute(query, (conversation_id,)).fetchone() is not None
+
+
+def rewrite_file(path: Path) -> None:
+    """Holds the write lock throughout. It cannot run in a transaction, so it has a connection of its own."""
+    try:
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; VACUUM")
+    except sqlite3.OperationalError as error:
+        raise StoreError(f"Cannot rewrite {path}: {error}. It needs twice its size in free disk space.") from None
