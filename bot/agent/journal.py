@@ -3,11 +3,12 @@
 from dataclasses import asdict, dataclass, replace
 
 from bot.context import render
+from bot.context.compaction import Compacted, Policy, compact
 from bot.core.events import Entry, Event, EventType, format_key
 from bot.core.host import Context
 from bot.core.model import Completion, Json, ToolCall
 from bot.core.storage import Db
-from bot.store import events, projection, turns
+from bot.store import archives, events, projection, turns
 
 MAX_RESULT_SHOWN = 16_000
 
@@ -59,6 +60,10 @@ class Journal:
         self.entries[-1] = replace(self.entries[-1], note=note)
         await self._store.persist(self._project, self.entries[-1])
 
+    async def compact(self, policy: Policy) -> None:
+        compacted = await self._store.persist(compact_stored, self.ctx, policy)
+        self.block, self.entries = compacted.block, compacted.entries
+
     def write_result(self, db: Db, call: ToolCall, output: str, failed: bool) -> Entry:
         details: Json = {"call_id": call.id, "failed": True} if failed else {"call_id": call.id}
         event = self._append(db, EventType.RESULT, output, details, speaker=call.name)
@@ -89,3 +94,15 @@ class Journal:
     def _project(self, db: Db, entry: Entry) -> Entry:
         projection.put(db, self.ctx.conversation.id, entry)
         return entry
+
+
+def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:
+    here = ctx.conversation.id
+    entries, archive = projection.load(db, here), archives.get(db, here)
+    skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
+    compacted = compact(entries, archive, events.get(db, here, skeleton), policy, ctx.zone)
+    projection.change(db, here, entries, compacted.entries)
+    archives.put(db, here, compacted.archive, compacted.block)
+    if compacted.archive.events > archive.events:
+        db.announce(archives.FOLDED, here)
+    return compacted

@@ -26,7 +26,7 @@ async def call_model(
     on_outage: OnOutage | None = None,
 ) -> Completion:
     for feature in ctx.host.features:
-        await feature.before_model(ctx, request)
+        request = await feature.before_model(ctx, request) or request
     clock = ctx.host.clock
     started = clock.now_ms()
     try:

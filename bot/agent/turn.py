@@ -39,7 +39,7 @@ class Agent:
 
 
 class Turn:
-    def __init__(self, agent: Agent, journal: Journal, on_outage: OnOutage) -> None:
+    def __init__(self, agent: Agent, journal: Journal, on_outage: OnOutage | None) -> None:
         self._agent, self._journal, self._on_outage = agent, journal, on_outage
         self._ctx = ctx = journal.ctx
         tools = agent.registry.offered(ctx)
@@ -49,9 +49,11 @@ class Turn:
 
     async def run(self) -> Completion:
         """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
-        ctx, journal = self._ctx, self._journal
         await self._attach_note()
-        system = await prompt.system_prompt(ctx)
+        return await self.answer(await prompt.system_prompt(self._ctx))
+
+    async def answer(self, system: str) -> Completion:
+        ctx, journal = self._ctx, self._journal
         window = Window(journal, self._agent.gauges.of(ctx), system, self._specs)
         await self._calls.run_pending()
         for _ in range(journal.steps_taken(), ctx.agent.max_tool_iterations):
@@ -83,7 +85,7 @@ class Turn:
 
     async def _step(self, system: str, window: Window, correction: list[Message]) -> Completion:
         ctx = self._ctx
-        effort = ctx.conversation.settings.effort or ctx.agent.reasoning_effort
+        effort = (None if ctx.child else ctx.conversation.settings.effort) or ctx.agent.reasoning_effort
         while True:
             messages = [*await window.messages(), *correction]
             request = Request(system, messages, self._specs, effort, ctx.agent.temperature)

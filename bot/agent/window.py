@@ -6,15 +6,12 @@ from dataclasses import dataclass
 
 from bot.agent.journal import Journal
 from bot.context import render
-from bot.context.compaction import Compacted, Policy, compact
+from bot.context.compaction import Policy
 from bot.context.tokens import entry_tokens, estimate, overhead_tokens
-from bot.core.events import EventType
 from bot.core.host import Context
 from bot.core.model import Message, ModelChoice, ToolSpec, Usage
-from bot.core.storage import Db
 from bot.core.stream import CompactionDone, CompactionStarted, Notice
 from bot.core.words import Words
-from bot.store import archives, events, projection
 
 LEAST_HISTORY = 600  # tokens, even if the prompt and the schemas alone fill the budget
 MOST_GAUGES = 10_000
@@ -60,9 +57,7 @@ class Window:
         budget, size = self._budget(), self._size()
         if size > budget * ctx.agent.compress_threshold:
             ctx.emit(CompactionStarted(size))
-            policy = Policy.of(ctx.agent, budget, self._overhead)
-            compacted = await ctx.host.store.persist(compact_stored, ctx, policy)
-            journal.block, journal.entries = compacted.block, compacted.entries
+            await journal.compact(Policy.of(ctx.agent, budget, self._overhead))
             ctx.emit(CompactionDone(size := self._size()))
         elif self._gauge.last_size < budget // 2 <= size:
             ctx.emit(Notice(ctx.say(HALF_FULL)))
@@ -87,15 +82,3 @@ class Window:
 
     def _size(self) -> int:
         return self._overhead + estimate(self._journal.block) + sum(map(entry_tokens, self._journal.entries))
-
-
-def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:
-    here = ctx.conversation.id
-    entries, archive = projection.load(db, here), archives.get(db, here)
-    skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
-    compacted = compact(entries, archive, events.get(db, here, skeleton), policy, ctx.zone)
-    projection.change(db, here, entries, compacted.entries)
-    archives.put(db, here, compacted.archive, compacted.block)
-    if compacted.archive.events > archive.events:
-        db.announce(archives.FOLDED, here)
-    return compacted

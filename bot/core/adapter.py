@@ -99,5 +99,9 @@ class Adapter(ABC, Generic[Part]):
         """Whether the platform says, now, that the sender is an admin of this group."""
         return False
 
+    async def delivery_warning(self, conversation: Conversation, at: int) -> str | None:
+        """Words for the person, if the platform may refuse a message sent at that time, in milliseconds."""
+        return None
+
     async def close(self) -> None:
         """Release connections. Runs after the last send."""

@@ -74,6 +74,10 @@ class Feature:
     async def stop(self, host: Host) -> None:
         """Runs at a clean stop, after the last turn and while messages can still be sent."""
 
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        """The tools for this turn, before its role and its agent's list narrow them."""
+        return self.tools
+
     async def prompt(self, ctx: Context) -> str:
         """A section of the system prompt. Keep it the same from turn to turn, or providers' caches miss."""
         return ""
@@ -82,8 +86,9 @@ class Feature:
         """What is true just now. It is attached to the turn's input and stays there, unchanged."""
         return ""
 
-    async def before_model(self, ctx: Context, request: Request) -> None:
-        """Runs before every model call, in a turn or not. Raise `Refused` to prevent it."""
+    async def before_model(self, ctx: Context, request: Request) -> Request | None:
+        """Runs before every model call, in a turn or not. Return a request to send instead, or raise `Refused`."""
+        return None
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
         """Runs after every model call that was not cancelled."""

@@ -13,7 +13,7 @@ from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sende
 from bot.core.clock import Clock
 from bot.core.config import AgentConfig, Config
 from bot.core.errors import Refused
-from bot.core.model import Completion, ModelChoice, Request
+from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.storage import Store
 from bot.core.stream import Emit, ToolProgress, discard
@@ -22,6 +22,7 @@ from bot.core.words import Language, Words
 if TYPE_CHECKING:
     from bot.core.command import Command
     from bot.core.feature import Feature
+    from bot.core.tool import Tool
 
 ADMINS_ONLY = Words("Only this group's admins can do that.", "只有本群管理员可以这样做。")
 
@@ -94,6 +95,20 @@ class Host(Protocol):
     async def complete(self, ctx: "Context", request: Request, model: ModelChoice | None = None) -> Completion:
         """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
 
+    async def run_agent(
+        self, ctx: "Context", agent: AgentConfig, request: str, system: str, history: Sequence[Message] = ()
+    ) -> str:
+        """One turn of `agent`, with a fresh context and the caller's role. Returns its answer, which is not sent.
+
+        `history` is earlier requests and answers, in turn. Failures raise `CardloopError`; a crash ends it for good.
+        """
+
+    def tools(self, ctx: "Context") -> "Mapping[str, Tool]":
+        """What a turn in this context is offered."""
+
+    async def delivery_warning(self, ctx: "Context", at: int) -> str | None:
+        """What to tell the person if their platform may refuse a message sent at that time, in milliseconds."""
+
     def state(self, owner: str, conversation_id: int | None = None) -> State: ...
 
     async def fetch(self, conversation: Conversation, attachment: Attachment) -> bytes:
@@ -122,6 +137,9 @@ class Context:
     id: str = ""
     """Names this tool call or command. It is the same when the work is run again after a crash."""
     emit: Emit = discard
+    child: AgentConfig | None = None
+    """The agent that is running, if it is not the entry agent."""
+    depth: int = 0
 
     @property
     def language(self) -> Language:
@@ -129,11 +147,13 @@ class Context:
 
     @property
     def agent(self) -> AgentConfig:
-        return self.host.config.entry_agent
+        return self.child or self.host.config.entry_agent
 
     @property
     def model(self) -> ModelChoice:
         models = self.host.models
+        if self.child and (self.child.model or self.child.provider):
+            return models.resolve(self.child.model, self.child.provider)
         return models.listed.get(self.conversation.settings.model or "", models.default)
 
     @property

@@ -1,24 +1,26 @@
 """The running bot's parts, joined, and the face that they show to features."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from bot.agent.child import run_child
 from bot.agent.model_call import call_model
 from bot.agent.registry import Registry
 from bot.agent.turn import Agent
 from bot.core.adapter import Adapter
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
-from bot.core.config import Config
+from bot.core.config import AgentConfig, Config
 from bot.core.errors import CardloopError, ConfigError
 from bot.core.feature import Feature
 from bot.core.host import Context, State
-from bot.core.model import Completion, ModelChoice, Request
+from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.storage import Db
 from bot.core.stream import Emit, StreamEvent
+from bot.core.tool import Tool
 from bot.llm import Models
 from bot.runtime.access import Access
 from bot.runtime.approvals import Approvals
@@ -45,9 +47,7 @@ class Runtime:
         for name in config.entry_agent.system_prompt.files:
             self.prompts.get(name)  # a missing file should stop the start, not the first turn
         self.commands = [command for feature in features for command in feature.commands]
-        self.registry = Registry(tool for feature in features for tool in feature.tools)
-        if config.entry_agent.tools is not None:
-            self.registry.restrict(config.entry_agent.tools)
+        self.registry = Registry(features)
         self.adapters: dict[str, Adapter[Any]] = {}
         self._gateways: list[AdapterGateway] = []
 
@@ -55,7 +55,8 @@ class Runtime:
         self.access = Access(config.access)
         self.approvals = Approvals(self.access)
         self._intake = Intake(config, self.access, index)
-        self.loops = Loops(self, Agent(models, self.registry, self.approvals), self.access, self._stream_of)
+        self._agent = Agent(models, self.registry, self.approvals)
+        self.loops = Loops(self, self._agent, self.access, self._stream_of)
         self.dispatch = Commands(self, self.access, index)
         self.delivery = Delivery(store, clock, self.adapters)
 
@@ -100,6 +101,18 @@ class Runtime:
 
     async def complete(self, ctx: Context, request: Request, model: ModelChoice | None = None) -> Completion:
         return await call_model(self.models, ctx, model or self.models.default, request)
+
+    async def run_agent(
+        self, ctx: Context, agent: AgentConfig, request: str, system: str, history: Sequence[Message] = ()
+    ) -> str:
+        return await run_child(self._agent, ctx, agent, request, system, history)
+
+    def tools(self, ctx: Context) -> Mapping[str, Tool]:
+        return self.registry.offered(ctx)
+
+    async def delivery_warning(self, ctx: Context, at: int) -> str | None:
+        adapter = self.adapters.get(ctx.conversation.adapter)
+        return await adapter.delivery_warning(ctx.conversation, at) if adapter else None
 
     def state(self, owner: str, conversation_id: int | None = None) -> State:
         return ScopedState(self.store, conversation_id or WHOLE_BOT, owner)

@@ -54,6 +54,7 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
         for feature in runtime.features:
             await feature.start(runtime)
             stack.push_async_callback(_stop_feature, runtime, feature)
+        runtime.registry.check(runtime.config)
         stack.push_async_callback(runtime.loops.workers.close)
         stack.push_async_callback(runtime.dispatch.workers.close, GRACE_SECONDS)
         for workers in runtime.loops.workers, runtime.dispatch.workers, runtime.delivery.workers:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.agent.window import compact_stored
+from bot.agent.journal import compact_stored
 from bot.context import archive as rolling
 from bot.context.compaction import Policy
 from bot.context.tokens import entry_tokens, estimate
