@@ -1,0 +1,147 @@
+"""Joins tasks to the bot: the board, /tasks, /status, stopping and erasure."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bot.core.chat import Role
+from bot.core.command import Command
+from bot.core.config import Config
+from bot.core.errors import ToolError
+from bot.core.events import EventType, format_key
+from bot.core.feature import Erasure, Feature
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.features.tasks import reports
+from bot.features.tasks.manager import Manager
+from bot.features.tasks.shell import KIND, Shell
+from bot.features.tasks.tmux import Tmux
+from bot.features.tasks.tools import shell_tools, task_tools
+from bot.features.workspace.folder import Workspace
+from bot.store import tasks
+from bot.store.tasks import Task
+
+BOARD_SIZE = 20
+NO_TASKS = Words("No tasks are running.", "当前没有任务。")
+USAGE = Words(
+    "/tasks lists the tasks; /tasks cancel ID ends one.", "/tasks 查看任务；/tasks cancel 编号 可以取消任务。"
+)
+ACTIVE = Words("Active tasks: {count}", "进行中的任务：{count} 个")
+NO_TMUX = Words(
+    "⚠️ Commands cannot run: install tmux (apt install tmux).", "⚠️ 无法执行命令：请安装 tmux（apt install tmux）。"
+)
+UNCONFINED = Words(
+    "⚠️ No sandbox, so commands need an owner's approval: {why}.", "⚠️ 没有沙箱，执行命令需要主人批准：{why}。"
+)
+NO_SANDBOX = Words("⚠️ No sandbox, so commands cannot run: {why}.", "⚠️ 没有沙箱，无法执行命令：{why}。")
+
+
+class Tasks(Feature):
+    """Other features use `manager` to run their own kinds of task, and `sandbox.mounts` to show jobs more files."""
+
+    def __init__(self, config: Config) -> None:
+        self.manager, self._shell = Manager(), Shell(config)
+        self.sandbox = self._shell.sandbox
+        self.manager.register(KIND, self._shell)
+        board = Command("tasks", Words("List or cancel tasks", "查看或取消任务"), self._command, "[cancel ID]")
+        tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager)]
+        super().__init__("tasks", tools=tools, commands=[board])
+        listed = config.entry_agent.tools
+        self._offers_exec = listed is None or any(reference.name == "exec" for reference in listed)
+
+    @classmethod
+    def of(cls, host: Host) -> "Tasks":
+        return next(feature for feature in host.features if isinstance(feature, cls))
+
+    async def start(self, host: Host) -> None:
+        self._shell.clock = host.clock
+        await self._shell.sweep({task.id for task in await self.manager.load(host) if task.active})
+
+    async def serve(self, host: Host) -> None:
+        await self.manager.serve()
+
+    async def stop(self, host: Host) -> None:
+        await self.manager.stop(end_work=host.config.tasks.on_exit == "stop")
+
+    async def prompt(self, ctx: Context) -> str:
+        if ctx.role < Role.MEMBER or not self._offers_exec:
+            return ""
+        return ctx.host.prompts.get("tasks.md", network="has" if ctx.host.config.tasks.network else "has no")
+
+    async def note(self, ctx: Context) -> str:
+        if not (active := self.manager.active(ctx.conversation.id)):
+            return ""
+        now = ctx.host.clock.now_ms()
+        lines = [f"- {task.id} {task.status} {reports.age(task, now)}: {task.description}" for task in active]
+        if len(lines) > BOARD_SIZE:
+            lines[BOARD_SIZE:] = [f"({len(lines) - BOARD_SIZE} more)"]
+        return ctx.host.prompts.get("tasks-board.md", tasks="\n".join(lines))
+
+    async def after_turn(self, ctx: Context) -> None:
+        if any(tracker.task.held for tracker in self.manager.current(ctx.conversation.id)):
+            self.manager.wake()
+
+    async def status(self, ctx: Context) -> Sequence[str]:
+        count = len(self.manager.active(ctx.conversation.id))
+        lines = [ctx.say(ACTIVE, count=count)] if count else []
+        if ctx.role < Role.MEMBER or not self._offers_exec:
+            return lines
+        if not Tmux.installed():
+            lines.append(ctx.say(NO_TMUX))
+        if (mode := ctx.host.config.tasks.sandbox) != "off" and (why := self.sandbox.problem):
+            lines.append(ctx.say(NO_SANDBOX if mode == "required" else UNCONFINED, why=why))
+        return lines
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        here = erasure.conversation.id
+        doomed = await host.store.read(_doomed, erasure)
+        await self.manager.erase([each.task for each in self.manager.current(here)] if erasure.everything else doomed)
+        paths = [path for event in erasure.events if (path := reports.named_by(event)[1])]
+        if not erasure.expired:  # one more than is stored, in case it was being written just now
+            paths += [reports.spill_path(task, number + 1) for task in doomed for number in range(task.spills + 1)]
+
+        def remove() -> None:
+            for path in paths:
+                with suppress(ToolError):  # a job has put something else in its place
+                    Workspace(host.config, here).remove(path)
+
+        await asyncio.to_thread(remove)
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        tasks.remove(db, erasure.conversation.id, (task.id for task in _doomed(db, erasure)))
+
+    async def _command(self, ctx: Context, arguments: str) -> str:
+        match arguments.lower().split():
+            case []:
+                lines = [_line(ctx, tracker.task) for tracker in self.manager.current(ctx.conversation.id)]
+                return "\n".join(lines) or ctx.say(NO_TASKS)
+            case ["cancel" | "取消", task_id]:
+                tracker = self.manager.find(ctx, task_id)
+                await asyncio.shield(tracker.cancel("history"))
+                return _line(ctx, tracker.task)
+            case _:
+                return ctx.say(USAGE)
+
+
+def _line(ctx: Context, task: Task) -> str:
+    status = ctx.say(reports.STATUSES[task.status])
+    return f"{task.id} · {status} · {reports.age(task, ctx.host.clock.now_ms())} · {task.description}"
+
+
+def _doomed(db: Db, erasure: Erasure) -> list[Task]:
+    """The tasks that an erased event started or reports on. Expiry spares those that are not yet closed."""
+    here = erasure.conversation.id
+    if erasure.everything:
+        return tasks.of_conversation(db, here)
+    found = {}
+    for event in erasure.events:
+        task_ids = [named] if (named := reports.named_by(event)[0]) else []
+        if event.type is EventType.STEP:
+            calls = range(len(event.details.get("calls", ())))
+            task_ids += [tasks.id_for(here, f"{format_key(event.key)}-{index}") for index in calls]
+        for task_id in task_ids:
+            task = tasks.get(db, here, task_id)
+            if task and task.creator.address == event.sender and (task.closed or not erasure.expired):
+                found[task.id] = task
+    return list(found.values())

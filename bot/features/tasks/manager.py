@@ -1,0 +1,182 @@
+"""The tasks of every kind that are active or have just ended."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from bot.core.chat import Role
+from bot.core.errors import ConfigError, ToolError
+from bot.core.host import Context, Host
+from bot.core.model import Json
+from bot.core.words import Words, clip
+from bot.features.tasks import reports
+from bot.features.tasks.runner import Runner
+from bot.features.tasks.tracker import NOTICE_MS, Tracker
+from bot.store import tasks
+from bot.store.tasks import Task
+
+STOP_SECONDS = 15
+UNKNOWN = Words("No current task here has the id {id!r}.", "这里没有编号为 {id!r} 的当前任务。")
+AMBIGUOUS = Words("Several tasks begin so. Choose one: {ids}", "有多个任务以此开头，请选择一个：{ids}")
+NOT_YOURS = Words(
+    "Only the person who started that task, or an owner, can do that.", "只有任务发起人或主人可以这样做。"
+)
+
+
+class Manager:
+    """Memory mirrors the table's current rows, so a conversation without tasks never costs a read."""
+
+    host: Host
+
+    def __init__(self) -> None:
+        self._runners: dict[str, Runner] = {}
+        self._trackers: dict[int, dict[str, Tracker]] = {}
+        self._recovered: list[Task] = []
+        self._woken: asyncio.Future[None] | None = None
+
+    def register(self, kind: str, runner: Runner) -> None:
+        """Call it in a feature's `start`, so that its tasks are taken up again after a restart."""
+        if self._runners.setdefault(kind, runner) is not runner:
+            raise ConfigError(f"Two features run tasks of the kind {kind!r}. Rename one of them.")
+
+    async def run(self, ctx: Context, kind: str, description: str, spec: Json, *, key: str, wait: bool = True) -> str:
+        """Start a task for this tool call, and return the call's result. Safe to run again with the same `ctx.id`.
+
+        With `wait=False` it is acknowledged at once.
+        """
+        here = ctx.conversation.id
+        if result := await self.rejoin(ctx):
+            return result
+        if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
+            return reports.acknowledgement(same, duplicate=True)
+        self._check_room(here)
+        task = Task(
+            id=tasks.id_for(here, ctx.id),
+            conversation_id=here,
+            kind=kind,
+            description=reports.describe(description),
+            spec=spec,
+            key=key,
+            creator=ctx.sender,
+            role=ctx.role,
+            answer=ctx.inputs[0].answer if ctx.inputs else "send",
+            started=self.host.clock.now_ms(),
+            call=ctx.id,
+            turn=ctx.turn,
+            held=wait,
+        )
+        tracker = self._track(task)
+        tracker.follow(partial(tracker.runner.start, ctx, task))
+        await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
+        return await tracker.wait(ctx)
+
+    async def rejoin(self, ctx: Context) -> str | None:
+        """The result of this call, if it had started its task before a crash."""
+        here = ctx.conversation.id
+        task_id = tasks.id_for(here, ctx.id)
+        if tracker := self._trackers.get(here, {}).get(task_id):
+            return await tracker.wait(ctx)
+        earlier = await self.host.store.read(tasks.get, here, task_id)
+        return reports.acknowledgement(earlier) if earlier else None
+
+    async def resume(self, ctx: Context, tracker: Tracker, text: str) -> str:
+        task = tracker.task
+        async with tracker.lock:
+            if task.call != ctx.id:  # or else this call is being run again, and must not type twice
+                tracker.runner.check_resume(task, text)
+                if not task.active:
+                    self._check_room(task.conversation_id)
+                task.status, task.ended, task.report, task.notice_due = "running", None, None, None
+                task.call, task.turn, task.held = ctx.id, ctx.turn, True
+                tracker.follow(partial(tracker.runner.resume, ctx, task, text))
+        await asyncio.sleep(0)
+        return await tracker.wait(ctx)
+
+    def find(self, ctx: Context, prefix: str) -> Tracker:
+        """One of the conversation's tasks that the sender may control."""
+        trackers, wanted = self._trackers.get(ctx.conversation.id, {}), prefix.strip().lower()
+        if not (found := [task_id for task_id in trackers if wanted and task_id.startswith(wanted)]):
+            raise ToolError(ctx.say(UNKNOWN, id=clip(prefix, 40)))
+        if len(found) > 1:
+            raise ToolError(ctx.say(AMBIGUOUS, ids=", ".join(found)))
+        if ctx.role is not Role.OWNER and trackers[found[0]].task.creator.address != ctx.sender.address:
+            raise ToolError(ctx.say(NOT_YOURS))
+        return trackers[found[0]]
+
+    def current(self, conversation_id: int) -> list[Tracker]:
+        """Newest first."""
+        return list(reversed(self._trackers.get(conversation_id, {}).values()))
+
+    def active(self, conversation_id: int) -> list[Task]:
+        return [tracker.task for tracker in self.current(conversation_id) if tracker.task.active]
+
+    async def load(self, host: Host) -> list[Task]:
+        self.host = host
+        self._recovered = await host.store.read(tasks.current, host.clock.now_ms() - self._ttl_ms)
+        return self._recovered
+
+    async def serve(self) -> None:
+        self._reattach()
+        try:
+            while True:
+                self._woken = asyncio.get_running_loop().create_future()
+                for tracker in list(self._all()):
+                    await tracker.catch_up()
+                    if (closed := tracker.task.closed) and closed + self._ttl_ms <= self.host.clock.now_ms():
+                        self._drop(tracker.task)
+                if any(each.task.held or each.task.notice_due or each.task.ended for each in self._all()):
+                    await self.host.clock.wait(self._woken, 1)
+                else:
+                    await self._woken
+        except asyncio.CancelledError:
+            await self.stop(end_work=False)
+            raise
+
+    def wake(self) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
+
+    async def stop(self, end_work: bool) -> None:
+        self._reattach()
+        why = "The bot was stopped."
+        stops = [each.cancel("notice", why) if end_work else each.detach() for each in self._all()]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*stops, return_exceptions=True), STOP_SECONDS)
+
+    async def erase(self, doomed: Iterable[Task]) -> None:
+        trackers = [tracker for task in doomed if (tracker := self._drop(task))]
+        await asyncio.gather(*(tracker.erase() for tracker in trackers))
+
+    def _reattach(self) -> None:
+        """Not in `load`, because the features that start after this one have yet to register their runners."""
+        recovered, self._recovered = self._recovered, []
+        for task in recovered:
+            if task.notice_due:  # the turn that the restart interrupted gets its time again
+                task.notice_due = self.host.clock.now_ms() + NOTICE_MS
+            tracker = self._track(task)
+            if task.active:
+                tracker.follow()
+
+    def _track(self, task: Task) -> Tracker:
+        tracker = Tracker(self.host, task, self._runners.get(task.kind), self.wake)
+        self._trackers.setdefault(task.conversation_id, {})[task.id] = tracker
+        return tracker
+
+    def _drop(self, task: Task) -> Tracker | None:
+        trackers = self._trackers.get(task.conversation_id, {})
+        tracker = trackers.pop(task.id, None)
+        if not trackers:
+            self._trackers.pop(task.conversation_id, None)
+        return tracker
+
+    def _all(self) -> Iterator[Tracker]:
+        return (tracker for trackers in self._trackers.values() for tracker in trackers.values())
+
+    def _check_room(self, conversation_id: int) -> None:
+        if len(self.active(conversation_id)) >= (most := self.host.config.tasks.max_jobs):
+            raise ToolError(f"This chat has {most} active tasks, its limit (tasks.max_jobs). Wait, or cancel one.")
+
+    @property
+    def _ttl_ms(self) -> int:
+        return round(self.host.config.entry_agent.task_terminal_ttl * 1000)

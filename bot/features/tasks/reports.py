@@ -1,0 +1,126 @@
+"""How a task reads to the model and to a person, and where long output goes."""
+
+import asyncio
+import json
+import re
+
+from bot.core.chat import Input, Outgoing
+from bot.core.config import Config
+from bot.core.errors import ToolError
+from bot.core.events import Event, EventType
+from bot.core.model import Json
+from bot.core.secrets import redact
+from bot.core.storage import Db
+from bot.core.words import Words, clip, well_formed
+from bot.features.tasks.runner import Settle
+from bot.features.workspace.folder import Workspace
+from bot.store import conversations, outbox
+from bot.store.tasks import Report, Status, Task
+
+SOURCE = "task"
+MOST_SHOWN = 2000
+NOTICE_LINES, NOTICE_CHARACTERS = 10, 800
+
+STATUSES: dict[Status, Words] = {
+    "running": Words("running", "运行中"),
+    "stable": Words("running, now quiet", "运行中，暂无新输出"),
+    "alive_detached": Words("running, now quiet", "运行中，暂无新输出"),
+    "suspect": Words("silent, perhaps stuck", "长时间无输出，可能卡住了"),
+    "completed": Words("completed", "已完成"),
+    "failed": Words("failed", "失败"),
+    "cancelled": Words("cancelled", "已取消"),
+    "dead": Words("lost", "已丢失"),
+}
+NOTICE = Words("🔔 Task {id}: {status}", "🔔 任务 {id}：{status}")
+EXIT_CODE = Words(" (exit status {code})", "（退出码 {code}）")
+
+_OPENING = re.compile(r'(?:task_settled )?\{"task_id": "([0-9a-f]+)"')
+_SPILLED = re.compile(r'"output_file": "(tool-output/task-[0-9a-f]+-\d+\.txt)"')
+
+
+def spill_path(task: Task, number: int) -> str:
+    return f"tool-output/task-{task.id}-{number}.txt"
+
+
+async def make_report(config: Config, task: Task, settle: Settle) -> Report:
+    """Long output is written to the task's next spill file."""
+    error = redact(settle.error) if settle.error else None
+    if len(settle.output) <= MOST_SHOWN:
+        return Report(exit_code=settle.exit_code, error=error, output=redact(well_formed(settle.output)))
+
+    def spill() -> Report:
+        output, path = redact(well_formed(settle.output)), spill_path(task, task.spills + 1)
+        report = Report(exit_code=settle.exit_code, error=error, output=output[-MOST_SHOWN:], output_file=path)
+        try:
+            Workspace(config, task.conversation_id).write(path, output.encode())
+        except ToolError as fault:
+            lost = f"{error or ''} Only the end of its output is kept: {fault}".strip()
+            return report.model_copy(update={"error": lost, "output_file": None})
+        return report
+
+    return await asyncio.to_thread(spill)
+
+
+def opening(task: Task) -> str:
+    """How the task's `result` begins."""
+    return _dump(task, {}).removesuffix("}")
+
+
+def result(task: Task) -> str:
+    return _dump(task, task.report.model_dump(exclude_none=True) if task.report else {})
+
+
+def acknowledgement(task: Task, duplicate: bool = False) -> str:
+    note = "It goes on in the background, and its result will come to you as a message."
+    if not task.active:
+        note = "Its result is in a separate message."
+    return _dump(task, {"note": f"Already started. {note}" if duplicate else note})
+
+
+def news(task: Task, now: int, wake: bool = True) -> Input:
+    fields = {"description": task.description, **(task.report.model_dump(exclude_none=True) if task.report else {})}
+    return Input(
+        text=f"task_settled {_dump(task, fields)}",
+        time=task.ended or now,
+        source=SOURCE,
+        sender=task.creator,
+        role=task.role,
+        answer=task.answer if wake else "none",
+        metadata={"task_id": task.id, "status": task.status, "turn": task.turn},
+    )
+
+
+def post_notice(db: Db, task: Task) -> None:
+    """The news in plain words, which need no model."""
+    language, report = conversations.get(db, task.conversation_id).settings.language, task.report or Report()
+    heading = NOTICE(language, id=task.id, status=STATUSES[task.status](language))
+    if report.exit_code is not None:
+        heading += EXIT_CODE(language, code=report.exit_code)
+    last_lines = "\n".join(report.output.strip().split("\n")[-NOTICE_LINES:])[-NOTICE_CHARACTERS:]
+    text = "\n".join(filter(None, [heading, task.description, report.error, last_lines and f"\n{last_lines}"]))
+    outbox.add(db, task.conversation_id, Outgoing(text=text))
+
+
+def named_by(event: Event) -> tuple[str | None, str | None]:
+    """The task that the event is a report of, and the file that holds the rest of that report's output."""
+    is_ours = event.type is EventType.RESULT or event.details.get("source") == SOURCE
+    if not (is_ours and (named := _OPENING.match(event.content))):
+        return None, None
+    spilled = _SPILLED.search(event.content)
+    return named[1], spilled[1] if spilled else None
+
+
+def describe(text: str) -> str:
+    return clip(" ".join(redact(well_formed(text)).split()), 80)
+
+
+def age(task: Task, now: int) -> str:
+    seconds = max((task.ended or now) - task.started, 0) // 1000
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length}{unit}"
+    return f"{seconds}s"
+
+
+def _dump(task: Task, fields: Json) -> str:
+    return json.dumps({"task_id": task.id, "status": task.status, **fields}, ensure_ascii=False)

@@ -1,0 +1,255 @@
+"""Runs shell commands as tasks."""
+
+import asyncio
+import grp
+import os
+import pwd
+import shutil
+from collections.abc import Container
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from bot.core.clock import Clock
+from bot.core.config import Config, Level, ToolProperties
+from bot.core.errors import ConfigError, ToolError
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.secrets import redact
+from bot.features.tasks.job import Job, readable
+from bot.features.tasks.runner import Settle
+from bot.features.tasks.sandbox import PATH, Sandbox
+from bot.features.tasks.tmux import MISSING, Tmux
+from bot.features.workspace.folder import MOUNT, Workspace
+from bot.store.tasks import Task
+
+KIND = "shell"
+MAX_INPUT_BYTES = 4000  # a terminal drops the rest of a longer line
+RESUMED_STABLE_SECONDS = 2
+PEEK_BYTES, PEEK_CHARACTERS = 4000, 400  # more is read than shown, so that no secret is cut in half
+LOST = "Its process was lost, probably to a reboot, so its outcome is unknown. Check before you run it again."
+# The model's variables and folder take effect only here, inside the sandbox and as the job's own user.
+_PROLOGUE = 'cd -- "$1" && shift && exec env -- "$@"'
+
+
+class Spec(BaseModel, frozen=True):
+    command: str
+    work_dir: str = ""
+    env: dict[str, str] = {}
+    is_tui: bool = False
+    timeout_seconds: float | None = None
+    on_host: bool = False
+
+
+class Progress(BaseModel, frozen=True):
+    """A job's `Task.state`. Offsets count the bytes that it has printed."""
+
+    start: int = 0
+    """Where its next report begins."""
+    reported: int = 0
+    resumed: bool = False
+
+
+class Shell:
+    """Implements `Runner`."""
+
+    clock: Clock
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._limits = config, config.tasks
+        self._folder = config.data_dir.absolute() / "jobs"
+        self._tmux, self._identity = Tmux(self._folder), _identity(config)
+        self.sandbox = Sandbox(config, self._identity, Workspace(config, 0).path.parent)
+
+    def placed(self, spec: Spec) -> Spec:
+        """With `on_host` saying where it would really run. Raises `ToolError` if it may run nowhere."""
+        if not Tmux.installed():
+            raise ToolError(MISSING)
+        if not spec.on_host and not self.sandbox.problem:
+            return spec
+        if self._limits.sandbox == "required":
+            why = "on_host is not allowed" if spec.on_host else self.sandbox.problem
+            raise ToolError(f"Commands must run in the sandbox (tasks.sandbox is required), and {why}.")
+        return spec.model_copy(update={"on_host": True})
+
+    def command_level(self, spec: Spec) -> Level:
+        """The Gate level of `exec`, which also holds for every other way of running code."""
+        default: Level = "approve" if self.placed(spec).on_host else "always"
+        return next((rule.level for rule in self._config.gate if fnmatchcase("exec", rule.tool)), default)
+
+    def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
+        level = self.command_level(spec := Spec(**task.spec))
+        if tool == "relaunch_task" and level in ("confirm", "approve") and arguments["command"] is None:
+            raise ToolError(f"Whoever approves this must see what will run. Repeat it as `command`:\n{spec.command}")
+        return level
+
+    async def start(self, ctx: Context, task: Task) -> None:
+        spec, limits = self.placed(Spec(**task.spec)), self._limits
+        if spec.on_host and not task.spec.get("on_host"):
+            raise ToolError(f"The sandbox no longer works: {self.sandbox.problem}. Run the command again with exec.")
+        workspace = Workspace(self._config, task.conversation_id)
+        workspace.create()
+        path = workspace.path.absolute()
+        shell = shutil.which("bash", path=PATH) or "/bin/sh"
+        if spec.on_host:
+            argv = [shell, "-c", _PROLOGUE, "exec", spec.work_dir or "."]
+        else:
+            # Twice the limit, so that the supervisor sees it broken and can say so.
+            prologue = f"ulimit -u {2 * limits.max_processes} 2>/dev/null; cd {MOUNT} && {_PROLOGUE}"
+            argv = [*await self.sandbox.command(ctx.conversation, path), shell, "-c", prologue, "exec"]
+            argv.append(spec.work_dir or ".")
+        argv += [*(f"{name}={value}" for name, value in spec.env.items()), shell, "-c", spec.command]
+        await self._job(task).launch(
+            self._tmux,
+            {
+                "argv": [os.fsencode(argument) for argument in argv],
+                "environment": self._environment(spec),
+                "workspace": os.fsencode(path),
+                "identity": self._identity,
+                "on_host": spec.on_host,
+                "is_tui": spec.is_tui,
+                "timeout": spec.timeout_seconds,
+                "capture": self._tmux.capture_command(task.id),
+                **limits.model_dump(include={"max_output_mb", "max_memory_mb", "max_processes"}),
+            },
+        )
+
+    async def watch(self, task: Task) -> Settle:
+        job = self._job(task)
+        with job.ending() as ended:
+            if task.status in ("running", "suspect") and (settle := await self._probe(task, ended)):
+                return settle
+            await ended
+        return await self._outcome(task, Settle("dead", error=LOST))
+
+    async def _probe(self, task: Task, ended: asyncio.Future[None]) -> Settle | None:
+        """Watches for a lull in its output. None if it ends first."""
+        job, progress, limits = self._job(task), Progress(**task.state), self._limits
+        began = changed = self.clock.now_ms()
+        size, pause = job.size(), 1
+        while not await self.clock.wait(ended, pause):
+            now = self.clock.now_ms()
+            pause = 1 if now - began < limits.dense_duration * 1000 else 3
+            if (latest := job.size()) != size:
+                size, changed = latest, now
+                if task.status == "suspect":
+                    return Settle("running")
+            quiet = (now - changed) / 1000
+            if not task.spec.get("is_tui") and (size or progress.resumed):
+                if quiet >= self._lull(job, size, progress):
+                    state = progress.model_copy(update={"reported": size}).model_dump()
+                    return Settle("stable", await self._text(job, progress.start, size), state=state)
+            elif task.status == "running" and quiet >= limits.fake_dead_duration:
+                error = f"It is alive but has printed nothing for {quiet:.0f} s. It may be working, or stuck."
+                return Settle("suspect", await self.peek(task), error)
+        return None
+
+    def _lull(self, job: Job, size: int, progress: Progress) -> float:
+        if progress.resumed:
+            return min(RESUMED_STABLE_SECONDS, self._limits.stable_duration)
+        at_prompt = job.output(size - 1, size) != b"\n"
+        return self._limits.interactive_stable_duration if at_prompt else self._limits.stable_duration
+
+    def check_resume(self, task: Task, text: str) -> None:
+        if not task.active:
+            raise ToolError(f"That command has ended ({task.status}). Use relaunch_task, or exec.")
+        if task.spec.get("is_tui"):
+            raise ToolError("A full-screen program takes no input. Use cancel_task, then run a plain command.")
+        if task.status in ("running", "suspect"):
+            raise ToolError(f"It is {task.status}, not waiting at a prompt. Wait for its report, or use cancel_task.")
+        if len(text.encode()) > MAX_INPUT_BYTES:
+            raise ToolError(f"Input may have {MAX_INPUT_BYTES} bytes. Put more in a file for the program to read.")
+
+    async def resume(self, ctx: Context, task: Task, text: str) -> None:
+        reported = Progress(**task.state).reported
+        task.state = Progress(start=reported, reported=reported, resumed=True).model_dump()
+        try:
+            await self._tmux.type(task.id, f"{text}\n")
+        except ToolError:
+            if self._job(task).status() is None:  # or else it has just exited, which `watch` reports
+                raise
+
+    async def peek(self, task: Task) -> str:
+        job = self._job(task)
+        if not task.spec.get("is_tui"):
+            size = job.size()
+            return redact(readable(job.output(max(size - PEEK_BYTES, 0), size)))[-PEEK_CHARACTERS:]
+        try:
+            return readable(await self._tmux.screen(task.id)).strip()
+        except (ToolError, FileNotFoundError):
+            return ""  # it is just starting or ending
+
+    async def cancel(self, task: Task) -> Settle:
+        await self._job(task).end()
+        return await self._outcome(task, Settle("cancelled"))
+
+    async def discard(self, task: Task) -> None:
+        job = self._job(task)
+        await job.end()
+        job.remove()
+
+    async def sweep(self, active: Container[str]) -> None:
+        """Remove what a crash left of jobs whose end had already been stored."""
+        for folder in self._folder.glob("*/"):
+            if folder.is_dir() and folder.name not in active:
+                await (job := Job(folder)).end()
+                job.remove()
+
+    async def _outcome(self, task: Task, without_status: Settle) -> Settle:
+        job, limits = self._job(task), self._limits
+        if screen := readable(job.last_screen()).strip():
+            output = screen
+        else:
+            output = await self._text(job, Progress(**task.state).start, job.size())
+        if (status := job.status()) is None:
+            return replace(without_status, output=output)
+        if status.isdigit():
+            return Settle("completed" if status == "0" else "failed", output, exit_code=int(status))
+        errors = {
+            "timeout": f"Timed out after {task.spec.get('timeout_seconds') or 0:g} s, and was ended.",
+            "memory": f"Ended for using more than {limits.max_memory_mb} MB of memory (tasks.max_memory_mb).",
+            "processes": f"Ended for having over {limits.max_processes} processes and threads (tasks.max_processes).",
+        }
+        return Settle("failed", output, errors[status])
+
+    async def _text(self, job: Job, start: int, end: int) -> str:
+        return await asyncio.to_thread(lambda: readable(job.output(start, end)))
+
+    def _environment(self, spec: Spec) -> dict[bytes, bytes]:
+        variables = {
+            "PATH": os.environ.get("PATH", PATH) if spec.on_host else PATH,
+            "HOME": self._host_home if spec.on_host else MOUNT,
+            "LANG": "C.UTF-8",
+            "TERM": "screen" if spec.is_tui else "dumb",
+            "PAGER": "cat",
+            **{name: os.environ[name] for name in self._limits.pass_env if name in os.environ},
+        }
+        return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+
+    @cached_property
+    def _host_home(self) -> str:
+        return pwd.getpwuid(self._identity[0]).pw_dir if self._identity else os.environ.get("HOME", "/")
+
+    def _job(self, task: Task) -> Job:
+        return Job(self._folder / task.id)
+
+
+def _identity(config: Config) -> tuple[int, int] | None:
+    """The user and group that jobs run as, unless they are the bot's own."""
+    given = next((tool.properties for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties())
+    if not (given.run_as_user or given.run_as_group):
+        return None
+    try:
+        account = pwd.getpwnam(given.run_as_user) if given.run_as_user else pwd.getpwuid(os.geteuid())
+        identity = account.pw_uid, grp.getgrnam(given.run_as_group).gr_gid if given.run_as_group else account.pw_gid
+    except KeyError as error:
+        raise ConfigError(f"exec's run_as_user or run_as_group does not exist ({error.args[0]}). Create it.") from None
+    if identity == (os.geteuid(), os.getegid()):
+        return None
+    if os.geteuid() != 0:
+        raise ConfigError("Only root can run jobs as another user or group. Remove run_as_user and run_as_group.")
+    if identity[0] == 0:
+        raise ConfigError("exec's run_as_group needs a run_as_user other than root. Name one.")
+    return identity

@@ -1,0 +1,241 @@
+"""The program that tmux runs for each job, so that its output, limits and exit status do not depend on the bot.
+
+It starts for every command, so it imports only what loads at once: nothing of the bot's, and not `pathlib` or `json`.
+"""
+# ruff: noqa: PTH104, PTH108, PTH123, PTH208
+
+import ctypes
+import marshal
+import os
+import resource
+import select
+import signal
+import sys
+import termios
+import time
+import tty
+from types import SimpleNamespace
+
+PR_SET_CHILD_SUBREAPER = 36
+GRACE_SECONDS = 1.0
+MEGABYTE = 1 << 20
+
+
+class Recorder:
+    """Writes output in segments named by their offsets, and keeps the first and the last two."""
+
+    def __init__(self, limit: int) -> None:
+        self._segment, self._size, self._file = limit // 3, 0, -1
+
+    def write(self, data: bytes) -> None:
+        while data:
+            if self._size % self._segment == 0:
+                self._begin_segment()
+            written = os.write(self._file, data[: self._segment - self._size % self._segment])
+            self._size, data = self._size + written, data[written:]
+
+    def _begin_segment(self) -> None:
+        if self._size:
+            os.close(self._file)
+        if (stale := self._size - 2 * self._segment) > 0:
+            os.unlink(f"output.{stale}")
+        self._file = os.open(f"output.{self._size}", os.O_WRONLY | os.O_CREAT, 0o600)
+
+
+class Supervisor:
+    def __init__(self, spec: SimpleNamespace) -> None:
+        self.spec, self.recorder = spec, Recorder(spec.max_output_mb * MEGABYTE)
+        self.exit_code: int | None = None
+        self.signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        if sys.platform == "linux":  # what the job detaches becomes our child, so it can still be found
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        tty.setraw(0)
+
+    def start(self) -> None:
+        """The job gets a terminal of its own: tmux's is shared with a server that it must not reach or flood."""
+        self.terminal, job_side = os.openpty()
+        os.set_blocking(self.terminal, False)
+        termios.tcsetwinsize(job_side, termios.tcgetwinsize(0))
+        if not self.spec.is_tui:
+            modes = termios.tcgetattr(job_side)
+            modes[tty.OFLAG] &= ~termios.OPOST
+            modes[tty.LFLAG] &= ~termios.ECHO
+            termios.tcsetattr(job_side, termios.TCSANOW, modes)
+        self.child = os.fork()
+        if self.child == 0:
+            try:
+                os.login_tty(job_side)
+                become_job(self.spec)
+            except OSError as error:
+                os.write(2, f"The job could not start: {error}\n".encode())
+            finally:
+                os._exit(126)
+
+    def relay(self) -> str | None:
+        """Until the job ends. Returns the limit that it broke, "" if it exited, or None if we were told to stop."""
+        began = time.monotonic()
+        deadline, next_check = began + (self.spec.timeout or float("inf")), began + 0.1
+        while self.exit_code is None:
+            if (now := time.monotonic()) >= deadline:
+                return "timeout"
+            if now >= next_check:
+                if broken := broken_limit(self.spec):
+                    return broken
+                next_check = now + min(now - began, 2)
+            ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], min(deadline, next_check) - now)
+            if self.terminal in ready:
+                self.copy_output()
+            if self.signals in ready:
+                if set(os.read(self.signals, 4096)) != {signal.SIGCHLD}:
+                    return None
+                self.reap()
+            if 0 in ready and not self.copy_input():
+                return None
+        return ""
+
+    def copy_output(self) -> bool:
+        try:
+            data = os.read(self.terminal, 1 << 16)
+        except OSError:
+            return False
+        self.recorder.write(data)
+        if self.spec.is_tui:
+            os.write(1, data)
+        return bool(data)
+
+    def copy_input(self) -> bool:
+        """False once tmux has gone."""
+        try:
+            typed = os.read(0, 4096)
+            os.write(self.terminal, typed)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)  # the job is not reading its input
+        return bool(typed)
+
+    def reap(self) -> bool:
+        """Whether any process of the job is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.child:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self.exit_code = code if code >= 0 else 128 - code
+        except ChildProcessError:
+            return False
+        return True
+
+    def end_tree(self, grace: float) -> None:
+        send([-self.child, *descendants()], signal.SIGTERM)
+        patience = time.monotonic() + grace
+        # A process that we may not signal, such as one started with sudo, must not hold up the report.
+        while self.reap() and time.monotonic() < patience + 3:
+            if time.monotonic() >= patience:
+                send([-self.child, *descendants()], signal.SIGKILL)
+            if select.select([self.signals], [], [], 0.02)[0]:
+                os.read(self.signals, 4096)
+
+
+def become_job(spec: SimpleNamespace) -> None:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a child would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    os.nice(5)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (spec.max_memory_mb * MEGABYTE,) * 2)
+    os.chdir(spec.workspace)
+    if spec.identity:
+        user, group = spec.identity
+        os.fchown(0, user, group)
+        if spec.on_host:  # the sandbox changes user itself, once it is set up
+            os.setgroups([])
+            os.setgid(group)
+            os.setuid(user)
+    os.execve(spec.argv[0], spec.argv, spec.environment)
+
+
+def descendants() -> list[int]:
+    """The id of every thread below this process. Empty where there is no /proc."""
+    found, unvisited = [], [os.getpid()]
+    while unvisited:
+        process = unvisited.pop()
+        try:
+            for thread in os.listdir(f"/proc/{process}/task"):
+                found.append(int(thread))
+                unvisited += map(int, read(f"/proc/{process}/task/{thread}/children").split())
+        except OSError:
+            continue  # it has just ended
+    return found[1:]
+
+
+def broken_limit(spec: SimpleNamespace) -> str:
+    if len(threads := descendants()) > spec.max_processes:
+        return "processes"
+    kilobytes = 0
+    for thread in threads:
+        try:
+            status = read(f"/proc/{thread}/status")
+        except OSError:
+            continue
+        if field(status, b"Tgid") == thread:
+            kilobytes += field(status, b"RssAnon") + field(status, b"RssShmem")
+    return "memory" if kilobytes > spec.max_memory_mb * 1024 else ""
+
+
+def field(status: bytes, name: bytes) -> int:
+    value = status.partition(b"\n" + name + b":")[2]
+    return int(value.split(maxsplit=1)[0]) if value else 0
+
+
+def send(processes: list[int], number: int) -> None:
+    for process in processes:
+        try:
+            os.kill(process, number)
+        except OSError:
+            continue
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def publish(path: str, text: str) -> None:
+    with open(f"{path}.new", "wb") as file:
+        file.write(text.encode())
+    os.rename(f"{path}.new", path)
+
+
+def save_screen(command: list[str]) -> None:
+    import subprocess
+
+    with open("screen", "wb") as file:
+        subprocess.run(command, stdout=file, cwd="..", check=False)
+
+
+def main(folder: str) -> None:
+    os.chdir(folder)
+    spec = SimpleNamespace(**marshal.loads(read("spec")))
+    os.unlink("spec")  # so a job that is launched twice still runs once
+    supervisor = Supervisor(spec)
+    publish("pid", str(os.getpid()))
+    os.write(os.open("alive", os.O_RDWR), b".")  # held open until this process ends, however it ends
+    supervisor.start()
+    reason = None
+    try:
+        reason = supervisor.relay()
+    finally:
+        supervisor.end_tree(0 if reason in ("processes", "memory") else GRACE_SECONDS)
+    while supervisor.copy_output():
+        pass
+    if spec.is_tui:
+        save_screen(spec.capture)
+    if reason is not None:
+        publish("status", reason or str(supervisor.exit_code))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
+    os._exit(0)  # the bot is waiting, and there is nothing to tidy

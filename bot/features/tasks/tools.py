@@ -1,0 +1,149 @@
+"""The tools that start and steer tasks."""
+
+import asyncio
+import hashlib
+import re
+import shlex
+from functools import partial
+from typing import Literal
+
+from bot.core.chat import Role
+from bot.core.config import Level
+from bot.core.errors import ToolError
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.tool import Tool, tool
+from bot.features.tasks import reports
+from bot.features.tasks.manager import Manager
+from bot.features.tasks.shell import KIND, Shell, Spec
+
+MAX_COMMAND_BYTES = 120_000  # Linux refuses an argument of 128 KiB
+MAX_TIMEOUT_SECONDS = 366 * 86_400
+PYTHON_PACKAGES = ".python-packages"
+_PYTHON_FACTS = "import platform, sys; print(sys.version, sys.executable, platform.platform(), sep='\\n')"
+
+
+def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
+    async def run(ctx: Context, spec: Spec, description: str) -> str:
+        spec = shell.placed(spec)
+        key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds"}).encode()).hexdigest()
+        return await manager.run(ctx, KIND, description, spec.model_dump(exclude_defaults=True), key=key)
+
+    @tool(
+        name="exec",
+        role=Role.MEMBER,
+        level=lambda _, arguments: shell.command_level(_command(**arguments)),
+        resumable=True,
+        concurrent=True,
+        examples=[("run ls -la", {"command": "ls -la"}), ("execute whoami", {"command": "whoami"})],
+    )
+    async def exec_(
+        ctx: Context,
+        command: str,
+        work_dir: str | None = None,
+        env: dict[str, str] | None = None,
+        is_tui: bool | None = None,
+        timeout_seconds: float | None = None,
+        on_host: bool | None = None,
+    ) -> str:
+        """Run a shell command in the workspace. on_host leaves the sandbox and needs an owner's approval."""
+        return await run(ctx, _command(command, work_dir, env, is_tui, timeout_seconds, on_host), command)
+
+    @tool(
+        role=Role.MEMBER,
+        level=lambda _, arguments: shell.command_level(_python(**arguments)),
+        resumable=True,
+    )
+    async def python_runner(ctx: Context, action: Literal["run", "pip", "sys"] = "run", code: str = "") -> str:
+        """Run Python code (30 s), pip-install the packages named in code, or show the version."""
+        spec = shell.placed(_python(action, code))
+        if action == "pip" and not (spec.on_host or ctx.host.config.tasks.network):
+            raise ToolError("The sandbox has no network, so pip cannot download. An owner can set tasks.network.")
+        return await run(ctx, spec, f"python {action}: {code}")
+
+    return [exec_, python_runner]
+
+
+def task_tools(manager: Manager) -> list[Tool]:
+    def level(name: str, ctx: Context, arguments: Json) -> Level:
+        tracker = manager.find(ctx, arguments["task_id"])
+        return tracker.runner.level(ctx, tracker.task, name, arguments)
+
+    @tool(role=Role.MEMBER, read_only=True)
+    async def list_tasks(ctx: Context) -> list[Json]:
+        """List current tasks, with their latest output."""
+        listed = []
+        for tracker in manager.current(ctx.conversation.id):
+            task = tracker.task
+            entry = {"task_id": task.id, "status": task.status, "description": task.description}
+            entry["age"] = reports.age(task, ctx.host.clock.now_ms())
+            if task.active:
+                entry["latest_output"] = await tracker.runner.peek(task)
+            listed.append(entry)
+        return listed
+
+    @tool(role=Role.MEMBER, level="always", resumable=True)
+    async def cancel_task(ctx: Context, task_id: str) -> str:
+        """End a task."""
+        tracker = manager.find(ctx, task_id)
+        await asyncio.shield(tracker.cancel("caller"))
+        return reports.result(tracker.task)
+
+    @tool(role=Role.MEMBER, level=partial(level, "resume_task"), resumable=True, concurrent=True)
+    async def resume_task(ctx: Context, task_id: str, input: str) -> str:
+        """Send a line to a quiet program, or a follow-up to a finished sub-agent."""
+        return await manager.resume(ctx, manager.find(ctx, task_id), input)
+
+    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), resumable=True)
+    async def relaunch_task(ctx: Context, task_id: str, command: str | None = None) -> str:
+        """Start a task afresh. For one on the host, repeat its command."""
+        if result := await manager.rejoin(ctx):
+            return result
+        tracker = manager.find(ctx, task_id)
+        task = tracker.task
+        if command not in (None, task.spec.get("command")):
+            raise ToolError("That is not this task's command. Use exec to run a different one.")
+        await asyncio.shield(tracker.cancel("caller"))
+        return await manager.run(ctx, task.kind, task.description, task.spec, key=task.key)
+
+    return [list_tasks, cancel_task, resume_task, relaunch_task]
+
+
+def _command(
+    command: str,
+    work_dir: str | None = None,
+    env: dict[str, str] | None = None,
+    is_tui: bool | None = None,
+    timeout_seconds: float | None = None,
+    on_host: bool | None = None,
+) -> Spec:
+    work_dir, env = work_dir or "", env or {}
+    whole = "".join([command, work_dir, *env, *env.values()])
+    if not command.strip():
+        raise ToolError("The command is empty. Give one to run.")
+    if len(whole.encode()) > MAX_COMMAND_BYTES or len(env) > 200:
+        raise ToolError(f"A command may have {MAX_COMMAND_BYTES:,} bytes and 200 variables. Put it in a file instead.")
+    if "\0" in whole:
+        raise ToolError("A command cannot hold a NUL character. Write it as an escape, such as printf '\\0'.")
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in env):
+        raise ToolError("A name in env may hold only letters, digits and _. Correct it.")
+    if not 0 <= (timeout_seconds or 0) <= MAX_TIMEOUT_SECONDS:
+        raise ToolError("timeout_seconds must be positive and at most a year. Leave it out for no limit.")
+    return Spec(
+        command=command,
+        work_dir=work_dir,
+        env=env,
+        is_tui=bool(is_tui),
+        timeout_seconds=timeout_seconds or None,
+        on_host=bool(on_host),
+    )
+
+
+def _python(action: str, code: str) -> Spec:
+    if action != "sys" and not code.strip():
+        raise ToolError("`code` is empty. Give the Python to run, or for pip the packages to install.")
+    if action == "pip":
+        install = ["python3", "-m", "pip", "install", "--quiet", "--upgrade", "--target", PYTHON_PACKAGES, "--"]
+        return _command(shlex.join([*install, *code.split()]), timeout_seconds=120)
+    source = shlex.quote(code if action == "run" else _PYTHON_FACTS)
+    return _command(f'PYTHONPATH="$PWD/{PYTHON_PACKAGES}" python3 -c {source} </dev/null', timeout_seconds=30)
