@@ -68,15 +68,16 @@ def holders(db: Db, conversation_id: int, terms: Sequence[str], limit: int) -> d
 def matches(db: Db, scope: Scope, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
     """The events whose terms weigh most, and that weight."""
     phrases = {_phrase(scope.conversation_id, term): weight for term, weight in weights.items()}
-    rows = db.execute(
-        f"""SELECT {_CANDIDATE}, weight FROM (
+    [(rows,)] = db.execute(
+        f"""SELECT json_group_array(json_array(key, time, type, speaker, length, weight)) FROM (
+        SELECT {_CANDIDATE}, weight FROM (
             SELECT t.rowid AS key, sum(w.value) AS weight
             FROM json_each(:phrases) w CROSS JOIN search_terms t WHERE search_terms MATCH w.key GROUP BY t.rowid
         ) hit CROSS JOIN {_EVENTS} WHERE e.key = hit.key AND {_IN_SCOPE}
-        ORDER BY weight DESC, e.time DESC, e.key DESC LIMIT :limit""",
+        ORDER BY weight DESC, e.time DESC, e.key DESC LIMIT :limit)""",
         _values(scope, phrases=json.dumps(phrases, ensure_ascii=False), limit=limit),
     )
-    return {Candidate(*row[:-1]): row[-1] for row in rows}
+    return {Candidate(*row[:-1]): row[-1] for row in json.loads(rows)}
 
 
 def among(db: Db, scope: Scope, keys: Iterable[int]) -> list[Candidate]:
@@ -93,18 +94,23 @@ def newest(db: Db, scope: Scope, limit: int) -> list[Candidate]:
     return [Candidate(*row) for row in rows]
 
 
-def neighbours(db: Db, scope: Scope, of: Candidate, *, later: bool, within: int, limit: int) -> list[Candidate]:
-    """The events next to one in time, nearest first."""
+def neighbours(
+    db: Db, scope: Scope, of: Iterable[Candidate], *, later: bool, within: int, limit: int
+) -> list[list[Candidate]]:
+    """For each, the events next to it in time, nearest first."""
+    at = "json_extract(hit.value, '$[1]')"
     beyond, order = (">", "ASC") if later else ("<", "DESC")
-    start, end = (of.time, of.time + within) if later else (of.time - within, of.time)
-    rows = db.execute(
-        f"""SELECT {_CANDIDATE} FROM {_EVENTS}
-        WHERE e.conversation_id = :conversation AND {_IN_SCOPE} AND (+e.time, +e.key) {beyond} (:time, :key)
-        ORDER BY e.time {order}, e.key {order} LIMIT :limit""",
-        _values(scope, since=max(start, scope.since), until=min(end, scope.until))
-        | {"time": of.time, "key": of.key, "limit": limit},
+    span = f"{at} AND min({at} + :within, :until)" if later else f"max({at} - :within, :since) AND {at}"
+    [(lists,)] = db.execute(
+        f"""SELECT json_group_array(json((SELECT json_group_array(json_array(key, time, type, speaker, length)) FROM (
+            SELECT {_CANDIDATE} FROM {_EVENTS}
+            WHERE e.conversation_id = :conversation AND e.time BETWEEN {span} AND {_VISIBLE}
+                AND (+e.time, +e.key) {beyond} ({at}, json_extract(hit.value, '$[0]'))
+            ORDER BY e.time {order}, e.key {order} LIMIT :limit
+        )))) FROM json_each(:hits) hit""",
+        _values(scope, hits=json.dumps([(hit.key, hit.time) for hit in of]), within=within, limit=limit),
     )
-    return [Candidate(*row) for row in rows]
+    return [[Candidate(*row) for row in rows] for rows in json.loads(lists)]
 
 
 def first_time(db: Db, conversation_id: int) -> int | None:

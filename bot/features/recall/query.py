@@ -16,8 +16,8 @@ MOST_TERMS = 64
 @dataclass(frozen=True, slots=True)
 class Query:
     terms: list[str]
-    speaker: str | None
-    """The one person whom it names, if it names just one."""
+    speaker_names: frozenset[str]
+    """Of the one person whom it names, if it names just one. "Ana" may have been imported as "Ana Lima"."""
     periods: list[Period]
     as_spoken: str
     """The query as that person would put it, which is nearer in meaning to what they wrote."""
@@ -30,15 +30,15 @@ def understand(db: Db, conversation_id: int, text: str, now: datetime) -> Query:
         folded, now, first_year=datetime.fromtimestamp(max(first, 0) / 1000, now.tzinfo).year
     )
     named = {name: found for name in search.speakers(db, conversation_id) if (found := _mention(name, words))}
-    speaker = next(iter(named)) if len(named) == 1 else None
-    if speaker:
-        folded = named[speaker].sub(lambda match: "my" if match[1] else "i", folded)
+    one_person = sorted(named, key=len, reverse=True) if len({fold(name).split()[0] for name in named}) == 1 else []
+    for name in one_person:
+        folded = named[name].sub(lambda match: "my" if match[1] else "i", folded)
     without_names = words
     for pattern in named.values():
         without_names = pattern.sub(" ", without_names)
     # A query that is nothing but a name, a date or small words means those very words.
     terms = telling_terms(without_names) or telling_terms(words) or all_terms(text)
-    return Query(terms[:MOST_TERMS], speaker, periods, folded)
+    return Query(terms[:MOST_TERMS], frozenset(one_person), periods, folded)
 
 
 def _mention(name: str, words: str) -> re.Pattern[str] | None:

@@ -44,9 +44,10 @@ def rank(db: Db, scope: Scope, query: Query, similar: Mapping[int, float], limit
     for part in dated:
         for found in search.newest(db, part, HITS):
             scores.setdefault(found, 0)
+    best_first = sorted(((score, hit.time) for hit, score in hits.items()), reverse=True)
 
     def final(found: Candidate) -> tuple[float, int, int]:
-        episode = max((score for hit, score in hits.items() if abs(hit.time - found.time) <= EPISODE_MS), default=0)
+        episode = next((score for score, time in best_first if abs(time - found.time) <= EPISODE_MS), 0)
         score = scores[found] + 0.5 * episode + 0.1 * _nearness(found.time, query.periods)
         # Up to a point, a longer message has more to tell than an "ok" or a question.
         return score * _boost(found, query) * min(found.length, 3 * TYPICAL_LENGTH) ** 0.15, found.time, found.key
@@ -81,23 +82,27 @@ def _keyword_hits(db: Db, scopes: list[Scope], query: Query) -> Scores:
 
 def _with_neighbours(db: Db, scope: Scope, hits: Scores) -> Scores:
     scores = defaultdict(float, hits)
-    for hit, score in hits.items():
-        for later, shares in (True, LENT_FORWARD), (False, LENT_BACK):
-            beside = search.neighbours(db, scope, hit, later=later, within=EPISODE_MS, limit=len(shares))
-            for neighbour, share in zip(beside, shares, strict=False):
+    for later, shares in (True, LENT_FORWARD), (False, LENT_BACK):
+        beside = search.neighbours(db, scope, hits, later=later, within=EPISODE_MS, limit=len(shares))
+        for score, neighbours in zip(hits.values(), beside, strict=True):
+            for neighbour, share in zip(neighbours, shares, strict=False):
                 scores[neighbour] += share * score
     return scores
 
 
 def _boost(found: Candidate, query: Query) -> float:
     kind = 0.6 if found.type in (EventType.STEP, EventType.RESULT) else 1
-    speaker = 2 if found.speaker == query.speaker else 1
+    speaker = 2 if found.speaker in query.speaker_names else 1
     return kind * speaker * (1 + 2 * _nearness(found.time, query.periods))
 
 
 def _nearness(time: int, periods: list[Period]) -> float:
     """People tell of a day in the week that follows it, too."""
-    return max((1 if time <= end else 0.5 for start, end in periods if start <= time <= end + WEEK_MS), default=0)
+    nearness = 0.0
+    for start, end in periods:
+        if start <= time <= end + WEEK_MS:
+            nearness = max(nearness, 1 if time <= end else 0.5)
+    return nearness
 
 
 def _during(scope: Scope, period: Period) -> Scope:
