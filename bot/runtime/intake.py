@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Container, Mapping, Sequence
+from functools import lru_cache
 
 from pydantic import JsonValue
 
@@ -44,7 +45,9 @@ TOO_LONG = Words(
 class Intake:
     def __init__(self, config: Config, access: Access, commands: Container[str]) -> None:
         self._config, self._access, self._commands = config, access, commands
-        self._rate = RateLimit(config.access.messages_per_minute, config.access.burst)
+        rate = RateLimit(config.access.messages_per_minute, config.access.burst)
+        # A message comes again after a failed commit, and must not be charged again.
+        self._judge = lru_cache(maxsize=1000)(lambda message_id, who, time: rate.judge(who, time))
 
     def accept(
         self, db: Db, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
@@ -72,7 +75,7 @@ class Intake:
         conversation = self._conversation(db, message)
         release_parked(db, conversation, self._config.zone)
         # Commands have their own allowance, so that /stop gets through a flood.
-        pace = self._rate.judge((message.sender.address, name is None), message.time) if limited else "pass"
+        pace = self._judge(message.id, (message.sender.address, name is None), message.time) if limited else "pass"
         if pace == "warn":
             _tell(db, conversation, message, TOO_FAST, limit=self._config.access.messages_per_minute)
         if pace != "pass":

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from bot.core.errors import StoreError
 from bot.runtime.rate_limit import RateLimit
 from tests.support.model import Held
 from tests.support.scenario import ANA, GROUP, OWNER, STRANGER
@@ -112,3 +113,16 @@ def test_no_span_of_time_lets_more_through_than_the_rate_and_the_burst(seed):
             passed.append(time)
     assert len(passed) > 100
     assert all(j - i + 1 <= 15.001 + (passed[j] - passed[i]) / 2000 for j in range(len(passed)) for i in range(j))
+
+
+async def test_a_message_that_could_not_be_stored_is_not_counted_again(start):
+    bot = await start(adapters={"test": {"rate_limit": True}})
+    big = bot.ana.message("x" * 50_000)
+    await bot.host.store.write(lambda db: db.execute("PRAGMA max_page_count = 1").fetchall())
+    for _ in range(20):
+        with pytest.raises(StoreError):
+            await bot.platform.gateway.accept([big])
+    await bot.host.store.write(lambda db: db.execute("PRAGMA max_page_count = 1000000").fetchall())
+    await bot.platform.gateway.accept([big])
+    await bot.settled()
+    assert bot.ana.replies == ["Noted."]
