@@ -92,7 +92,7 @@ class Database:
         def on_snapshot(db: Db) -> T:
             with db:
                 db.execute("BEGIN")
-                return work(db, *args, **kwargs)
+                return _run(work, db, *args, **kwargs)
 
         reader = await self._readers.get()
         try:
@@ -102,7 +102,7 @@ class Database:
 
     async def write(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Write(lambda db: work(db, *args, **kwargs), done))
+        self._waiting.append(_Write(lambda db: _run(work, db, *args, **kwargs), done))
         self._committer = self._committer or asyncio.create_task(self._commit_waiting())
         return await done
 
@@ -188,6 +188,13 @@ def create_folder(folder: Path) -> None:
 def _remedy(error: Exception) -> str | None:
     """None for an error in the work itself rather than in the file or the disk."""
     return _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+def _run(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    try:
+        return work(*args, **kwargs)
+    except StopIteration as error:  # no future can carry it, so its waiter would hang
+        raise RuntimeError("A unit of work raised StopIteration.") from error
 
 
 def _commit(db: Db, group: list[_Write]) -> list[tuple[str, int]]:

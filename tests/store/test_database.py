@@ -130,3 +130,10 @@ async def test_a_locked_database_is_explained_and_waited_out(tmp_path, clock, mo
             await until(lambda: clock.sleepers)
         await clock.run_until(patient.done)
         assert (await store.read(state.get, 0, "test", "key"), store.problem) == (2, None)
+
+
+async def test_an_exhausted_iterator_fails_only_its_own_unit(store):
+    for run in store.read, store.write:
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            await asyncio.wait_for(run(lambda db: next(db.execute("SELECT 1 FROM state"))), 5)
+        assert await run(lambda db: 1) == 1
