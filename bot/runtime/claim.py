@@ -59,6 +59,12 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
     ), later
 
 
+def take_in_unanswered(db: Db, conversation_id: int, config: Config, access: Access) -> None:
+    """Move into the history the inputs at the head of the inbox that want no turn."""
+    while (waiting := inbox.next_inputs(db, conversation_id, 1)) and waiting[0][1].answer == "none":
+        claim_turn(db, conversation_id, config, access)
+
+
 def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> Claim | None:
     """The unfinished turn, as stored."""
     if not (turn := turns.get(db, conversation_id)):
@@ -72,7 +78,7 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
 
 
 def _all_held(waiting: list[tuple[int, Input]]) -> bool:
-    return all(news.hold_until for _, news in waiting)
+    return all(news.hold_until and news.answer != "none" for _, news in waiting)
 
 
 def _belong_together(a: Input, b: Input) -> bool:

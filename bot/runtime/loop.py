@@ -17,7 +17,7 @@ from bot.core.model import Completion, ModelError
 from bot.core.stream import Answer, Emit, Retrying, TurnDone, TurnStarted, discard
 from bot.core.words import Words
 from bot.runtime.access import Access
-from bot.runtime.claim import Claim, claim_turn, open_claim
+from bot.runtime.claim import Claim, claim_turn, open_claim, take_in_unanswered
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
 from bot.runtime.model_trouble import ModelTrouble
 from bot.runtime.workers import Later, Workers
@@ -73,6 +73,8 @@ class Loops:
             # A turn left by a crash, which its loop has not yet taken up again.
             if claim := await self._store.read(open_claim, conversation_id, self._host.config, self._access):
                 await self._store.persist(end_turn, self._context(claim), Stopped())
+            # Now, or what was withdrawn before a /new would land in the fresh context.
+            await self._store.persist(take_in_unanswered, conversation_id, self._host.config, self._access)
             yield stopped or claim is not None
         finally:
             seat.lock.release()

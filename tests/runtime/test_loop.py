@@ -282,3 +282,15 @@ async def test_with_the_disk_full_nothing_is_accepted_and_no_answer_is_lost(bot)
     await bot.platform.gateway.accept([big])
     await bot.clock.run_until(lambda: bot.ana.replies and bot.bo.replies)
     assert sum("Hello" in request.last for request in bot.model.requests) == 1
+
+
+async def test_new_leaves_behind_the_messages_that_were_still_queued(bot):
+    bot.model.script(held := Held())
+    await bot.ana.send("Think hard")
+    await held.reached.wait()
+    await bot.ana.send("More of the old topic")
+    await bot.ana.send("", attachments=[{"kind": "sticker"}])
+    await bot.ana.say("/new")
+    await bot.ana.say("A new topic")
+    assert "old topic" not in bot.model.last.prompt and "[attached sticker]" not in bot.model.last.prompt
+    assert bot.sql("SELECT 1 FROM events WHERE content = 'More of the old topic'")
