@@ -40,6 +40,7 @@ class _Seat:
     ctx: Context | None = None
     turn: asyncio.Task[Completion] | None = None
     stops_waiting: int = 0
+    turns_stopped: int = 0
 
 
 class Loops:
@@ -63,7 +64,9 @@ class Loops:
     @asynccontextmanager
     async def exclusive(self, conversation_id: int) -> AsyncIterator[bool]:
         seat = self._seats.setdefault(conversation_id, _Seat())
-        stopped = seat.turn is not None and seat.turn.cancel()
+        stopped_before = seat.turns_stopped
+        if seat.turn:
+            seat.turn.cancel()
         seat.stops_waiting += 1
         try:
             await seat.lock.acquire()
@@ -75,7 +78,7 @@ class Loops:
                 await self._store.persist(end_turn, self._context(claim), Stopped())
             # Now, or what was withdrawn before a /new would land in the fresh context.
             await self._store.persist(take_in_unanswered, conversation_id, self._host.config, self._access)
-            yield stopped or claim is not None
+            yield seat.turns_stopped > stopped_before or claim is not None
         finally:
             seat.lock.release()
 
@@ -97,6 +100,7 @@ class Loops:
                 raise
             finally:
                 seat.ctx = seat.turn = None
+                seat.turns_stopped += isinstance(outcome, Stopped)
                 _announce(ctx, outcome)
         await _after_turn(ctx)
         return later

@@ -294,3 +294,14 @@ async def test_new_leaves_behind_the_messages_that_were_still_queued(bot):
     await bot.ana.say("A new topic")
     assert "old topic" not in bot.model.last.prompt and "[attached sticker]" not in bot.model.last.prompt
     assert bot.sql("SELECT 1 FROM events WHERE content = 'More of the old topic'")
+
+
+async def test_a_stop_that_catches_a_turn_as_it_begins_says_so(bot):
+    await bot.ana.say("Hello")
+    await bot.settled()
+    [(here,)] = bot.sql("SELECT id FROM conversations")
+    await bot.ana.send("Think hard")
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)  # its loop is now claiming it
+    assert await bot.host.stop(here)
+    assert bot.ana.stream[-1] == TurnDone(cancelled=True)
