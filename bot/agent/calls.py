@@ -66,6 +66,10 @@ class CallRunner:
             return await self._run(ctx, pending), False
         except Exception as error:
             return _describe(call.name, error), True
+        except asyncio.CancelledError as error:
+            if (this_call := asyncio.current_task()) and this_call.cancelling():
+                raise
+            return _describe(call.name, error), True  # only something that the tool awaited was cancelled
 
     async def _run(self, ctx: Context, pending: PendingCall) -> str:
         tool = self._tools.get(pending.call.name)
@@ -120,7 +124,7 @@ def _parse(arguments: str) -> Json:
     return given
 
 
-def _describe(name: str, error: Exception) -> str:
+def _describe(name: str, error: BaseException) -> str:
     if isinstance(error, CardloopError):
         return str(error)
     log.error("The tool %s failed.", name, exc_info=error)

@@ -1,5 +1,6 @@
 """Runs chat commands, in order within a conversation and never behind its turn."""
 
+import asyncio
 import logging
 from collections.abc import Iterable
 
@@ -64,7 +65,9 @@ class Commands:
             reply = await self._dispatch(ctx, name, arguments)
         except CardloopError as refusal:
             reply = str(refusal)
-        except Exception:
+        except (Exception, asyncio.CancelledError):  # the latter also leaks from awaiting something cancelled
+            if (worker := asyncio.current_task()) and worker.cancelling():
+                raise
             log.exception("/%s failed.", name)
             reply = ctx.say(BROKE, name=name)
         reply = reply if isinstance(reply, Outgoing) else Outgoing(text=reply or "✓")

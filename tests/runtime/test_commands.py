@@ -1,3 +1,4 @@
+import asyncio
 import importlib
 import pkgutil
 from string import Formatter
@@ -6,7 +7,7 @@ import pytest
 
 import adapters
 import bot as package
-from bot import Feature, Words, command
+from bot import Feature, Words, command, tool
 from bot.core.errors import ConfigError
 from tests.support.model import Held, Reply
 from tests.support.scenario import ANA, GROUP
@@ -98,3 +99,22 @@ def test_every_message_has_the_same_fields_in_both_languages():
             found += [value for value in names.values() if isinstance(value, Words)]
     assert len(found) > 50
     assert [words for words in found if fields(words.en) != fields(words.zh)] == []
+
+
+async def test_awaiting_something_cancelled_is_a_failure_and_not_a_stop(start):
+    async def await_cancelled():
+        (job := asyncio.get_running_loop().create_future()).cancel()
+        await job
+
+    @command("join", "Waits for a job")
+    async def join(ctx, arguments):
+        await await_cancelled()
+
+    @tool(read_only=True)
+    async def wait() -> str:
+        """Waits for a job."""
+        await await_cancelled()
+
+    bot = await start(Feature("f", commands=[join], tools=[wait]))
+    assert "wait failed" in await bot.ana.use("wait")
+    assert "/join failed" in await bot.ana.say("/join")
