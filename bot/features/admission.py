@@ -8,7 +8,7 @@ from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words, clip
-from bot.store import conversations, grants, outbox
+from bot.store import conversations, grants, outbox, turns
 
 ALLOWED = Words("{address} may now use the bot.", "{address} 现在可以使用机器人了。")
 REVOKED = Words("{address} may no longer use the bot.", "{address} 已不能再使用机器人。")
@@ -19,6 +19,10 @@ IS_OWNER = Words(
 WHOM = Words(
     "Say whom: a pairing code, or an address such as telegram:12345. In a group, the bare command means that group.",
     "请指明对象：配对码，或 telegram:12345 这样的地址。在群里不带参数则表示本群。",
+)
+NO_SUCH_ADAPTER = Words(
+    "There is no adapter named {name}. Start the address with one of: {known}",
+    "没有名为 {name} 的适配器。地址应以下列之一开头：{known}",
 )
 NO_SUCH_CODE = Words(
     "“{code}” is not a live pairing code. They can get a new one by writing again, or give an address: telegram:12345.",
@@ -34,8 +38,10 @@ async def allow(ctx: Context, whom: str) -> str:
 @command("revoke", Words("Shut a person or group out", "禁止某人或某个群使用"), usage="ADDRESS", role=Role.OWNER)
 async def revoke(ctx: Context, whom: str) -> str:
     address = await ctx.host.store.write(_grant, ctx, whom, "revoked")
-    if conversation := await ctx.host.store.read(conversations.find, address):
-        await ctx.host.controller.stop(conversation.id)
+    for conversation_id in await ctx.host.store.read(
+        lambda db: turns.involving(db, conversations.aliases(db, address))
+    ):
+        await ctx.host.controller.stop(conversation_id)
     return ctx.say(REVOKED, address=address)
 
 
@@ -61,6 +67,8 @@ def _address(db: Db, ctx: Context, whom: str) -> str:
         if not (paired := grants.paired_address(db, whom.upper())):
             raise Refused(ctx.say(NO_SUCH_CODE, code=clip(whom, 40))) from None
         return paired
+    if (name := address.partition(":")[0]) not in (known := ctx.host.config.adapters) and known:
+        raise Refused(ctx.say(NO_SUCH_ADAPTER, name=clip(name, 40), known=", ".join(known)))
     topic = conversations.find(db, address)
     return topic.group if topic and topic.group else address  # a topic has its group's access
 

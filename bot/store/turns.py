@@ -1,5 +1,6 @@
 """Turns that have begun and not ended: what a restart needs in order to go on with them."""
 
+import json
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -23,6 +24,16 @@ def get(db: Db, conversation_id: int) -> OpenTurn | None:
     query = "SELECT key, inputs, attempts, started_calls FROM turns WHERE conversation_id = ?"
     row = db.execute(query, (conversation_id,)).fetchone()
     return OpenTurn(row[0], _INPUTS.validate_json(row[1]), row[2], frozenset(row[3].split())) if row else None
+
+
+def involving(db: Db, addresses: set[str]) -> list[int]:
+    """The conversations whose open turn was started by, or is in the group at, one of these addresses."""
+    rows = db.execute(
+        """SELECT DISTINCT c.id FROM turns t JOIN conversations c ON c.id = t.conversation_id, json_each(?) given
+           WHERE given.value IN (json_extract(t.inputs, '$[0].sender.address'), c.address, c.group_address)""",
+        (json.dumps(list(addresses)),),
+    )
+    return [conversation_id for (conversation_id,) in rows]
 
 
 def begin(db: Db, conversation_id: int, turn: OpenTurn) -> None:

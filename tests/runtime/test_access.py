@@ -4,6 +4,7 @@ import re
 import pytest
 
 from bot.core.errors import StoreError
+from bot.core.stream import TurnDone
 from bot.runtime.rate_limit import RateLimit
 from tests.support.model import Held
 from tests.support.scenario import ANA, GROUP, OWNER, STRANGER
@@ -126,3 +127,17 @@ async def test_a_message_that_could_not_be_stored_is_not_counted_again(start):
     await bot.platform.gateway.accept([big])
     await bot.settled()
     assert bot.ana.replies == ["Noted."]
+
+
+@pytest.mark.parametrize(("chat", "whom"), [(GROUP, ANA), (f"{GROUP}/7", GROUP)])
+async def test_revoking_stops_a_turn_wherever_it_runs(bot, chat, whom):
+    bot.model.script(held := Held())
+    await (ana := bot.person(ANA, chat)).send("Think hard")
+    await held.reached.wait()
+    await bot.owner.say(f"/revoke test:{whom}")
+    assert ana.stream[-1] == TurnDone(cancelled=True)
+
+
+async def test_revoking_at_an_unknown_adapter_is_refused(bot):
+    assert "no adapter named tset" in await bot.owner.say(f"/revoke tset:{ANA}")
+    assert not bot.sql("SELECT 1 FROM grants")
