@@ -1,5 +1,6 @@
 """The kinds of value in a configuration, read as people write them."""
 
+import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
@@ -71,7 +72,10 @@ def _url(value: str) -> str:
 
 
 def _variable(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", value := value.removeprefix("$"), re.ASCII):
+    value = value.removeprefix("$")
+    # Errors quote the name, so a pasted key must not pass for one. No name has so long a word.
+    is_key = re.search(r"[A-Za-z0-9]{20}", value) and value not in os.environ
+    if is_key or not re.fullmatch(r"[A-Za-z_]\w{0,63}", value, re.ASCII):
         raise ValueError("write the name of an environment variable here, and put the secret itself in it or in .env")
     return value
 

@@ -113,3 +113,11 @@ def test_run_fails_with_cause_and_remedy(tmp_path, monkeypatch, content, message
     result = CliRunner().invoke(main, ["run", "--config", str(tmp_path / "cardloop.yaml")])
     assert isinstance(result.exception, SystemExit) and result.exit_code == 1
     assert message in result.output
+
+
+@pytest.mark.parametrize("key", ["gsk_Zq81mPw04LxTn7Vb2Kd9", "f3a9c1d27b6e48059a1c7d3e5b2f8a60"])
+def test_a_pasted_key_is_not_taken_for_a_name(load, key):
+    with pytest.raises(ConfigError, match="name of an environment variable") as caught:
+        load(f"providers: {{openai: {{api_key_env: {key}}}}}")
+    assert key not in str(caught.value)
+    assert load("providers: {openai: {api_key_env: my_second_openai_api_key_2}}")
