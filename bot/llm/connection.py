@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Collection
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import Protocol
 
 import httpx
@@ -16,7 +16,7 @@ from bot.core.model import Json, ModelError
 from bot.core.words import well_formed
 from bot.llm.errors import Rejection, failure, gist, rejection
 from bot.llm.service import Service
-from bot.llm.transport import network_errors, open_transport
+from bot.llm.transport import is_hang_up, network_errors, open_transport
 
 log = logging.getLogger(__name__)
 
@@ -85,23 +85,31 @@ class Connection:
             await transport.aclose()
 
     async def _exchange(self, model: str, content: bytes, reader: Reader) -> None:
-        self._transport = self._transport or open_transport(self._url, self._proxy)
         extensions = {"timeout": self._timeouts}
         request = httpx.Request("POST", self._url, headers=self._headers, content=content, extensions=extensions)
         deadline = asyncio.timeout(self._service.timeout)
         try:
-            async with deadline:
-                # Straight to the transport: a client would add only cookies and redirects, and neither is wanted.
-                response = await self._transport.handle_async_request(request)
-                try:
-                    await self._read(model, response, reader, deadline)
-                finally:
-                    await response.aclose()
+            async with deadline, AsyncExitStack() as stack:
+                response = await self._send(request, stack)
+                stack.push_async_callback(response.aclose)
+                await self._read(model, response, reader, deadline)
         except network_errors() as error:
             if not reader.finished:
                 raise self._unreachable(error, out_of_time=deadline.expired()) from error
         if not reader.finished:
             raise failure(self._service, "server_error", "broke off its answer", "If this lasts, check its status.")
+
+    async def _send(self, request: httpx.Request, stack: AsyncExitStack) -> httpx.Response:
+        """Straight to the transport: a client would add only cookies and redirects, and neither is wanted."""
+        self._transport = self._transport or open_transport(self._url, self._proxy)
+        try:
+            return await self._transport.handle_async_request(request)
+        except network_errors() as error:
+            if not is_hang_up(error):
+                raise
+        # The kept connection was stale, as llama.cpp's is after every stream. The others in the pool may be too.
+        fresh = await stack.enter_async_context(open_transport(self._url, self._proxy))
+        return await fresh.handle_async_request(request)
 
     async def _read(self, model: str, response: httpx.Response, reader: Reader, deadline: asyncio.Timeout) -> None:
         if response.status_code != 200:

@@ -20,6 +20,15 @@ def open_transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncBaseTranspor
     return AiohttpTransport(verify=uses_tls, limits=_LIMITS, proxy=httpx.Proxy(proxy) if proxy else None)
 
 
+def is_hang_up(error: BaseException) -> bool:
+    """Whether a connection had been made, and then ended."""
+    from aiohttp import ClientConnectionResetError, ClientConnectorError, ClientOSError, ServerDisconnectedError
+
+    cause = error.__cause__
+    ended = isinstance(cause, ServerDisconnectedError | ClientOSError | ClientConnectionResetError)
+    return ended and not isinstance(cause, ClientConnectorError)
+
+
 def network_errors() -> tuple[type[Exception], ...]:
     """The transport translates only some of aiohttp's errors."""
     from aiohttp import ClientError

@@ -168,3 +168,22 @@ async def test_an_unknown_model_gives_way_to_the_default_and_stays_a_problem(wir
     models = connect()
     assert (await models.complete(ModelChoice("main", "typo"), HELLO)).model == models.default
     assert ["'typo'" in problem for problem in models.problems()] == [True]
+
+
+async def test_stale_connections_cost_no_retry_but_a_server_that_hangs_up_does(wire, connect, instant):
+    async def hang_up(request):
+        request.transport.close()
+        await asyncio.Event().wait()
+
+    async def once_a_connection(request):
+        is_reused = any(earlier.protocol is request.protocol for earlier in wire.requests if earlier is not request)
+        return await (hang_up if is_reused else says("Hi"))(request)
+
+    wire.script(once_a_connection)
+    models, seen = connect(), []
+    await asyncio.gather(*(models.complete(models.default, HELLO) for _ in range(3)))
+    assert (await models.complete(models.default, HELLO, seen.append)).text == "Hi"
+    assert seen == [TextDelta("Hi")] and not instant.slept
+
+    wire.script(hang_up)
+    assert (await failure(models)).reason == "connection_timeout"

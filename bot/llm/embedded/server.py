@@ -59,7 +59,7 @@ class Server:
         return self.process.returncode is None
 
     async def complete(self, request: Request, emit: Emit, extra: Json) -> Completion:
-        # A connection each time, because llama.cpp drops one after a stream without saying that it will.
+        # A connection each time, since llama.cpp drops it after a stream anyway.
         client = OpenAIProvider(Service(EMBEDDED, self.url, self.key, preset=PRESETS["llama.cpp"]))
         try:
             return await client.complete(self.model, request, emit, extra)
