@@ -60,7 +60,7 @@ def figure(pid, file, name):
 
 async def quiet_jobs(caller, data_dir):
     await asyncio.gather(*(caller.run(f"sleep 600 # {number}") for number in range(QUIET_JOBS)))
-    await asyncio.sleep(5)
+    await asyncio.sleep(8)  # checks are more frequent at first
     supervisors = [int(file.read_text()) for file in data_dir.glob("jobs/*/pid")]
     assert len(supervisors) == QUIET_JOBS
     pids = {os.getpid(), *supervisors, *(figure(pid, "status", "PPid") for pid in supervisors)}

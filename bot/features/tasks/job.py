@@ -15,7 +15,9 @@ from typing import Any
 from bot.core.errors import ToolError
 from bot.features.tasks.tmux import Tmux
 
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
+# Imported rather than run as a script, so that its compiled form is cached.
+_BOOT = "import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.main(sys.argv[2])"
+SUPERVISOR = (sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parent))
 START_SECONDS = 30
 END_SECONDS = 6
 
@@ -50,7 +52,7 @@ class Job:
         loop.add_reader(pipe, on_greeting)
         try:
             async with asyncio.timeout(START_SECONDS):
-                await tmux.open(self.folder.name, [sys.executable, "-I", "-S", str(SUPERVISOR), str(self.folder)])
+                await tmux.open(self.folder.name, [*SUPERVISOR, str(self.folder)])
                 await greeted.wait()
         except TimeoutError:
             raise ToolError(f"tmux did not start the job within {START_SECONDS} s. Try again.") from None

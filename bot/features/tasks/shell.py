@@ -131,7 +131,7 @@ class Shell:
         size, pause = job.size(), 1
         while not await self.clock.wait(ended, pause):
             now = self.clock.now_ms()
-            pause = 1 if now - began < limits.dense_duration * 1000 else 3
+            pause = 1 if now - began < limits.dense_duration * 1000 else 5
             if (latest := job.size()) != size:
                 size, changed = latest, now
                 if task.status == "suspect":

@@ -9,15 +9,21 @@ import marshal
 import os
 import resource
 import select
-import signal
 import sys
 import termios
 import time
 import tty
 from types import SimpleNamespace
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without enums, which take longer to load than all the rest
+
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 1.0
+CHECK_SECONDS = 3.0
 MEGABYTE = 1 << 20
 
 
@@ -85,7 +91,7 @@ class Supervisor:
             if now >= next_check:
                 if broken := broken_limit(self.spec):
                     return broken
-                next_check = now + min(now - began, 2)
+                next_check = now + min(now - began, CHECK_SECONDS)
             ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], min(deadline, next_check) - now)
             if self.terminal in ready:
                 self.copy_output()
@@ -156,37 +162,34 @@ def become_job(spec: SimpleNamespace) -> None:
     os.execve(spec.argv[0], spec.argv, spec.environment)
 
 
-def descendants() -> list[int]:
-    """The id of every thread below this process. Empty where there is no /proc."""
-    found, unvisited = [], [os.getpid()]
+def descendants() -> dict[int, int]:
+    """Every process below this one, with its number of threads. Empty where there is no /proc."""
+    found, unvisited = {}, [os.getpid()]
     while unvisited:
         process = unvisited.pop()
         try:
-            for thread in os.listdir(f"/proc/{process}/task"):
-                found.append(int(thread))
+            threads = os.listdir(f"/proc/{process}/task")
+            found[process] = len(threads)
+            for thread in threads:
                 unvisited += map(int, read(f"/proc/{process}/task/{thread}/children").split())
         except OSError:
             continue  # it has just ended
-    return found[1:]
+    found.pop(os.getpid(), None)
+    return found
 
 
 def broken_limit(spec: SimpleNamespace) -> str:
-    if len(threads := descendants()) > spec.max_processes:
+    processes = descendants()
+    if sum(processes.values()) > spec.max_processes:
         return "processes"
-    kilobytes = 0
-    for thread in threads:
+    pages = 0
+    for process in processes:
         try:
-            status = read(f"/proc/{thread}/status")
+            _, resident, shared, *_ = read(f"/proc/{process}/statm").split()
         except OSError:
             continue
-        if field(status, b"Tgid") == thread:
-            kilobytes += field(status, b"RssAnon") + field(status, b"RssShmem")
-    return "memory" if kilobytes > spec.max_memory_mb * 1024 else ""
-
-
-def field(status: bytes, name: bytes) -> int:
-    value = status.partition(b"\n" + name + b":")[2]
-    return int(value.split(maxsplit=1)[0]) if value else 0
+        pages += int(resident) - int(shared)
+    return "memory" if pages * resource.getpagesize() > spec.max_memory_mb * MEGABYTE else ""
 
 
 def send(processes: list[int], number: int) -> None:
@@ -234,8 +237,4 @@ def main(folder: str) -> None:
         save_screen(spec.capture)
     if reason is not None:
         publish("status", reason or str(supervisor.exit_code))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
     os._exit(0)  # the bot is waiting, and there is nothing to tidy
