@@ -2,15 +2,15 @@
 
 import logging
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bot.core.clock import Clock, backoff
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, ModelChoice, ModelError, Request
-from bot.core.prompts import Prompts
+from bot.core.model import Completion, ModelChoice, ModelError, Request, ToolSpec
 from bot.core.stream import Emit, Retrying, discard
 from bot.llm.catalog import EMBEDDED, Catalog
 from bot.llm.provider import Provider
@@ -47,6 +47,12 @@ class Models:
             self._provider(choice.provider)
         if self.default.provider == EMBEDDED:
             await self._embedded.prepare(self.default.model)
+
+    async def warm(self, tools: Callable[[], Sequence[ToolSpec]]) -> None:
+        """Do now what would slow the first answer. A fault is left for that answer to report."""
+        if self.default.provider == EMBEDDED:
+            with suppress(ModelError, ConfigError):
+                await self._embedded.warm(self.default.model, tools())
 
     async def close(self) -> None:
         for provider in list(self._providers.values()):
@@ -160,8 +166,7 @@ class Models:
     def _embedded(self) -> "EmbeddedProvider":
         from bot.llm.embedded import EmbeddedProvider
 
-        prompts = Prompts(self._config.folder, self._config.prompt_dir)
-        self._providers[EMBEDDED] = embedded = EmbeddedProvider(self._clock, prompts)
+        self._providers[EMBEDDED] = embedded = EmbeddedProvider(self._clock, self._config)
         return embedded
 
 

@@ -9,9 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bot.core.chat import NOBODY, Conversation, Role
 from bot.core.clock import backoff
 from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.model import ToolSpec
 from bot.core.storage import Db
 from bot.runtime.host import Runtime
 from bot.store import inbox, outbox
@@ -61,6 +64,7 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
             workers.open()
         services: dict[str, Callable[[], Awaitable[None]]] = {
             "The watch on the store": partial(_take_up_stored_work, runtime),
+            "Warming the model": partial(runtime.models.warm, partial(_owners_tools, runtime)),
             "Housekeeping": partial(_keep_house, runtime),
             **{f"The adapter {name}": adapter.listen for name, adapter in runtime.adapters.items()},
             **{f"The feature {feature.name}": partial(feature.serve, runtime) for feature in runtime.features},
@@ -100,6 +104,12 @@ async def _take_up_stored_work(runtime: Runtime) -> None:
                 runtime.delivery.workers.wake(conversation_id)
             seen = version
         await runtime.clock.sleep(OUTSIDE_POLL_SECONDS)
+
+
+def _owners_tools(runtime: Runtime) -> list[ToolSpec]:
+    """The first to write is most often an owner."""
+    ctx = Context(runtime, Conversation(id=0, address=""), NOBODY, Role.OWNER, runtime.config.zone)
+    return [tool.spec for tool in runtime.registry.offered(ctx).values()]
 
 
 async def _keep_house(runtime: Runtime) -> None:

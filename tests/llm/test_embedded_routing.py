@@ -8,12 +8,15 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
+from bot import Bot, Feature, Role, tool
 from bot.core.clock import Clock
+from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import Message, ModelError, Request, ToolCall, ToolSpec, Usage
 from bot.core.stream import TextDelta
 from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider, weights
 from bot.llm.embedded.plain import HISTORY_BYTES, plain_history
+from tests.support.clock import until
 
 SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}}
 SHELL = ToolSpec("exec", "Runs a command", SCHEMA, (("run ls", {"command": "ls"}),))
@@ -132,3 +135,17 @@ async def test_a_missing_extra_names_a_command_with_the_projects_path(monkeypatc
     with pytest.raises(ModelError, match="`local` extra"):
         await embedded.complete(DEFAULT_MODEL, Request("", [said("hi")]), print)
     assert f"{pytestconfig.rootpath}[local]" in str(raised.value)
+
+
+async def test_the_router_reads_its_examples_before_the_first_message(model, tmp_path):
+    @tool(read_only=True, examples=[("is it cold in Oslo?", {"city": "Oslo"})])
+    async def weather(city: str) -> str:
+        """Today's weather."""
+
+    model.answers += ['{"tool": "chat"}', '{"tool": "chat"}', "Hello."]
+    config = Config(data_dir=tmp_path, provider="embedded", recall={"embeddings": "off"})
+    async with Bot(config, features=[Feature("f", tools=[weather])]) as bot:
+        await until(lambda: model.requests)
+        assert await bot.conversation("app:ana", role=Role.OWNER).ask("good morning") == "Hello."
+    warming, routing = map(contents, model.requests[:2])
+    assert "is it cold in Oslo?" in warming and warming[:-1] == routing[:-1]

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from itertools import takewhile
 
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, Usage
+from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, ToolSpec, Usage
 from bot.core.prompts import Prompts
 from bot.core.stream import Emit, TextDelta, discard
 from bot.llm.catalog import EMBEDDED
@@ -34,9 +35,9 @@ _TINY_TEMPERATURE = 0.2
 class EmbeddedProvider:
     context_limit = 8192
 
-    def __init__(self, clock: Clock, prompts: Prompts | None = None) -> None:
-        defaults = Config()
-        self._clock, self._prompts = clock, prompts or Prompts(defaults.folder, defaults.prompt_dir)
+    def __init__(self, clock: Clock, config: Config | None = None) -> None:
+        config = config or Config()
+        self._clock, self._folder, self._prompts = clock, config.folder, Prompts(config.folder, config.prompt_dir)
         self._lock = asyncio.Lock()  # one model in memory, and one request at a time
         self._server: Server | None = None
         self._announced = False
@@ -45,6 +46,11 @@ class EmbeddedProvider:
         """Fetch and load the model, unless it is running. Raises `ConfigError`."""
         async with self._lock:
             await self._serve(model)
+
+    async def warm(self, model: str, tools: Sequence[ToolSpec]) -> None:
+        """Have the server read the router's examples, which takes seconds, and keep them in its cache."""
+        async with self._lock:
+            await self._route(await self._serve(model), Request("", [Message("user", "hi")], tools))
 
     async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
         if results := list(takewhile(lambda message: message.role == "tool", reversed(request.messages))):
@@ -70,7 +76,7 @@ class EmbeddedProvider:
     async def _serve(self, model: str) -> Server:
         if self._server and self._server.alive and self._server.model == model:
             return self._server
-        file = await model_file(model)
+        file = await model_file(model, self._folder)
         await self.close()
         started = self._clock.now_ms()
         self._server = await Server.start(model, file, self.context_limit)
