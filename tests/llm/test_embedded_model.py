@@ -11,8 +11,11 @@ import httpx
 import pytest
 
 from bot.core.clock import Clock
+from bot.core.config import Config
+from bot.core.config_file import validate
 from bot.core.errors import ConfigError
 from bot.core.model import Message, Request, ToolSpec
+from bot.llm import Models
 from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, weights
 from bot.llm.embedded.server import Server
 
@@ -212,3 +215,11 @@ asyncio.run(main())
             for _ in range(600):
                 await client.get(url.join("/health"))
                 await asyncio.sleep(0.05)
+
+
+async def test_a_relative_path_starts_at_the_configurations_folder(source, tmp_path, servers):
+    shutil.copy(await weights.model_file(DEFAULT_MODEL), tmp_path / "mine.gguf")
+    models = Models(validate(Config, {"provider": "embedded", "model": "mine.gguf"}, tmp_path, source=""), Clock())
+    await models.start()
+    await models.close()
+    assert len(servers) == 1

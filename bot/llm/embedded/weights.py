@@ -29,10 +29,11 @@ def is_default(model: str) -> bool:
     return model.lower() == DEFAULT_MODEL.lower()
 
 
-async def model_file(model: str) -> Path:
+async def model_file(model: str, folder: Path = Path()) -> Path:
+    """A relative path starts at `folder`."""
     _require_extra()
     if not is_default(model):
-        return _own_file(model)
+        return _own_file(model, folder)
     file = user_cache_path("cardloop") / "models" / f"{DEFAULT_MODEL}-Q8_0.gguf"
     if not file.exists():
         await _install(file)
@@ -58,8 +59,8 @@ def _install_command() -> list[str]:
     return [uv, "pip", "install", "--python", sys.executable, *editable, f"{project}[local]"]
 
 
-def _own_file(model: str) -> Path:
-    file = Path(model).expanduser().absolute()
+def _own_file(model: str, folder: Path) -> Path:
+    file = (folder / Path(model).expanduser()).absolute()
     remedy = f"With `provider: embedded`, set `model` to the path of a GGUF file, or to {DEFAULT_MODEL}."
     try:
         with file.open("rb") as stream:
