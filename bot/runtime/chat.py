@@ -43,7 +43,8 @@ class Chat:
 
     async def events(self) -> AsyncIterator[StreamEvent]:
         """Each event once, until the bot stops. Leaving the loop and starting another loses none."""
-        await self._conversation()
+        if self._id is None:
+            await self._conversation()
         while event := await self._listener.unread.get():
             yield event
         self._listener.unread.put_nowait(None)

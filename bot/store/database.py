@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Self, cast
 import aiosqlite
 
 from bot.core.clock import Clock, backoff
-from bot.core.errors import StoreError
+from bot.core.errors import CardloopError, StoreError
 from bot.core.storage import Db, P, T
 from bot.store import schema
 
@@ -57,6 +57,7 @@ class Database:
         """Why writes are failing, while they are."""
         self._writer: aiosqlite.Connection
         self._readers: asyncio.LifoQueue[aiosqlite.Connection] = asyncio.LifoQueue()
+        self._closed = False
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
         self._listeners: defaultdict[str, list[Callable[[int], None]]] = defaultdict(list)
@@ -87,6 +88,7 @@ class Database:
             finally:
                 if self._committer:
                     await self._committer
+                self._closed = True
 
     async def read(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def on_snapshot(db: Db) -> T:
@@ -163,6 +165,8 @@ class Database:
         return aiosqlite.connect(self.path, factory=Db, isolation_level=None, timeout=LOCK_SECONDS)
 
     async def _on_thread(self, connection: aiosqlite.Connection, work: Callable[..., T], *args: object) -> T:
+        if self._closed:  # not a StoreError, which `persist` would wait out
+            raise CardloopError("The bot has stopped. Use it inside `async with`.")
         # aiosqlite has no public way to run a function on its thread, which is why its version is capped.
         db = cast(Db, connection._conn)
         db.clock = self._clock

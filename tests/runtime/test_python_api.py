@@ -107,3 +107,12 @@ async def test_a_features_service_is_restarted_and_can_wake_a_conversation(start
     await bot.settled()
     assert bot.model.last.last.endswith("<oven>: The oven is hot") and bot.ana.replies == ["Done.", "Noted."]
     assert [await bot.host.state("flaky", chat).get("count") for chat in (1, 2, None)] == [1, None, None]
+
+
+async def test_a_chat_outlives_its_bot_only_to_be_read(config):
+    async with Bot.from_config(config) as bot:
+        chat = bot.conversation("app:ana")
+        await chat.ask("Hello")
+    assert [event.type async for event in chat.events()][-1] == "turn_done"
+    with pytest.raises(CardloopError, match="has stopped"):
+        await chat.send("Still there?")
