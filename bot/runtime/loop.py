@@ -110,9 +110,9 @@ class Loops:
             if seat.stops_waiting or claim.role is None:
                 return Stopped()
             journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
-            turn = Turn(self._agent, journal, partial(self._trouble.announce_outage, ctx))
-            seat.turn = asyncio.create_task(turn.run())
             try:
+                turn = Turn(self._agent, journal, partial(self._trouble.announce_outage, ctx))
+                seat.turn = asyncio.create_task(turn.run())
                 return await seat.turn
             except asyncio.CancelledError:
                 if (this_loop := asyncio.current_task()) and this_loop.cancelling():

@@ -305,3 +305,13 @@ async def test_a_stop_that_catches_a_turn_as_it_begins_says_so(bot):
     await asyncio.sleep(0)  # its loop is now claiming it
     assert await bot.host.stop(here)
     assert bot.ana.stream[-1] == TurnDone(cancelled=True)
+
+
+async def test_a_feature_that_cannot_offer_its_tools_fails_the_turn(start):
+    class Broken(Feature):
+        def offer(self, ctx):
+            raise KeyError
+
+    bot = await start(Broken("f"))
+    assert "set it aside" in await bot.ana.say("Hello")
+    assert TurnDone(cancelled=True) not in bot.ana.stream
