@@ -37,14 +37,16 @@ class Workers:
 
     async def close(self, grace: float = 0) -> None:
         """Give running work `grace` seconds, then cancel it. What is left stays in the store for the next start."""
-        await asyncio.sleep(0)  # let the wakes of the last commit arrive
-        if grace and self._tasks:
-            await asyncio.wait(self._tasks.values(), timeout=grace)
-        self._open = False
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        try:
+            await asyncio.sleep(0)  # let the wakes of the last commit arrive
+            if grace and self._tasks:
+                await asyncio.wait(self._tasks.values(), timeout=grace)
+        finally:  # a second Ctrl-C ends the grace, not the closing
+            self._open = False
+            tasks = list(self._tasks.values())
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _run(self, conversation_id: int) -> None:
         failures = 0

@@ -98,3 +98,20 @@ async def test_a_group_that_moves_keeps_its_access_history_and_settings(bot):
     await bot.person(ANA, -200).send("Still on?")
     await bot.settled()
     assert "Still on?" not in bot.model.last.prompt
+
+
+async def test_an_impatient_shutdown_leaves_no_send_running(bot):
+    sending = asyncio.Event()
+
+    async def hang(address, part):
+        sending.set()
+        await asyncio.Event().wait()
+
+    bot.platform.on_send, workers = hang, bot.host.delivery.workers
+    await bot.ana.send("Hello")
+    await sending.wait()
+    closing = asyncio.create_task(workers.close(grace=60))
+    await asyncio.sleep(0)
+    closing.cancel()
+    await asyncio.wait([closing])
+    assert not len(workers)
