@@ -1,6 +1,7 @@
 """Every configuration key, with its default. `docs/configuration.md` says what each does."""
 
 from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -148,11 +149,23 @@ class WorkspaceConfig(Section):
     guest_quota_mb: NonNegativeInt = 25
 
 
+class SkillsPolicy(Section):
+    mode: Annotated[Literal["all", "specific", "none"], Keyword] = "all"
+    allowed: Annotated[tuple[str, ...], OneOrMany] = ()
+
+    @model_validator(mode="after")
+    def _list_is_used(self) -> Self:
+        if self.allowed and self.mode == "all":
+            raise ValueError("allowed has no effect while mode is all. Add `mode: specific`")
+        return self
+
+
 class AgentConfig(Section):
     model: str | None = None
     provider: Name | None = None
     system_prompt: SystemPrompt = SystemPrompt()
     tools: tuple[ToolReference, ...] | None = None
+    skills: SkillsPolicy = SkillsPolicy()
     preset: Annotated[Literal["qa-basic", "research-full", "code-assistant"] | None, Keyword] = None
     max_tool_iterations: PositiveInt = 50
     max_tokens: int = Field(default=32_000, ge=1000)
@@ -198,6 +211,22 @@ class ProfileConfig(Section):
     enabled: bool = True
 
 
+class WebToolsConfig(Section):
+    search: bool = True
+    searxng: Url | None = None
+    fetch: bool = True
+    guests: bool = False
+    proxy: Url | None = None
+    allow_networks: Annotated[tuple[IPv4Network | IPv6Network, ...], OneOrMany] = ()
+
+
+class MediaConfig(Section):
+    text_only_models: Annotated[tuple[str, ...], OneOrMany] = ()
+    transcription: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
+    provider: Name | None = None
+    """Who serves the `transcription` model. With none, it runs on this machine."""
+
+
 class Config(Section):
     data_dir: LocalPath = Path("data")
     prompt_dir: LocalPath = Path("resources/prompts")
@@ -219,6 +248,8 @@ class Config(Section):
     budget: BudgetConfig = BudgetConfig()
     recall: RecallConfig = RecallConfig()
     profile: ProfileConfig = ProfileConfig()
+    web: WebToolsConfig = WebToolsConfig()
+    media: MediaConfig = MediaConfig()
     trajectory_dump: bool = False
     trajectory_dir: LocalPath | None = None
 
