@@ -25,7 +25,7 @@ _BLOCKED: dict[Verdict, str] = {
 
 def level_of(ctx: Context, tool: Tool, arguments: Json) -> Level:
     for rule in ctx.host.config.gate:
-        if fnmatchcase(tool.name, rule.tool):
+        if fnmatchcase(tool.name.lower(), rule.tool.lower()):
             return rule.level
     if callable(tool.level):
         return tool.level(ctx, arguments)

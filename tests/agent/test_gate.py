@@ -94,3 +94,8 @@ async def test_the_question_hides_nothing(start, ops):
     bot = await start(ops)
     asked = await question(bot, bot.ana, "test\ntarget: safe\u202e\x1b[2K")
     assert "target: test\n  │ target: safe\\u202e\\x1b[2K" in asked.text and not asked.markdown
+
+
+async def test_a_rule_holds_whatever_its_letter_case(start, ops, runs):
+    bot = await start(ops, gate=[{"tool": "Deploy", "level": "deny"}])
+    assert "do not allow" in await bot.ana.use("deploy", target="prod")
