@@ -7,7 +7,7 @@ from weakref import WeakSet
 from bot.core.adapter import Adapter, Gateway, Unreachable
 from bot.core.chat import Conversation, Outgoing
 from bot.core.config import AdapterConfig
-from bot.core.stream import Posted, StreamEvent, TurnStarted
+from bot.core.stream import Posted, StreamEvent, TurnDone, TurnStarted
 
 MOST_UNREAD = 100_000
 
@@ -20,6 +20,7 @@ class Listener:
         self.unread: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
         self.first_turn: int | None = None
         """It has seen this turn, and every later one, from the start."""
+        self.last_turn: int | None = None
 
     def offer(self, event: StreamEvent) -> None:
         if self.unread.qsize() >= MOST_UNREAD:
@@ -31,6 +32,8 @@ class LocalAdapter(Adapter[Outgoing]):
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(AdapterConfig(rate_limit=False), gateway)
         self._listeners: dict[str, WeakSet[Listener]] = {}
+        self._streamed: dict[str, int] = {}
+        """The last turn at each address that somebody heard to its end, though they may have left since."""
 
     def attach(self, address: str) -> Listener:
         self._listeners.setdefault(address, WeakSet()).add(listener := Listener(address))
@@ -44,6 +47,8 @@ class LocalAdapter(Adapter[Outgoing]):
 
     async def send(self, conversation: Conversation, part: Outgoing) -> None:
         if not (listeners := self._listeners.get(conversation.address)):
+            if part.turn and part.turn == self._streamed.get(conversation.address):
+                return
             raise Unreachable("nobody has this conversation open")
         for listener in listeners:
             if not (part.turn and listener.first_turn and part.turn >= listener.first_turn):
@@ -52,7 +57,9 @@ class LocalAdapter(Adapter[Outgoing]):
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         for listener in self._listeners.get(conversation.address, ()):
             if isinstance(event, TurnStarted):
-                listener.first_turn = listener.first_turn or event.turn
+                listener.first_turn, listener.last_turn = listener.first_turn or event.turn, event.turn
+            elif isinstance(event, TurnDone) and listener.last_turn:
+                self._streamed[conversation.address] = listener.last_turn
             if listener.first_turn:
                 listener.offer(event)
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from bot import Bot, CardloopError, Context, Feature, Refused, Role, tool
+from bot.store import outbox
 from tests.support.clock import until
 from tests.support.model import FakeModel, Held, Reply, call
 
@@ -116,3 +117,10 @@ async def test_a_chat_outlives_its_bot_only_to_be_read(config):
     assert [event.type async for event in chat.events()][-1] == "turn_done"
     with pytest.raises(CardloopError, match="has stopped"):
         await chat.send("Still there?")
+
+
+async def test_an_answer_is_not_kept_for_a_chat_that_had_it_and_left(config):
+    async with Bot.from_config(config) as bot:
+        assert await bot.conversation("app:ana").ask("Hello") == "Noted."
+        await until(lambda: not len(bot._runtime.loops.workers) and not len(bot._runtime.delivery.workers))
+        assert await bot._runtime.store.read(outbox.undelivered, None) == []
