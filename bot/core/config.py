@@ -141,6 +141,11 @@ class MeditationConfig(Section):
     interval: Duration = 1800
     min_gap: Duration = 7200
     prompt_file: str = "meditation.md"
+    max_steps: PositiveInt = 4
+    max_tokens: PositiveInt = 60_000
+    """Spent over all its steps, unlike an agent's `max_tokens`."""
+    allow_tools: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Tools that it may use although they write."""
 
 
 class WorkspaceConfig(Section):
@@ -196,9 +201,19 @@ class TasksConfig(Section):
     max_processes: int = Field(default=512, ge=8)
 
 
+class Price(Section):
+    """For a million tokens."""
+
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
 class BudgetConfig(Section):
     tokens_per_day: PositiveInt | None = None
     tokens_per_conversation_per_day: PositiveInt | None = None
+    prices: dict[str, Price] = {}
+    currency: str = "USD"
 
 
 class RecallConfig(Section):
@@ -209,6 +224,8 @@ class RecallConfig(Section):
 
 class ProfileConfig(Section):
     enabled: bool = True
+    extract: bool = True
+    quiet: Duration = 60
 
 
 class WebToolsConfig(Section):

@@ -1,0 +1,58 @@
+"""Searching the web and reading its pages."""
+
+import asyncio
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Annotated
+
+from pydantic import Field
+
+from bot.core.chat import Role
+from bot.core.config import Config, WebToolsConfig
+from bot.core.errors import ConfigError
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.tool import Tool, tool
+
+AT_ONCE = 4
+"""Each holds a thread or a process."""
+
+
+class WebTools(Feature):
+    def __init__(self, settings: WebToolsConfig) -> None:
+        role = Role.GUEST if settings.guests else Role.MEMBER
+        examples = [("search for cheap flights", {"query": "cheap flights"})]
+        search = tool(self.web_search, read_only=True, role=role, examples=examples)
+        fetch = tool(self.web_fetch, read_only=True, role=role)
+        super().__init__("web_tools", tools=[search, fetch])
+        self._places = asyncio.Semaphore(AT_ONCE)
+        self._usable = []
+        if settings.search and (settings.searxng or find_spec("ddgs")):
+            self._usable.append(search)
+        if settings.fetch and find_spec("trafilatura"):
+            self._usable.append(fetch)
+
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        return self._usable
+
+    async def web_search(self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400)]) -> str:
+        """Search the web."""
+        from bot.features.web_tools.search import search
+
+        async with self._places:
+            return await search(ctx, query)
+
+    async def web_fetch(
+        self, ctx: Context, url: Annotated[str, Field(max_length=4000)], offset: Annotated[int, Field(ge=0)] = 0
+    ) -> str:
+        """Read a public web page as text."""
+        from bot.features.web_tools.fetch import fetch
+
+        async with self._places:
+            return await fetch(ctx, url, offset)
+
+
+def create(config: Config) -> Feature:
+    if config.web.proxy and not config.web.proxy.startswith(("http://", "socks5://", "socks5h://")):
+        raise ConfigError("web.proxy is not a proxy's URL. Write http://HOST:PORT or socks5://HOST:PORT.")
+    return WebTools(config.web)

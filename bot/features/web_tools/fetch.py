@@ -1,0 +1,60 @@
+"""A page's text, a part at a time."""
+
+import asyncio
+import sys
+
+from bot.agent.journal import MAX_RESULT_SHOWN
+from bot.core.errors import ToolError
+from bot.core.host import Context
+from bot.core.words import clip, well_formed
+from bot.features.web_tools import extract
+from bot.features.web_tools.download import MAX_BYTES, Page, download
+
+MAX_SECONDS = 30
+_HTML = ("text/html", "application/xhtml+xml")
+
+
+async def fetch(ctx: Context, url: str, offset: int) -> str:
+    try:
+        async with asyncio.timeout(MAX_SECONDS):
+            page = await download(url, ctx.host.config.web)
+            text = await _text_of(page)
+    except TimeoutError:
+        raise ToolError(f"The page was not read within {MAX_SECONDS} seconds. Try another source.") from None
+    if not text.strip():
+        raise ToolError("The page has no readable text. It may need JavaScript or a login. Try another source.")
+    if offset >= len(text):
+        raise ToolError(f"The page has only {len(text)} characters. Give a smaller offset.")
+    heading = ctx.host.prompts.get("web-page.md", url=clip(page.url, 150))
+    end = offset + max(min(ctx.budget // 2, MAX_RESULT_SHOWN) - len(heading) - 80, 1)  # the rest is for the footer
+    if end < len(text):
+        footer = f"\n[{len(text)} characters in all; go on with offset {end}]"
+    else:
+        footer = f"\n[Only the page's first {MAX_BYTES >> 20} MB were read]" if page.cut else ""
+    return f"{heading}\n{text[offset:end]}{footer}"
+
+
+async def _text_of(page: Page) -> str:
+    if page.media_type in _HTML:
+        return await _readable(page)
+    if not (page.media_type.startswith("text/") or page.media_type.endswith(("json", "xml", "yaml", "javascript"))):
+        raise ToolError(f"That is a file of type {clip(page.media_type, 80)}. Only HTML and text can be read.")
+    try:
+        return well_formed(page.body.decode(page.charset or "utf-8-sig", "replace"))
+    except (LookupError, ValueError):
+        raise ToolError("The page is in an unknown character set. Try another source.") from None
+
+
+async def _readable(page: Page) -> str:
+    command = [sys.executable, "-P", extract.__file__, page.url, page.charset or ""]
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL)
+    try:
+        text, _ = await process.communicate(page.body)
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise ToolError("The page's HTML or character set cannot be read. Try another source.")
+    return text.decode()
