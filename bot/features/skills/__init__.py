@@ -1,6 +1,10 @@
+"""Skills: instructions in Markdown, listed in the prompt and read on demand."""
+
 from bot.core.config import Config
-from bot.core.feature import Feature
+from bot.features.skills.feature import Skills
+
+__all__ = ["Skills", "create"]
 
 
-def create(config: Config) -> Feature:
-    return Feature("skills")
+def create(config: Config) -> Skills:
+    return Skills(config)

@@ -1,0 +1,136 @@
+"""/skills and /skill."""
+
+import hashlib
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bot.core.chat import Button, Outgoing
+from bot.core.command import Command
+from bot.core.errors import Refused
+from bot.core.host import Context
+from bot.core.storage import Db
+from bot.core.words import Words, clip
+from bot.features.skills.choices import NAME
+from bot.store import inbox, state
+
+if TYPE_CHECKING:
+    from bot.features.skills.feature import Skills
+
+PAGE_SIZE = 12
+MAX_BUTTON_BYTES = 64
+MARKS = {"on": "✅", "off": "⬜", "pinned": "📌"}
+NOW = {
+    "on": Words("{name} is on.", "已启用 {name}。"),
+    "off": Words("{name} is off.", "已停用 {name}。"),
+    "pinned": Words("{name} is pinned: I follow it in every turn.", "已固定 {name}：每一轮都会遵循它。"),
+}
+HEADING = Words("Skills in this chat:", "本会话的技能：")
+NO_SKILLS = Words("No skills are available here.", "这里没有可用的技能。")
+PAGE = Words("Page {number} of {pages}. /skills {next} shows another.", "第 {number}/{pages} 页。/skills {next} 翻页。")
+USAGE = Words(
+    "/skills enable, disable, pin or unpin NAME changes one; /skill NAME REQUEST runs one.",
+    "/skills enable、disable、pin 或 unpin 加名称可以更改；/skill 名称 请求 可以运行。",
+)
+NOT_ENABLED = Words(
+    "{name} is off in this chat. /skills enable {name} turns it on; in a group, an admin must send that.",
+    "{name} 在本会话未启用。发送 /skills enable {name} 启用（群里需由管理员发送）。",
+)
+MODEL_ONLY = Words(
+    "{name} is not run by command: I use it when it fits.", "{name} 不能用命令运行，我会在合适时使用它。"
+)
+STARTED = Words("Running {name}…", "正在运行 {name}…")
+_VERBS = {"on": "enable", "启用": "enable", "off": "disable", "停用": "disable", "禁用": "disable"}
+
+
+def create(skills: "Skills") -> list[Command]:
+    return [
+        Command(
+            "skills",
+            Words("List or switch skills", "查看或开关技能"),
+            partial(_skills, skills),
+            "[enable|disable|pin NAME]",
+        ),
+        Command("skill", Words("Run a skill", "运行技能"), partial(_skill, skills), "NAME [REQUEST]"),
+    ]
+
+
+async def _skills(skills: "Skills", ctx: Context, arguments: str) -> str | Outgoing:
+    await skills.rescan()
+    first, *rest = arguments.lower().split() or ["1"]
+    match _VERBS.get(first, first), " ".join(rest):
+        case "list", "":
+            return await _menu(skills, ctx, 1)
+        case number, "" if number.isdecimal() and len(number) < 6:
+            return await _menu(skills, ctx, int(number))
+        case "enable" | "disable" | "pin" | "unpin" as verb, name if name:
+            return await _change(skills, ctx, verb, name)
+        case "drafts", "":
+            return await skills.drafts.show_next(ctx)
+        case "accept" | "discard" as verb, draft_id:
+            return await skills.drafts.decide(ctx, draft_id, verb == "accept")
+        case _:
+            return ctx.say(USAGE)
+
+
+async def _change(skills: "Skills", ctx: Context, verb: str, typed: str) -> str | Outgoing:
+    names = list((await skills.shelf(ctx)).skills)
+    name = skills.find(ctx, next((name for name in names if _handle(name) == typed), typed)).name
+    if verb in ("pin", "unpin"):
+        await skills.pin(ctx, name, verb == "pin")
+    else:
+        await skills.enable(ctx, name, verb == "enable")
+    if ctx.inputs[0].pressed:
+        return await _menu(skills, ctx, names.index(name) // PAGE_SIZE + 1)
+    return ctx.say(NOW[(await skills.shelf(ctx)).choices[name]], name=name)
+
+
+def _handle(name: str) -> str:
+    """What a button calls the skill."""
+    if len(f"/skills disable {name}".encode()) <= MAX_BUTTON_BYTES:
+        return name
+    return "#" + hashlib.blake2s(name.encode(), digest_size=8).hexdigest()
+
+
+async def _menu(skills: "Skills", ctx: Context, number: int) -> Outgoing:
+    shelf = await skills.shelf(ctx)
+    pages = max(1, -(-len(shelf.skills) // PAGE_SIZE))
+    number = min(max(number, 1), pages)
+    lines, buttons = [ctx.say(HEADING if shelf.skills else NO_SKILLS)], []
+    for name in list(shelf.skills)[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]:
+        choice = shelf.choices[name]
+        label, verb = f"{MARKS[choice]} {name}", "enable" if choice == "off" else "disable"
+        lines.append(f"{label} — {clip(shelf.skills[name].description, 80)}")
+        buttons.append(Button(label=label, command=f"/skills {verb} {_handle(name)}"))
+    rows = [tuple(buttons[start : start + 2]) for start in range(0, len(buttons), 2)]
+    lines += ["", ctx.say(USAGE)]
+    if pages > 1:
+        previous, following = (number - 2) % pages + 1, number % pages + 1
+        lines.append(ctx.say(PAGE, number=number, pages=pages, next=following))
+        rows.append(
+            (Button(label="◀", command=f"/skills {previous}"), Button(label="▶", command=f"/skills {following}"))
+        )
+    pressed = ctx.inputs[0].message_id if ctx.inputs[0].pressed else None
+    return Outgoing(text="\n".join([*lines, *await skills.status(ctx)]), buttons=tuple(rows), edits=pressed)
+
+
+async def _skill(skills: "Skills", ctx: Context, arguments: str) -> str | Outgoing:
+    await skills.rescan()
+    if not arguments:
+        return await _menu(skills, ctx, 1)
+    name, *request = arguments.split(maxsplit=1)
+    skill, typed = skills.find(ctx, name), ctx.inputs[0]
+    if (await skills.shelf(ctx)).choices[skill.name] == "off":
+        raise Refused(ctx.say(NOT_ENABLED, name=skill.name))
+    if not skill.user_invocable:
+        raise Refused(ctx.say(MODEL_ONLY, name=skill.name))
+    text = ctx.host.prompts.get("skill-request.md", name=skill.name, request="".join(request)).strip()
+    news = typed.model_copy(update={"text": text, "role": ctx.role, "metadata": {"skill": skill.name}})
+
+    def wake_once(db: Db) -> None:
+        """After a crash the command runs again."""
+        if state.get(db, ctx.conversation.id, NAME, "started") != (mark := f"{ctx.id}@{typed.time}"):
+            state.put(db, ctx.conversation.id, NAME, "started", mark)
+            inbox.add(db, ctx.conversation.id, news)
+
+    await ctx.host.store.write(wake_once)
+    return ctx.say(STARTED, name=skill.name)

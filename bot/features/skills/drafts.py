@@ -1,0 +1,163 @@
+"""Skills that the model has written. Each waits until an owner has seen it, and what it would replace, and accepts."""
+
+import asyncio
+import difflib
+import hashlib
+import os
+import unicodedata
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, TypeAdapter
+
+from bot.core.chat import Button, Outgoing, Role
+from bot.core.errors import Refused, ToolError
+from bot.core.host import Context
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.features.skills.choices import NAME
+from bot.features.skills.library import Library
+from bot.features.skills.skill import FILE_NAME, BrokenSkill, parse, slug
+from bot.store import state
+
+MAX_CHARACTERS = 12_000
+MOST_PER_CHAT = 3
+MOST_WAITING = 60
+NEW = Words("A draft of the new skill {name}:", "新技能 {name} 的草稿：")
+REPLACES = Words(
+    "This draft REPLACES the skill {name}. Lines that start with - would be lost:",
+    "这份草稿会覆盖技能 {name}，以 - 开头的行将被删除：",
+)
+HOW = Words(
+    "/skills accept {id} installs it for every chat; /skills discard {id} drops it.",
+    "/skills accept {id} 为所有会话安装，/skills discard {id} 丢弃。",
+)
+ACCEPT, DISCARD = Words("Accept", "接受"), Words("Discard", "丢弃")
+INSTALLED, DISCARDED = Words("Installed {name}.", "已安装 {name}。"), Words("Discarded {name}.", "已丢弃 {name}。")
+OWNERS_ONLY = Words("Only an owner can decide on a draft.", "只有主人可以处理草稿。")
+NONE_WAITING = Words("No draft is waiting.", "没有待处理的草稿。")
+NO_DRAFT = Words(
+    "There is no such draft, or what it replaces has changed. /skills drafts shows them as they are now.",
+    "没有这份草稿，或它要覆盖的内容已有改动。/skills drafts 可以查看最新情况。",
+)
+
+
+class Draft(BaseModel, frozen=True):
+    conversation: int
+    name: str
+    text: str
+
+
+_DRAFTS = TypeAdapter(list[Draft])
+
+
+def _read(db: Db) -> list[Draft]:
+    return _DRAFTS.validate_python(state.get(db, state.WHOLE_BOT, NAME, "drafts") or [])
+
+
+def _write(db: Db, drafts: list[Draft]) -> None:
+    state.put(db, state.WHOLE_BOT, NAME, "drafts", _DRAFTS.dump_python(drafts) or None)
+
+
+def _add(db: Db, draft: Draft) -> None:
+    others = [each for each in _read(db) if (each.conversation, each.name) != (draft.conversation, draft.name)]
+    if len(others) >= MOST_WAITING or sum(each.conversation == draft.conversation for each in others) >= MOST_PER_CHAT:
+        raise ToolError("Too many drafts are waiting. An owner must first decide on some, with /skills drafts.")
+    _write(db, [*others, draft])
+
+
+def erase(db: Db, conversation_id: int) -> None:
+    _write(db, [draft for draft in _read(db) if draft.conversation != conversation_id])
+
+
+class Drafts:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    async def draft_skill(
+        self,
+        ctx: Context,
+        name: str,
+        description: str,
+        body: str,
+        run_as: Literal["inline", "subagent"] = "inline",
+        allowed_tools: str = "",
+    ) -> str:
+        """Propose a new or rewritten skill. An owner must accept it."""
+        fields = {"name": slug(name), "description": description, "run_as": run_as, "allowed_tools": allowed_tools}
+        header = yaml.safe_dump({k: v for k, v in fields.items() if v}, sort_keys=False, allow_unicode=True, width=1000)
+        draft = Draft(conversation=ctx.conversation.id, name=slug(name), text=f"---\n{header}---\n\n{body.strip()}\n")
+        if not body.strip() or len(draft.text) > MAX_CHARACTERS:
+            raise ToolError(f"A draft needs a body, and may have {MAX_CHARACTERS} characters in all.")
+        if any(unicodedata.category(c) in ("Cc", "Cf") and c not in "\n\t\u200d" for c in draft.text):
+            raise ToolError("The draft has invisible characters, which its reader could not check. Remove them.")
+        try:
+            parse(draft.text, Path(FILE_NAME), draft.name)
+        except BrokenSkill as why:
+            raise ToolError(f"The draft is not valid: {why}") from None
+        if (known := self._library.catalogue.skills.get(draft.name)) and known.scope != "project":
+            raise ToolError(f"The {known.scope} skill {known.name} would hide this one. Choose another name.")
+        review = await asyncio.to_thread(self._review, ctx, draft)
+        await ctx.host.store.persist(_add, draft)
+        if ctx.role is not Role.OWNER:
+            return "The draft is waiting for an owner. It is not installed."
+        await ctx.send(review)
+        return "The draft is in the chat, with buttons. It is not installed until the owner accepts it."
+
+    async def waiting(self, ctx: Context) -> list[Draft]:
+        """Those that this caller may see here: a group is never shown what was drafted elsewhere."""
+        drafts = await ctx.host.store.read(_read) if ctx.role is Role.OWNER else []
+        return [draft for draft in drafts if not ctx.conversation.group or draft.conversation == ctx.conversation.id]
+
+    async def show_next(self, ctx: Context) -> Outgoing:
+        if not (drafts := await self.waiting(ctx)):
+            raise Refused(ctx.say(NONE_WAITING if ctx.role is Role.OWNER else OWNERS_ONLY))
+        return await asyncio.to_thread(self._review, ctx, drafts[0])
+
+    async def decide(self, ctx: Context, draft_id: str, accepted: bool) -> str:
+        drafts = await self.waiting(ctx)
+        draft = await asyncio.to_thread(next, (each for each in drafts if self._id(each) == draft_id), None)
+        if draft is None:
+            raise Refused(ctx.say(NO_DRAFT if ctx.role is Role.OWNER else OWNERS_ONLY))
+        if accepted:
+            await asyncio.to_thread(self._install, draft)
+        await ctx.host.store.persist(lambda db: _write(db, [each for each in _read(db) if each != draft]))
+        return ctx.say(INSTALLED if accepted else DISCARDED, name=draft.name)
+
+    def _file(self, draft: Draft) -> Path:
+        known = self._library.catalogue.skills.get(draft.name)
+        return known.file if known and known.scope == "project" else self._library.folder / draft.name / FILE_NAME
+
+    def _replaced(self, draft: Draft) -> str:
+        file = self._file(draft)
+        return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+
+    def _id(self, draft: Draft, replaced: str | None = None) -> str:
+        """It covers the text to be replaced too, so an edit made since the review is never lost unseen."""
+        both = (draft.text, self._replaced(draft) if replaced is None else replaced)
+        return hashlib.blake2s("\0".join(both).encode(), digest_size=6).hexdigest()
+
+    def _review(self, ctx: Context, draft: Draft) -> Outgoing:
+        heading, shown = NEW, draft.text
+        if replaced := self._replaced(draft):
+            changes = difflib.unified_diff(replaced.splitlines(), shown.splitlines(), n=MAX_CHARACTERS, lineterm="")
+            heading, shown = REPLACES, "\n".join(list(changes)[3:])
+        draft_id = self._id(draft, replaced)
+        buttons = (
+            Button(label=ctx.say(ACCEPT), command=f"/skills accept {draft_id}"),
+            Button(label=ctx.say(DISCARD), command=f"/skills discard {draft_id}"),
+        )
+        text = "\n\n".join([ctx.say(heading, name=draft.name), shown.rstrip(), ctx.say(HOW, id=draft_id)])
+        return Outgoing(text=text, buttons=(buttons,))
+
+    def _install(self, draft: Draft) -> None:
+        file = self._file(draft)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial = file.with_name(f".{file.name}.new")
+        with partial.open("w", encoding="utf-8") as stream:
+            stream.write(draft.text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(file)
+        self._library.scan()

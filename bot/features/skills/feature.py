@@ -1,0 +1,162 @@
+"""Joins skills to the bot: the prompt's index, the tools, the sandbox and the watch on the folders."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from bot.core.chat import Conversation, Role
+from bot.core.config import Config
+from bot.core.config_types import nearest
+from bot.core.errors import Refused, ToolError
+from bot.core.feature import Erasure, Feature, Hook
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.tool import Tool, tool
+from bot.core.words import Words, clip
+from bot.features.skills import commands, drafts, limits, running
+from bot.features.skills.choices import CHANGED, NAME, Choice, Choices, Chosen
+from bot.features.skills.library import Library
+from bot.features.skills.shelf import PINNED_SHARE, Shelf, fitting, shelf_for
+from bot.features.skills.skill import Skill, slug
+from bot.features.tasks import Tasks
+
+SCAN_SECONDS = 1.5
+PROBLEMS_SHOWN = 8
+UNKNOWN = Words("There is no skill named {name}. /skills lists them.", "没有名为 {name} 的技能。/skills 可以查看列表。")
+MISSPELT = Words("There is no skill named {name}. Did you mean {guess}?", "没有名为 {name} 的技能。你是指 {guess} 吗？")
+SWITCHED_OFF = Words("The owner has switched {name} off for every chat.", "主人已在所有会话中停用 {name}。")
+UNSUITED = Words("{name} is not for your role or this kind of chat.", "{name} 不适用于你的角色或这类会话。")
+NOT_PINNABLE = Words(
+    "{name} cannot be pinned: it runs as a sub-agent, or the pinned skills would fill over a fifth of the context.",
+    "{name} 无法固定：它以子代理方式运行，或固定的技能会超过上下文的五分之一。",
+)
+PROBLEM = Words("⚠️ Skill {problem}", "⚠️ 技能 {problem}")
+MORE_PROBLEMS = Words("⚠️ {count} more: run cardloop skills check.", "⚠️ 还有 {count} 项：请运行 cardloop skills check。")
+DRAFTS = Words(
+    "Skill drafts waiting: {count}. /skills drafts shows one.", "待处理的技能草稿：{count} 份。/skills drafts 查看。"
+)
+
+
+class Skills(Feature):
+    """Other features may call `shelf`, `enable` and `pin`."""
+
+    def __init__(self, config: Config) -> None:
+        self.library = Library(config)
+        self.drafts = drafts.Drafts(self.library)
+        self._choices: Choices
+        self._run = tool(self.run_skill, level="always", resumable=True)
+        self._list = tool(self.list_skills, read_only=True)
+        self._draft = tool(self.drafts.draft_skill, level="always")
+        tools, hook = [self._run, self._list, self._draft], Hook("pre_tool_use", limits.enforce)
+        super().__init__(NAME, tools=tools, commands=commands.create(self), hooks=[hook])
+
+    async def start(self, host: Host) -> None:
+        self._choices = Choices(host.store)
+        Tasks.of(host).sandbox.mounts.append(partial(self._mounts, host.config))
+        await self.rescan()
+
+    async def serve(self, host: Host) -> None:
+        while True:
+            await host.clock.sleep(SCAN_SECONDS)
+            await self.rescan()
+
+    async def rescan(self) -> None:
+        await asyncio.to_thread(self.library.scan)
+
+    async def shelf(self, ctx: Context) -> Shelf:
+        """The skills that this caller can use here, and whether each is on, off or pinned."""
+        return self._shelf(ctx, await self._choices.of(ctx.conversation))
+
+    async def enable(self, ctx: Context, name: str, enabled: bool = True) -> None:
+        """Raises `Refused` unless the caller is this chat's admin and there is such a skill. So does `pin`."""
+        await self._choose(ctx, self.find(ctx, name), "on" if enabled else "off")
+
+    async def pin(self, ctx: Context, name: str, pinned: bool = True) -> None:
+        """Put the skill's body in the prompt of every turn, which also enables it."""
+        skill, shelf = self.find(ctx, name), await self.shelf(ctx)
+        bodies = [skill.body, *(other.body for other in shelf.pinned if other.name != skill.name)]
+        if pinned and (skill.isolated or fitting(bodies, ctx.budget * PINNED_SHARE) < len(bodies)):
+            raise Refused(ctx.say(NOT_PINNABLE, name=skill.name))
+        unpinned: Choice = "off" if shelf.choices.get(skill.name) == "off" else "on"
+        await self._choose(ctx, skill, "pinned" if pinned else unpinned)
+
+    def find(self, ctx: Context, name: str) -> Skill:
+        usable, catalogue, name = self._shelf(ctx, None).skills, self.library.catalogue, slug(name)
+        if name in usable:
+            return usable[name]
+        if name in catalogue.skills:
+            raise Refused(ctx.say(SWITCHED_OFF if name in catalogue.disabled else UNSUITED, name=name))
+        guess = nearest(name, list(usable))
+        raise Refused(ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess))
+
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        everything = self._shelf(ctx, None)
+        is_meditation = bool(ctx.inputs) and ctx.inputs[0].source == "meditation"
+        may_draft = (ctx.role is Role.OWNER or is_meditation) and ctx.agent.skills.mode != "none"
+        wanted = ((self._run, everything.skills), (self._list, everything.unlisted), (self._draft, may_draft))
+        return [each for each, needed in wanted if needed]
+
+    async def prompt(self, ctx: Context) -> str:
+        shelf, prompts, sections = await self.shelf(ctx), ctx.host.prompts, []
+        listed = ctx.agent.tools
+        if listed is None or any(fnmatchcase(self._run.name, reference.name) for reference in listed):
+            if shelf.index or shelf.unlisted:
+                sections.append(f"{prompts.get('skills.md')}\n{shelf.index}")
+            if shelf.unlisted:
+                sections.append(prompts.get("skills-more.md", count=shelf.unlisted))
+        for skill in shelf.pinned:
+            body = running.fill(skill.body, await running.base_dir(ctx, skill))
+            sections.append(prompts.get("skill-pinned.md", name=skill.name, body=body))
+        return "\n".join(sections)
+
+    async def status(self, ctx: Context) -> Sequence[str]:
+        problems = (await asyncio.to_thread(self.library.scan)).problems
+        lines = [ctx.say(PROBLEM, problem=clip(problem, 300)) for problem in problems[:PROBLEMS_SHOWN]]
+        if len(problems) > PROBLEMS_SHOWN:
+            lines.append(ctx.say(MORE_PROBLEMS, count=len(problems) - PROBLEMS_SHOWN))
+        if waiting := await self.drafts.waiting(ctx):
+            lines.append(ctx.say(DRAFTS, count=len(waiting)))
+        return lines
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        if not erasure.expired:
+            drafts.erase(db, erasure.conversation.id)
+        if erasure.everything:
+            db.announce(CHANGED, erasure.conversation.id)
+
+    async def run_skill(
+        self, ctx: Context, name: str, request: str | None = None, file: str | None = None, offset: int = 0
+    ) -> str:
+        """Use a skill, or just read one `file` of it."""
+        skill, shelf = self.find(ctx, name), await self.shelf(ctx)
+        if shelf.choices.get(skill.name, "off") == "off":
+            raise ToolError(ctx.say(commands.NOT_ENABLED, name=skill.name))
+        if file:
+            return running.page(ctx, await asyncio.to_thread(running.read_file, skill, file), offset)
+        if not (skill.model_invocable or any(news.metadata.get("skill") == skill.name for news in ctx.inputs)):
+            raise ToolError(f"Only a person can start this skill, with /skill {skill.name}.")
+        return await running.run(ctx, skill, request or "", offset)
+
+    async def list_skills(self, ctx: Context, query: str = "", offset: int = 0) -> str:
+        """List the skills, or those that have any word of `query`."""
+        lines = [skill.line for skill in (await self.shelf(ctx)).enabled if skill.model_invocable]
+        if words := query.lower().split():
+            matches = {line: sum(word in line.lower() for word in words) for line in lines}
+            lines = sorted((line for line in lines if matches[line]), key=lambda line: -matches[line])
+        return running.page(ctx, "\n".join(lines), offset) or "None found."
+
+    def _shelf(self, ctx: Context, chosen: Chosen | None) -> Shelf:
+        in_group = ctx.conversation.group is not None
+        return shelf_for(self.library.catalogue, ctx.agent.skills, ctx.role, in_group, ctx.budget, chosen)
+
+    async def _choose(self, ctx: Context, skill: Skill, choice: Choice) -> None:
+        await ctx.require_admin()
+        await self._choices.set(ctx.conversation, skill.name, choice)
+
+    async def _mounts(self, config: Config, conversation: Conversation) -> Mapping[str, Path]:
+        chosen, agent = await self._choices.of(conversation), config.entry_agent
+        in_group = conversation.group is not None
+        shelf = shelf_for(self.library.catalogue, agent.skills, Role.OWNER, in_group, agent.max_tokens, chosen)
+        return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in shelf.enabled if skill.folder}

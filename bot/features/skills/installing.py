@@ -1,0 +1,148 @@
+"""Copies skills from a path or a git repository into the data folder. Nothing of theirs is run."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bot.core.errors import CardloopError
+from bot.core.words import clip
+from bot.features.skills.library import Found, Library, discover
+from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, slug
+
+MAX_SKILL_MB = 20
+MAX_FILES = 2000
+MAX_CLONE_MB = 200
+MAX_CLONE_SECONDS = 180
+_GIT_URL = re.compile(r"(?:https?|ssh|git|file)://[^-\s].*|\w[\w.-]*@\w[\w.-]*:[^-\s].*")
+_GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "clone", "--quiet", "--template=")
+
+
+@contextmanager
+def fetched(source: str) -> Iterator[Path]:
+    if not _GIT_URL.fullmatch(source):
+        if not (path := Path(source).expanduser()).exists():
+            raise CardloopError(f"{source} is neither a path here nor a git URL such as https://example.com/skills.git")
+        yield path.resolve()
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        name = slug(re.split("[/:]", source.rstrip("/"))[-1].removesuffix(".git")) or "skill"
+        _clone(source, clone := Path(scratch, name).resolve())
+        yield clone
+
+
+def candidates(path: Path) -> list[Found]:
+    if path.is_file() and path.name.lower() != FILE_NAME.lower():
+        return [Found(path, path.stem)]
+    folder = path.parent if path.is_file() else path
+    found = [*discover(folder, folder.name)]
+    # Where there are skill folders, loose Markdown is documentation. Some repositories hide their skills.
+    for among in found, [each for hidden in sorted(folder.glob(".*/skills")) for each in discover(hidden, None)]:
+        if folders := [each for each in among if each.file.name.lower() == FILE_NAME.lower()]:
+            return folders
+    return found
+
+
+def add(library: Library, source: str, only: Sequence[str], replace: bool) -> Iterator[Skill | str]:
+    """Yields each skill that was installed, or why one was not."""
+    with fetched(source) as path:
+        wanted, seen = {slug(name) for name in only}, set()
+        if not (found := candidates(path)):
+            raise CardloopError(f"There is no {FILE_NAME} in {source}.")
+        root = path if path.is_dir() else path.parent
+        for each in found:
+            name = slug(each.default_name)
+            try:
+                _check_inside(each.file, root)
+                name = (skill := each.load()).name
+                if not wanted or name in wanted:
+                    if name in seen:
+                        raise BrokenSkill("another skill there has the same name.")
+                    _install(library, skill, root, replace)
+                    yield skill
+            except (BrokenSkill, OSError) as why:
+                if not wanted or name in wanted:
+                    yield f"{each.file.relative_to(root)}: {why}"
+            seen.add(name)
+        yield from (f"{name}: there is no such skill in {source}." for name in sorted(wanted - seen))
+
+
+def _install(library: Library, skill: Skill, root: Path, replace: bool) -> None:
+    known, target = library.scan().skills.get(skill.name), library.folder / skill.name
+    if known and known.scope != "project":
+        raise BrokenSkill(f"the {known.scope} skill {skill.name} would shadow it. Rename it.")
+    if known and known.file.parent != target:
+        raise BrokenSkill(f"{known.file} has the same name. Remove that first.")
+    if target.exists() and not (replace and known):
+        raise BrokenSkill(f"{target} exists. " + ("Add --replace to overwrite it." if known else "Move it away first."))
+    library.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=library.folder) as scratch:  # hidden, so never half loaded
+        for file, relative in _files(skill, root):
+            (copy := Path(scratch, "new", relative)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+            copy.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
+        if target.exists():
+            target.rename(Path(scratch, "old"))
+        Path(scratch, "new").rename(target)
+
+
+def _files(skill: Skill, root: Path) -> list[tuple[Path, Path]]:
+    """Each file and its place in the copy. Hidden ones, such as .git and .env, stay behind."""
+    files, size = [(skill.file, Path(FILE_NAME))], 0
+    for folder, subfolders, names in os.walk(skill.folder) if skill.folder else ():
+        subfolders[:] = [name for name in subfolders if name[0] != "."]
+        links = [name for name in subfolders if Path(folder, name).is_symlink()]
+        for file in (Path(folder, name) for name in (*names, *links) if name[0] != "."):
+            _check_inside(file, root)
+            size += file.stat().st_size
+            if file != skill.file:
+                files.append((file, file.relative_to(skill.file.parent)))
+            if size > MAX_SKILL_MB << 20 or len(files) > MAX_FILES:
+                raise BrokenSkill(f"it has more than {MAX_SKILL_MB} MB or {MAX_FILES} files.")
+    return files
+
+
+def _check_inside(file: Path, root: Path) -> None:
+    real = Path(os.path.realpath(file))
+    if not (real.is_relative_to(root) and real.is_file()) or ".git" in real.relative_to(root).parts:
+        raise BrokenSkill(f"{file.name} is a link that leads outside, or is not a plain file. Replace it with a copy.")
+
+
+def _clone(url: str, into: Path) -> None:
+    if not shutil.which("git"):
+        raise CardloopError("git is not installed. Install it, or download the skill and give its path.")
+    environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+    command = [*_GIT, "--depth=1", "--no-recurse-submodules", "--", url, str(into)]
+    deadline = time.monotonic() + MAX_CLONE_SECONDS
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+    ) as git:
+        try:
+            while git.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    complaint = git.communicate(timeout=0.2)[1]
+                if _size(into) > MAX_CLONE_MB << 20 or time.monotonic() > deadline:
+                    raise CardloopError(
+                        f"The repository is over {MAX_CLONE_MB} MB or took over {MAX_CLONE_SECONDS} s. "
+                        "Clone it yourself and give the skill's path."
+                    )
+        finally:
+            if git.returncode is None:
+                os.killpg(git.pid, signal.SIGKILL)
+    if git.returncode:
+        raise CardloopError(f"git could not clone it: {clip(complaint.decode(errors='replace').strip(), 500)}")
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # git has just renamed it
+                total += Path(parent, name).lstat().st_size
+    return total

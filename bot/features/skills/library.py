@@ -1,0 +1,113 @@
+"""Finds the installed skills. Only a file that has changed is read again."""
+
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_config_path
+
+from bot.core.config import Config
+from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, parse, read_text
+from bot.features.skills.states import normalise, read_states, states_file
+
+MAX_DEPTH = 4
+_NOT_SKILLS = {"readme", "license", "changelog", "contributing", "agents", "claude"}
+
+
+class Found(NamedTuple):
+    file: Path
+    default_name: str
+    has_files: bool = False
+
+    def load(self) -> Skill:
+        skill = parse(read_text(self.file), self.file, self.default_name)
+        return replace(skill, folder=self.file.parent) if self.has_files else skill
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Catalogue:
+    """A new one is made only when something has changed, so it can be the key of a cache."""
+
+    skills: dict[str, Skill] = field(default_factory=dict)
+    disabled: frozenset[str] = frozenset()
+    problems: tuple[str, ...] = ()
+    """They are shown in chats, so they hold no path of the host's."""
+
+
+def discover(folder: Path, name: str | None, depth: int = 0) -> Iterator[Found]:
+    """`name` is the folder's, if a SKILL.md directly inside makes the whole folder one skill."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry for entry in listing if entry.name[0] != "."), key=lambda entry: entry.name)
+        for entry in entries:
+            if name and entry.name.lower() == FILE_NAME.lower() and entry.is_file():
+                yield Found(folder / entry.name, name, len(entries) > 1)
+                return
+    except OSError:
+        return
+    for entry in entries:
+        path = folder / entry.name
+        if path.is_dir():
+            if depth < MAX_DEPTH and entry.name != "node_modules":
+                yield from discover(path, entry.name, depth + 1)
+        elif path.suffix.lower() == ".md" and path.stem.lower() not in _NOT_SKILLS and path.is_file():
+            yield Found(path, path.stem)
+
+
+class Library:
+    def __init__(self, config: Config) -> None:
+        self._config, self._lock = config, threading.Lock()
+        self._bundled, self._global = Path(str(files("bot"))), user_config_path("cardloop") / "skills"
+        self._loaded: dict[object, Skill | str] = {}
+        self.folder = config.data_dir / "skills"
+        self.catalogue = Catalogue()
+
+    def scan(self) -> Catalogue:
+        """It blocks, so the bot runs it in a thread."""
+        with self._lock:
+            skills: dict[str, Skill] = {}
+            disabled, trouble = read_states(self._config)
+            problems = [f"{states_file(self._config).name}: {trouble}"] if trouble else []
+            for label, skill in self._load_all():
+                if isinstance(skill, str):
+                    problems.append(f"{label}: {skill}")
+                elif (winner := skills.setdefault(skill.name, skill)) is not skill:
+                    problems.append(f"{label}: it is shadowed by the {winner.scope} skill {skill.name}. Rename it.")
+            off = frozenset(name for name, skill in skills.items() if skill.ids & disabled)
+            known = self.catalogue
+            if (skills, off, tuple(problems)) != (known.skills, known.disabled, known.problems):
+                self.catalogue = Catalogue(skills, off, tuple(problems))
+            return self.catalogue
+
+    def _roots(self) -> Iterator[tuple[str, Path, str | None]]:
+        """Scope, folder and plugin. Of two skills with one name, the earlier wins."""
+        yield "builtin", self._bundled / "skills", None
+        yield "global", self._global, None
+        for plugins in self._bundled / "plugins", self._config.data_dir / "plugins":
+            for folder in sorted(plugins.glob("[!.]*/skill")):
+                yield "custom", folder, folder.parent.name
+        yield "project", self.folder, None
+
+    def _load_all(self) -> Iterator[tuple[str, Skill | str]]:
+        before, self._loaded = self._loaded, {}
+        for scope, root, plugin in self._roots():
+            for found in discover(root, plugin):
+                try:
+                    status = found.file.stat()
+                except OSError:  # removed just now
+                    continue
+                version = (found, scope, status.st_ino, status.st_ctime_ns, status.st_size)
+                self._loaded[version] = skill = before.get(version) or _load(found, scope, plugin)
+                yield f"{plugin or scope}{str(found.file).removeprefix(str(root))}", skill
+
+
+def _load(found: Found, scope: str, plugin: str | None) -> Skill | str:
+    try:
+        skill = found.load()
+    except BrokenSkill as why:
+        return str(why)
+    return replace(skill, scope=scope, ids=skill.ids | {normalise(plugin)} if plugin else skill.ids)

@@ -1,0 +1,180 @@
+"""A skill, and how one is read from a SKILL.md as people really write it."""
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from textwrap import dedent
+from typing import TypeVar
+
+import yaml
+
+from bot.core.chat import Role
+from bot.core.errors import CardloopError
+from bot.core.words import clip, well_formed
+from bot.features.skills import allowance
+from bot.features.skills.states import normalise
+
+T = TypeVar("T")
+
+FILE_NAME = "SKILL.md"
+MAX_BYTES = 1 << 20
+MAX_HEADER = 32_000
+SHOWN_DESCRIPTION = 400
+
+_FENCE = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
+_KEY = re.compile(r"""^["']?(\w[\w -]{0,40})["']?[ \t]*[:：]""", re.MULTILINE)
+_KEYS = (
+    "name",
+    "description",
+    "run_as",
+    "allowed_tools",
+    "disable_model_invocation",
+    "user_invocable",
+    "min_role",
+    "chats",
+)
+_SPELLINGS = {key.replace("_", ""): key for key in _KEYS}
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_MODES = {"inline": False, "subagent": True, "sub-agent": True}
+_ROLES = {"guest": Role.GUEST, "member": Role.MEMBER, "owner": Role.OWNER}
+_CHATS = {"all": None, "group": True, "private": False}
+
+
+class BrokenSkill(CardloopError):
+    """The file is beyond repair."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    isolated: bool
+    allowed_tools: tuple[str, ...]
+    model_invocable: bool
+    user_invocable: bool
+    min_role: Role
+    in_groups: bool | None
+    """True or False if it suits only groups, or only private chats."""
+    ids: frozenset[str]
+    """What the state file may call it."""
+    warnings: tuple[str, ...]
+    file: Path
+    scope: str = "project"
+    folder: Path | None = None
+    """Set if it has files besides its own."""
+
+    @property
+    def line(self) -> str:
+        return f"- {self.name}: {clip(self.description, SHOWN_DESCRIPTION)}"
+
+
+def slug(name: str) -> str:
+    """One word, which can also name a folder."""
+    return re.sub(r"[^\w.:+-]+", "-", normalise(name))[:64].strip("-.")
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise BrokenSkill("it is larger than 1 MB. Split it into smaller files.")
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BrokenSkill(f"it cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise BrokenSkill("it is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse(text: str, file: Path, default_name: str) -> Skill:
+    if "\0" in text:
+        raise BrokenSkill("it is not UTF-8 text. Save it as UTF-8.")
+    parts = _FENCE.split(text.lstrip(), maxsplit=2)
+    if len(parts) < 3 or parts[0]:
+        raise BrokenSkill("it has no frontmatter. Start it with ---, a `description:` line, and --- again.")
+    warnings: list[str] = []
+    fields = _fields(dedent(parts[1]), warnings)
+    given_name, description = _text(fields, "name") or default_name, _text(fields, "description")
+    if not (name := slug(given_name)):
+        raise BrokenSkill("its name has no letters or digits. Give it a `name:` line.")
+    if not description:
+        raise BrokenSkill("it has no description. Add a `description:` line that says when to use it.")
+    if len(description) > SHOWN_DESCRIPTION:
+        warnings.append(f"the model sees only the first {SHOWN_DESCRIPTION} characters of its description.")
+    if name != slug(default_name):
+        warnings.append(f"it is called {name}, which is not the name of its file or folder.")
+    listed = fields.get("allowed_tools", "")
+    items = listed if isinstance(listed, list) else [listed]
+    if not all(isinstance(item, str) for item in items):
+        raise BrokenSkill("allowed_tools must be a list of tool names.")
+    allowed = allowance.split(", ".join(map(str, items)))
+    return Skill(
+        name=name,
+        description=description,
+        body=parts[2].strip() or description,
+        isolated=_choice(fields, "run_as", _MODES, "inline"),
+        allowed_tools=allowed,
+        model_invocable=not _choice(fields, "disable_model_invocation", _FLAGS, "false"),
+        user_invocable=_choice(fields, "user_invocable", _FLAGS, "true"),
+        min_role=_choice(fields, "min_role", _ROLES, "guest"),
+        in_groups=_choice(fields, "chats", _CHATS, "all"),
+        ids=frozenset({name, normalise(given_name)}),
+        warnings=(*warnings, *allowance.warnings(allowed)),
+        file=file,
+    )
+
+
+def _fields(header: str, warnings: list[str]) -> dict[str, object]:
+    if len(header) > MAX_HEADER:
+        raise BrokenSkill(f"its frontmatter has more than {MAX_HEADER} characters. Move some below the second ---.")
+    pieces = _KEY.split(header)
+    written = list(zip(pieces[1::2], pieces[2::2], strict=True))
+    keys = [_known(key) for key, _ in written]
+    if repeated := next((key for key in _KEYS if keys.count(key) > 1), None):
+        raise BrokenSkill(f"{repeated} is given twice. Remove one.")
+    if not isinstance(given := _yaml(header), dict):
+        warnings.append("its frontmatter is not valid YAML, so it was read key by key. Quote values that hold a colon.")
+        given = {key: _value(text) for key, text in written}
+    fields = {known: value for key, value in given.items() if (known := _known(key))}
+    for key, text in written:
+        # YAML would end "Fix issue #12" at the #, and take "[Beta]" for a list.
+        if _known(key) == "description" and text.strip()[:1] not in "\"'|>&*#":
+            fields["description"] = re.sub(r"\n\s*#.*", "", text)
+        elif not _known(key) and (near := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.85)):
+            warnings.append(f"the key {key} is ignored. Did you mean {near[0]}?")
+    # Other programs' skills use `mode` for other things.
+    if (mode := next((given[key] for key in given if key.lower() == "mode"), None)) and isinstance(mode, str):
+        if mode.lower() in _MODES:
+            fields.setdefault("run_as", mode)
+        else:
+            warnings.append("mode is ignored, because it is neither inline nor subagent.")
+    return fields
+
+
+def _known(key: str) -> str | None:
+    return _SPELLINGS.get(re.sub(r"[\s_-]", "", key.lower()))
+
+
+def _yaml(text: str) -> object:
+    """Every scalar stays text, so that `name: 2048` and `description: No` are what they seem."""
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        return None
+
+
+def _value(text: str) -> object:
+    alone = _yaml(f"key: {text.expandtabs(2)}")
+    return alone["key"] if isinstance(alone, dict) and len(alone) == 1 else text
+
+
+def _text(fields: dict[str, object], key: str) -> str:
+    if not isinstance(value := fields.get(key, ""), str):
+        raise BrokenSkill(f"{key} must be text. Put it in quotes.")
+    return " ".join(well_formed(value).split())
+
+
+def _choice(fields: dict[str, object], key: str, choices: dict[str, T], default: str) -> T:
+    if (word := _text(fields, key).lower() or default) not in choices:
+        raise BrokenSkill(f"{key} cannot be {clip(word, 30)!r}. Write one of: {', '.join(choices)}.")
+    return choices[word]
