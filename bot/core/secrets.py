@@ -7,12 +7,13 @@ from bot.core.errors import ConfigError
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
-_SHORTEST = 8  # masking a shorter value would mangle ordinary text
+# Masking a placeholder such as `ollama` or `postgres` would mangle ordinary text, and hide nothing.
+_ORDINARY = re.compile(r".{0,7}|[a-z]{8,12}")
 _known: set[str] = set()
 
 
 def protect(value: str) -> None:
-    if len(value) >= _SHORTEST:
+    if not _ORDINARY.fullmatch(value):
         _known.add(value)
 
 

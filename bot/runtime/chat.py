@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator
 from typing import Literal
 
 from bot.core.chat import Conversation, Incoming, Role, Sender
+from bot.core.command import parse_command
 from bot.core.errors import Refused
 from bot.core.host import Context
+from bot.core.storage import Db
 from bot.core.stream import Answer, Posted, StreamEvent, TurnDone, TurnStarted
 from bot.core.words import Language
 from bot.runtime.host import Runtime
-from bot.store import conversations
+from bot.store import conversations, erasure, turns
 
 
 class Chat:
@@ -66,6 +68,10 @@ class Chat:
                     return event.text
                 case TurnDone() if ours:
                     raise Refused(event.error or "The turn was stopped.")
+                case Posted() if not ours and not parse_command(text):  # it may be the reply to a /stop or a /new
+                    is_open = await self._runtime.store.read(_awaits_answer, self._id or 0, message_id)
+                    if not is_open and watcher.unread.empty():
+                        raise Refused("The message was withdrawn before its turn.")
         raise Refused("The bot stopped first. The message is kept, and will be answered when it next starts.")
 
     async def cancel(self) -> bool:
@@ -97,3 +103,9 @@ class Chat:
         await self._adapter.gateway.reachable(self.address)
         self._runtime.delivery.workers.wake(conversation.id)
         return conversation
+
+
+def _awaits_answer(db: Db, conversation_id: int, message_id: str) -> bool:
+    turn = turns.get(db, conversation_id)
+    inputs = [*(turn.inputs if turn else ()), *(news for _, news in erasure.waiting(db, conversation_id))]
+    return any(news.message_id == message_id and news.answer == "send" for news in inputs)

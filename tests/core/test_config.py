@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from bot.cli import main
 from bot.core.config_file import default_data_dir, load_config
 from bot.core.errors import ConfigError
+from bot.core.secrets import redact
 
 CLEAN = """\
 timezone: America/New_York
@@ -121,3 +122,10 @@ def test_a_pasted_key_is_not_taken_for_a_name(load, key):
         load(f"providers: {{openai: {{api_key_env: {key}}}}}")
     assert key not in str(caught.value)
     assert load("providers: {openai: {api_key_env: my_second_openai_api_key_2}}")
+
+
+def test_secrets_in_the_environment_are_masked_but_ordinary_words_are_not(load, monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    monkeypatch.setenv("OTHER_PASSWORD", "hunter2-hunter2")
+    load("")
+    assert redact("install postgres with hunter2-hunter2") == "install postgres with [secret]"

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from bot import Bot, CardloopError, Context, Feature, Refused, Role, tool
-from bot.store import outbox
+from bot.store import inbox, outbox
 from tests.support.clock import until
 from tests.support.model import FakeModel, Held, Reply, call
 
@@ -124,3 +124,16 @@ async def test_an_answer_is_not_kept_for_a_chat_that_had_it_and_left(config):
         assert await bot.conversation("app:ana").ask("Hello") == "Noted."
         await until(lambda: not len(bot._runtime.loops.workers) and not len(bot._runtime.delivery.workers))
         assert await bot._runtime.store.read(outbox.undelivered, None) == []
+
+
+async def test_ask_returns_when_its_queued_message_is_withdrawn(config, model):
+    model.script(held := Held())
+    async with Bot.from_config(config) as bot:
+        chat = bot.conversation("app:ana")
+        await chat.send("One")
+        await held.reached.wait()
+        asking = asyncio.create_task(chat.ask("Two"))
+        await until(lambda: bot._runtime.store.read(inbox.count_waiting, 1))
+        await chat.send("/stop")
+        with pytest.raises(Refused, match="withdrawn"):
+            await asking
