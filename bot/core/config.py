@@ -3,7 +3,7 @@
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, PrivateAttr, model_validator
@@ -144,7 +144,7 @@ class MeditationConfig(Section):
     max_steps: PositiveInt = 4
     max_tokens: PositiveInt = 60_000
     """Spent over all its steps, unlike an agent's `max_tokens`."""
-    allow_tools: Annotated[tuple[str, ...], OneOrMany] = ()
+    allow_tools: Annotated[tuple[str, ...], OneOrMany] = ("draft_skill",)
     """Tools that it may use although they write."""
 
 
@@ -244,6 +244,50 @@ class MediaConfig(Section):
     """Who serves the `transcription` model. With none, it runs on this machine."""
 
 
+LowestRole = Annotated[Literal["guest", "member", "owner"], Keyword]
+
+
+class ProgramConfig(Section):
+    """A program of the owner's that the bot runs on the host."""
+
+    env: dict[Variable, str] = {}
+    pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
+    timeout: Duration | None = None
+    role: LowestRole = "member"
+
+
+class McpConfig(ProgramConfig):
+    command: str | None = None
+    args: Annotated[tuple[str, ...], OneOrMany] = ()
+    url: Url | None = None
+    token_env: Variable | None = None
+    tools: Annotated[tuple[str, ...], OneOrMany] = ("*",)
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either a command to start or a url to connect to")
+        if (self.args or self.env or self.pass_env) if self.url else self.token_env:
+            raise ValueError("args, env and pass_env go with a command, and token_env with a url. Remove the others")
+        return self
+
+
+class DataSourceConfig(Section):
+    description: str = ""
+    category: str = "general"
+    file: LocalPath | None = None
+    url: Url | None = None
+    token_env: Variable | None = None
+    ttl: Duration = 300
+    role: LowestRole = "member"
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.file) == bool(self.url):
+            raise ValueError("give either a file or a url")
+        return self
+
+
 class Config(Section):
     data_dir: LocalPath = Path("data")
     prompt_dir: LocalPath = Path("resources/prompts")
@@ -267,6 +311,11 @@ class Config(Section):
     profile: ProfileConfig = ProfileConfig()
     web: WebToolsConfig = WebToolsConfig()
     media: MediaConfig = MediaConfig()
+    plugins: dict[Name, ProgramConfig] = {}
+    mcp: dict[Name, McpConfig] = {}
+    data_sources: dict[Name, DataSourceConfig] = {}
+    features: dict[Name, dict[str, Any]] = {}
+    """Settings that installed features read for themselves."""
     trajectory_dump: bool = False
     trajectory_dir: LocalPath | None = None
 

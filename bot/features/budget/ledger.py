@@ -1,0 +1,75 @@
+"""Counts what model calls spend. Today's totals are kept in memory, so checking a cap costs nothing."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+
+from bot.context.tokens import message_tokens, overhead_tokens
+from bot.core.host import Host
+from bot.core.model import Completion, Message, Request, Usage
+from bot.store import usage
+from bot.store.behind import WriteBehind
+
+
+def usage_of(request: Request, completion: Completion) -> Usage:
+    """What the provider reported, with an estimate for whatever it left out."""
+    reported = completion.usage or Usage()
+    answer = Message("assistant", completion.text, completion.calls, completion.reasoning)
+    return replace(
+        reported,
+        prompt_tokens=reported.prompt_tokens
+        or overhead_tokens(request.system, request.tools) + sum(map(message_tokens, request.messages)),
+        completion_tokens=reported.completion_tokens or message_tokens(answer),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Cap:
+    tokens: int
+    whole_bot: bool
+
+
+class Ledger:
+    def __init__(self, host: Host) -> None:
+        self._host, self._caps = host, host.config.budget
+        self._capped = bool(self._caps.tokens_per_day or self._caps.tokens_per_conversation_per_day)
+        self.unwritten = WriteBehind(host.store, host.clock, usage.add)
+        self._day: date | None = None
+        self._spent: Counter[int] = Counter()
+        self._total = 0
+        self._loading = asyncio.Lock()
+
+    def today(self) -> date:
+        return self._host.clock.now().astimezone(self._host.config.zone).date()
+
+    def renewal(self) -> datetime:
+        return datetime.combine(self.today() + timedelta(days=1), time(), self._host.config.zone)
+
+    async def record(self, conversation_id: int, spending: usage.Spending) -> None:
+        if not self._capped:
+            self.unwritten.add((conversation_id, spending))
+            return
+        await self._load_today()
+        self.unwritten.add((conversation_id, spending))
+        self._spent[conversation_id] += spending.tokens
+        self._total += spending.tokens
+        if await self.reached(conversation_id):
+            await self.unwritten.flush()  # so that no crash can lift the cap
+
+    async def reached(self, conversation_id: int) -> Cap | None:
+        if not self._capped:
+            return None
+        await self._load_today()
+        if (cap := self._caps.tokens_per_conversation_per_day) and self._spent[conversation_id] >= cap:
+            return Cap(cap, whole_bot=False)
+        if (cap := self._caps.tokens_per_day) and self._total >= cap:
+            return Cap(cap, whole_bot=True)
+        return None
+
+    async def _load_today(self) -> None:
+        async with self._loading:
+            if (today := self.today()) != self._day:
+                await self.unwritten.flush()
+                self._spent = Counter(await self._host.store.read(usage.tokens_on, today))
+                self._day, self._total = today, self._spent.total()

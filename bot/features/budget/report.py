@@ -1,0 +1,77 @@
+"""What /usage says."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from bot.core.chat import Role
+from bot.core.config import BudgetConfig
+from bot.core.host import Context
+from bot.core.words import Words
+from bot.store import usage
+from bot.store.usage import Spending
+
+DAYS = 30
+
+HERE = Words("This conversation", "本对话")
+WHOLE_BOT = Words("The whole bot", "整个机器人")
+TODAY = Words("Today: {tokens:,} tokens", "今天：{tokens:,} token")
+TODAY_CAPPED = Words("Today: {tokens:,} of {cap:,} tokens", "今天：{tokens:,} / {cap:,} token")
+MONTH = Words("Last {days} days: {tokens:,} tokens", "最近 {days} 天：{tokens:,} token")
+CHAT = Words("chat", "聊天")
+BACKGROUND = Words("background", "后台")
+PART = Words(
+    "• {kind}: {prompt:,} in ({cached:.0%} cached), {completion:,} out",
+    "• {kind}：输入 {prompt:,}（缓存 {cached:.0%}），输出 {completion:,}",
+)
+UNPRICED = Words("Costs leave out models with no price: {models}.", "费用不含未配置价格的模型：{models}。")
+
+
+async def report(ctx: Context, today: date) -> str:
+    budget, first = ctx.host.config.budget, today - timedelta(days=DAYS - 1)
+    scopes: list[tuple[Words, int | None, int | None]] = [
+        (HERE, ctx.conversation.id, budget.tokens_per_conversation_per_day)
+    ]
+    if ctx.role is Role.OWNER and not ctx.conversation.group:
+        scopes.append((WHOLE_BOT, None, budget.tokens_per_day))
+    paragraphs: list[str] = []
+    unpriced: set[str] = set()
+    for title, conversation_id, cap in scopes:
+        month = await ctx.host.store.read(usage.since, first, conversation_id)
+        day = [spent for spent in month if spent.day == today]
+        lines = [ctx.say(title), ctx.say(TODAY_CAPPED if cap else TODAY, tokens=_tokens(day), cap=cap)]
+        lines += _parts(ctx, day)
+        if month != day:
+            lines += [ctx.say(MONTH, days=DAYS, tokens=_tokens(month)), *_parts(ctx, month)]
+        paragraphs.append("\n".join(lines))
+        unpriced.update(str(spent.model) for spent in month if budget.prices and cost(budget, spent) is None)
+    if unpriced:
+        paragraphs.append(ctx.say(UNPRICED, models=", ".join(sorted(unpriced))))
+    return "\n\n".join(paragraphs)
+
+
+def cost(budget: BudgetConfig, spent: Spending) -> float | None:
+    if not (price := budget.prices.get(str(spent.model)) or budget.prices.get(spent.model.model)):
+        return None
+    cached = min(spent.usage.cached_tokens, spent.usage.prompt_tokens)
+    return (
+        (spent.usage.prompt_tokens - cached) * price.input
+        + cached * (price.input if price.cached_input is None else price.cached_input)
+        + spent.usage.completion_tokens * price.output
+    ) / 1_000_000
+
+
+def _tokens(spendings: Sequence[Spending]) -> int:
+    return sum(spent.tokens for spent in spendings)
+
+
+def _parts(ctx: Context, spendings: Sequence[Spending]) -> list[str]:
+    budget, lines = ctx.host.config.budget, []
+    for kind, background in (CHAT, False), (BACKGROUND, True):
+        if not (part := [spent for spent in spendings if spent.background is background]):
+            continue
+        prompt = sum(spent.usage.prompt_tokens for spent in part)
+        cached = sum(spent.usage.cached_tokens for spent in part) / prompt
+        line = ctx.say(PART, kind=ctx.say(kind), prompt=prompt, cached=cached, completion=_tokens(part) - prompt)
+        costs = [amount for spent in part if (amount := cost(budget, spent)) is not None]
+        lines.append(f"{line} · {sum(costs):,.4f} {budget.currency}" if costs else line)
+    return lines

@@ -1,0 +1,107 @@
+"""Meditation: a silent turn, once a conversation has gone quiet, whose lessons outlast the other cards."""
+
+import asyncio
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from bot.context.render import strip_labels
+from bot.core.config import Config
+from bot.core.errors import Refused
+from bot.core.events import Event
+from bot.core.feature import Erasure, Feature, Hook, ModelCall, ToolUse
+from bot.core.host import Context, Host
+from bot.core.model import Request
+from bot.core.storage import Db
+from bot.features.budget.ledger import usage_of
+from bot.features.erasure.everywhere import erase_rows
+from bot.features.meditation.heartbeat import NOTHING, Heartbeat
+from bot.store import meditations, projection
+from bot.store.meditations import SOURCE, TurnEnded
+
+
+@dataclass(slots=True)
+class _Spent:
+    steps: int = 0
+    tokens: int = 0
+
+
+class Meditation(Feature):
+    def __init__(self, config: Config) -> None:
+        super().__init__("meditation", hooks=[Hook("pre_tool_use", self._guard)])
+        self._config = config.entry_agent.meditation
+        self._spent: dict[int, _Spent] = {}
+
+    async def start(self, host: Host) -> None:
+        self._features, self._heartbeat = host.features, Heartbeat(host)
+        if self._config.enabled:
+            host.prompts.read(self._config.prompt_file)  # a missing file should stop the start
+
+    async def serve(self, host: Host) -> None:
+        if self._config.enabled:
+            async with asyncio.TaskGroup() as services:
+                services.create_task(self._heartbeat.ended.keep_flushing())
+                services.create_task(self._heartbeat.keep_beating())
+
+    async def stop(self, host: Host) -> None:
+        await self._heartbeat.ended.flush()
+
+    async def before_model(self, ctx: Context, request: Request) -> None:
+        if _is_meditating(ctx):
+            spent = self._spent.setdefault(ctx.conversation.id, _Spent())
+            if spent.steps >= self._config.max_steps or spent.tokens >= self._config.max_tokens:
+                raise Refused("The meditation reached its limit.", quiet=True)
+            spent.steps += 1
+
+    async def after_model(self, ctx: Context, call: ModelCall) -> None:
+        if _is_meditating(ctx) and call.completion and (spent := self._spent.get(ctx.conversation.id)):
+            used = usage_of(call.request, call.completion)
+            spent.tokens += used.prompt_tokens + used.completion_tokens
+
+    async def after_turn(self, ctx: Context) -> None:
+        here = ctx.conversation.id
+        if _is_meditating(ctx):
+            self._spent.pop(here, None)
+            await ctx.host.store.write(_drop_if_fruitless, here, ctx.turn)
+        elif self._config.enabled:
+            self._heartbeat.ended.add(TurnEnded(here, ctx.host.clock.now_ms(), ctx.inputs[0].source == "user"))
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        """A lesson may repeat what it reviewed, so it goes with it."""
+        here = erasure.conversation.id
+        if erasure.everything:
+            meditations.clear(db, here)
+        elif not erasure.expired and (reviews := _reviews(db, erasure)):
+            erase_rows(db, self._features, Erasure(erasure.conversation, reviews))
+
+    async def _guard(self, ctx: Context, use: ToolUse) -> str | None:
+        if not _is_meditating(ctx) or any(fnmatchcase(use.name, allowed) for allowed in self._config.allow_tools):
+            return None
+        tool = ctx.host.tools(ctx).get(use.name)
+        return None if tool and tool.read_only else "a meditation may not use this tool. Put the lesson in your answer."
+
+
+def _is_meditating(ctx: Context) -> bool:
+    return bool(ctx.inputs) and ctx.inputs[0].source == SOURCE
+
+
+def _drop_if_fruitless(db: Db, conversation_id: int, turn: int | None) -> None:
+    """Out of the context, it takes no room and never becomes a card."""
+    own = [entry for entry in projection.load(db, conversation_id) if entry.turn == turn]
+    if own and strip_labels(own[-1].message.text).strip(" .。!*`\"'").upper() == NOTHING:
+        projection.change(db, conversation_id, own, [])
+
+
+def _reviews(db: Db, erasure: Erasure) -> list[Event]:
+    # A meditation's own events have no sender, so erasing one takes no others with it.
+    one_of_each_turn = {event.turn or event.key: event for event in erasure.events if event.sender}
+    found = {
+        review.key: review
+        for event in one_of_each_turn.values()
+        for review in meditations.reviews_of(db, erasure.conversation.id, event)
+    }
+    going_anyway = {event.key for event in erasure.events}
+    return [review for key, review in found.items() if key not in going_anyway]
+
+
+def create(config: Config) -> Feature:
+    return Meditation(config)

@@ -1,0 +1,57 @@
+"""What the bot remembers about each person, and about each group."""
+
+import asyncio
+from collections.abc import Sequence
+
+from bot.core.config import Config
+from bot.core.feature import Erasure, Feature
+from bot.core.host import Context, Host
+from bot.core.storage import Db
+from bot.core.tool import Tool
+from bot.features.profile import commands, tools
+from bot.features.profile.extraction import Extraction
+from bot.features.profile.section import Sections
+from bot.store import profiles
+
+
+class Profile(Feature):
+    """When it is switched off, what it holds can still be seen and erased."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__("profile", tools=[tools.memory], commands=[commands.memory])
+        self._enabled = config.profile.enabled
+
+    async def start(self, host: Host) -> None:
+        self._sections, self._extraction = Sections(host), Extraction(host)
+
+    async def serve(self, host: Host) -> None:
+        if self._extraction.enabled:
+            async with asyncio.TaskGroup() as services:
+                services.create_task(self._extraction.unread.keep_flushing())
+                services.create_task(self._extraction.keep_reading())
+
+    async def stop(self, host: Host) -> None:
+        await self._extraction.unread.flush()
+
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        return self.tools if self._enabled else ()
+
+    async def prompt(self, ctx: Context) -> str:
+        return await self._sections.of(ctx) if self._enabled else ""
+
+    async def after_turn(self, ctx: Context) -> None:
+        if self._extraction.enabled and ctx.turn and ctx.inputs[0].source == "user":
+            unread = profiles.Unread(ctx.conversation.id, ctx.sender.address, ctx.turn, ctx.host.clock.now_ms())
+            self._extraction.unread.add(unread)
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        if erasure.everything:
+            profiles.clear(db, erasure.conversation)
+        elif not erasure.expired:
+            keys = {event.key for event in erasure.events}
+            drawn = [entry.name for entry in profiles.visible(db, erasure.conversation) if keys & set(entry.sources)]
+            profiles.remove(db, erasure.conversation, drawn)
+
+
+def create(config: Config) -> Feature:
+    return Profile(config)

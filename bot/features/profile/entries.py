@@ -1,0 +1,120 @@
+"""The rules for changing a profile: whose entries may be touched, how many there may be, and what they cite."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from itertools import count
+
+from bot.core.chat import Conversation
+from bot.core.errors import CardloopError
+from bot.core.events import Event
+from bot.core.secrets import redact
+from bot.core.storage import Db
+from bot.core.words import well_formed
+from bot.store import profiles
+from bot.store.profiles import Memory, Priority, Scope
+
+MOST_ENTRIES = 500
+MOST_PER_MEMBER = 50
+MOST_CENTRAL = 10
+LONGEST_TEXT = 2000
+LONGEST_NAME = 48
+_RESERVED = ("memory", "all")  # the index of an export, and /memory forget all
+_MONTH = re.compile(r"^\d{4}-\d\d: ")
+
+
+class NotKept(CardloopError):
+    """The entry breaks a rule, and nothing has changed."""
+
+
+def name_for(text: str) -> str:
+    """Safe as a file's name, and the same however it is typed."""
+    name = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).casefold()).strip("-")[:LONGEST_NAME].rstrip("-")
+    return f"{name}-note" if name in _RESERVED else name
+
+
+def author_in(conversation: Conversation, sender: str) -> str:
+    return sender if conversation.group else ""
+
+
+def check(memory: Memory, others: Sequence[Memory]) -> None:
+    """Raises `NotKept` unless it may join the others."""
+    own = [other for other in others if other.author == memory.author]
+    alike = sum(other.priority == memory.priority for other in own)
+    if not memory.name or not memory.text:
+        raise NotKept("it needs a text, and a name with a letter or digit")
+    if len(memory.text) > LONGEST_TEXT:
+        raise NotKept(f"it has more than {LONGEST_TEXT:,} characters. Shorten or split it")
+    if len(others) >= MOST_ENTRIES or (memory.author and len(own) >= MOST_PER_MEMBER):
+        raise NotKept("the memory is full. Remove some entries first")
+    if alike >= (most := {"cardinal": 1, "central": MOST_CENTRAL}.get(memory.priority, MOST_ENTRIES)):
+        raise NotKept(f"the {memory.priority} layer holds at most {most}. Remove one first")
+
+
+@dataclass(frozen=True, slots=True)
+class Editor:
+    """Changes what one person's words have put in a profile, on behalf of one agent."""
+
+    conversation: Conversation
+    author: str
+    namespace: str
+    zone: tzinfo
+
+    def readable(self, db: Db) -> list[Memory]:
+        return [memory for memory in profiles.visible(db, self.conversation) if self._may_read(memory)]
+
+    def own(self, db: Db) -> list[Memory]:
+        return [memory for memory in self.readable(db) if memory.author == self.author]
+
+    def find(self, db: Db, name: str) -> Memory | None:
+        return next((memory for memory in self.own(db) if memory.name == name_for(name)), None)
+
+    def remember(
+        self, db: Db, name: str, text: str, sources: Sequence[Event], priority: Priority | None, scope: Scope | None
+    ) -> Memory:
+        """An entry of the same name is replaced, and gives its layer and scope unless others are named."""
+        if not sources or sources[0].key < profiles.first_source(db, self.conversation, self.author):
+            raise NotKept("the person has removed memories since saying this")
+        everything, own = profiles.visible(db, self.conversation), {memory.name: memory for memory in self.own(db)}
+        text = _MONTH.sub("", redact(well_formed(text)).strip())
+        name = _free_name(name_for(redact(name)) or name_for(text), {other.name for other in everything} - set(own))
+        old = own.get(name) or Memory(name=name, text="")
+        priority, scope = priority or old.priority, scope or old.scope
+        if priority == "key_fact" and text:
+            text = f"{datetime.fromtimestamp(sources[-1].time / 1000, self.zone):%Y-%m}: {text}"
+        memory = Memory(
+            name=name,
+            text=text,
+            priority=priority,
+            type="feedback" if priority == "requirement" else old.type,
+            scope="conversation" if self.conversation.group and scope == "global" else scope,
+            namespace=self.namespace if scope == "feature" else "",
+            author=self.author,
+            speaker=sources[-1].speaker if self.author else "",
+            # The new text may carry some of the old, so erasing either source must take it.
+            sources=tuple(sorted({*old.sources, *(event.key for event in sources)})),
+        )
+        replaced = {name, *(other.name for other in own.values() if other.priority == priority == "cardinal")}
+        check(memory, [other for other in everything if other.name not in replaced])
+        profiles.remove(db, self.conversation, replaced)
+        profiles.put(db, self.conversation, memory)
+        return memory
+
+    def _may_read(self, memory: Memory) -> bool:
+        return memory.scope != "feature" or memory.namespace == self.namespace
+
+
+def remove_for_good(db: Db, conversation: Conversation, memories: Sequence[Memory], said_before: int) -> None:
+    """The words that they came from are still in the history, and must not bring them back."""
+    profiles.remove(db, conversation, [memory.name for memory in memories])
+    for author in {memory.author for memory in memories}:
+        profiles.bar_sources(db, conversation, author, said_before)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    if name not in taken:
+        return name
+    stem = name[: LONGEST_NAME - 4].rstrip("-")
+    return next(numbered for number in count(2) if (numbered := f"{stem}-{number}") not in taken)

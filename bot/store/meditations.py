@@ -1,0 +1,71 @@
+"""Which conversations are owed a meditation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.core.events import Event
+from bot.core.storage import Db
+from bot.store import erasure
+
+SOURCE = "meditation"
+
+_IDLE = """conversation_id NOT IN (SELECT conversation_id FROM turns)
+           AND NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.conversation_id = meditations.conversation_id)"""
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    conversation_id: int
+    time: int
+    by_person: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Due:
+    conversation_id: int
+    quiet_since: int
+    previous: int | None
+
+
+def note_turns(db: Db, ended: Sequence[TurnEnded]) -> None:
+    db.executemany(
+        """INSERT INTO meditations VALUES (?, ?, ?, NULL)
+           ON CONFLICT DO UPDATE SET quiet_since = excluded.quiet_since, armed = armed OR excluded.armed""",
+        ((turn.conversation_id, turn.time, turn.by_person) for turn in ended),
+    )
+
+
+def next_due(db: Db, quiet_before: int) -> Due | None:
+    """The one that has been quiet for longest."""
+    query = f"""SELECT conversation_id, quiet_since, previous FROM meditations
+                WHERE armed AND quiet_since <= ? AND {_IDLE} ORDER BY quiet_since LIMIT 1"""
+    row = db.execute(query, (quiet_before,)).fetchone()
+    return Due(*row) if row else None
+
+
+def take(db: Db, due: Due) -> bool:
+    """Disarm it, unless the conversation has stirred since it was found due."""
+    query = f"UPDATE meditations SET armed = 0, previous = ? WHERE conversation_id = ? AND quiet_since = ? AND {_IDLE}"
+    return db.execute(query, (db.clock.now_ms(), due.conversation_id, due.quiet_since)).rowcount == 1
+
+
+def under_way(db: Db) -> int:
+    query = """SELECT (SELECT count(*) FROM turns WHERE json_extract(inputs, '$[0].source') = ?1)
+                    + (SELECT count(*) FROM inbox WHERE json_extract(input, '$.source') = ?1)"""
+    return int(db.execute(query, (SOURCE,)).fetchone()[0])
+
+
+def reviews_of(db: Db, conversation_id: int, event: Event) -> list[Event]:
+    """The events of the meditations after `event`, up to the first that reached an answer."""
+    query = """SELECT key FROM events WHERE conversation_id = ? AND time >= ? AND key > ?
+               AND type = 'external_input' AND json_extract(details, '$.source') = ? ORDER BY time"""
+    found: list[Event] = []
+    for (turn,) in db.execute(query, (conversation_id, event.time, event.key, SOURCE)):
+        found += erasure.of_turn(db, conversation_id, turn)
+        if any(part.details.get("starred") for part in found):
+            break
+    return found
+
+
+def clear(db: Db, conversation_id: int) -> None:
+    db.execute("DELETE FROM meditations WHERE conversation_id = ?", (conversation_id,))

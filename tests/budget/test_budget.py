@@ -1,0 +1,145 @@
+import random
+
+import pytest
+
+from bot.core.chat import NOBODY
+from bot.core.errors import Refused
+from bot.core.model import Message, Request
+from tests.support.clock import until
+from tests.support.scenario import ANA, BO, GROUP, OWNER
+
+DAY = 86_400
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}}
+
+
+def report_usage(bot, usage):
+    chunks = bot.model._chunks
+    bot.model._chunks = lambda *asked: (
+        chunk | {"usage": usage} if "usage" in chunk else chunk for chunk in chunks(*asked)
+    )
+
+
+@pytest.fixture
+def metered(start):
+    """A bot whose every model call spends 1,100 tokens."""
+
+    async def metered(**budget):
+        report_usage(bot := await start(budget=budget), USAGE)
+        return bot
+
+    return metered
+
+
+async def is_ignored(person):
+    bot, before = person.scenario, (len(person.sent), len(person.scenario.model.requests))
+    await person.send("Anyone there?")
+    await bot.settled()
+    return before == (len(person.sent), len(bot.model.requests))
+
+
+async def call_in_background(bot):
+    ctx = await bot.host.context(1, NOBODY)
+    await bot.host.complete(ctx, Request("Summarise.", [Message("user", "Text")]))
+
+
+async def test_a_group_at_its_cap_gets_one_notice_and_keeps_its_commands(metered):
+    bot = await metered(tokens_per_conversation_per_day=2000)
+    ana, bo = bot.person(ANA, GROUP), bot.person(BO, GROUP)
+    assert [await ana.say("One"), await bo.say("Two")] == ["Noted.", "Noted."]
+
+    notice = await ana.say("Three")
+
+    assert "2,000 tokens" in notice and "2027-03-02 00:00 UTC" in notice
+    assert len(bot.model.requests) == 2
+    assert await is_ignored(bo)
+    assert "2,200 of 2,000" in await bo.say("/usage")
+    assert "2,000 tokens" in await bo.say("/status")
+    assert await bot.ana.say("My own budget") == "Noted."
+
+
+async def test_the_cap_and_its_notice_survive_crashes(metered):
+    bot = await metered(tokens_per_conversation_per_day=1000)
+    await bot.ana.say("One")
+    await bot.settled()
+    await bot.crash()
+    assert "has used" in await bot.ana.say("Two")
+    await bot.settled()
+    await bot.crash()
+    assert await is_ignored(bot.ana)
+
+
+async def test_erasing_the_conversation_does_not_lift_its_cap(metered):
+    bot = await metered(tokens_per_conversation_per_day=1000)
+    await bot.ana.say("One")
+    await bot.ana.say("/forget all confirm")
+    await bot.restart()
+    assert "has used" in await bot.ana.say("Two")
+
+
+async def test_the_day_turns_at_the_bots_midnight(start):
+    bot = await start(timezone="Asia/Shanghai", budget={"tokens_per_day": 1})
+    await bot.ana.say("It is 20:00 here")
+    bot.clock.advance(4 * 3600 - 1)
+    assert "all my tokens" in await bot.bo.say("Just before")
+    bot.clock.advance(1)
+    assert await bot.bo.say("Just after") == "Noted."
+    assert "Just before" in bot.model.last.prompt
+    assert "all my tokens" in await bot.bo.say("A new day has a new notice")
+
+
+async def test_background_calls_count_and_do_not_use_up_the_notice(metered):
+    bot = await metered(tokens_per_conversation_per_day=2000)
+    await bot.ana.say("One")
+    await call_in_background(bot)
+    with pytest.raises(Refused):
+        await call_in_background(bot)
+    assert "has used" in await bot.ana.say("Two")
+
+
+async def test_usage_shows_the_split_the_cached_share_and_the_cost(metered):
+    bot = await metered(prices={"stand-in": {"input": 10, "output": 50, "cached_input": 1}}, currency="CNY")
+    await bot.ana.say("Yesterday")
+    bot.clock.advance(DAY)
+    await bot.ana.say("Today")
+    await call_in_background(bot)
+
+    assert (await bot.ana.say("/usage")).splitlines() == [
+        "This conversation",
+        "Today: 2,200 tokens",
+        "• chat: 1,000 in (40% cached), 100 out · 0.0114 CNY",
+        "• background: 1,000 in (40% cached), 100 out · 0.0114 CNY",
+        "Last 30 days: 3,300 tokens",
+        "• chat: 2,000 in (40% cached), 200 out · 0.0228 CNY",
+        "• background: 1,000 in (40% cached), 100 out · 0.0114 CNY",
+    ]
+
+
+async def test_only_an_owner_in_private_sees_the_whole_bot(metered):
+    bot = await metered(prices={"another": {"input": 1, "output": 1}})
+    await bot.ana.say("One")
+    await bot.bo.say("Two")
+    whole = await bot.owner.say("/usage")
+    assert "The whole bot\nToday: 2,200 tokens" in whole and "no price: fake/stand-in" in whole
+    assert "whole bot" not in await bot.person(OWNER, GROUP).say("/usage") + await bot.ana.say("/usage")
+
+
+async def test_unreported_usage_is_estimated(bot):
+    report_usage(bot, None)
+    await bot.ana.say("word " * 4000)
+    await bot.clock.run_until(lambda: bot.sql("SELECT 1 FROM usage"))
+    [(prompt, completion)] = bot.sql("SELECT prompt_tokens, completion_tokens FROM usage")
+    assert 5000 < prompt < 12_000 and 0 < completion < 20
+
+
+async def test_every_call_is_counted_once_and_none_starts_past_a_cap(metered):
+    bot, rng = await metered(tokens_per_day=5000, tokens_per_conversation_per_day=3000), random.Random(5)
+    for _ in range(40):
+        await rng.choice([bot.ana, bot.bo, bot.owner]).send("Hello")
+        await bot.settled()
+        bot.clock.advance(rng.choice([0, 1, 5, DAY / 4]))
+        if rng.random() < 0.1:
+            await bot.restart()
+    await bot.ana.say("/usage")
+    await until(lambda: bot.sql("SELECT sum(calls) FROM usage") == [(len(bot.model.requests),)])
+    assert max(bot.sql("SELECT calls FROM usage")) == (3,)
+    assert max(bot.sql("SELECT sum(calls) FROM usage GROUP BY day")) == (5,)
