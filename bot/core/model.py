@@ -39,6 +39,12 @@ class Reasoning:
 
 
 @dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    base64: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["user", "assistant", "tool"]
     text: str
@@ -46,6 +52,8 @@ class Message:
     reasoning: Reasoning | None = None
     call_id: str | None = None
     failed: bool = False
+    images: tuple[Image, ...] = ()
+    """On a user's message, beside its text. They are for one request, and never stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +93,8 @@ class Completion:
     reasoning: Reasoning | None = None
     usage: Usage | None = None
     finish: Literal["stop", "length", "refusal"] = "stop"
+    images: Literal["none", "seen", "unseen"] = "none"
+    """Whether the request had images and, if so, whether this model could take them."""
 
 
 class ModelError(CardloopError):

@@ -33,6 +33,7 @@ class Page:
 
 async def download(address: str, settings: WebToolsConfig) -> Page:
     url = _web_url(address.strip())
+    failures: tuple[type[Exception], ...] = (*network_errors(), ValueError)
     for _ in range(1 + MAX_REDIRECTS):
         addresses = await permitted_addresses(url.raw_host or "", settings.allow_networks)
         try:
@@ -42,7 +43,7 @@ async def download(address: str, settings: WebToolsConfig) -> Page:
             ):
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
                     return await read_page(response)
-        except (*network_errors(), ValueError) as error:
+        except failures as error:
             raise ToolError(f"Cannot read from {url.host} ({type(error).__name__}). Try another source.") from None
         url = _web_url(response.headers["Location"], base=url)
     raise ToolError(f"That URL redirects more than {MAX_REDIRECTS} times. Try another source.")

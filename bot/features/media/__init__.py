@@ -1,0 +1,107 @@
+"""Photos and voice notes. Images exist only in requests: the history keeps the fact that they were sent."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+
+from bot.context.render import label
+from bot.core.config import Config
+from bot.core.events import Entry
+from bot.core.feature import Erasure, Feature, ModelCall
+from bot.core.host import Context, Host
+from bot.core.model import Message, Request
+from bot.core.words import Words
+from bot.features.media import photos, transcribers, voice
+from bot.features.media.received import inputs_of
+
+FOLLOW_UPS = 3
+MOST_ALBUMS = 1000
+UNSEEN = Words(
+    "⚠️ The model {model} could not see what you sent as an image. Describe it in words, or choose another with /model.",
+    "⚠️ 模型 {model} 看不到你发送的图片。请用文字描述，或用 /model 换一个模型。",
+)
+
+
+@dataclass(slots=True)
+class _Album:
+    """A conversation's latest photos. Their bytes are held only while a turn runs."""
+
+    turn: int
+    photos: list[photos.Photo]
+    follow_ups: int = FOLLOW_UPS
+    messages: list[Message] = field(default_factory=list)
+    told_unseen: bool = False
+
+
+class Media(Feature):
+    def __init__(self, transcriber: transcribers.Transcriber | None) -> None:
+        super().__init__("media")
+        self._transcriber = transcriber
+        self._transcripts: dict[int, list[Entry]] = {}
+        self._albums: OrderedDict[int, _Album] = OrderedDict()
+
+    async def note(self, ctx: Context) -> str:
+        entries, note = await voice.listen(ctx, self._transcriber)
+        if entries:
+            self._transcripts[ctx.conversation.id] = entries
+        return note
+
+    async def before_model(self, ctx: Context, request: Request) -> Request | None:
+        # Children and background calls have contexts of their own.
+        if ctx.turn is None or ctx.host.controller.running(ctx.conversation.id) is not ctx:
+            return None
+        return await self._with_photos(ctx, ctx.turn, self._with_transcripts(ctx, ctx.turn, request))
+
+    async def after_model(self, ctx: Context, call: ModelCall) -> None:
+        album = self._albums.get(ctx.conversation.id)
+        unseen = call.completion and call.completion.images == "unseen"
+        if unseen and album and album.turn == ctx.turn and not album.told_unseen:
+            album.told_unseen = True
+            await ctx.send(ctx.say(UNSEEN, model=call.model.model))
+
+    async def after_turn(self, ctx: Context) -> None:
+        self._transcripts.pop(ctx.conversation.id, None)
+        if album := self._albums.get(ctx.conversation.id):
+            album.messages = []
+            album.follow_ups -= album.turn != ctx.turn
+            if not album.follow_ups:
+                del self._albums[ctx.conversation.id]
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        album = self._albums.get(erasure.conversation.id)
+        if album and (erasure.everything or any(event.turn == album.turn for event in erasure.events)):
+            del self._albums[erasure.conversation.id]
+
+    def _with_transcripts(self, ctx: Context, turn: int, request: Request) -> Request:
+        """The turn read its history before they were stored, and reads it again only if it compacts."""
+        for entry in self._transcripts.get(ctx.conversation.id, ()):
+            mark, messages = label(entry.key, entry.type), request.messages
+            if not any(message.text.startswith(mark) for message in messages):
+                request = _inserted(request, inputs_of(turn, messages).stop or len(messages), [entry.message])
+        return request
+
+    async def _with_photos(self, ctx: Context, turn: int, request: Request) -> Request:
+        here = ctx.conversation.id
+        album = self._albums.get(here)
+        if (not album or album.turn != turn) and (sent := photos.photos_in(ctx)):
+            album = self._albums[here] = _Album(turn, sent)
+            self._albums.move_to_end(here)
+            if len(self._albums) > MOST_ALBUMS:
+                self._albums.popitem(last=False)
+        if not album or ctx.inputs[0].source != "user":
+            return request
+        place = inputs_of(album.turn, request.messages)
+        if not any("[attached " in request.messages[index].text for index in place) and album.turn != turn:
+            return request  # its message was compacted, cleared or set aside
+        if not album.messages:
+            album.messages, notice = await photos.load(ctx, album.photos)
+            if notice and album.turn == turn:
+                await ctx.send(notice)
+        return _inserted(request, place.stop or len(request.messages), album.messages)
+
+
+def _inserted(request: Request, at: int, messages: list[Message]) -> Request:
+    return replace(request, messages=[*request.messages[:at], *messages, *request.messages[at:]])
+
+
+def create(config: Config) -> Feature:
+    return Media(transcribers.choose(config))

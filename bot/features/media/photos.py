@@ -1,0 +1,60 @@
+"""Which of a turn's attachments a model is shown, as images."""
+
+import base64
+import re
+
+from bot.core.chat import Attachment, Input
+from bot.core.errors import CardloopError
+from bot.core.host import Context
+from bot.core.model import Image, Message
+from bot.core.words import Words
+from bot.features.media import received
+
+MAX_IMAGES = 10
+MAX_BYTES = 3_750_000  # 5 MB as base64
+MAX_TOTAL_BYTES = 12 * received.MB
+IMAGE_TOKENS = 1600
+# By content, because providers refuse an image whose stated type is wrong, and not every platform states one.
+_FORMATS = re.compile(rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)", re.DOTALL)
+
+LEFT_OUT = Words(
+    "⚠️ I could not look at {count} of {total} images. {why}", "⚠️ {total} 张图片中有 {count} 张我没能查看。{why}"
+)
+TOO_MANY = Words(
+    "That is more than I can take at once. Send the rest separately.", "一次发送的太多了，其余的请另行发送。"
+)
+WRONG_FORMAT = Words("Only JPEG, PNG, GIF and WebP can be shown.", "只支持 JPEG、PNG、GIF 和 WebP 格式。")
+
+Photo = tuple[Input, Attachment]
+
+
+def photos_in(ctx: Context) -> list[Photo]:
+    return [(news, file) for news in ctx.inputs for file in news.attachments if _is_image(file)]
+
+
+async def load(ctx: Context, photos: list[Photo]) -> tuple[list[Message], str]:
+    """The messages that show them to the model, and what to tell the person about any that are left out."""
+    most = min(MAX_IMAGES, max(ctx.budget // 2 // IMAGE_TOKENS, 1))
+    images: list[Image] = []
+    faults, room = [], MAX_TOTAL_BYTES
+    for news, file in photos:
+        try:
+            if len(images) == most or len(data := await received.read(ctx, news, file, MAX_BYTES)) > room:
+                raise CardloopError(ctx.say(TOO_MANY))
+            if not (found := _FORMATS.match(data)):
+                raise CardloopError(ctx.say(WRONG_FORMAT))
+        except CardloopError as error:
+            faults.append(str(error))
+        else:
+            images.append(Image(f"image/{found.lastgroup}", base64.b64encode(data).decode()))
+            room -= len(data)
+    prompts = ctx.host.prompts
+    messages = [Message("user", prompts.get("media-images.md"), images=tuple(images))] if images else []
+    if not faults:
+        return messages, ""
+    fields = {"count": len(faults), "total": len(photos), "why": " ".join(dict.fromkeys(faults))}
+    return [*messages, Message("user", prompts.get("media-left-out.md", **fields))], ctx.say(LEFT_OUT, **fields)
+
+
+def _is_image(file: Attachment) -> bool:
+    return file.kind == "photo" or (file.kind == "file" and (file.media_type or "").startswith("image/"))

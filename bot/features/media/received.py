@@ -1,0 +1,47 @@
+"""What a person sent: its bytes, and its place in a request."""
+
+from collections.abc import Sequence
+
+from bot.context.render import label
+from bot.core.chat import Attachment, Input
+from bot.core.errors import CardloopError
+from bot.core.events import EventType
+from bot.core.host import Context
+from bot.core.model import Message
+from bot.core.words import Words
+from bot.features.workspace.attachments import saved_path
+from bot.features.workspace.folder import Workspace
+from bot.features.workspace.threads import in_thread
+
+MB = 1_000_000
+TOO_LARGE = Words("It is larger than {most:g} MB. Send a smaller one.", "它超过了 {most:g} MB，请发送小一些的。")
+
+
+async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> bytes:
+    """Or raise `CardloopError`, in words for the person."""
+    too_large = CardloopError(ctx.say(TOO_LARGE, most=most / MB))
+    if (attachment.size or 0) > most:
+        raise too_large
+    if ctx.agent.workspace.enabled:
+        path = await saved_path(ctx, news, attachment)
+        data = await in_thread(_beginning, Workspace(ctx.host.config, ctx.conversation.id), path, most + 1)
+    else:
+        data = await ctx.host.fetch(ctx.conversation, attachment)
+    if len(data) > most:
+        raise too_large
+    return data
+
+
+def inputs_of(turn: int, messages: Sequence[Message]) -> range:
+    """Where that turn's inputs stand. Empty once they have left the context."""
+    first = label(turn, EventType.INPUT)
+    for start, message in enumerate(messages):
+        if message.role == "user" and message.text.startswith(first):
+            later = (index for index in range(start, len(messages)) if messages[index].role != "user")
+            return range(start, next(later, len(messages)))
+    return range(0)
+
+
+def _beginning(workspace: Workspace, path: str, size: int) -> bytes:
+    with workspace.open(path) as file:
+        return file.read(size)
