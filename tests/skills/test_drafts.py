@@ -29,11 +29,13 @@ async def test_a_rewrite_shows_what_is_lost_and_never_overwrites_a_later_edit(st
     assert "Take the train." in file.read_text()
 
 
-async def test_an_invalid_draft_is_not_kept(bot):
+async def test_an_invalid_draft_is_not_kept(bot, install):
+    install("soup", root="data/skills/food")
     for change, why in [
         ({"description": " "}, "no description"),
         ({"name": "../"}, "no letters"),
         ({"name": "translate"}, "another name"),
+        ({"name": "food"}, "folder of other skills"),
         ({"body": "a\u202eb"}, "invisible"),
     ]:
         assert why in await bot.owner.use("draft_skill", **DRAFT | change)

@@ -17,7 +17,7 @@ from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.skills.choices import NAME
-from bot.features.skills.library import Library
+from bot.features.skills.library import Library, discover
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, parse, slug
 from bot.store import state
 
@@ -98,6 +98,8 @@ class Drafts:
             raise ToolError(f"The draft is not valid: {why}") from None
         if (known := self._library.catalogue.skills.get(draft.name)) and known.scope != "project":
             raise ToolError(f"The {known.scope} skill {known.name} would hide this one. Choose another name.")
+        if await asyncio.to_thread(self._is_category, draft):
+            raise ToolError(f"A folder of other skills is named {draft.name}. Choose another name.")
         review = await asyncio.to_thread(self._review, ctx, draft)
         await ctx.host.store.persist(_add, draft)
         if ctx.role is not Role.OWNER:
@@ -128,6 +130,11 @@ class Drafts:
     def _file(self, draft: Draft) -> Path:
         known = self._library.catalogue.skills.get(draft.name)
         return known.file if known and known.scope == "project" else self._library.folder / draft.name / FILE_NAME
+
+    def _is_category(self, draft: Draft) -> bool:
+        """A SKILL.md there would hide the skills below it."""
+        file = self._file(draft)
+        return not file.exists() and any(discover(file.parent, None))
 
     def _replaced(self, draft: Draft) -> str:
         file = self._file(draft)

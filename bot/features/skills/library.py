@@ -1,6 +1,5 @@
 """Finds the installed skills. Only a file that has changed is read again."""
 
-import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -41,21 +40,20 @@ class Catalogue:
 def discover(folder: Path, name: str | None, depth: int = 0) -> Iterator[Found]:
     """`name` is the folder's, if a SKILL.md directly inside makes the whole folder one skill."""
     try:
-        with os.scandir(folder) as listing:
-            entries = sorted((entry for entry in listing if entry.name[0] != "."), key=lambda entry: entry.name)
-        for entry in entries:
-            if name and entry.name.lower() == FILE_NAME.lower() and entry.is_file():
-                yield Found(folder / entry.name, name, len(entries) > 1)
-                return
+        paths = sorted(path for path in folder.iterdir() if path.name[0] != ".")
+        if name and (own := [path for path in paths if path.name.lower() == FILE_NAME.lower() and path.is_file()]):
+            yield Found(own[0], name, len(paths) > 1)
+            return
+        for path in paths:
+            if path.is_dir():
+                if depth < MAX_DEPTH and path.name != "node_modules":
+                    yield from discover(path, path.name, depth + 1)
+            elif path.suffix.lower() == ".md" and path.stem.lower() not in _NOT_SKILLS and path.is_file():
+                yield Found(path, path.stem)
+    except PermissionError:
+        yield Found(folder / FILE_NAME, folder.name)  # loading it says what is wrong
     except OSError:
         return
-    for entry in entries:
-        path = folder / entry.name
-        if path.is_dir():
-            if depth < MAX_DEPTH and entry.name != "node_modules":
-                yield from discover(path, entry.name, depth + 1)
-        elif path.suffix.lower() == ".md" and path.stem.lower() not in _NOT_SKILLS and path.is_file():
-            yield Found(path, path.stem)
 
 
 class Library:
@@ -96,13 +94,17 @@ class Library:
         before, self._loaded = self._loaded, {}
         for scope, root, plugin in self._roots():
             for found in discover(root, plugin):
-                try:
-                    status = found.file.stat()
-                except OSError:  # removed just now
-                    continue
-                version = (found, scope, status.st_ino, status.st_ctime_ns, status.st_size)
+                version = (found, scope, _version(found.file))
                 self._loaded[version] = skill = before.get(version) or _load(found, scope, plugin)
                 yield f"{plugin or scope}{str(found.file).removeprefix(str(root))}", skill
+
+
+def _version(file: Path) -> object:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
 
 
 def _load(found: Found, scope: str, plugin: str | None) -> Skill | str:
