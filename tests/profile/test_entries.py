@@ -124,7 +124,8 @@ async def test_export_then_merge_adds_the_new_and_reports_the_rest(bot, cli, tmp
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeff" + DIET.replace("\n", "\r\n"), "\n" + DIET.replace("priority: secondary", "Priority: SECONDARY ")]
+    "text",
+    ["\ufeff" + DIET.replace("\n", "\r\n"), "\n" + DIET.replace("priority: secondary", "Priority:\xa0SECONDARY ")],
 )
 def test_files_are_read_as_people_save_them(tmp_path, text):
     (tmp_path / "Diet.MD").write_bytes(text.encode())
@@ -136,12 +137,13 @@ def test_files_are_read_as_people_save_them(tmp_path, text):
     [
         (DIET.encode("utf-16"), "UTF-8"),
         (b"Just words", "frontmatter"),
+        (b"---\ntitle: \x1b[1m\n---\nText", "control character"),
         (b"---\ntitle: a: b\n---\nText", "line 1"),
         (b"---\ntitle: " + b"[" * 5000 + b"\n---\nText", "YAML"),
         (b"---\ntype: friend\n---\nText", "friend"),
         (b"x" * 20_000, "16,000 bytes"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_one_bad_file_stops_the_merge_and_is_named(tmp_path, data, cause):
     (tmp_path / "diet.md").write_text(DIET)

@@ -120,7 +120,9 @@ def _parse(file: Path) -> Memory:
 def _fields(frontmatter: str) -> dict[str, str]:
     try:
         # This loader leaves every value as text, so a title of `no` or `2027` stays what it says.
-        given = yaml.load(frontmatter, yaml.BaseLoader) or {}
+        given = yaml.load(frontmatter.replace("\xa0", " "), yaml.BaseLoader) or {}
+    except yaml.reader.ReaderError:
+        raise NotKept("its frontmatter has an invisible control character. Remove it") from None
     except (yaml.YAMLError, RecursionError) as error:
         where = f" at its line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise NotKept(f"its frontmatter is not YAML{where}. Put quotes around a value that has a colon") from None
