@@ -1,0 +1,134 @@
+"""Setting, listing and cancelling, as the commands and the tools share them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from bot.core.errors import Refused
+from bot.core.host import Context
+from bot.core.storage import Db
+from bot.core.words import Words
+from bot.features.reminders import wording
+from bot.features.reminders.repeats import comes_within
+from bot.features.reminders.when.doubts import PAST, TOO_FAR, Doubt
+from bot.store import reminders
+from bot.store.reminders import Reminder, Schedule
+
+MOST_WAITING, MOST_RUNNING_AGENT = 100, 10
+LEAST_MINUTES, LEAST_AGENT_MINUTES = 1, 15
+MOST_CHARACTERS = 2000
+MOST_YEARS = 10
+MOST_LISTED = 100
+_YEAR_MS = 366 * 86_400_000
+
+SET = Words("Reminder {id} is set for {timing}: {subject}", "提醒 {id} 已设在 {timing}：{subject}")
+CANCELLED = Words("Cancelled reminder {id}: {subject}", "已取消提醒 {id}：{subject}")
+NONE_WAITING = Words(
+    "No reminders are waiting. Set one like this: /remind 10m tea", "目前没有提醒。可以这样设置：/remind 10分钟后 喝茶"
+)
+MORE = Words("…and {count} more.", "……还有 {count} 条。")
+NO_SUCH = Words("There is no reminder {id} here. /reminders lists them.", "这里没有提醒 {id}。用 /reminders 可以查看。")
+NOT_YOURS = Words(
+    "That reminder is someone else's. Only they or this group's admins can change it.",
+    "这条提醒不是你的，只有本人或本群管理员可以更改。",
+)
+NO_TEXT = Words("What shall I remind you of? Add it after the time.", "要提醒什么？请写在时间后面。")
+TOO_LONG = Words("A reminder holds up to {most:,} characters. Shorten it.", "提醒最多 {most:,} 个字符，请缩短。")
+TOO_OFTEN = Words(
+    "This kind of reminder can repeat at most once in {minutes} min. Choose a longer gap.",
+    "这类提醒最多每 {minutes} 分钟重复一次，请把间隔调长。",
+)
+TOO_MANY = Words(
+    "You have {most} such reminders waiting here, which is the limit. Cancel one first: /reminders lists them.",
+    "你在这里已有 {most} 条这类提醒，达到上限了。请先取消一条，用 /reminders 可以查看。",
+)
+
+Plan = Callable[[], Reminder]
+
+
+def draft(ctx: Context, text: str, schedule: Schedule, now: int, run_agent: bool = False) -> Reminder:
+    """Checks everything that needs no database. `now` is when the person spoke."""
+    least = LEAST_AGENT_MINUTES if run_agent else LEAST_MINUTES
+    if schedule.due > now + MOST_YEARS * _YEAR_MS:
+        raise Doubt(TOO_FAR, years=MOST_YEARS)
+    if schedule.due <= now:
+        then, present = (wording.moment(max(time, 0), ctx.zone, ctx.language) for time in (schedule.due, now))
+        raise Doubt(PAST, time=then, now=present, zone=wording.zone_name(ctx.zone))
+    if comes_within(schedule, least * 60):
+        raise Doubt(TOO_OFTEN, minutes=least)
+    if not text.strip():
+        raise Doubt(NO_TEXT)
+    if len(text) > MOST_CHARACTERS:
+        raise Doubt(TOO_LONG, most=MOST_CHARACTERS)
+    return Reminder(ctx.conversation.id, ctx.sender, ctx.role, text.strip(), run_agent, schedule, ctx.turn)
+
+
+async def set_once(ctx: Context, plan: Plan) -> str:
+    """Run again after a crash, it confirms the reminder that it set before, whose time may have passed by now."""
+    store = ctx.host.store
+    if not (reminder := await store.read(reminders.set_by, ctx.conversation.id, ctx.id)):
+        try:
+            reminder = await store.write(_add, ctx, plan())
+        except Doubt as doubt:
+            raise Refused(doubt.say(ctx.language)) from None
+    timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
+    confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=wording.subject(reminder, ctx.language, 200))
+    warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
+    return f"{confirmation}\n\n{warning}" if warning else confirmation
+
+
+def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> Reminder:
+    """It stays its creator's, whoever snoozes it."""
+    checked = draft(ctx, reminder.text, schedule, now, reminder.run_agent)
+    return replace(reminder, schedule=checked.schedule, parent=reminder.parent or reminder.id)
+
+
+def settle(db: Db, reminder: Reminder) -> None:
+    """Nothing more comes of this occasion. A repeating reminder keeps its later ones."""
+    reminders.end_snoozes(db, reminder)
+    if not reminder.schedule.repeats:
+        reminders.advance(db, reminder, None)
+
+
+def _add(db: Db, ctx: Context, reminder: Reminder) -> Reminder:
+    if reminder.parent:
+        reminders.end_snoozes(db, reminder)
+        if parent := reminders.get(db, reminder.conversation_id, reminder.parent):
+            settle(db, parent)
+    theirs = reminders.waiting(db, reminder.conversation_id, reminder.sender.address)
+    if len(theirs) >= MOST_WAITING:
+        raise Doubt(TOO_MANY, most=MOST_WAITING)
+    if reminder.run_agent and sum(other.run_agent for other in theirs) >= MOST_RUNNING_AGENT:
+        raise Doubt(TOO_MANY, most=MOST_RUNNING_AGENT)
+    return reminders.add(db, ctx.id, reminder)
+
+
+async def listing(ctx: Context) -> str:
+    me = ctx.sender.address
+    waiting = await ctx.host.store.read(reminders.waiting, ctx.conversation.id, None)
+    if any(reminder.sender.address != me for reminder in waiting) and not await ctx.host.is_admin(ctx):
+        waiting = [reminder for reminder in waiting if reminder.sender.address == me]
+    lines = []
+    for reminder in waiting[:MOST_LISTED]:
+        sender = reminder.sender
+        whose = "" if sender.address == me else f"{sender.name or sender.address} · "
+        timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
+        lines.append(f"#{reminder.id} {whose}{timing} · {wording.subject(reminder, ctx.language, 80)}")
+    if len(waiting) > MOST_LISTED:
+        lines.append(ctx.say(MORE, count=len(waiting) - MOST_LISTED))
+    return "\n".join(lines) or ctx.say(NONE_WAITING)
+
+
+async def find(ctx: Context, reminder_id: int) -> Reminder:
+    """One that the sender may change."""
+    reminder = await ctx.host.store.read(reminders.get, ctx.conversation.id, min(max(reminder_id, 0), 2**62))
+    if not reminder:
+        raise Refused(ctx.say(NO_SUCH, id=reminder_id))
+    if reminder.sender.address != ctx.sender.address and not await ctx.host.is_admin(ctx):
+        raise Refused(ctx.say(NOT_YOURS))
+    return reminder
+
+
+async def cancel(ctx: Context, reminder_id: int) -> str:
+    reminder = await find(ctx, reminder_id)
+    await ctx.host.store.write(reminders.remove, ctx.conversation.id, reminder.id)
+    return ctx.say(CANCELLED, id=reminder.id, subject=wording.subject(reminder, ctx.language, 200))

@@ -1,0 +1,81 @@
+"""/remind and /reminders, which the buttons use too."""
+
+import re
+import unicodedata
+
+from bot.core.chat import Outgoing
+from bot.core.command import command
+from bot.core.host import Context
+from bot.core.words import Words
+from bot.features.reminders import book, when, wording
+from bot.features.reminders.repeats import local
+from bot.features.reminders.when.doubts import Doubt
+from bot.store.reminders import Reminder
+
+CLOCKS_DIFFER_MS = 30_000
+SNOOZE = "10m"
+
+HOW_TO_SET = Words(
+    "The time, then the text:\n/remind 10m tea\n/remind tomorrow 9:00 call Bo\n/remind every weekday 9:30 standup",
+    "先写时间，再写内容：\n/remind 半小时后 喝茶\n/remind 明天早上9点 开会\n/remind 每周一 10:00 写周报",
+)
+HOW_TO_MANAGE = Words(
+    "/reminders lists them. With a reminder's number: /reminders cancel 7, /reminders snooze 7 1h, /reminders done 7.",
+    "/reminders 列出所有提醒。加上编号可以取消、推迟或完成："
+    "/reminders cancel 7、/reminders snooze 7 1小时、/reminders done 7。",
+)
+DONE = Words("✓ Done: {subject}", "✓ 已完成：{subject}")
+SNOOZE_ONCE = Words("A snooze happens once. Give one time, such as 30m.", "推迟只有一次，请写一个时间，例如 30分钟。")
+
+_ACTION = r"(?s)(?:(cancel|delete|remove|取消|删除)|(done|完成)|snooze|推迟)\s*#?([0-9]{1,18})(?:\s+(.+))?"
+
+
+@command("remind", Words("Set a reminder", "设置提醒"), usage="WHEN TEXT")
+async def remind(ctx: Context, arguments: str) -> str:
+    if not arguments:
+        return ctx.say(HOW_TO_SET)
+
+    def plan() -> Reminder:
+        if len(arguments) > book.MOST_CHARACTERS + when.LONGEST_PHRASE:
+            raise Doubt(book.TOO_LONG, most=book.MOST_CHARACTERS)
+        now = _spoken_at(ctx)
+        schedule, text = when.split(arguments, local(now, ctx.zone))
+        return book.draft(ctx, text, schedule, now)
+
+    return await book.set_once(ctx, plan)
+
+
+@command("reminders", Words("List or cancel reminders", "查看或取消提醒"), usage="[cancel ID]")
+async def manage(ctx: Context, arguments: str) -> str | Outgoing:
+    arguments = unicodedata.normalize("NFKC", arguments).lower()
+    if arguments in ("", "list"):
+        return await book.listing(ctx)
+    action = re.fullmatch(_ACTION, arguments) if len(arguments) <= when.LONGEST_PHRASE else None
+    if not action or (action[4] and (action[1] or action[2])):
+        return ctx.say(HOW_TO_MANAGE)
+    if action[1]:
+        return await book.cancel(ctx, int(action[3]))
+    reminder = await book.find(ctx, int(action[3]))
+    text = await (_done(ctx, reminder) if action[2] else _snooze(ctx, reminder, action[4] or SNOOZE))
+    return Outgoing(text=text, edits=ctx.inputs[0].message_id if ctx.inputs[0].pressed else None)
+
+
+async def _done(ctx: Context, reminder: Reminder) -> str:
+    await ctx.host.store.write(book.settle, reminder)
+    return ctx.say(DONE, subject=wording.subject(reminder, ctx.language, book.MOST_CHARACTERS))
+
+
+async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:
+    def plan() -> Reminder:
+        now = _spoken_at(ctx)
+        if (schedule := when.parse(until, local(now, ctx.zone))).repeats:
+            raise Doubt(SNOOZE_ONCE)
+        return book.snoozed(ctx, reminder, schedule, now)
+
+    return await book.set_once(ctx, plan)
+
+
+def _spoken_at(ctx: Context) -> int:
+    """A platform's clock is coarse and not ours, so its time counts only for a message that has clearly waited."""
+    now, sent = ctx.host.clock.now_ms(), ctx.inputs[0].time
+    return sent if now - sent > CLOCKS_DIFFER_MS else now

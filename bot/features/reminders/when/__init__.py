@@ -1,0 +1,154 @@
+"""Reads a time as people type it, in English or Chinese. Whatever could be misread raises `Doubt`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from bot.core.words import clip
+from bot.features.reminders.repeats import to_ms
+from bot.features.reminders.when import chinese, doubts, english
+from bot.features.reminders.when.doubts import Doubt
+from bot.features.reminders.when.english import END, MONTH, WEEKDAY
+from bot.features.reminders.when.parts import Parts
+from bot.features.reminders.when.resolve import at_wall_time, by_cron, resolve
+from bot.store.reminders import Schedule
+
+LONGEST_PHRASE = 120
+
+# One character for one, so that a position in the folded text is a position in what was typed.
+_FOLD = (
+    {code: chr(code - 0xFEE0).lower() for code in range(0xFF01, 0xFF5F)}
+    | {code: chr(code).lower() for code in range(ord("A"), ord("Z") + 1)}
+    | str.maketrans(
+        dict(zip("點時鐘後週禮號個兩這過頭裡–\u3000\xa0\u202f\t", "点时钟后周礼号个两这过头里-    ", strict=True))
+    )
+)
+_OPENING = r"\s*(?:(?:me|us) |(?:请|提醒我|我|在)*)\s*"
+_GAP = r"(?:[ ,的]|在(?=[\d早上中下晚]))*"
+_LEAD_IN = r"(?:[\s,:;|。]|[-—]+\s)*(?:(?:to|that) |(?:的时候)?(?:提醒|叫)我(?:一下)?[\s,:]*)?"
+_ISO = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d+)?(?:z|[+-]\d\d:?\d\d)?|z|[+-]\d\d:?\d\d)(?=\s|$)"
+_CRON = r"cron\s+(\S+(?:\s+\S+){0,4})"
+_QUOTED = r'(?s)["“「]([^"“”「」]*)["”」]'
+_ZONE = (
+    rf"[ ,(]*(?:utc|gmt|[ecmp][sd]?t|[cew]es?t|[bijk]st|aes?t|eastern|pacific"
+    rf"|(?:new |los |hong )?[a-z/_]+ time(?=.)){END}"
+    r"|[ ,(]*(?:北京|[美东西][东西部国]|纽约|伦敦|东京|当地)时间"
+)
+# After a time, these would change it in a way that the rules do not follow.
+_MODIFIER = (
+    rf"[ ,]*(?:[\d/~+]|[.:]\d|-\S|(?:-|to|and|or|for|in|on|at|&) (?:\d|an? (?:half|week|month|day)|{WEEKDAY}s?{END})"
+    rf"|(?:ago|before|after|earlier|from|until|till|except|excluding|but|only|starting|between|every|each|next|last"
+    rf"|of|half|quarter|past|ish|[ap]\.?m|ten|fifteen|twenty|thirty|forty|fifty"
+    rf"|{MONTH}(?<!may)){END}"
+    r"|[之以]?前(?![往台端])|半|多(?![喝吃穿])|差|过\d|一刻|[到至和或、][\d一二两三四五六七八九十上中下晚周]|除|每|[今明后]年|开始每"
+    r"|[上下]午(?![茶])|晚上|早上|[零一二两三四五六七八九十]+[分点秒刻])"
+)
+# After a time of day, these are as likely to begin the text: "5pm sun cream", "9am daily standup".
+_ALSO_TEXT = r"(?:sun|sat|wed|daily|weekly|monthly|yearly|hourly|\d+(?:st|nd|rd|th)|每[日周月]|\d+号|底)"
+_DAY_WORD = (
+    rf"(?<![a-z])(?:today|tonight|tomorrow|yesterday|(?:mon|tues|wednes|thurs|fri|satur|sun)days?|week(?:day|end)s?"
+    rf"|(?:every|each|next) (?:\w+ )?(?:day|week|month|year|morning|evening|night)s?|daily|{MONTH} \d\d?\w*"
+    rf"|in \w+ (?:day|week|month)s?|on (?:{WEEKDAY}|the \d\d?\w\w)){END}"
+    r"|[今明后每][天晚早]|每[周月年]|(?:周|星期)[一二三四五六日天]"
+)
+_TIME_WORD = (
+    rf"{_DAY_WORD}|(?<![a-z])(?:{WEEKDAY}|{MONTH}|every|each|next|last|morning|evening|night|days?|weeks?|months?){END}"
+    r"|(?:\d\S*|(?<![a-z])(?:before|after|past|to|until|till|from|by|and|or|half|quarter|than|about|[a-z]+ty))\s*$"
+)
+
+
+def split(typed: str, now: datetime) -> tuple[Schedule, str]:
+    """The time at the start of `typed`, or else at its end, and the text that remains."""
+    folded = typed.translate(_FOLD)
+    start = _skip(_OPENING, folded, 0)
+    with _real_dates():
+        if exact := _exact(folded, start, now):
+            return exact[0], _text(typed, folded, exact[1])
+        parts, end = _scan(folded, start)
+        if not parts:
+            return _from_end(typed, folded, start, now)
+        if modifier := re.compile(f"{_MODIFIER}|{_ZONE}" if "clock" in parts else _MODIFIER).match(folded, end):
+            raise _unclear(typed[modifier.start() :].lstrip(" ,，"))
+        # "9:00 call Bo tomorrow" is not for today, but "9:00 pack for tomorrow" is.
+        trailing = rf"(?<!for )(?<!about )(?<!by )(?<!until )(?:{_DAY_WORD})[\s.!。]*$"
+        if "after" not in parts and (stray := re.compile(trailing).search(folded, end)):
+            raise _unclear(typed[stray.start() :])
+        return resolve(parts, now), _text(typed, folded, end)
+
+
+def parse(typed: str, now: datetime) -> Schedule:
+    """A time and nothing else."""
+    schedule, rest = split(" ".join(typed.split()).rstrip(".。"), now)
+    if rest:
+        raise _unclear(rest)
+    return schedule
+
+
+@contextmanager
+def _real_dates() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError):
+        raise Doubt(doubts.NO_SUCH_TIME) from None
+
+
+def _skip(pattern: str, text: str, position: int) -> int:
+    match = re.compile(pattern).match(text, position)
+    return match.end() if match else position
+
+
+def _unclear(words: str) -> Doubt:
+    return Doubt(doubts.UNCLEAR, words=clip(words.strip(), 30))
+
+
+def _text(typed: str, folded: str, position: int) -> str:
+    text = typed[_skip(_LEAD_IN, folded, position) :].strip()
+    return quoted[1].strip() if (quoted := re.fullmatch(_QUOTED, text)) else text
+
+
+def _exact(folded: str, start: int, now: datetime) -> tuple[Schedule, int] | None:
+    if cron := re.compile(_CRON).match(folded, start):
+        return by_cron(cron[1], now), cron.end()
+    if iso := re.compile(_ISO).match(folded, start):
+        moment = datetime.fromisoformat(iso[0].upper())
+        return Schedule(to_ms(moment)) if moment.tzinfo else at_wall_time(moment, now), iso.end()
+    return None
+
+
+def _scan(folded: str, start: int) -> tuple[Parts, int]:
+    """Applies rules from `start` until none fits, and says where that was."""
+    phrase = folded[start : start + 2 * LONGEST_PHRASE]
+    parts: Parts = {}
+    end = 0
+    while end < LONGEST_PHRASE and (found := _rule_at(phrase, _skip(_GAP, phrase, end) if parts else 0)):
+        match, more = found
+        could_be_text = "clock" in parts and re.fullmatch(_ALSO_TEXT, match[0]) and phrase[match.end() :].strip()
+        if could_be_text or parts.keys() & more.keys():
+            raise _unclear(match[0])
+        parts.update(more)
+        end = match.end()
+    return parts, start + end
+
+
+def _rule_at(text: str, position: int) -> tuple[re.Match[str], Parts] | None:
+    for pattern, read in (*english.RULES, *chinese.RULES):
+        if match := re.compile(pattern).match(text, position):
+            return match, read(match)
+    return None
+
+
+def _from_end(typed: str, folded: str, start: int, now: datetime) -> tuple[Schedule, str]:
+    """As in "call Bo tomorrow at 9am". No word of time may be left in the text."""
+    folded = folded.rstrip(" .!。")
+    for space in re.compile(" ").finditer(folded, max(start, len(folded) - LONGEST_PHRASE)):
+        parts, end = _scan(folded, space.end())
+        if not parts or end < len(folded):
+            continue
+        text = folded[start : space.start()]
+        if not re.search(_QUOTED + "$", text) and (stray := re.search(_TIME_WORD, text)):
+            raise _unclear(stray[0])
+        if "after" in parts and not re.match(r"in |after |.*(?:后|from now|later)$", folded[space.end() :]):
+            break  # "run for 30 minutes" says how long, not when
+        return resolve(parts, now), _text(typed[: space.start()], folded[: space.start()], start)
+    raise Doubt(doubts.UNREAD)

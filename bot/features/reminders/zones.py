@@ -1,0 +1,146 @@
+"""/timezone."""
+
+import asyncio
+import re
+import unicodedata
+from zoneinfo import ZoneInfo, available_timezones
+
+from bot.core.command import command
+from bot.core.config_types import nearest
+from bot.core.errors import Refused
+from bot.core.host import Context
+from bot.core.storage import Db
+from bot.core.words import Language, Words, clip
+from bot.features.reminders import wording
+from bot.features.reminders.repeats import cron_on, following, local
+from bot.store import people, reminders
+
+CURRENT = Words("Your time zone is {zone}, where it is {time}.", "你的时区是 {zone}，现在是 {time}。")
+HOW = Words(
+    "To change it, name a big city, a zone or an offset: /timezone Berlin, /timezone Asia/Shanghai, /timezone UTC+8.",
+    "如需更改，请写城市、时区名或时差：/timezone 北京、/timezone Europe/Berlin、/timezone UTC+8。",
+)
+UNKNOWN = Words("I do not know the time zone “{name}”.", "我不认识“{name}”这个时区。")
+GUESS = Words("Did you mean {zones}?", "你是指 {zones} 吗？")
+FIXED = Words(
+    "An offset does not follow daylight saving. If your clocks change, name a city instead.",
+    "固定时差不会随夏令时调整。如果当地有夏令时，请改写城市名。",
+)
+MOVED = Words(
+    "Your repeating reminders keep their time of day, now in this zone. The others keep their moment.",
+    "按时刻重复的提醒将改按这个时区的同一时刻发出，其他提醒不变。",
+)
+
+# What people type that is no part of a zone's name. A word under two zones makes the bot ask which.
+_ALSO_CALLED = {
+    "Asia/Shanghai": "beijing peking china shenzhen guangzhou hangzhou chengdu wuhan nanjing cst "
+    "中国 北京 上海 广州 深圳 杭州 成都 重庆 武汉 南京 西安 天津 苏州 长沙 东八区",
+    "Asia/Hong_Kong": "hk hkt 香港",
+    "Asia/Macau": "澳门 澳門",
+    "Asia/Taipei": "taiwan 台北 台湾 台灣",
+    "Asia/Tokyo": "japan osaka jst 东京 東京 日本 大阪",
+    "Asia/Seoul": "korea kst 首尔 韩国",
+    "Asia/Singapore": "sgt 新加坡",
+    "Asia/Bangkok": "thailand 曼谷",
+    "Asia/Ho_Chi_Minh": "vietnam hanoi",
+    "Asia/Kuala_Lumpur": "malaysia 吉隆坡",
+    "Asia/Kolkata": "india delhi new_delhi mumbai bangalore bengaluru chennai ist 印度",
+    "Asia/Jerusalem": "ist",
+    "Asia/Dubai": "uae abu_dhabi 迪拜",
+    "Europe/London": "uk england manchester edinburgh bst 伦敦 英国",
+    "Europe/Berlin": "germany munich hamburg frankfurt cet cest 柏林 德国",
+    "Europe/Paris": "france 巴黎 法国",
+    "Europe/Madrid": "spain barcelona",
+    "Europe/Rome": "italy milan 罗马",
+    "Europe/Moscow": "msk 莫斯科",
+    "America/New_York": "nyc boston miami atlanta washington_dc eastern et est edt 纽约 美东 波士顿",
+    "America/Chicago": "dallas houston austin central ct cst cdt 芝加哥",
+    "America/Denver": "mountain mt mst mdt",
+    "America/Phoenix": "mst",
+    "America/Los_Angeles": "la sf san_francisco seattle california pacific pt pst pdt 洛杉矶 旧金山 西雅图 美西",
+    "America/Toronto": "多伦多",
+    "America/Vancouver": "温哥华",
+    "Australia/Sydney": "悉尼",
+    "Australia/Melbourne": "墨尔本",
+    "Pacific/Auckland": "new_zealand wellington 奥克兰",
+    "UTC": "utc gmt z",
+}
+# The zone database has whole-hour offsets only. These places keep the others all year.
+_PART_HOURS = {
+    "+3:30": "Asia/Tehran",
+    "+4:30": "Asia/Kabul",
+    "+5:30": "Asia/Kolkata",
+    "+5:45": "Asia/Kathmandu",
+    "+6:30": "Asia/Yangon",
+    "+9:30": "Australia/Darwin",
+}
+
+
+@command("timezone", Words("Show or set your time zone", "查看或设置你的时区"), usage="[ZONE]", aliases=("tz",))
+async def timezone(ctx: Context, typed: str) -> str:
+    if not typed:
+        return f"{_current(ctx, ctx.zone)}\n{ctx.say(HOW)}"
+    # Listing the zones reads hundreds of files.
+    name = None if typed.lower() == "default" else await asyncio.to_thread(find_zone, typed, ctx.language)
+    zone = ZoneInfo(name) if name else ctx.host.config.zone
+    moved = await ctx.host.store.write(_change, ctx, name, zone)
+    notes = [words for words, applies in ((FIXED, str(zone).startswith("Etc/GMT")), (MOVED, moved)) if applies]
+    return "\n".join([_current(ctx, zone), *map(ctx.say, notes)])
+
+
+def _current(ctx: Context, zone: ZoneInfo) -> str:
+    time = wording.moment(ctx.host.clock.now_ms(), zone, ctx.language)
+    return ctx.say(CURRENT, zone=wording.zone_name(zone), time=time)
+
+
+def _change(db: Db, ctx: Context, name: str | None, zone: ZoneInfo) -> bool:
+    """Says whether any reminder moved."""
+    people.set_zone(db, ctx.sender.address, name)
+    if str(zone) == str(ctx.zone):
+        return False
+    now = db.clock.now_ms()
+    moving = [found for found in reminders.on_the_clock(db, ctx.sender.address) if found.schedule.due > now]
+    for reminder in moving:
+        schedule = reminder.schedule
+        if schedule.cron and schedule.every_days:  # it keeps its date, from which the later ones are counted
+            due = cron_on(schedule.cron, local(schedule.due, ctx.zone).date(), zone)
+        else:
+            due = following(schedule, now, zone)
+        reminders.move(db, reminder, due)
+    return bool(moving)
+
+
+def find_zone(typed: str, language: Language) -> str:
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", typed[:80])).lower().replace("−", "-")
+    wanted = re.sub(r"(?:_time|时间|時間|市)$", "", "_".join(plain.split()))
+    zones = sorted(available_timezones() - {"localtime", "Factory"})
+    found = (
+        [zone for zone, names in _ALSO_CALLED.items() if wanted in names.split()]
+        or _at_offset(wanted.replace("_", ""), zones)
+        or [zone for zone in zones if zone.lower() == wanted]
+        or [zone for zone in zones if zone.lower().endswith(f"/{wanted}") and not zone.startswith("Etc/")]
+    )
+    if len({_rules(zone) for zone in found}) == 1:
+        return found[0]
+    if not found:
+        cities = {zone.rpartition("/")[2].lower(): zone for zone in zones}
+        found = [cities[city]] if (city := nearest(wanted.rpartition("/")[2], list(cities))) else []
+    guess = GUESS(language, zones=" / ".join(found)) if found else ""
+    raise Refused(" ".join(filter(None, [UNKNOWN(language, name=clip(typed, 60)), guess, HOW(language)])))
+
+
+def _at_offset(text: str, zones: list[str]) -> list[str]:
+    if not (offset := re.fullmatch(r"(?:utc|gmt)?([+-])([0-9]{1,2}?):?(00|30|45)?", text)):
+        return []
+    sign, hours = offset[1], int(offset[2])
+    if offset[3] in ("30", "45"):
+        name = _PART_HOURS.get(f"{sign}{hours}:{offset[3]}")
+    else:
+        name = f"Etc/GMT{'-' if sign == '+' else '+'}{hours}" if hours else "UTC"  # these names have the sign reversed
+    return [zone for zone in zones if zone == name]
+
+
+def _rules(zone: str) -> tuple[object, ...]:
+    """The same for two names of one place, such as Asia/Istanbul and Europe/Istanbul."""
+    winter_and_summer = (1_800_000_000_000, 1_815_000_000_000)
+    return tuple(local(time, ZoneInfo(zone)).utcoffset() for time in winter_and_summer)

@@ -1,0 +1,23 @@
+-- A reminder with no due time is over. It stays a while, for its buttons and so that its origin cannot set it again.
+CREATE TABLE reminders (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation_id INTEGER NOT NULL,
+    origin TEXT NOT NULL, -- the command or tool call that set it
+    turn INTEGER,
+    parent INTEGER, -- the reminder that it is a snooze of
+    creator TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    role INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    run_agent INTEGER NOT NULL,
+    due INTEGER,
+    cron TEXT,
+    every_days INTEGER,
+    every_seconds INTEGER,
+    fired INTEGER,
+    outbox_id INTEGER, -- its latest message
+    UNIQUE (conversation_id, origin)
+);
+CREATE INDEX reminders_by_due ON reminders (due, fired);
+CREATE INDEX reminders_by_creator ON reminders (creator, conversation_id);
+CREATE INDEX reminders_by_fired ON reminders (fired) WHERE fired IS NOT NULL;
