@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bot.app import Bot as Bot
+    from bot.core.adapter import Adapter as Adapter
     from bot.core.chat import Button as Button
+    from bot.core.chat import Incoming as Incoming
     from bot.core.chat import Outgoing as Outgoing
     from bot.core.chat import Role as Role
+    from bot.core.chat import Sender as Sender
     from bot.core.command import command as command
+    from bot.core.config import AdapterConfig as AdapterConfig
     from bot.core.errors import CardloopError as CardloopError
     from bot.core.errors import Refused as Refused
     from bot.core.errors import ToolError as ToolError
@@ -18,20 +22,26 @@ if TYPE_CHECKING:
     from bot.core.host import Host as Host
     from bot.core.tool import tool as tool
     from bot.core.words import Words as Words
+    from bot.features.data_query.source import DataSource as DataSource
     from bot.runtime.chat import Chat as Chat
 
 _HOMES = {
+    "Adapter": "bot.core.adapter",
+    "AdapterConfig": "bot.core.config",
     "Bot": "bot.app",
     "Button": "bot.core.chat",
     "CardloopError": "bot.core.errors",
     "Chat": "bot.runtime.chat",
     "Context": "bot.core.host",
+    "DataSource": "bot.features.data_query.source",
     "Feature": "bot.core.feature",
     "Hook": "bot.core.feature",
     "Host": "bot.core.host",
+    "Incoming": "bot.core.chat",
     "Outgoing": "bot.core.chat",
     "Refused": "bot.core.errors",
     "Role": "bot.core.chat",
+    "Sender": "bot.core.chat",
     "ToolError": "bot.core.errors",
     "Words": "bot.core.words",
     "command": "bot.core.command",

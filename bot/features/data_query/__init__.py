@@ -1,0 +1,82 @@
+"""`data_query`: the data that the owner has registered, from Python or in the configuration."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from pydantic import NonNegativeInt
+from pydantic_core import to_json
+
+from bot.core.chat import Role
+from bot.core.config import Config
+from bot.core.errors import ConfigError, ToolError
+from bot.core.feature import Feature
+from bot.core.host import Context, Host
+from bot.core.tool import Tool, tool
+from bot.features.data_query.declared import load
+from bot.features.data_query.source import DataSource
+
+PAGE = 50
+Action = Literal["list_types", "get", "refresh", "status", "categories", "count"]
+
+
+class DataQuery(Feature):
+    def __init__(self) -> None:
+        super().__init__("data_query")
+        self._sources: dict[str, DataSource] = {}
+
+    async def start(self, host: Host) -> None:
+        sources = [feature for feature in host.features if isinstance(feature, DataSource)]
+        for name, each in host.config.data_sources.items():
+            fetch, role = partial(load, each), Role[each.role.upper()]
+            sources.append(
+                DataSource(name, fetch, description=each.description, category=each.category, ttl=each.ttl, role=role)
+            )
+        for source in sources:
+            if self._sources.setdefault(source.name, source) is not source:
+                raise ConfigError(f"Two data sources are named {source.name!r}. Rename one of them.")
+        if sources:
+            self.tools = [tool(self.data_query, read_only=True)]
+
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        return self.tools if self._visible(ctx) else ()
+
+    async def data_query(
+        self, ctx: Context, action: Action, type_name: str = "", contains: str = "", offset: NonNegativeInt = 0
+    ) -> object:
+        """Read the owner's data sources; list_types names them. contains and offset narrow a source's records."""
+        sources, clock = self._visible(ctx), ctx.host.clock
+        if action == "list_types":
+            return {name: {"description": s.description, "category": s.category} for name, s in sources.items()}
+        if action == "categories":
+            categories = sorted({source.category for source in sources.values()})
+            return {each: [name for name, s in sources.items() if s.category == each] for each in categories}
+        if action == "status" and not type_name:
+            return {name: source.condition(clock) for name, source in sources.items()}
+        if action == "count" and not type_name:
+            return {"sources": len(sources)}
+        if not (source := sources.get(type_name.strip().lower())):
+            raise ToolError(f"Set type_name to one of: {', '.join(sources)}.")
+        if action == "status":
+            return source.condition(clock)
+        value = await source.get(clock, refresh=action == "refresh")
+        if not isinstance(value, list | tuple):
+            return value
+        records = await asyncio.to_thread(_matching, value, contains.casefold()) if contains else value
+        page = {} if action == "count" else {"offset": offset, "records": records[offset : offset + PAGE]}
+        return {"count": len(records)} | page
+
+    def _visible(self, ctx: Context) -> dict[str, DataSource]:
+        return {name: source for name, source in self._sources.items() if ctx.role >= source.role}
+
+
+def _matching(records: Sequence[object], wanted: str) -> list[object]:
+    def text(record: object) -> str:
+        return to_json(list(record.values()) if isinstance(record, dict) else record, fallback=str).decode()
+
+    return [record for record in records if wanted in text(record).casefold()]
+
+
+def create(config: Config) -> Feature:
+    return DataQuery()

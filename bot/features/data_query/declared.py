@@ -1,0 +1,76 @@
+"""Reads the sources that the configuration declares: JSON or CSV, in a file or at a URL."""
+
+import asyncio
+import csv
+import io
+import json
+from pathlib import Path
+
+import httpx
+
+from bot.core.config import DataSourceConfig
+from bot.core.errors import ToolError
+from bot.core.secrets import require_secret
+from bot.llm.service import Service
+
+MAX_BYTES = 5 << 20
+
+
+async def load(source: DataSourceConfig) -> object:
+    if source.file:
+        content, kind = await asyncio.to_thread(_read, source.file), source.file.suffix
+    else:
+        content, kind = await _download(source.url or "", source.token_env)
+    if len(content) > MAX_BYTES:
+        raise ToolError(f"It is larger than {MAX_BYTES >> 20} MB. The bot's owner can split it.")
+    try:
+        return await asyncio.to_thread(_records if kind.lower().endswith(("csv", "tsv")) else json.loads, content)
+    except (ValueError, csv.Error, RecursionError) as error:
+        raise ToolError(f"{error}. It must be JSON, or CSV in UTF-8 that starts with its column names.") from None
+
+
+def _read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ToolError(f"{file.name}: {error.strerror}. The bot's owner should check data_sources.") from None
+
+
+async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
+    """Its content, and a name that ends in its format. Errors leave out the URL, which may hold a key."""
+    headers = {"Authorization": f"Bearer {require_secret(token_env, 'its token')}"} if token_env else {}
+    transport, content = httpx.AsyncHTTPTransport(proxy=Service("data", url).route()), bytearray()
+    try:
+        async with (
+            httpx.AsyncClient(transport=transport, follow_redirects=True, timeout=None) as client,
+            client.stream("GET", url, headers=headers) as response,
+        ):
+            if not response.is_success:
+                raise ToolError(f"Its server answered HTTP {response.status_code}.")
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > MAX_BYTES:
+                    break
+    except httpx.HTTPError as error:
+        raise ToolError(f"Its server cannot be reached ({type(error).__name__}).") from None
+    return bytes(content), "csv" if "csv" in response.headers.get("content-type", "") else response.url.path
+
+
+def _records(content: bytes) -> list[dict[str, str]]:
+    """Values stay text, so that no date or number is guessed at."""
+    text = content.decode("utf-8-sig")
+    delimiter = max(",;\t|", key=next(iter(text.lstrip().splitlines()), "").count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+    names = next(rows, [])
+    while names and not names[-1]:  # spreadsheets pad every row to the widest that was ever used
+        names.pop()
+    if len(set(names)) < len(names):
+        raise ValueError(f"Line {reader.line_num} gives two columns the same name")
+    records = []
+    for row in rows:
+        if any(row[len(names) :]):
+            raise ValueError(f"Line {reader.line_num} has more cells than the {len(names)} that the first line names")
+        records.append(dict(zip(names, row + [""] * len(names), strict=False)))
+    return records

@@ -1,0 +1,145 @@
+"""The connection to one MCP server, kept up in the background. Importing this imports the SDK."""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from fnmatch import fnmatchcase
+from typing import TextIO
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+
+from bot.core.chat import Role
+from bot.core.clock import backoff
+from bot.core.config import McpConfig
+from bot.core.errors import ToolError
+from bot.core.host import Host
+from bot.core.model import Json
+from bot.core.secrets import require_secret
+from bot.core.tool import Tool
+from bot.features.mcp.translation import as_text, as_tool
+from bot.features.plugins.process import environment
+from bot.llm.service import Service
+
+log = logging.getLogger(__name__)
+# The SDK's records quote the messages that it could not parse. Its faults reach us as errors all the same.
+logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
+
+CALL_SECONDS = 30
+CONNECT_SECONDS = 120  # npx and uvx may first download the server
+CHECK_SECONDS = 30
+MAX_TOOLS = 100
+
+
+class Connection:
+    def __init__(self, host: Host, name: str, settings: McpConfig) -> None:
+        self.tools: Sequence[Tool] = ()
+        """They stay while the server is away, so that the prompt stays the same; a call then fails at once."""
+        self.problem: str | None = "It has not answered yet."
+        self._host, self._name, self._settings = host, name, settings
+        self._seconds = settings.timeout or CALL_SECONDS
+        self._client: Client | None = None
+        self._doubted: asyncio.Future[None] | None = None
+        self._failures = 0
+        self._refusal = ""
+
+    async def keep(self) -> None:
+        while True:
+            with tempfile.TemporaryFile("a+") as stderr:
+                try:
+                    await self._session(stderr)
+                except Exception as error:
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        raise asyncio.CancelledError from None  # closing failed, and that hid the cancellation
+                    why = f"{self._refusal or _describe(error)} {_last_line(stderr)}".strip()
+            if why != self.problem:
+                log.warning("The MCP server %s is not connected: %s", self._name, self._refusal or "see /status")
+            self.problem, self._failures = why, self._failures + 1
+            await self._host.clock.sleep(backoff(self._failures, longest=60))
+
+    async def call(self, name: str, arguments: Json) -> str:
+        if not (client := self._client):
+            raise ToolError(f"The MCP server {self._name} is not connected, so nothing was done. Try again later.")
+        try:
+            async with asyncio.timeout(self._seconds):
+                result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, TimeoutError):
+                self._client, self.problem = None, _describe(error)
+            if self._doubted and not self._doubted.done():
+                self._doubted.set_result(None)
+            raise ToolError(f"The MCP server {self._name}: {_describe(error)} The outcome is unknown.") from None
+        if result.is_error:
+            raise ToolError(as_text(result))
+        return as_text(result)
+
+    async def _session(self, stderr: TextIO) -> None:
+        """Lasts until the server fails to list its tools, which is both the health check and how changes are seen."""
+        async with AsyncExitStack() as stack:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                client = await stack.enter_async_context(await self._new_client(stack, stderr))
+            try:
+                while True:
+                    self._doubted = asyncio.get_running_loop().create_future()
+                    async with asyncio.timeout(self._seconds):
+                        self.tools = await self._list(client)
+                    self._client, self.problem, self._failures = client, None, 0
+                    stderr.truncate(0)
+                    await self._host.clock.wait(self._doubted, CHECK_SECONDS)
+            finally:
+                self._client = None
+
+    async def _new_client(self, stack: AsyncExitStack, stderr: TextIO) -> Client:
+        settings, self._refusal = self._settings, ""
+        if settings.command:
+            program = StdioServerParameters(
+                command=settings.command,
+                args=list(settings.args),
+                env=environment(settings),
+                cwd=self._host.config.folder,
+            )
+            return Client(stdio_client(program, stderr), cache=None)
+        url, token = settings.url or "", settings.token_env and require_secret(settings.token_env, "the server's token")
+        http = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx2.Timeout(self._seconds, read=None),
+            transport=httpx2.AsyncHTTPTransport(proxy=Service(self._name, url).route()),
+            event_hooks={"response": [self._note_refusal]},
+        )
+        return Client(streamable_http_client(url, http_client=await stack.enter_async_context(http)), cache=None)
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        if response.status_code in (401, 403):
+            self._refusal = f"It refused the bot (HTTP {response.status_code}). Check token_env and its token."
+
+    async def _list(self, client: Client) -> list[Tool]:
+        page = await client.list_tools()
+        listed = list(page.tools)
+        while page.next_cursor:
+            page = await client.list_tools(cursor=page.next_cursor)
+            listed += page.tools
+        wanted = [tool for tool in listed if any(fnmatchcase(tool.name, pattern) for pattern in self._settings.tools)]
+        if not 0 < len(wanted) <= MAX_TOOLS:
+            raise ToolError(f"It has {len(listed)} tools and `tools` picks {len(wanted)}. Pick 1 to {MAX_TOOLS}")
+        return [as_tool(self._name, tool, Role[self._settings.role.upper()], self.call) for tool in wanted]
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return "It did not answer in time."
+    if isinstance(error, FileNotFoundError):
+        return f"There is no program {error.filename!r}. Install it; its arguments go in args, not in command."
+    if isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
+        return "It closed the connection."
+    return f"{(str(error) or type(error).__name__).rstrip('.')}."
+
+
+def _last_line(file: TextIO) -> str:
+    tail = os.pread(file.fileno(), 300, max(0, os.fstat(file.fileno()).st_size - 300))
+    return tail.decode(errors="replace").strip().rpartition("\n")[2]

@@ -1,0 +1,85 @@
+"""Plugins: a manifest and a script in any language make a tool."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import Sequence
+from functools import partial
+
+from bot.core.chat import Role
+from bot.core.config import Config
+from bot.core.feature import Feature
+from bot.core.host import Context, Host
+from bot.core.model import Json, ToolSpec
+from bot.core.tool import Tool
+from bot.core.words import Words
+from bot.features.plugins.arguments import validate
+from bot.features.plugins.calling import call, scratch_folder
+from bot.features.plugins.discovery import Plugin, scan
+from bot.features.plugins.problems import status_lines
+from bot.features.plugins.process import Output
+from bot.features.plugins.resident import KIND, Residents
+from bot.features.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 3
+AT_ONCE = 8
+BROKEN = Words("⚠️ The plugin {name} did not load.", "⚠️ 插件 {name} 未能加载。")
+
+
+class Plugins(Feature):
+    def __init__(self) -> None:
+        super().__init__("plugins")
+        self._plugins: dict[str, Plugin] = {}
+        self._problems: dict[str, str] = {}
+        self._residents = Residents(lambda name: self._plugins.get(name))
+        self._slots = asyncio.Semaphore(AT_ONCE)
+
+    async def start(self, host: Host) -> None:
+        Tasks.of(host).manager.register(KIND, self._residents)
+        await asyncio.to_thread(shutil.rmtree, scratch_folder(host.config), ignore_errors=True)
+        await self._refresh(host)
+
+    async def serve(self, host: Host) -> None:
+        while True:
+            await host.clock.sleep(REFRESH_SECONDS)
+            await self._refresh(host)
+
+    async def stop(self, host: Host) -> None:
+        await self._residents.close()
+
+    async def status(self, ctx: Context) -> Sequence[str]:
+        return status_lines(ctx, BROKEN, self._problems)
+
+    async def _refresh(self, host: Host) -> None:
+        taken = {tool.name for feature in host.features if feature is not self for tool in feature.tools}
+        self._plugins, problems = await asyncio.to_thread(scan, host.config, taken)
+        for name, why in problems.items() - self._problems.items():
+            log.warning("The plugin %s did not load. %s", name, why)
+        self._problems = problems
+        has_files = host.config.entry_agent.workspace.enabled
+        self.tools = [self._tool(plugin) for plugin in self._plugins.values() if has_files or not plugin.bundled]
+
+    def _tool(self, plugin: Plugin) -> Tool:
+        manifest, resident = plugin.manifest, plugin.manifest.lifetime == "resident"
+        return Tool(
+            ToolSpec(manifest.name, manifest.description, {"type": "object", "properties": {}} | manifest.parameters),
+            partial(self._launch if resident else self._call, plugin),
+            partial(validate, manifest),
+            read_only=manifest.read_only,
+            role=Role[plugin.settings.role.upper()],
+            resumable=resident,
+        )
+
+    async def _call(self, plugin: Plugin, ctx: Context, arguments: Json) -> str:
+        async with self._slots:
+            return await call(ctx, plugin, arguments, Output())
+
+    async def _launch(self, plugin: Plugin, ctx: Context, arguments: Json) -> str:
+        name, manager = plugin.manifest.name, Tasks.of(ctx.host).manager
+        return await manager.run(ctx, KIND, name, {"arguments": arguments}, key=name, wait=False)
+
+
+def create(config: Config) -> Feature:
+    return Plugins()
