@@ -56,9 +56,8 @@ async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text:
 async def base_dir(ctx: Context, skill: Skill) -> str:
     """Where a command finds the skill's files."""
     sandbox = Tasks.of(ctx.host).sandbox
-    if skill.folder and await asyncio.to_thread(lambda: sandbox.problem is not None):
-        return str(skill.folder)
-    return f"{MOUNT}/{skill.name}"
+    unconfined = skill.folder is not None and await asyncio.to_thread(lambda: sandbox.problem is not None)
+    return str(skill.folder) if unconfined else f"{MOUNT}/{skill.name}"
 
 
 def fill(text: str, base: str) -> str:
