@@ -47,7 +47,7 @@ async def test_csv_as_spreadsheets_save_it(start, tmp_path, text):
 
 
 async def test_a_title_above_the_columns_is_named(start, tmp_path):
-    (tmp_path / "stock.csv").write_text("Stock,\nitem,price\nTea,2\n")
+    (tmp_path / "stock.csv").write_text("Stock\nitem;price\nTea;2\n")
     bot = await start(data_sources={"stock": {"file": "stock.csv"}})
     assert "Line 2 has more cells" in await bot.ana.use("data_query", action="get", type_name="stock")
 

@@ -6,14 +6,13 @@ import io
 import json
 from pathlib import Path
 
-import httpx
-
 from bot.core.config import DataSourceConfig
 from bot.core.errors import ToolError
 from bot.core.secrets import require_secret
 from bot.llm.service import Service
 
 MAX_BYTES = 5 << 20
+DELIMITERS = ",;\t|"
 
 
 async def load(source: DataSourceConfig) -> object:
@@ -39,6 +38,8 @@ def _read(file: Path) -> bytes:
 
 async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
     """Its content, and a name that ends in its format. Errors leave out the URL, which may hold a key."""
+    import httpx
+
     headers = {"Authorization": f"Bearer {require_secret(token_env, 'its token')}"} if token_env else {}
     transport, content = httpx.AsyncHTTPTransport(proxy=Service("data", url).route()), bytearray()
     try:
@@ -60,12 +61,16 @@ async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
 def _records(content: bytes) -> list[dict[str, str]]:
     """Values stay text, so that no date or number is guessed at."""
     text = content.decode("utf-8-sig")
-    delimiter = max(",;\t|", key=next(iter(text.lstrip().splitlines()), "").count)
+    # Past any title, which would otherwise pass for the name of the only column.
+    sample = next((line for line in text.splitlines()[:10] if set(line) & set(DELIMITERS)), "")
+    delimiter = max(DELIMITERS, key=sample.count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True)
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     names = next(rows, [])
     while names and not names[-1]:  # spreadsheets pad every row to the widest that was ever used
         names.pop()
+    if not names:
+        raise ValueError("It is empty")
     if len(set(names)) < len(names):
         raise ValueError(f"Line {reader.line_num} gives two columns the same name")
     records = []
