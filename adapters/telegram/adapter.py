@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import aclosing
 
 from aiogram.exceptions import TelegramAPIError
 from aiogram.methods import GetChatAdministrators
@@ -11,6 +12,7 @@ from adapters.telegram.downloads import download
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.polling import Poller
 from adapters.telegram.previews import Previews
+from adapters.telegram.receiving import Receiver
 from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import Courier
 from bot.core.adapter import Adapter, Gateway, Undeliverable
@@ -33,7 +35,13 @@ class TelegramAdapter(Adapter[Part]):
         self._previews = Previews(self._api, gateway.clock, pacer)
 
     async def listen(self) -> None:
-        await Poller(self._api, self.gateway).run()
+        async with aclosing(Receiver(self._api, self.gateway)) as receiver:
+            if url := self._api.config.webhook_url:
+                from adapters.telegram.webhook import Webhook  # brings in a web server
+
+                await Webhook(self._api, self.gateway, receiver, url).run()
+            else:
+                await Poller(self._api, self.gateway, receiver).run()
 
     def split(self, message: Outgoing) -> Sequence[Part]:
         return split(message)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator
-from typing import NamedTuple, Self, TypeVar
+from typing import Annotated, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -11,6 +11,7 @@ from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.exceptions import ClientDecodeError, TelegramAPIError, TelegramNetworkError
 from aiogram.methods import TelegramMethod
+from pydantic import AfterValidator
 
 from bot.core.config import AdapterConfig
 from bot.core.config_types import Url, Variable
@@ -21,14 +22,25 @@ T = TypeVar("T")
 
 REQUEST_SECONDS = 30
 TRANSFER_SECONDS = 120
+OWN_WEBHOOK = "webhook"  # in the adapter's state: the URL that this bot last gave Telegram
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
 _CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
+
+
+def _host_and_port(value: str) -> str:
+    match = re.fullmatch(r"(?:([\w.-]+|\[[0-9a-fA-F:]+\]):)?([0-9]{1,5})", value.strip())
+    if not match or not 0 < int(match[2]) < 65536:
+        raise ValueError("write a port, or a host and a port, such as 127.0.0.1:8088")
+    return f"{match[1] or '127.0.0.1'}:{match[2]}"
 
 
 class TelegramConfig(AdapterConfig):
     token_env: Variable = "TELEGRAM_BOT_TOKEN"
     api_base: Url = "https://api.telegram.org"
     proxy: Url | None = None
+    webhook_url: Url | None = None
+    webhook_listen: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:8088"
+    webhook_secret_env: Variable = "TELEGRAM_WEBHOOK_SECRET"
 
 
 class Place(NamedTuple):

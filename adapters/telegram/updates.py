@@ -2,19 +2,36 @@
 
 import logging
 import re
+from collections import deque
 from typing import Any, NamedTuple
 
-from aiogram.types import CallbackQuery, ChatMemberUpdated, Message, MessageGenerationStopped, Update, User
+from aiogram.types import (
+    CallbackQuery,
+    ChatMemberUnion,
+    ChatMemberUpdated,
+    Message,
+    MessageGenerationStopped,
+    Update,
+    User,
+)
 from pydantic import ValidationError
 
 from adapters.telegram import content
 from adapters.telegram.api import Place
-from bot.core.chat import Incoming, Sender
+from bot.core.chat import Incoming, Membership, Sender
 from bot.core.clock import Clock
+from bot.core.words import Words
 
 log = logging.getLogger(__name__)
 
-UPDATE_KINDS = ["message", "callback_query", "my_chat_member", "stopped_message_generation"]
+UPDATE_KINDS = ["message", "edited_message", "callback_query", "my_chat_member", "stopped_message_generation"]
+PRIVACY_MODE = Words(
+    "Telegram's privacy mode shows me only commands and replies to me: no other talk, and perhaps no @-mentions. "
+    "To change that, make me an admin here. Or my owner can turn it off with @BotFather's /setprivacy, "
+    "then remove me and add me again.",
+    "Telegram 的隐私模式只让我看到命令和对我的回复：看不到其他聊天，@我的消息也可能收不到。"
+    "如需改变，请把我设为本群管理员；或由我的主人用 @BotFather 的 /setprivacy 关闭它，再把我移出并重新加入。",
+)
 _NAMED_COMMAND = re.compile(r"(/\w+)@(\w+)", re.ASCII)
 
 
@@ -31,19 +48,22 @@ class Reader:
     def __init__(self, adapter: str, me: User, clock: Clock) -> None:
         self._adapter, self._clock = adapter, clock
         self._bot_id, self._username = me.id, (me.username or "").lower()
+        self._addressed_albums: deque[str] = deque(maxlen=100)
 
-    def read(self, raw: dict[str, Any]) -> Incoming | Moved | Unblocked | None:
+    def read(self, raw: dict[str, Any]) -> Incoming | Membership | Moved | Unblocked | None:
         """None for an update that means nothing to the bot. It never raises, so that no update blocks the rest."""
         try:
             update, key = _parse(raw), f"{self._bot_id}:{raw['update_id']}"
             if update.message:
                 return self._migration(update.message) or self._message(key, update.message)
+            if (edit := update.edited_message) and (edit.text or edit.caption):  # not a live location as it moves
+                return self._message(key, edit, edited=True)
             if update.callback_query:
                 return self._press(key, update.callback_query)
             if update.stopped_message_generation:
                 return self._stop(key, update.stopped_message_generation)
             if update.my_chat_member:
-                return self._membership(update.my_chat_member)
+                return self._membership(key, update.my_chat_member)
         except Exception as error:  # only its type is logged: its text would quote the message
             log.warning("Skipped Telegram update %s, which cannot be read (%s)", raw["update_id"], type(error).__name__)
         return None
@@ -55,7 +75,7 @@ class Reader:
         old, new = message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
         return Moved(self._address(old), self._address(new)) if old != new else None
 
-    def _message(self, key: str, message: Message) -> Incoming | None:
+    def _message(self, key: str, message: Message, edited: bool = False) -> Incoming | None:
         # With `sender_chat` set, `from` is a placeholder that all anonymous admins, or all channels, share.
         author = message.sender_chat or message.from_user
         text, named = content.text_of(message, self._username, self._bot_id)
@@ -72,6 +92,8 @@ class Reader:
         if replied and replied.forum_topic_created:  # every message in a topic "replies" to its creation
             replied = None
         replies_to_bot = bool(replied and replied.from_user and replied.from_user.id == self._bot_id)
+        if named and message.media_group_id:  # only one of an album's photos has the caption
+            self._addressed_albums.append(message.media_group_id)
         place = _place(message)
         return Incoming(
             id=key,
@@ -81,11 +103,12 @@ class Reader:
             text=text,
             time=int(message.date.timestamp() * 1000),
             message_id=str(message.message_id),
-            addressed=not place.is_group or named or replies_to_bot,
+            addressed=not place.is_group or named or replies_to_bot or message.media_group_id in self._addressed_albums,
             quote=message.quote.text if message.quote else content.summary_of(replied) if replied else None,
             attachments=attachments,
             more_coming=message.media_group_id is not None,
             language=author.language_code if isinstance(author, User) else None,
+            edited=edited,
         )
 
     def _press(self, key: str, query: CallbackQuery) -> Incoming | None:
@@ -114,10 +137,26 @@ class Reader:
             time=self._clock.now_ms(),
         )
 
-    def _membership(self, change: ChatMemberUpdated) -> Unblocked | None:
+    def _membership(self, key: str, change: ChatMemberUpdated) -> Membership | Unblocked | None:
+        """Being removed or muted needs no word: the next send is refused, and parked."""
         member = change.new_chat_member
-        may_write = member.status not in ("left", "kicked") and getattr(member, "can_send_messages", True)
-        return Unblocked(self._address(change.chat.id)) if may_write else None
+        if not _is_present(member) or not getattr(member, "can_send_messages", True):
+            return None
+        if change.chat.type not in ("group", "supergroup"):
+            return Unblocked(self._address(change.chat.id))
+        return Membership(
+            id=key,
+            group=self._address(change.chat.id),
+            title=change.chat.full_name,
+            by=Sender(address=self._address(change.from_user.id), name=change.from_user.full_name),
+            added=not _is_present(change.old_chat_member),
+            blind_spot=None if member.status == "administrator" else PRIVACY_MODE,
+            language=change.from_user.language_code,
+        )
+
+
+def _is_present(member: ChatMemberUnion) -> bool:
+    return member.status not in ("left", "kicked") and getattr(member, "is_member", True)
 
 
 def _place(message: Message) -> Place:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
-from bot.core.words import Language, well_formed
+from bot.core.words import Language, Words, well_formed
 
 Text = Annotated[str, AfterValidator(well_formed)]
 Effort = Literal["off", "low", "medium", "high", "max"]
@@ -96,6 +96,8 @@ class Input(BaseModel, frozen=True):
     """If nothing follows it, its turn waits until then, because more is likely to come."""
     idle_only: bool = False
     """It gives way to anyone: dropped if another input wants a turn, and cancelled if one comes meanwhile."""
+    aside: Literal["overheard", "edit"] | None = None
+    """It asks for nothing: it is a group's talk among itself, or the new text of the message with its id and time."""
     metadata: dict[str, JsonValue] = {}
     """The producing feature's own data. It is stored with the event; the runtime never reads it."""
 
@@ -122,6 +124,22 @@ class Incoming(BaseModel, frozen=True):
     """It is one of several that the person sent as one, such as an album's photos."""
     language: str | None = None
     """The sender's IETF language tag, if the platform knows it."""
+    edited: bool = False
+    """It is the new text of an earlier message, whose `message_id` and `time` it has."""
+
+
+class Membership(BaseModel, frozen=True):
+    """The bot has been added to a group, or its rights there have changed."""
+
+    id: str
+    """As for `Incoming`."""
+    group: str
+    title: Text = ""
+    by: Sender
+    added: bool = True
+    blind_spot: Words | None = None
+    """Why the platform hides the group's talk from the bot, and the remedy. None if the bot sees it all."""
+    language: str | None = None
 
 
 class Button(BaseModel, frozen=True):

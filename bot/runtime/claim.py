@@ -9,6 +9,7 @@ from bot.core.chat import Conversation, Input, Role
 from bot.core.config import Config
 from bot.core.events import Entry, Event, EventType
 from bot.core.storage import Db
+from bot.runtime import asides
 from bot.runtime.access import Access
 from bot.runtime.intake import HOLD_MS
 from bot.runtime.workers import Later
@@ -36,6 +37,12 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
         return open_claim(db, conversation_id, config, access), 0
     if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
         return None, None
+    if waiting[0][1].aside:
+        _take_in_asides(db, conversation, waiting, config)
+        return None, 0
+    found = len(waiting)
+    if waiting[0][1].hold_until:  # talk that falls among an album's photos must not split it
+        waiting = [row for row in waiting if not row[1].aside]
     if 0 < (hold := (waiting[-1][1].hold_until or 0) - db.clock.now_ms()) <= HOLD_MS and _all_held(waiting):
         return None, hold / 1000
     first = waiting[0][1]
@@ -43,7 +50,8 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
         inbox.remove(db, [waiting[0][0]])
         return None, 0
     batch = list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
-    inputs, later = tuple(news for _, news in batch), 0 if len(batch) < len(waiting) else None
+    # Asides that come during an idle-only turn do not wake the loop.
+    inputs, later = tuple(news for _, news in batch), 0 if len(batch) < found or first.idle_only else None
     role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
     turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
     for index, news in enumerate(inputs):
@@ -77,12 +85,20 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
     )
 
 
+def _take_in_asides(db: Db, conversation: Conversation, waiting: list[tuple[int, Input]], config: Config) -> None:
+    """Those at the head of the inbox, whoever sent them."""
+    batch, agent = list(takewhile(lambda row: row[1].aside, waiting)), config.entry_agent
+    said = [_event(news, 0, None, agent.memory.path) for _, news in batch]
+    asides.take_in(db, conversation, said, config.zone, agent.max_tokens)
+    inbox.remove(db, (row_id for row_id, _ in batch))
+
+
 def _all_held(waiting: list[tuple[int, Input]]) -> bool:
     return all(news.hold_until and news.answer != "none" for _, news in waiting)
 
 
 def _belong_together(a: Input, b: Input) -> bool:
-    return (a.sender.address, a.source, a.answer) == (b.sender.address, b.source, b.answer)
+    return not b.aside and (a.sender.address, a.source, a.answer) == (b.sender.address, b.source, b.answer)
 
 
 def _role(db: Db, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:
@@ -92,7 +108,7 @@ def _role(db: Db, access: Access, conversation: Conversation, inputs: tuple[Inpu
 
 def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
     details = news.model_dump(
-        mode="json", include={"source", "quote", "attachments", "metadata"}, exclude_defaults=True
+        mode="json", include={"source", "quote", "attachments", "aside", "metadata"}, exclude_defaults=True
     )
     sender = news.sender
     return Event(

@@ -6,16 +6,17 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
-from bot.core.chat import Conversation, Incoming, Input, Outgoing, Role
+from bot.core.chat import Conversation, Incoming, Input, Membership, Outgoing, Role
 from bot.core.command import parse_command
 from bot.core.config import Config
 from bot.core.secrets import redact
 from bot.core.storage import Db
-from bot.core.words import Words
+from bot.core.words import Language, Words
 from bot.runtime.access import Access
+from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
-from bot.store import conversations, grants, inbox, outbox, state
+from bot.store import conversations, grants, groups, inbox, outbox, state, turns
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 HOLD_MS = 2000
@@ -27,10 +28,6 @@ PAIRING = Words(
     "This bot is private. To be let in, ask its owner to send it this within an hour:\n\n/allow {code}\n\n"
     "Your address is {address}.",
     "这是私人机器人。如需使用，请让它的主人在一小时内向它发送：\n\n/allow {code}\n\n你的地址是 {address}。",
-)
-GROUP_NOT_ALLOWED = Words(
-    "I am not switched on in this group. Send /allow here to let its members use me.",
-    "本群尚未启用我。在这里发送 /allow，群成员就可以使用了。",
 )
 TOO_FAST = Words(
     "That is more than {limit} messages a minute, so I am skipping some. Wait a moment, then send them again.",
@@ -45,6 +42,7 @@ TOO_LONG = Words(
 class Intake:
     def __init__(self, config: Config, access: Access, commands: Container[str]) -> None:
         self._config, self._access, self._commands = config, access, commands
+        self._joining = Joining(access)
         rate = RateLimit(config.access.messages_per_minute, config.access.burst)
         # A message comes again after a failed commit, and must not be charged again.
         self._judge = lru_cache(maxsize=1000)(lambda message_id, who, time: rate.judge(who, time))
@@ -57,9 +55,15 @@ class Intake:
         for key, value in cursor.items():
             state.put(db, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
 
+    def joined(self, db: Db, adapter: str, membership: Membership) -> None:
+        self._joining.accept(db, adapter, membership, self._language(membership.language))
+
     def _admit(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
         name, arguments = parse_command(message.text) or (None, "")
-        if not (message.addressed or name in self._commands) or not (message.text.strip() or message.attachments):
+        if not (message.text.strip() or message.attachments):
+            return
+        if message.edited or not (message.addressed or name in self._commands):
+            self._admit_aside(db, adapter, message, limited)
             return
         if name == "start" and arguments and not message.group:
             self._access.claim(db, message.sender.address, arguments)
@@ -85,7 +89,29 @@ class Intake:
         elif len(message.text) > MAX_MESSAGE_CHARACTERS:
             _tell(db, conversation, message, TOO_LONG, limit=MAX_MESSAGE_CHARACTERS)
         else:
+            if not outside:
+                introduce_if_due(db, conversation)
             inbox.add(db, conversation.id, _as_input(message, role, db.clock.now_ms()), is_command=name is not None)
+
+    def _admit_aside(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
+        """Nothing was asked, so a refusal is silent."""
+        role, now = self._access.role(db, message.sender, message.group), db.clock.now_ms()
+        if role is None or len(message.text) > MAX_MESSAGE_CHARACTERS:
+            return
+        if not message.addressed and not (message.group and groups.standing(db, message.group).listening):
+            return
+        if not inbox.first_sight(db, adapter, message.id):
+            return
+        if message.edited and limited and self._judge(message.id, (message.sender.address, "edit"), now) != "pass":
+            return
+        conversation = self._conversation(db, message)
+        introduce_if_due(db, conversation)
+        aside = {"aside": "edit", "attachments": (), "quote": None} if message.edited else {"aside": "overheard"}
+        news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
+        if (turn := turns.get(db, conversation.id)) and turn.inputs[0].idle_only:
+            groups.add_quietly(db, conversation.id, news)
+        else:
+            inbox.add(db, conversation.id, news)
 
     def _offer_pairing(self, db: Db, message: Incoming) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""
@@ -97,8 +123,10 @@ class Intake:
             _tell(db, self._conversation(db, message), message, PAIRING, code=code, address=address)
 
     def _conversation(self, db: Db, message: Incoming) -> Conversation:
-        language = self._config.language or ("zh" if (message.language or "").lower().startswith("zh") else "en")
-        return conversations.ensure(db, message.address, message.group, language)
+        return conversations.ensure(db, message.address, message.group, self._language(message.language))
+
+    def _language(self, tag: str | None) -> Language:
+        return self._config.language or ("zh" if (tag or "").lower().startswith("zh") else "en")
 
 
 def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, **fields: object) -> None:

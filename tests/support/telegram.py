@@ -10,7 +10,8 @@ import urllib.parse
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from aiohttp import web
+from aiogram.types import ChatMemberAdministrator
+from aiohttp import ClientSession, web
 
 from tests.support.clock import until
 
@@ -68,6 +69,9 @@ class FakeTelegram:
         self.admins = set()  # (chat, user)
         self.blocked = set()  # chats
         self.migrated = {}  # old chat -> new chat
+        self.privacy_mode = True
+        self.webhook = {"url": ""}  # the parameters of setWebhook
+        self.webhook_trouble = {}  # further fields of WebhookInfo
         self.menus = {}  # language code or None -> commands
         self.unanswered = set()  # button presses
         self._messages = {}  # (chat, message id) -> everyone's messages, as on the wire
@@ -120,6 +124,29 @@ class FakeTelegram:
         states = [{"status": "member", "user": BOT}, {"status": "kicked", "user": BOT, "until_date": 0}]
         change = {"old_chat_member": states[not blocked], "new_chat_member": states[blocked]}
         self.push("my_chat_member", {"chat": chat_of(user_id), "from": user(user_id), "date": self._now()} | change)
+
+    def edit(self, chat, message_id, text):
+        message = self._messages[chat, message_id]
+        self.push("edited_message", message | {"text": text, "entities": [], "edit_date": self._now()})
+
+    def set_status(self, chat, status, *, by, was="left"):
+        """Someone adds the bot to a group ("member"), promotes it ("administrator") or removes it ("left")."""
+        (self.blocked.add if status == "left" else self.blocked.discard)(chat)
+        rights = {name: False for name, f in ChatMemberAdministrator.model_fields.items() if f.is_required()}
+        old, new = (rights | {"status": name, "user": BOT} for name in (was, status))
+        change = {"old_chat_member": old, "new_chat_member": new}
+        self.push("my_chat_member", {"chat": chat_of(chat), "from": user(by), "date": self._now()} | change)
+
+    async def deliver(self):
+        """Post the pending updates to the webhook, up to the first that is not taken. Returns the last status."""
+        headers = {"X-Telegram-Bot-Api-Secret-Token": self.webhook["secret_token"]}
+        async with ClientSession(headers=headers) as session:
+            while self.pending:
+                async with session.post(self.webhook["url"], json=self.pending[0]) as response:
+                    if response.status != 200:
+                        return response.status
+                self.pending.pop(0)
+        return 200
 
     def push(self, kind, payload):
         """Queue any update, unless the bot's `allowed_updates` leaves its kind out."""
@@ -215,9 +242,24 @@ class FakeTelegram:
         return text, {key["text"]: key["callback_data"] for key in keys}
 
     async def _api_getMe(self, params):
-        return BOT
+        return BOT | {"can_read_all_group_messages": not self.privacy_mode}
+
+    async def _api_setWebhook(self, params):
+        require(re.fullmatch(r"[A-Za-z0-9_-]{1,256}", params["secret_token"]), "secret token is invalid")
+        self.webhook, self._allowed = params, params.get("allowed_updates", self._allowed)
+
+    async def _api_getWebhookInfo(self, params):
+        info = {"url": self.webhook["url"], "has_custom_certificate": False, "pending_update_count": len(self.pending)}
+        return info | self.webhook_trouble
+
+    async def _api_deleteWebhook(self, params):
+        self.webhook = {"url": ""}
+        if params.get("drop_pending_updates") == "true":
+            self.pending.clear()
 
     async def _api_getUpdates(self, params):
+        if self.webhook["url"]:
+            raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
         self._polls = mine = self._polls + 1
         self._allowed = params.get("allowed_updates", self._allowed)
         self.pending = [update for update in self.pending if update["update_id"] >= int(params.get("offset", 0))]

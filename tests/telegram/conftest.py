@@ -10,13 +10,21 @@ from tests.support.clock import FakeClock, until
 from tests.support.telegram import FakeTelegram
 
 
+class State(dict):
+    async def get(self, key):
+        return super().get(key)
+
+    async def set(self, key, value):
+        self[key] = value
+
+
 class Gateway:
     """Notes what the adapter tells it."""
 
     name = "tg"
 
     def __init__(self):
-        self.clock, self.commands = FakeClock(), []
+        self.clock, self.commands, self.state = FakeClock(), [], State()
         self.log, self.problems, self.disk_full = [], [], False
 
     @property

@@ -106,9 +106,10 @@ async def test_deeply_styled_rich_text_is_read_and_quoted(link, telegram):
     assert [(m.text, m.quote) for m in await link.received()] == [("deep", None), ("why?", "deep")]
 
 
-async def test_service_messages_and_edits_are_ignored(link, telegram):
+async def test_service_messages_and_moving_locations_are_ignored(link, telegram):
     telegram.say(1, chat=-5, new_chat_members=[user(2)])
-    telegram.push("edited_message", {"message_id": 1, "date": 1, "chat": chat_of(1), "from": user(1), "text": "/new"})
+    moved = {"message_id": 1, "date": 1, "chat": chat_of(1), "location": {"latitude": 1.5, "longitude": 2.5}}
+    telegram.push("edited_message", moved | {"from": user(1)})
     assert await link.received() == []
 
 

@@ -1,0 +1,139 @@
+"""Hands updates to the bot, whether they were polled for or came by webhook."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from aiogram.exceptions import (
+    TelegramAPIError,
+    TelegramConflictError,
+    TelegramNotFound,
+    TelegramRetryAfter,
+    TelegramUnauthorizedError,
+)
+from aiogram.methods import AnswerCallbackQuery, GetMe, SetMyCommands
+from aiogram.types import BotCommand
+
+from adapters.telegram.api import Api
+from adapters.telegram.updates import Moved, Reader, Unblocked
+from bot.core.adapter import Gateway
+from bot.core.chat import Incoming, Membership, Role
+from bot.core.clock import backoff
+from bot.core.errors import ConfigError, StoreError
+from bot.core.words import Language, clip
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 10
+MENU_LENGTH = 100
+
+
+def is_update(raw: object) -> bool:
+    return isinstance(raw, dict) and type(raw.get("update_id")) is int
+
+
+class Receiver:
+    def __init__(self, api: Api, gateway: Gateway) -> None:
+        self._api, self._gateway = api, gateway
+        self._reader: Reader | None = None
+        self._errands: set[asyncio.Task[None]] = set()
+
+    async def connect(self) -> Reader:
+        if not self._reader:
+            me = await self._api(GetMe())
+            log.info("Connected to Telegram as @%s", me.username)
+            self._start(self._publish_menu())
+            self._reader = Reader(self._gateway.name, me, self._gateway.clock)
+        return self._reader
+
+    async def store(self, updates: list[dict[str, Any]]) -> None:
+        """Once this returns, they may be confirmed to Telegram."""
+        reader = await self.connect()
+        messages: list[Incoming] = []
+        for news in map(reader.read, updates):
+            if isinstance(news, Incoming):
+                messages.append(news)
+            elif news:
+                if messages:  # they came before the change, and may bear the old address
+                    await self._gateway.accept(messages)
+                    messages = []
+                await self._apply(news)
+        if messages:
+            await self._gateway.accept(messages)
+        for update in updates:
+            match update:
+                case {"callback_query": {"id": str(query_id)}}:
+                    self._start(self._stop_spinner(query_id))
+
+    async def _apply(self, change: Membership | Moved | Unblocked) -> None:
+        match change:
+            case Unblocked(address):
+                await self._gateway.reachable(address)
+            case Moved(old_address, new_address):
+                await self._gateway.moved(old_address, new_address)
+            case Membership():
+                # Asked afresh, because people turn privacy mode off and then add the bot again.
+                if change.blind_spot and (await self._api(GetMe())).can_read_all_group_messages:
+                    change = change.model_copy(update={"blind_spot": None})
+                await self._gateway.reachable(change.group)
+                await self._gateway.joined(change)
+
+    async def wait_out(self, error: TelegramAPIError | StoreError, failures: int) -> None:
+        self._gateway.report(self._explain(error))
+        asked = error.retry_after if isinstance(error, TelegramRetryAfter) else None
+        await self._gateway.clock.sleep(asked or backoff(failures, LONGEST_BACKOFF))
+
+    async def aclose(self) -> None:
+        for errand in self._errands:
+            errand.cancel()
+        await asyncio.gather(*self._errands, return_exceptions=True)
+
+    def _explain(self, error: TelegramAPIError | StoreError) -> str:
+        """What to report while waiting. A fault that waiting cannot mend is raised instead."""
+        config = self._api.config
+        match error:
+            case StoreError():
+                return f"New messages cannot be stored, so they wait at Telegram (for up to 24 hours). {error}"
+            case TelegramUnauthorizedError():
+                raise ConfigError(
+                    f"Telegram rejected the token in {config.token_env} (HTTP 401). "
+                    f"Get the current one from @BotFather, set {config.token_env} and restart."
+                ) from None
+            case TelegramNotFound() if not self._reader:
+                raise ConfigError(
+                    f"Telegram knows no such bot (HTTP 404). Check the token in {config.token_env}, and api_base."
+                ) from None
+            case TelegramConflictError() if "webhook" in error.message.lower():
+                return (
+                    "Telegram sends this bot's messages to another program's webhook. If that is no longer used, open "
+                    "https://api.telegram.org/bot<token>/deleteWebhook once; otherwise give Cardloop its own bot."
+                )
+            case TelegramConflictError():
+                return "Another program is polling Telegram with this token. Stop it, or give each its own bot."
+            case TelegramRetryAfter():
+                return f"Telegram asked for a pause of {error.retry_after} s."
+        return f"Cannot reach Telegram ({error.message}). Trying again; if this lasts, check the network and the proxy."
+
+    def _start(self, errand: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    async def _stop_spinner(self, query_id: str) -> None:
+        with suppress(TelegramAPIError):  # a press made while the bot was off is too old to answer
+            await self._api(AnswerCallbackQuery(callback_query_id=query_id))
+
+    async def _publish_menu(self) -> None:
+        commands = [command for command in self._gateway.commands if command.role < Role.OWNER][:MENU_LENGTH]
+        languages: dict[Language, str | None] = {"zh": "zh", "en": None}  # English is also everyone else's menu
+        try:
+            for language, code in languages.items():
+                menu = [
+                    BotCommand(command=command.name, description=clip(command.description(language), 256) or "…")
+                    for command in commands
+                ]
+                await self._api(SetMyCommands(commands=menu, language_code=code))
+        except TelegramAPIError as error:
+            log.warning("Telegram's command menu stays as it was until the next start: %s", error.message)

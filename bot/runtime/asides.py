@@ -1,0 +1,45 @@
+"""Overheard talk and edits join the history without a turn, and may take only so much of the context."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import accumulate
+from zoneinfo import ZoneInfo
+
+from bot.context import render
+from bot.context.tokens import estimate
+from bot.core.chat import Conversation
+from bot.core.events import Event, format_key
+from bot.core.storage import Db
+from bot.store import events, groups, projection
+
+MOST_SHOWN = 100
+BUDGET_SHARE = 4
+
+
+def take_in(db: Db, conversation: Conversation, asides: Iterable[Event], zone: ZoneInfo, budget: int) -> None:
+    here, room = conversation.id, budget // BUDGET_SHARE
+    for event in asides:
+        if mark := _mark(db, conversation, event):
+            shown = replace(events.append(db, here, event), content=f"[{mark}] {event.content}")
+            entry = render.input_entry(shown, zone, in_group=conversation.group is not None)
+            projection.put(db, here, render.shortened(entry, room // 2))
+    _trim(db, here, room)
+
+
+def _mark(db: Db, conversation: Conversation, event: Event) -> str | None:
+    """What the model is told that it is. None if it is not to be stored."""
+    if event.details["aside"] == "overheard":
+        # Asked again, because it may have come on the heels of the command that turned listening off.
+        return "overheard" if conversation.group and groups.standing(db, conversation.group).listening else None
+    earlier = groups.versions(db, conversation.id, event)  # none for a command, or for what has been erased
+    if not earlier or earlier[-1].content == event.content:
+        return None
+    mark = f"edit of evt_{format_key(earlier[0].key)}"
+    return f"overheard; {mark}" if "aside" in earlier[0].details else mark
+
+
+def _trim(db: Db, conversation_id: int, room: int) -> None:
+    """The oldest are left to recall. No request has held them, so this costs neither a cache nor a summary."""
+    unseen = groups.asides_since_last_turn(db, conversation_id)
+    fitting = sum(size <= room for size in accumulate(estimate(text) for _, text in unseen[:MOST_SHOWN]))
+    projection.remove(db, conversation_id, [key for key, _ in unseen[fitting:]])
