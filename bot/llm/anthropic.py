@@ -104,6 +104,9 @@ def _blocks(message: Message) -> list[Json]:
         result: Json = {"type": "tool_result", "tool_use_id": message.call_id, "is_error": message.failed}
         return [result | {"content": message.text if message.text.strip() else NOTHING.text}]
     blocks = [_text(message.text)] if message.text.strip() else []
+    for image in message.images:
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        blocks.append({"type": "image", "source": source})
     for call in message.calls:
         blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)})
     return blocks

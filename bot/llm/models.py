@@ -14,6 +14,7 @@ from bot.core.model import Completion, ModelChoice, ModelError, Request, ToolSpe
 from bot.core.stream import Emit, Retrying, discard
 from bot.llm.catalog import EMBEDDED, Catalog
 from bot.llm.provider import Provider
+from bot.llm.sight import Sight
 
 if TYPE_CHECKING:
     from bot.llm.embedded import EmbeddedProvider
@@ -36,6 +37,7 @@ class Models:
         self.listed = self._catalog.listed
         """What a conversation may choose, by the name to type."""
         self._providers: dict[str, Provider] = {}
+        self._sight = Sight(config, self._call)
         self._problems: dict[str, tuple[ModelChoice, ModelError]] = {}
 
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
@@ -124,7 +126,7 @@ class Models:
 
     async def _attempt(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
         try:
-            completion = await self._call(choice, request, emit)
+            completion = await self._sight.complete(choice, request, emit)
         except ModelError as error:
             self._note_failure(choice, error)
             raise

@@ -55,7 +55,7 @@ class OpenAIProvider:
             elif message.calls or (message.role == "assistant" and self._preset.always_replays_reasoning):
                 messages.append(self._with_reasoning(model, message))
             else:
-                messages.append({"role": message.role, "content": message.text})
+                messages.append({"role": message.role, "content": _content(message)})
         return messages
 
     def _with_reasoning(self, model: str, message: Message) -> Json:
@@ -80,6 +80,13 @@ class OpenAIProvider:
                     call["extra_content"] = {"google": {"thought_signature": signature}}
             rendered["tool_calls"] = calls
         return rendered
+
+
+def _content(message: Message) -> str | list[Json]:
+    if not message.images:
+        return message.text
+    urls = [f"data:{image.media_type};base64,{image.base64}" for image in message.images]
+    return [{"type": "text", "text": message.text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
 
 
 def _tool(tool: ToolSpec) -> Json:

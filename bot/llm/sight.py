@@ -1,0 +1,51 @@
+"""A model that cannot take a request's images gets the request without them, and is told so."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from bot.core.config import Config
+from bot.core.model import Completion, ModelChoice, Request
+from bot.core.prompts import Prompts
+from bot.core.stream import Emit, Retrying
+from bot.llm.catalog import EMBEDDED
+from bot.llm.errors import Rejection
+
+log = logging.getLogger(__name__)
+
+Call = Callable[[ModelChoice, Request, Emit], Awaitable[Completion]]
+# Only what is said of the model. A complaint about one image's size or format must not blind it for everyone.
+_TEXT_ONLY = re.compile(
+    r"support (image input|images\b(?! (of|with|in|over|larger|smaller)))|image input is not supported"
+    r"|only supported by certain models|unknown variant .image_url|not a multi-?modal|text-only"
+)
+
+
+class Sight:
+    def __init__(self, config: Config, call: Call) -> None:
+        self._call, self._prompts = call, Prompts(config.folder, config.prompt_dir)
+        self._text_only = {name.strip().lower() for name in config.media.text_only_models}
+
+    async def complete(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
+        if not any(message.images for message in request.messages):
+            return await self._call(choice, request, emit)
+        if choice.provider != EMBEDDED and self._text_only.isdisjoint([choice.model.lower(), str(choice).lower()]):
+            try:
+                return replace(await self._call(choice, request, emit), images="seen")
+            except Rejection as error:
+                if _TEXT_ONLY.search(error.detail):
+                    log.info("%s takes no images, so requests go without them", choice)
+                    self._text_only.add(str(choice).lower())
+                elif not _may_concern_images(error):
+                    raise
+                emit(Retrying(error.reason, 1, 0))
+        notice = self._prompts.get("images-unseen.md")
+        messages = [replace(m, text=f"{m.text}\n{notice}", images=()) if m.images else m for m in request.messages]
+        return replace(await self._call(choice, replace(request, messages=messages), emit), images="unseen")
+
+
+def _may_concern_images(error: Rejection) -> bool:
+    if error.reason == "server_error":  # some servers answer 500 to a bad image, which is no outage to wait out
+        return "image" in error.detail
+    return not (error.recoverable or error.needs_operator)
