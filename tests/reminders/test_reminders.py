@@ -1,5 +1,6 @@
 """Reminders in a whole bot. The clock starts at noon UTC on Monday 2027-03-01."""
 
+import asyncio
 import random
 import re
 from dataclasses import replace
@@ -12,9 +13,10 @@ import pytest
 from bot.core.chat import Input
 from bot.core.events import format_key
 from bot.features.reminders import book, commands, tools
+from bot.features.reminders.alarm import Alarm
 from bot.features.reminders.repeats import following, to_ms
 from bot.store.reminders import Schedule
-from tests.support.clock import until
+from tests.support.clock import FakeClock, until
 from tests.support.model import Held, call
 from tests.support.scenario import ANA, BO, GROUP
 
@@ -59,6 +61,14 @@ async def test_it_arrives_on_time_as_typed_and_the_next_turn_knows(bot):
     assert not bot.ana.sent[-1].markdown and not bot.model.requests
     await bot.ana.say("Thanks")
     assert "reminder 1: *tea* $text" in bot.model.last.prompt
+
+
+async def test_the_alarm_rings_between_two_looks_at_the_clock():
+    alarm = Alarm(clock := FakeClock())
+    waiting = asyncio.create_task(alarm.wait(clock.ms + 20))
+    assert await until(waiting.done)  # this clock never moves, so only the scheduler can end the wait
+    await waiting
+    alarm.close()
 
 
 async def test_five_missed_days_make_one_late_message(bot):
@@ -112,14 +122,15 @@ async def test_a_year_in_three_zones_with_restarts_fires_each_once(bot):
     heard = {person: [] for person, _ in places.values()}
     for due in sorted(expected):
         assert bot.sql("SELECT min(due) FROM reminders") == [(due,)]
-        bot.clock.advance((due - bot.clock.ms) / 1000)
-        if rng.random() < 0.02:
-            await bot.crash()  # nothing has been sent yet, so the platform sees no repeat
-        await wait(bot, 0)
-        if rng.random() < 0.02:
-            await rng.choice([bot.restart, bot.crash])()
+        if rng.random() < 0.04:
+            await bot.settled()  # a send that is cut short may repeat, which is not the reminder's doing
+            await rng.choice([bot.stop, bot.kill])()
+            bot.clock.advance((due - bot.clock.ms) / 1000 * rng.choice([0.5, 1]))
+            await bot.start()
+        await fire(bot, (due - bot.clock.ms) / 1000)
         for person, text in expected[due]:
             heard[person].append(text)
+    await bot.settled()
     for person, texts in heard.items():
         assert sorted(rung(person)) == sorted(texts)
 

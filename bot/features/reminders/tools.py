@@ -15,10 +15,11 @@ from bot.features.reminders.when import parse
 from bot.features.reminders.when.resolve import by_cron
 from bot.store.reminders import Reminder, Schedule
 
+# With only one "remind me in", the embedded model takes that commonest form for small talk.
 _EXAMPLES = [
     ("remind me in 5 minutes to drink water", {"when": "in 5 minutes", "text": "drink water"}),
     ("remind me to pay the rent tomorrow at 6pm", {"when": "tomorrow at 6pm", "text": "pay the rent"}),
-    ("every Monday at 8am remind me to call Mum", {"when": "every Monday at 8am", "text": "call Mum"}),
+    ("remind me in 3 hours to call Mum", {"when": "in 3 hours", "text": "call Mum"}),
 ]
 Phrase = Annotated[str, Field(max_length=120)]
 
