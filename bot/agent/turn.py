@@ -95,5 +95,5 @@ class Turn:
                 if error.reason == "context_overflow" and window.refused():
                     continue
                 raise
-            window.accepted(completion.usage)
+            window.accepted(None if completion.images == "seen" else completion.usage)  # images are not estimated
             return completion

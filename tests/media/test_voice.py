@@ -81,7 +81,7 @@ async def test_without_a_transcriber_both_are_told(start, upload, monkeypatch):
     monkeypatch.setattr("bot.features.media.transcribers.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match="`voice` extra"):
         await start(media={"transcription": "tiny"})
-    bot = await start()
+    bot = await start(media={"transcription": "auto"})
     await bot.ana.say("Listen", attachments=[upload("voice", b"audio")])
     assert "not set up" in bot.ana.replies[0] and "could not hear" in bot.model.last.last
 
@@ -120,6 +120,6 @@ async def test_the_local_model_runs_in_its_own_process(start, upload, tmp_path_f
     (folder / "faster_whisper.py").write_text(FAKE_WHISPER, encoding="utf-8")
     monkeypatch.setenv("PYTHONPATH", str(folder))
     monkeypatch.setattr("bot.features.media.transcribers.find_spec", lambda name: True)
-    bot = await start()
+    bot = await start(media={"transcription": "auto"})
     await bot.ana.say("Listen", attachments=[upload("voice", audio)])
     assert said in bot.model.last.last

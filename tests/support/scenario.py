@@ -76,6 +76,7 @@ class Scenario:
             "adapters": {"test": {"rate_limit": False}},
             "access": {"owners": [f"test:{OWNER}"], "allow": [f"test:{chat}" for chat in (ANA, BO, GROUP)]},
             "recall": {"embeddings": "off"},
+            "media": {"transcription": "off"},
             # Their model calls would take the steps of a test's script.
             "profile": {"extract": False},
             "agents": {"main": {"meditation": {"enabled": False}}},

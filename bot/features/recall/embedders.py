@@ -63,15 +63,16 @@ class LocalEmbedder:
     def _load(self, loading: Future[tuple[Any, Any]]) -> None:
         try:
             import onnxruntime  # type: ignore[import-untyped]
-            from tokenizers import Tokenizer, Truncation
+            from tokenizers import Tokenizer
 
             weights, vocabulary = self._files()
             tokenizer = Tokenizer.from_file(str(vocabulary))
-            tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MOST_TOKENS)
+            tokenizer.no_padding()
+            tokenizer.enable_truncation(MOST_TOKENS)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # the other cores are for answering
             session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
-            loading.set_result((tokenizer.compile(), session))
+            loading.set_result((tokenizer, session))
         except Exception as error:
             loading.set_exception(error)
 

@@ -1,18 +1,14 @@
 """Turns a model's name into a GGUF file on this machine."""
 
 import asyncio
-import json
-import shlex
-import shutil
 import sys
-from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_cache_path
 
 from bot.core.errors import ConfigError
+from bot.core.extras import install_command
 from bot.core.secrets import redact_diagnostic
 from bot.core.words import clip
 
@@ -44,19 +40,8 @@ def _require_extra() -> None:
     if not all(find_spec(module) for module in ("xllamacpp", "gguf", "huggingface_hub")):
         raise ConfigError(
             "The embedded model needs the `local` extra, which is not installed. Set an API key such as "
-            f"DEEPSEEK_API_KEY to use a hosted model, or run: {shlex.join(_install_command())}"
+            f"DEEPSEEK_API_KEY to use a hosted model, or run: {install_command('local')}"
         )
-
-
-def _install_command() -> list[str]:
-    """It names the folder that Cardloop came from, because the project is not on PyPI."""
-    origin = urlsplit(json.loads(distribution("cardloop").read_text("direct_url.json") or "{}").get("url", ""))
-    project = Path(unquote(origin.path) if origin.scheme == "file" else "/path/to/cardloop")
-    editable = ["-e"] if (project / "bot").resolve() in Path(__file__).resolve().parents else []
-    if find_spec("pip"):
-        return [sys.executable, "-m", "pip", "install", *editable, f"{project}[local]"]
-    uv = shutil.which("uv", path=project / ".tools" / "bin") or "uv"  # where scripts/start puts it
-    return [uv, "pip", "install", "--python", sys.executable, *editable, f"{project}[local]"]
 
 
 def _own_file(model: str, folder: Path) -> Path:
