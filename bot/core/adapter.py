@@ -1,18 +1,20 @@
 """An adapter translates between one platform and the bot, and does nothing more."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from bot.core.chat import Attachment, Conversation, Incoming, Outgoing, Sender
+from bot.core.chat import Attachment, Conversation, Incoming, Membership, Outgoing, Sender
 from bot.core.clock import Clock
 from bot.core.command import Command
-from bot.core.config import AdapterConfig
+from bot.core.config import AdapterConfig, Config
 from bot.core.errors import CardloopError
 from bot.core.host import State
 from bot.core.stream import StreamEvent
+from bot.core.words import Language
 
 Part = TypeVar("Part")
 
@@ -45,6 +47,8 @@ class Gateway(Protocol):
         """The adapter's name in the configuration, and so the prefix of its addresses."""
 
     @property
+    def config(self) -> Config: ...
+    @property
     def clock(self) -> Clock: ...
     @property
     def commands(self) -> Sequence[Command]: ...
@@ -57,11 +61,23 @@ class Gateway(Protocol):
         Acknowledge them to the platform only after this returns. It raises `StoreError` if nothing was stored.
         """
 
+    async def joined(self, membership: Membership) -> None:
+        """Like `accept`, it drops a repeat and raises `StoreError`."""
+
     async def moved(self, old_address: str, new_address: str) -> None:
-        """A group has a new id. It keeps its access, history and settings. Repeating this changes nothing."""
+        """A group has a new id. It keeps its access, history, settings and topics. Repeating this changes nothing."""
 
     async def reachable(self, address: str) -> None:
-        """Messages parked for this chat can be sent again."""
+        """Messages parked for this chat and its topics can be sent again."""
+
+    async def forwards(self, address: str) -> bool:
+        """Whether a message that this chat refuses would go to a linked one."""
+
+    async def quoted(self, address: str, message_id: str, turn: int | None = None) -> str | None:
+        """The words of the person's recent message with that id or, given a turn, of the bot's answer in it."""
+
+    async def tell_owners(self, text: Callable[[Language], str], *, but: str) -> None:
+        """Write to every owner. One whom the trouble has cut off at `but` is told in their linked chat, if any."""
 
     def report(self, problem: str | None) -> None:
         """Log what is wrong with the connection and show it in /status. None clears it."""
@@ -71,6 +87,8 @@ class Adapter(ABC, Generic[Part]):
     """`Part` is one platform message, in whatever form the adapter likes."""
 
     Config: ClassVar[type[AdapterConfig]] = AdapterConfig
+    shows_buttons: ClassVar[bool] = True
+    """If not, `split` begins with `buttons_as_text`."""
 
     def __init__(self, config: AdapterConfig, gateway: Gateway) -> None:
         """`config` is an instance of the adapter's own `Config`."""
@@ -105,3 +123,15 @@ class Adapter(ABC, Generic[Part]):
 
     async def close(self) -> None:
         """Release connections. Runs after the last send."""
+
+
+def buttons_as_text(message: Outgoing) -> Outgoing:
+    """Each button becomes a line with the command to type, unless the text gives that command already."""
+    lines = [
+        f"{button.label}: {button.command}"
+        for row in message.buttons
+        for button in row
+        if not re.search(rf"{re.escape(button.command)}(?![\w-])", message.text, re.ASCII)
+    ]
+    text = "\n\n".join(filter(None, [message.text, "\n".join(lines)]))
+    return message.model_copy(update={"text": text, "buttons": ()})

@@ -9,6 +9,8 @@ from bot.core.chat import Conversation
 from bot.core.clock import Clock, backoff
 from bot.core.secrets import redact, redact_diagnostic
 from bot.core.storage import Db, Store
+from bot.runtime.local import LocalAdapter
+from bot.runtime.parked import park
 from bot.runtime.workers import Later, Workers
 from bot.store import conversations, outbox
 
@@ -42,8 +44,11 @@ class Delivery:
                 asked = error.after if isinstance(error, RetryLater) else None
                 await self._clock.sleep(asked or backoff(failures + 1, longest=10))
                 return 0
-            status: outbox.Held = "parked" if isinstance(error, Unreachable) else "failed"
-            await self._store.persist(outbox.hold, rows[0].id, status, why)
+            if isinstance(error, Unreachable):
+                platforms = {name for name, other in self._adapters.items() if not isinstance(other, LocalAdapter)}
+                await self._store.persist(park, conversation, rows[0], why, platforms, adapter.shows_buttons)
+            else:
+                await self._store.persist(outbox.hold, rows[0].id, "failed", why)
         return 0 if len(rows) > 1 else None
 
     async def _send(self, adapter: Adapter[Any], conversation: Conversation, row: outbox.Row) -> None:

@@ -1,14 +1,14 @@
 """Finds adapters, and is the bot as each of them sees it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
 from pydantic import JsonValue
 
 from bot.core.adapter import Adapter
-from bot.core.chat import Incoming
+from bot.core.chat import Incoming, Membership, Outgoing
 from bot.core.command import Command
 from bot.core.config import AdapterConfig, Config
 from bot.core.config_file import validate
@@ -16,9 +16,11 @@ from bot.core.errors import ConfigError
 from bot.core.host import Host
 from bot.core.secrets import redact_diagnostic
 from bot.core.storage import Db
+from bot.core.words import Language
+from bot.runtime.access import Access
 from bot.runtime.intake import Intake
-from bot.runtime.parked import release_parked
-from bot.store import conversations
+from bot.runtime.parked import linked_chat, release_parked
+from bot.store import conversations, groups, outbox, quotes
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,7 @@ class AdapterGateway:
     def __init__(self, name: str, host: Host, intake: Intake, limited: bool) -> None:
         self.name, self.clock, self.state = name, host.clock, host.state(f"adapter:{name}")
         self.commands: Sequence[Command] = host.commands
+        self.config = host.config
         self.problem: str | None = None
         self._host, self._intake, self._limited = host, intake, limited
 
@@ -50,15 +53,39 @@ class AdapterGateway:
         if messages or state:
             await self._host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
 
+    async def joined(self, membership: Membership) -> None:
+        await self._host.store.write(self._intake.joined, self.name, membership)
+
     async def moved(self, old_address: str, new_address: str) -> None:
-        await self._host.store.persist(conversations.move_group, old_address, new_address)
+        await self._host.store.persist(groups.move, old_address, new_address)
 
     async def reachable(self, address: str) -> None:
         def release(db: Db) -> None:
-            if conversation := conversations.find(db, address):
+            for conversation in filter(None, [conversations.find(db, address), *groups.topics(db, address)]):
                 release_parked(db, conversation, self._host.config.zone)
 
         await self._host.store.persist(release)
+
+    async def forwards(self, address: str) -> bool:
+        return await self._host.store.read(linked_chat, address, self.config.adapters) is not None
+
+    async def quoted(self, address: str, message_id: str, turn: int | None = None) -> str | None:
+        def find(db: Db) -> str | None:
+            conversation = conversations.find(db, address)
+            return quotes.text(db, conversation.id, message_id, turn) if conversation else None
+
+        return await self._host.store.read(find)
+
+    async def tell_owners(self, text: Callable[[Language], str], *, but: str) -> None:
+        def tell(db: Db) -> None:
+            owners = set(Access(self.config.access).owners(db))
+            if but in owners and (linked := linked_chat(db, but, self.config.adapters)):
+                owners.add(linked.address)
+            for owner in owners - {but}:
+                chat = conversations.ensure(db, owner)
+                outbox.add(db, chat.id, Outgoing(text=text(chat.settings.language)))
+
+        await self._host.store.persist(tell)
 
     def report(self, problem: str | None) -> None:
         problem = problem and redact_diagnostic(problem)

@@ -1,15 +1,41 @@
-"""Releases the messages that a chat could not take when they were due."""
+"""The messages that a chat could not take when they were due: passed to a linked chat, or held and released."""
 
+from collections.abc import Container
 from datetime import datetime
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
-from bot.core.chat import Conversation, Outgoing
+from bot.core.adapter import buttons_as_text
+from bot.core.chat import Conversation, Input, Outgoing
 from bot.core.storage import Db
 from bot.core.words import Words
-from bot.store import outbox, people
+from bot.store import conversations, grants, inbox, links, outbox, people
 
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
+FORWARDED = Words("↪️ This could not reach you on {platform}:\n\n{text}", "↪️ 这条消息未能在 {platform} 送达：\n\n{text}")
+
+
+def linked_chat(db: Db, address: str, platforms: Container[str]) -> Conversation | None:
+    """The person's other chat, if it is on one of `platforms` and is not known to refuse messages too."""
+    chat = conversations.find(db, other) if (other := links.other(db, address)) else None
+    if chat is None or chat.adapter not in platforms or "revoked" in grants.statuses(db, [address, chat.address]):
+        return None
+    return None if outbox.has_parked(db, chat.id) else chat
+
+
+def park(
+    db: Db, conversation: Conversation, row: outbox.Row, why: str, platforms: Container[str], shows_buttons: bool
+) -> None:
+    if chat := linked_chat(db, conversation.address, platforms):
+        words = row.message.text or (row.message.file.name if row.message.file else "")
+        text = FORWARDED(chat.settings.language, platform=conversation.adapter, text=words)
+        # Its buttons, and the message that it answers, mean nothing there.
+        if outbox.forward(db, row.id, chat.id, Outgoing(text=text, markdown=row.message.markdown)):
+            inbox.add(db, chat.id, Input(text=text, time=db.clock.now_ms(), source="forwarded", answer="none"))
+            return
+    if not shows_buttons:  # so that it can be merged
+        outbox.reword(db, row.id, buttons_as_text(row.message))
+    outbox.hold(db, row.id, "parked", why)
 
 
 def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -> None:
@@ -19,20 +45,28 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
     zone = people.zone(db, conversation.address, default_zone)
 
     def marked_late(row: outbox.Row) -> str:
+        if row.message.late:
+            return row.message.text
         time = f"{datetime.fromtimestamp(row.time / 1000, zone):%m-%d %H:%M}"
         return LATE(conversation.settings.language, time=time, text=row.message.text)
 
+    has_merged = False
     for _, neighbours in groupby(rows, _merges_with):
         first, *rest = neighbours
         message = first.message
-        if not (first.parts_sent or message.late):  # or the parts already sent would no longer count
+        if not first.parts_sent:  # or the parts already sent would no longer count
             text = "\n\n".join(map(marked_late, [first, *rest]))
             message = Outgoing(text=text, markdown=message.markdown, buttons=message.buttons, late=True)
-        outbox.requeue(db, conversation.id, first.id, message)
-        for row in rest:
-            outbox.remove(db, row.id)
+        # A merged message is a new row, since whoever knows an old one's id may withdraw it. Later ones follow it.
+        has_merged = has_merged or bool(rest)
+        if has_merged and not first.parts_sent:
+            outbox.add(db, conversation.id, message.model_copy(update={"file": first.message.file}))
+            for row in first, *rest:
+                outbox.remove(db, row.id)
+        else:
+            outbox.requeue(db, conversation.id, first.id, message)
 
 
 def _merges_with(row: outbox.Row) -> object:
-    stands_alone = row.parts_sent or row.message.late or row.message.buttons or row.message.file
+    stands_alone = row.parts_sent or row.message.buttons or row.message.file
     return row if stands_alone else row.message.markdown

@@ -50,6 +50,23 @@ def requeue(db: Db, conversation_id: int, row_id: int, message: Outgoing) -> Non
     db.announce(PENDING, conversation_id)
 
 
+def reword(db: Db, row_id: int, message: Outgoing) -> None:
+    db.execute("UPDATE outbox SET message = ? WHERE id = ?", (_dump(message), row_id))
+
+
+def forward(db: Db, row_id: int, conversation_id: int, message: Outgoing) -> bool:
+    """Move a row to another chat. False if it is gone, partly sent, or has been moved before."""
+    query = """UPDATE outbox SET conversation_id = ?, message = ?, forwarded = 1
+               WHERE id = ? AND parts_sent = 0 AND NOT forwarded"""
+    db.announce(PENDING, conversation_id)
+    return db.execute(query, (conversation_id, _dump(message), row_id)).rowcount == 1
+
+
+def has_parked(db: Db, conversation_id: int) -> bool:
+    query = "SELECT 1 FROM outbox WHERE status = 'parked' AND conversation_id = ?"
+    return db.execute(query, (conversation_id,)).fetchone() is not None
+
+
 def remove(db: Db, row_id: int) -> None:
     db.execute("DELETE FROM outbox WHERE id = ?", (row_id,))
 
