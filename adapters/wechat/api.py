@@ -1,0 +1,109 @@
+"""The connection to iLink."""
+
+import base64
+import json
+import secrets
+from typing import Any
+
+import aiohttp
+from pydantic import model_validator
+
+from bot.core.config import AdapterConfig
+from bot.core.config_types import Url, Variable
+from bot.core.errors import CardloopError
+from bot.core.model import Json
+from bot.core.secrets import redact_diagnostic
+from bot.core.words import clip
+
+REQUEST_SECONDS = 15
+REFUSED, STALE = -2, -14
+NO_GROUPS = (
+    "Personal WeChat has no groups for bots: only the person who scanned the QR code can talk to one. "
+    "WeCom (企业微信) has them; see docs/wecom.md."
+)
+# The version of Tencent's own client whose protocol this speaks.
+_BASE_INFO = {"channel_version": "2.4.9", "bot_agent": "Cardloop/1.0"}
+_APP = {"iLink-App-Id": "bot", "iLink-App-ClientVersion": str(2 << 16 | 4 << 8 | 9)}
+
+
+class WeChatConfig(AdapterConfig):
+    token_env: Variable = "WECHAT_BOT_TOKEN"
+    api_base: Url = "https://ilinkai.weixin.qq.com"
+    cdn_base: Url = "https://novac2c.cdn.weixin.qq.com/c2c"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_groups(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any("group" in str(key).lower() for key in given):
+            raise ValueError(NO_GROUPS)
+        return given
+
+
+def is_group(chat: str) -> bool:
+    return chat.lower().endswith("chatroom") or chat.startswith("-")
+
+
+class ApiError(CardloopError):
+    """`code` is iLink's own. It is None when no verdict came, so that trying again may work."""
+
+    def __init__(self, why: str, code: int | None = None) -> None:
+        super().__init__(redact_diagnostic(why))
+        self.code = code
+
+
+class TimedOut(ApiError):
+    pass
+
+
+class Api:
+    def __init__(self, config: WeChatConfig) -> None:
+        self.config = config
+        self._session: aiohttp.ClientSession | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            connector = aiohttp.TCPConnector(limit=0)  # each account's poll holds a connection
+            self._session = aiohttp.ClientSession(connector=connector, trust_env=True)
+        return self._session
+
+    async def call(self, base: str, token: str, method: str, body: Json, timeout: float = REQUEST_SECONDS) -> Json:
+        return await self.request(base, method, body | {"base_info": _BASE_INFO}, token=token, timeout=timeout)
+
+    async def request(
+        self, base: str, path: str, body: Json | None, *, token: str = "", timeout: float = REQUEST_SECONDS
+    ) -> Json:
+        """Without a body it is a GET. Every failure is an `ApiError`."""
+        headers = dict(_APP)
+        if body is not None:
+            uin = base64.b64encode(str(secrets.randbits(32)).encode()).decode()
+            headers |= {"AuthorizationType": "ilink_bot_token", "X-WECHAT-UIN": uin}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        verb, url, limit = "GET" if body is None else "POST", f"{base}/ilink/bot/{path}", aiohttp.ClientTimeout(timeout)
+        try:
+            async with self.session.request(verb, url, json=body, headers=headers, timeout=limit) as response:
+                if response.status != 200:
+                    code = {401: STALE, 400: 400, 413: 413}.get(response.status)
+                    raise ApiError(f"WeChat answered with HTTP {response.status}", code)
+                return _verdict(await response.read())
+        except TimeoutError:
+            raise TimedOut("WeChat did not answer in time") from None
+        except aiohttp.ClientError as error:
+            raise ApiError(f"WeChat cannot be reached ({type(error).__name__})") from None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+def _verdict(body: bytes) -> Json:
+    """Errors come under HTTP 200, in either of two fields."""
+    try:
+        reply = json.loads(body)
+        codes = [int(reply.get(name) or 0) for name in ("ret", "errcode")]
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise ApiError("the reply did not come from an iLink server") from None
+    if code := STALE if STALE in codes else codes[0] or codes[1]:
+        raise ApiError(f"WeChat's error {code}: {clip(str(reply.get('errmsg') or 'no reason given'), 200)}", code)
+    return dict(reply)
