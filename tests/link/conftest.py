@@ -1,0 +1,3 @@
+from tests.support.wechat import wechat
+
+__all__ = ["wechat"]
