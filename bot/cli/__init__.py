@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bot.cli.run import run
+from bot.cli import memory, pings, recall, run, skills, transfer
 from bot.core.errors import CardloopError
 from bot.core.secrets import redact_diagnostic
 
@@ -29,7 +29,10 @@ class _Commands(click.Group):
             raise click.ClickException(redact_diagnostic(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[run], context_settings={"help_option_names": ["-h", "--help"]})
+_BUILT_IN = [run.run, *recall.COMMANDS, *transfer.COMMANDS, *memory.COMMANDS, *pings.COMMANDS, *skills.COMMANDS]
+
+
+@click.group(cls=_Commands, commands=_BUILT_IN, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cardloop")
 def main() -> None:
     """An assistant that lives in your chats for months and loses nothing."""

@@ -1,11 +1,38 @@
 """What the bot can do. Each of these uses the same interface as a third party's feature."""
 
+from importlib import import_module
+
 from bot.core.config import Config
 from bot.core.feature import Feature
+
+# The order of /help, and of the sections of the system prompt: what changes most often comes last.
+_BUILT_IN = (
+    "about",
+    "control",
+    "settings",
+    "compaction",
+    "recall",
+    "reminders",
+    "workspace",
+    "tasks",
+    "web_tools",
+    "data_query",
+    "media",
+    "plugins",
+    "mcp",
+    "skills",
+    "groups",
+    "meditation",
+    "profile",
+    "link",
+    "budget",
+    "transfer",
+    "erasure",
+    "admission",
+)
 
 
 def built_in(config: Config) -> list[Feature]:
     # Imported here, so that a command which needs one feature's code does not load them all.
-    from bot.features import about, admission, control, settings
-
-    return [about.FEATURE, control.FEATURE, settings.FEATURE, admission.FEATURE]
+    own = [import_module(f"{__name__}.{name}").create(config) for name in _BUILT_IN]
+    return [*own, *import_module(f"{__name__}.installed").installed(config)]
