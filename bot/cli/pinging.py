@@ -1,6 +1,5 @@
 """Words a ping and stores it, for the bot to deliver whenever it is up."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from datetime import timedelta
@@ -14,7 +13,7 @@ from bot.core.config import Config
 from bot.core.errors import CardloopError
 from bot.core.secrets import read_secret, redact
 from bot.core.storage import Db
-from bot.core.words import Language, Words, clip, well_formed
+from bot.core.words import Language, Words, clip, readable, well_formed
 from bot.store import conversations, inbox, outbox
 
 LAST_LINES = 15
@@ -24,14 +23,6 @@ SUCCEEDED = Words(
 )
 FAILED = Words(
     "❌ {command}\nFailed after {time} (exit status {status}).", "❌ {command}\n失败，用时 {time}（退出码 {status}）。"
-)
-_ESCAPES = re.compile(
-    r"""\x1b\[[0-?]*[ -/]*[@-~]                  # colours and cursor moves
-    | \x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?  # titles and links
-    | \x1b[ -/]*[0-~]
-    | [\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]
-    """,
-    re.VERBOSE,
 )
 
 
@@ -71,9 +62,8 @@ def report(language: Language, command: Sequence[str], status: int, seconds: flo
 
 
 def plain(text: str) -> str:
-    """Without escapes or secrets, and with only the last state of a line that a progress bar redrew."""
-    lines = _ESCAPES.sub("", well_formed(text)).split("\n")
-    return redact("\n".join(line.rstrip().rpartition("\r")[2] for line in lines).strip("\n"))
+    """Without escapes, secrets or blank lines around it."""
+    return redact(readable(well_formed(text).encode()).rstrip().lstrip("\n"))
 
 
 def _protect_secrets(config: Config) -> None:

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.core.words import readable
 from bot.features.tasks import Tasks
-from bot.features.tasks.job import Job, readable
+from bot.features.tasks.job import Job
 from bot.features.tasks.supervisor import Recorder
 from tests.support.clock import until
 from tests.support.model import Reply

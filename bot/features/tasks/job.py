@@ -3,7 +3,6 @@
 import asyncio
 import marshal
 import os
-import re
 import shutil
 import signal
 import sys
@@ -20,17 +19,6 @@ _BOOT = "import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor
 SUPERVISOR = (sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parent))
 START_SECONDS = 30
 END_SECONDS = 6
-
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])|\x07")
-_NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffd]+")
-
-
-def readable(raw: bytes) -> str:
-    """Without escapes and redrawn progress lines. Each run of what is not text becomes one �."""
-    text = _ESCAPE.sub("", raw.decode(errors="replace"))
-    if "\r" in text:
-        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return _NOT_TEXT.sub("\ufffd", text)
 
 
 class Job:

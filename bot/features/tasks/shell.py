@@ -18,7 +18,8 @@ from bot.core.errors import ConfigError, ToolError
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.secrets import redact
-from bot.features.tasks.job import Job, readable
+from bot.core.words import readable
+from bot.features.tasks.job import Job
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
 from bot.features.tasks.tmux import MISSING, Tmux
