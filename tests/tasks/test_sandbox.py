@@ -61,6 +61,27 @@ async def test_a_job_gets_only_the_variables_passed_to_it(start, monkeypatch, on
     assert "shown-value" in output and "hidden-value" not in output and "TMUX" not in output
 
 
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [
+        ("OPENAI_API_KEY", {}),
+        ("VISION_API_KEY", {}),
+        ("MINE", {"providers": {"mine": {"api_key_env": "MINE"}}}),
+        ("MINE", {"mcp": {"notes": {"url": "http://127.0.0.1", "token_env": "MINE"}}}),
+        ("TELEGRAM_BOT_TOKEN", {"adapters": {"telegram": {}}}),
+    ],
+)
+def test_the_bots_own_keys_cannot_be_passed(monkeypatch, name, config):
+    monkeypatch.setenv(name, "The-bots-own-1")
+    monkeypatch.setenv("COPY", "The-bots-own-1")
+    monkeypatch.setenv("DEPLOY_TOKEN", "Meant-for-jobs-1")
+    Tasks(Config.model_validate(config | {"tasks": {"pass_env": ["DEPLOY_TOKEN", "UNSET"]}}))
+    for passed in (name, "COPY"):
+        with pytest.raises(ConfigError, match=f"pass_env names {passed}") as refusal:
+            Tasks(Config.model_validate(config | {"tasks": {"pass_env": passed}}))
+        assert "The-bots-own" not in str(refusal.value)
+
+
 async def test_a_feature_can_add_read_only_folders(bot):
     (skill := bot.folder / "skill").mkdir()
     (skill / "note").write_text("hello")

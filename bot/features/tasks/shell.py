@@ -20,6 +20,7 @@ from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import readable
 from bot.features.tasks.job import Job
+from bot.features.tasks.passing import passed_variables
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
 from bot.features.tasks.tmux import MISSING, Tmux
@@ -62,6 +63,7 @@ class Shell:
         self._config, self._limits = config, config.tasks
         self._folder = config.data_dir.absolute() / "jobs"
         self._tmux, self._identity = Tmux(self._folder), _identity(config)
+        self._passed = passed_variables(config)
         self.sandbox = Sandbox(config, self._identity, Workspace(config, 0).path.parent)
 
     def placed(self, spec: Spec) -> Spec:
@@ -225,7 +227,7 @@ class Shell:
             "LANG": "C.UTF-8",
             "TERM": "screen" if spec.is_tui else "dumb",
             "PAGER": "cat",
-            **{name: os.environ[name] for name in self._limits.pass_env if name in os.environ},
+            **self._passed,
         }
         return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
 
