@@ -99,6 +99,14 @@ async def test_long_output_spills_to_the_workspace(bot):
     assert (workspace(bot) / result["output_file"]).read_text() == whole
 
 
+async def test_spilled_output_counts_against_the_quota(start):
+    bot = await start(agents={"main": {"workspace": {"quota_mb": 1}}})
+    fits, too_much = await run(bot.ana, "seq 100000"), await run(bot.ana, "seq 100001")
+    assert too_much["output"].endswith("100001\n") and "quota of 1 MB" in too_much["error"]
+    assert too_much["status"] == "completed" and "output_file" not in too_much
+    assert list(workspace(bot).glob("tool-output/*")) == [workspace(bot) / fits["output_file"]]
+
+
 async def test_a_flood_keeps_its_beginning_and_end(start):
     bot = await start(tasks={"max_output_mb": 1})
     result = await run(bot.ana, "echo first; yes | head -c 20000000; echo last")

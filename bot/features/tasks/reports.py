@@ -1,6 +1,5 @@
 """How a task reads to the model and to a person, and where long output goes."""
 
-import asyncio
 import json
 import re
 
@@ -14,6 +13,8 @@ from bot.core.storage import Db
 from bot.core.words import Words, clip, well_formed
 from bot.features.tasks.runner import Settle
 from bot.features.workspace.folder import Workspace
+from bot.features.workspace.quota import quota_of, write_within
+from bot.features.workspace.threads import in_thread
 from bot.store import conversations, outbox
 from bot.store.tasks import Report, Status, Task
 
@@ -48,17 +49,17 @@ async def make_report(config: Config, task: Task, settle: Settle) -> Report:
     if len(settle.output) <= MOST_SHOWN:
         return Report(exit_code=settle.exit_code, error=error, output=redact(well_formed(settle.output)))
 
-    def spill() -> Report:
+    def spill(workspace: Workspace) -> Report:
         output, path = redact(well_formed(settle.output)), spill_path(task, task.spills + 1)
         report = Report(exit_code=settle.exit_code, error=error, output=output[-MOST_SHOWN:], output_file=path)
         try:
-            Workspace(config, task.conversation_id).write(path, output.encode())
+            write_within(workspace, path, output.encode(), quota_of(config.entry_agent, task.role))
         except ToolError as fault:
             lost = f"{error or ''} Only the end of its output is kept: {fault}".strip()
             return report.model_copy(update={"error": lost, "output_file": None})
         return report
 
-    return await asyncio.to_thread(spill)
+    return await in_thread(spill, Workspace(config, task.conversation_id))
 
 
 def opening(task: Task) -> str:

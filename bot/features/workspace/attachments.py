@@ -19,7 +19,7 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
     """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
     if not ctx.agent.workspace.enabled:
         raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
-    workspace, quota = Workspace(ctx.host.config, ctx.conversation.id), quota_of(ctx)
+    workspace, quota = Workspace(ctx.host.config, ctx.conversation.id), quota_of(ctx.agent, ctx.role)
     path = _path(news.time, news.message_id, attachment)
     try:
         await in_thread(Workspace.stat, workspace, path)

@@ -5,8 +5,8 @@ import shutil
 from contextlib import suppress
 
 from bot.core.chat import Role
+from bot.core.config import AgentConfig
 from bot.core.errors import ToolError
-from bot.core.host import Context
 from bot.features.workspace.folder import MAX_DEPTH, Missing, Workspace, open_folder
 
 MB = 1 << 20
@@ -15,9 +15,8 @@ KEPT_FREE = 256 * MB
 SMALLEST_ENTRY = 4096
 
 
-def quota_of(ctx: Context) -> int:
-    limits = ctx.agent.workspace
-    return (limits.quota_mb if ctx.role >= Role.MEMBER else limits.guest_quota_mb) * MB
+def quota_of(agent: AgentConfig, role: Role) -> int:
+    return (agent.workspace.quota_mb if role >= Role.MEMBER else agent.workspace.guest_quota_mb) * MB
 
 
 def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> None:

@@ -123,7 +123,7 @@ async def write_file(
     """Create or edit a text file. insert goes before start_line; end_line is inclusive; replace_text changes every
     match."""
     edit = editing.Edit(action, content, start_line, end_line, old_text, new_text, regex)
-    return await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx))
+    return await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
 
 
 @tool(level="always", role=Role.MEMBER)
