@@ -107,30 +107,29 @@ class _Plan:
         """From the mildest loss to the worst, each only while the history is still too large."""
         goal = self._policy.forced_target
         self._shorten(goal * 2 // 3)
-        if self.size() > goal:
+        if self._too_large():
             self.thin(from_age=0, remarks=False)
         self.card(from_age=0, down_to=goal)
-        for spare in (
-            1,
-            0,
-        ):  # first keep the running turn's last step whole, which fails only if it has a host of calls
-            if self.size() > goal and self._segments:
-                self._segments[-1].entries = fold(self._segments[-1].entries, spare=spare)
-            whole, longest = [segment.entries for segment in self._segments], goal // 2
-            while self.size() > goal and longest >= SHORTEST_ENTRY:
-                self._shorten(longest)
-                longest = longest * 3 // 4
-            if self.size() > goal and spare:
-                for segment, entries in zip(self._segments, whole, strict=True):
-                    segment.entries = entries
-        if self.size() > goal and self._segments:  # a backlog of more messages than fit even when cut short
-            running = self._segments.pop().entries
-            last_input = max(index for index, entry in enumerate(running) if entry.type is EventType.INPUT)
-            self._segments += [
-                *(_Segment([entry], 0) for entry in running[:last_input]),
-                _Segment(running[last_input:], -1),
-            ]
+        if not (self._segments and self._too_large()):
+            return
+        [running] = self._segments  # every other has become cards
+        whole = running.entries
+        self._squeeze(running, fold(whole, spare=1))
+        if self._too_large():  # its last step has a host of calls
+            self._squeeze(running, fold(whole, spare=0))
+        if self._too_large():  # it has a backlog of more messages than fit even when cut short
+            self._segments = _split_backlog(running)
             self.card(from_age=0, down_to=goal)
+
+    def _too_large(self) -> bool:
+        return self.size() > self._policy.forced_target
+
+    def _squeeze(self, running: _Segment, entries: list[Entry]) -> None:
+        """Give it these entries, and cut the longest of them shorter and shorter until the history fits."""
+        running.entries, longest = entries, self._policy.forced_target // 2
+        while self._too_large() and longest >= SHORTEST_ENTRY:
+            self._shorten(longest)
+            longest = longest * 3 // 4
 
     def _shorten(self, tokens: int) -> None:
         for segment in self._segments:
@@ -162,6 +161,13 @@ def _segments(entries: Sequence[Entry]) -> list[_Segment]:
             segments.append(_Segment([], max(age, 0) if entry.turn is None else age))
         segments[-1].entries.append(entry)
     return [_Segment(segment.entries[::-1], segment.age) for segment in reversed(segments)]
+
+
+def _split_backlog(running: _Segment) -> list[_Segment]:
+    """What precedes the last input becomes segments of its own, which may leave as cards."""
+    entries = running.entries
+    last_input = max(index for index, entry in enumerate(entries) if entry.type is EventType.INPUT)
+    return [*(_Segment([entry], 0) for entry in entries[:last_input]), _Segment(entries[last_input:], -1)]
 
 
 def _bare(entry: Entry) -> Entry:
