@@ -15,13 +15,15 @@ import aiosqlite
 from bot.core.clock import Clock, backoff
 from bot.core.errors import CardloopError, StoreError
 from bot.core.storage import Db, P, T
-from bot.store import schema
+from bot.store import fragments, schema
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "cardloop.db"
 READERS = 3  # so that a slow search does not hold up delivery
 LOCK_SECONDS = 5
+REST_PER_REWRITE = 9  # so that rewriting takes a tenth of the writer's time, however often it is asked for
+LONGEST_REST_SECONDS = 60
 
 # secure_delete is always on: queues hold copies of messages, and those must not linger in free pages.
 _WRITER_SETTINGS = """
@@ -60,6 +62,8 @@ class Database:
         self._closed = False
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
+        self._rewriting = asyncio.Lock()
+        self._rest_until = 0
         self._listeners: defaultdict[str, list[Callable[[int], None]]] = defaultdict(list)
 
     @classmethod
@@ -118,13 +122,20 @@ class Database:
                 await self._clock.sleep(backoff(failures, longest=10))
 
     async def scrub(self) -> None:
-        def is_blocked(db: Db) -> bool:
-            return bool(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+        await self._on_thread(self._writer, self._empty_log)
 
-        for _ in range(3):
-            if not await self._on_thread(self._writer, is_blocked):
+    async def remove_fragments(self) -> None:
+        """Rewrite the file if an erasure calls for it. Writes queue meanwhile, and callers that wait share one."""
+        async with self._rewriting:
+            if not await self.read(fragments.may_remain):
                 return
-        raise StoreError(f"Another program is reading {self.path}, so its log keeps old text. Close it and try again.")
+            await self._clock.sleep(min(max(self._rest_until - self._clock.now_ms(), 0) / 1000, LONGEST_REST_SECONDS))
+            began = self._clock.now_ms()
+            try:
+                await self._on_thread(self._writer, self._rewrite)
+            finally:
+                ended = self._clock.now_ms()
+                self._rest_until = ended + (ended - began) * REST_PER_REWRITE
 
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None:
         self._listeners[topic].append(listener)
@@ -155,6 +166,21 @@ class Database:
                 for listener in self._listeners[topic]:
                     asyncio.get_running_loop().call_soon(listener, conversation_id)
         self._committer = None
+
+    def _empty_log(self, db: Db) -> None:
+        for _ in range(3):
+            [(blocked, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not blocked:
+                return
+        raise StoreError(f"Another program is reading {self.path}, so its log keeps old text. Close it and try again.")
+
+    def _rewrite(self, db: Db) -> None:
+        try:
+            db.executescript("PRAGMA temp_store = FILE; VACUUM")  # or its copy of the whole file would be in memory
+        finally:
+            db.execute("PRAGMA temp_store = MEMORY")
+        self._empty_log(db)
+        fragments.note_removed(db)
 
     def _note(self, problem: str | None) -> None:
         if problem != self.problem:

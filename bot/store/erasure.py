@@ -1,14 +1,10 @@
 """Finds the events that are to go, and deletes them with their copies in the core tables."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from bot.core.chat import Input, Outgoing
-from bot.core.errors import StoreError
 from bot.core.events import Event, EventType
 from bot.core.storage import Db
 from bot.store import events, inbox, search_index
@@ -112,12 +108,3 @@ def unsent(db: Db, conversation_id: int) -> list[tuple[int, Outgoing, str | None
 def is_sending_a_file(db: Db, conversation_id: int) -> bool:
     query = "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND file_name IS NOT NULL"
     return db.execute(query, (conversation_id,)).fetchone() is not None
-
-
-def rewrite_file(path: Path) -> None:
-    """Holds the write lock throughout. It cannot run in a transaction, so it has a connection of its own."""
-    try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as db:
-            db.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = FULL; VACUUM")
-    except sqlite3.OperationalError as error:
-        raise StoreError(f"Cannot rewrite {path}: {error}. It needs twice its size in free disk space.") from None

@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import random
+import sqlite3
 from unittest.mock import patch
 
 import pytest
@@ -194,3 +196,18 @@ async def test_a_large_file_is_rewritten_at_the_next_start(bot):
     size = bot.database.stat().st_size
     await bot.restart()
     assert bot.database.stat().st_size < size - len(SECRET) * 5000
+
+
+async def test_a_crash_before_the_rewrite_leads_to_it_even_if_the_command_is_not_run_again(bot):
+    await bot.ana.say(SECRET * 5000)
+    with patch.object(bot.host.store, "remove_fragments", side_effect=asyncio.Event().wait) as waiting:
+        await bot.ana.send("/forget all confirm")
+        await until(lambda: waiting.called)
+        await bot.kill()
+    bot.sql("DELETE FROM inbox")
+    bot.sql("CREATE TABLE stray AS SELECT ?", SECRET)
+    with contextlib.closing(sqlite3.connect(bot.database)) as db:
+        db.executescript("PRAGMA secure_delete = OFF; DROP TABLE stray")
+    assert files_with(bot, SECRET)
+    await bot.start()
+    assert not files_with(bot, SECRET)

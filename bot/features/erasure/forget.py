@@ -14,6 +14,7 @@ from bot.features.erasure.copies import Copies, trace
 from bot.features.erasure.everywhere import erase_files, erase_rows
 from bot.features.transfer.export import FILE_PREFIX
 from bot.store import erasure, events, outbox, state
+from bot.store.fragments import note_left
 
 NAME = "erasure"
 SENDING_SECONDS = 30
@@ -118,6 +119,7 @@ def _commit(db: Db, ctx: Context, what: Erasure, copies: Copies | None, stopped:
     unsent = _clear_copies(db, here, copies) if copies else _clear_outbox(db, here)
     receipt = Receipt(ctx.id, count, unsent, stopped)
     state.put(db, here, NAME, "receipt", asdict(receipt))
+    note_left(db)
     return receipt
 
 

@@ -1,0 +1,21 @@
+"""When SQLite moves a row to another page it may leave bytes behind, which `secure_delete` never finds again.
+
+Only rewriting the file removes them. That one is due is stored with the erasure, so no crash can skip it.
+"""
+
+from bot.core.storage import Db
+from bot.store import state
+
+_DUE = (state.WHOLE_BOT, "erasure", "rewrite_due")
+
+
+def may_remain(db: Db) -> bool:
+    return bool(state.get(db, *_DUE))
+
+
+def note_left(db: Db) -> None:
+    state.put(db, *_DUE, True)
+
+
+def note_removed(db: Db) -> None:
+    state.put(db, *_DUE, None)
