@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.cli import main
+from bot.core.chat import Input
 from bot.features.recall.dates import named_periods
 from bot.features.recall.terms import all_terms, fold, telling_terms
 from tests.support.model import call
@@ -95,3 +96,14 @@ async def test_the_command_line_answers_each_line(bot, past):
     answers = [json.loads(line)["entries"] for line in (await run("test:2")).stdout.splitlines()]
     assert [[entry["source_id"] for entry in entries] for entries in answers] == [["m1"], [], []]
     assert "has no conversation test:7" in (await run("test:7")).output
+
+
+async def test_of_a_meditation_only_its_lesson_is_found(bot, past):
+    await past.add(bot.ana, "I said nothing")
+    for answer in "**Nothing.**", "Promise nothing before checking":
+        bot.model.script(answer)
+        await bot.host.wake(
+            1, Input(text="Or say NOTHING", time=bot.clock.now_ms(), source="meditation", answer="keep")
+        )
+        await bot.settled()
+    assert sorted(await past.search(bot.ana, "nothing")) == ["I said nothing", "Promise nothing before checking"]

@@ -1,6 +1,10 @@
 """The text that recall returns for an event, and the part of it that is searched."""
 
+import re
+
 from bot.core.events import Event, EventType
+from bot.features.meditation.heartbeat import NOTHING
+from bot.store import meditations
 
 TOOL_NAME = "recall"
 
@@ -22,9 +26,16 @@ def is_copy(event: Event) -> bool:
 def searched_text(event: Event) -> str:
     """Empty for the bot's bookkeeping, and for recall's own work, which would find itself."""
     only_recalls = {call["name"] for call in _calls(event)} == {TOOL_NAME}
-    if "unanswered" in event.details or only_recalls or is_copy(event):
+    if "unanswered" in event.details or only_recalls or is_copy(event) or _is_routine_meditation(event):
         return ""
     return original(event, without_tool=TOOL_NAME)
+
+
+def _is_routine_meditation(event: Event) -> bool:
+    """Its standing prompt, or an answer with no lesson in it."""
+    if event.details.get("starred"):
+        return re.findall(r"\w+", event.content.upper()) == [NOTHING]
+    return event.details.get("source") == meditations.SOURCE
 
 
 def _calls(event: Event) -> list[dict[str, str]]:
