@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from bot.core.chat import Input
 from bot.core.events import format_key
 from tests.support.model import call
 
@@ -72,3 +73,22 @@ async def test_no_mode_reaches_another_conversation_or_namespace(start, past):
 )
 async def test_bad_calls_say_what_to_do(bot, arguments, said):
     assert said in await bot.ana.use("recall", **arguments)
+
+
+async def test_a_tasks_result_leads_back_to_the_turn_that_started_it(bot, past):
+    async def report(text, turn):
+        await bot.host.wake(1, Input(text=text, time=bot.clock.now_ms(), source="task", metadata={"turn": turn}))
+        await bot.settled()
+        return bot.sql("SELECT key FROM events WHERE content = ?", text)[0][0]
+
+    await bot.ana.say("Build, then deploy")
+    [(first,)] = bot.sql("SELECT min(key) FROM events")
+    await bot.ana.say("Something else")
+    last = format_key(await report("Deployed", await report("Built", first)))
+    whole = await past.recall(bot.ana, turn_key=last)
+    assert [e["content"] for e in whole["entries"]] == ["Build, then deploy", "Noted.", "Built", "Noted.", "Deployed"]
+    assert whole["message"] == ""
+    capped = await past.recall(bot.ana, turn_key=last, max_steps=3)
+    assert capped["entries"] == whole["entries"][-3:] and "Capped" in capped["message"]
+    bot.sql("DELETE FROM events WHERE turn = ?", first)
+    assert "Broken" in (await past.recall(bot.ana, turn_key=last))["message"]

@@ -12,6 +12,7 @@ from bot.core.events import Event, EventType, parse_key
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.words import clip, well_formed
+from bot.features.recall import causes
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import Result
 from bot.features.recall.searcher import MOST_RESULTS, Searcher, readable_namespaces
@@ -110,14 +111,14 @@ async def _by_turn(ctx: Context, key: str, max_steps: int) -> str:
     if not (last := (await _visible(ctx, [key])).get(parse_key(key) or 0)):
         result.entries = [{"key": clip(key, 40), "miss": True}]
         return result.text("No such event.")
-    chain = await ctx.host.store.read(events.leading_to, ctx.conversation.id, last, max_steps + 1)
+    chain = await ctx.host.store.read(causes.chain_to, ctx.conversation.id, last, max_steps + 1)
     chain = [event for event in chain if event.namespace in readable_namespaces(ctx.agent)]
     capped = "Capped: for earlier steps, use the first key as turn_key."
     shown = result.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
     result.entries.reverse()
     if shown < len(chain):
         return result.text(capped)
-    return result.text("" if not chain or last.turn in (None, chain[0].key) else "Broken: the turn's input is gone.")
+    return result.text("Broken: a turn's input is gone." if causes.is_broken(chain) else "")
 
 
 async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
