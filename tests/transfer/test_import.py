@@ -177,3 +177,12 @@ def test_a_whole_account_needs_a_chat_chosen(cli, choice):
 def test_an_empty_file_and_an_unknown_conversation_are_errors(cli):
     assert "no messages" in cli.load("\n").stderr
     assert "no conversation" in cli.run("export").stderr
+
+
+@pytest.mark.parametrize(
+    "details", [{"calls": [{}]}, {"calls": [{"id": "c", "name": []}]}, {"source": 1}, {"metadata": 1}]
+)
+def test_details_that_recall_or_erasure_could_not_read_are_refused(cli, details):
+    exported = ROW | {"key": "1a", "type": "thinking_plan", "turn": None, "sender": "", "namespace": "home"}
+    refused = cli.load(lines(ROW, exported | {"details": details}))
+    assert refused.exit_code and "Line 2" in refused.output and not cli.count("events")

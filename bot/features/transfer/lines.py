@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bot.core.chat import Attachment
 from bot.core.events import Event, EventType, parse_key
-from bot.core.model import Json
+from bot.core.model import Json, ToolCall
 from bot.core.secrets import redact
 from bot.core.words import well_formed
 from bot.features.transfer.times import Times
@@ -27,9 +27,11 @@ class _Said(BaseModel):
 class _Details(BaseModel):
     """Those that other parts of the bot rely on having a certain shape."""
 
+    source: str = ""
     quote: str | None = None
     attachments: list[Attachment] = []
-    calls: list[Json] = []
+    calls: list[ToolCall] = []
+    metadata: Json = {}
     former_keys: list[str] = []
 
 
