@@ -12,7 +12,7 @@ from bot.core.clock import Clock
 from bot.core.command import Command
 from bot.core.config import AdapterConfig, Config
 from bot.core.errors import CardloopError
-from bot.core.host import State
+from bot.core.host import Host, State
 from bot.core.stream import StreamEvent
 from bot.core.words import Language
 
@@ -54,6 +54,9 @@ class Gateway(Protocol):
     def commands(self) -> Sequence[Command]: ...
     @property
     def state(self) -> State: ...
+    @property
+    def host(self) -> Host:
+        """What features are handed, for a front end that shows or steers the bot. A `Chat` is opened on it."""
 
     async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
         """Commit the messages, dropping repeats, together with `state` (a cursor, say).

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from zoneinfo import ZoneInfo
 
 from pydantic import JsonValue
@@ -20,6 +20,7 @@ from bot.core.stream import Emit, ToolProgress, discard
 from bot.core.words import Language, Words
 
 if TYPE_CHECKING:
+    from bot.core.adapter import Adapter
     from bot.core.command import Command
     from bot.core.feature import Feature
     from bot.core.tool import Tool
@@ -55,6 +56,8 @@ class Controller(Protocol):
     def running(self, conversation_id: int) -> "Context | None":
         """The context of the turn that is under way."""
 
+    def awaits_approval(self, conversation_id: int) -> bool: ...
+
     async def stop(self, conversation_id: int) -> bool:
         """Cancel the turn, and say whether there was one."""
 
@@ -82,6 +85,12 @@ class Host(Protocol):
     def commands(self) -> "Sequence[Command]": ...
     @property
     def features(self) -> "Sequence[Feature]": ...
+    @property
+    def disabled_tools(self) -> set[str]:
+        """The names of tools that no turn is offered. It may be changed."""
+
+    def adapter(self, name: str) -> "Adapter[Any] | None":
+        """None if it is configured but not served. Any other name gets an adapter for front ends in this process."""
 
     async def send(self, conversation_id: int, message: Outgoing) -> None:
         """Put a message in the outbox."""

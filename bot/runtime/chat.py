@@ -1,42 +1,46 @@
 """A front end's handle on one conversation."""
 
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 
-from bot.core.chat import Conversation, Incoming, Role, Sender
+from bot.core.chat import Conversation, Incoming, Outgoing, Role, Sender
 from bot.core.command import parse_command
-from bot.core.errors import Refused
-from bot.core.host import Context
+from bot.core.errors import ConfigError, Refused
+from bot.core.host import Context, Host
 from bot.core.storage import Db
-from bot.core.stream import Answer, Posted, StreamEvent, TurnDone, TurnStarted
+from bot.core.stream import Answer, ApprovalRequest, Posted, StreamEvent, TurnDone, TurnStarted
 from bot.core.words import Language
-from bot.runtime.host import Runtime
-from bot.store import conversations, erasure, turns
+from bot.runtime.local import Listener, LocalAdapter
+from bot.store import conversations, erasure, outbox, turns
+
+State = Literal["idle", "running", "awaiting_approval"]
 
 
 class Chat:
-    """Made by `Bot.conversation`. From then on it keeps the conversation's events for `events` to read."""
+    """Made by `Bot.conversation`, or on any `Host`. From then on it keeps the events for `events` to read."""
 
-    def __init__(self, runtime: Runtime, address: str, name: str, role: Role) -> None:
-        self.address, self._runtime = address, runtime
+    def __init__(self, host: Host, address: str, name: str, role: Role) -> None:
+        if not isinstance(adapter := host.adapter(prefix := address.partition(":")[0]), LocalAdapter):
+            raise ConfigError(
+                f"Addresses that start with {prefix}: belong to that adapter. Use another prefix, like app:"
+            )
+        self.address, self._host, self._adapter = address, host, adapter
         self._sender = Sender(address=address, name=name, vouched=role)
-        self._adapter = runtime.local_adapter(address.partition(":")[0])
-        self._listener = self._adapter.attach(address)
+        self._listener = adapter.attach(address)
         self._id: int | None = None
 
     @property
-    def state(self) -> Literal["idle", "running", "awaiting_approval"]:
-        if self._id is None or not self._runtime.loops.running(self._id):
-            return "idle"
-        return "awaiting_approval" if self._runtime.approvals.waiting_in(self._id) else "running"
+    def state(self) -> State:
+        return "idle" if self._id is None else state_of(self._host, self._id)
 
     async def send(self, text: str) -> str:
         """Store a message or a /command, to be handled in its turn, and return its id."""
         if not text.strip():
             raise Refused("The message is empty. Write something to send.")
-        await self._conversation()
-        message_id, now = uuid.uuid4().hex, self._runtime.clock.now_ms()
+        if self._id is None:
+            await self._conversation()
+        message_id, now = uuid.uuid4().hex, self._host.clock.now_ms()
         message = Incoming(
             id=message_id, address=self.address, sender=self._sender, text=text, time=now, message_id=message_id
         )
@@ -51,58 +55,107 @@ class Chat:
             yield event
         self._listener.unread.put_nowait(None)
 
+    async def exchange(self, text: str) -> AsyncIterator[StreamEvent]:
+        """Send `text`. Gives, in place of `events`, its turn and whatever is posted meanwhile, up to one `TurnDone`."""
+        return self._follow(self._listener, await self.send(text), text)
+
     async def ask(self, text: str) -> str:
         """Send `text` and return its answer, or raise `Refused` with why there is none.
 
         It takes no events away from `events`, where any request for approval appears.
         """
-        watcher, ours = self._adapter.attach(self.address), False
-        message_id = await self.send(text)
-        while event := await watcher.unread.get():
+        watcher, answer = self._adapter.attach(self.address), ""
+        async for event in self._follow(watcher, await self.send(text), text):
             match event:
-                case TurnStarted():
-                    ours = message_id in event.message_ids
-                case Posted() if event.message.reply_to == message_id:
-                    return event.message.text
-                case Answer() if ours:
-                    return event.text
-                case TurnDone() if ours:
+                case Answer(text=said) | Posted(message=Outgoing(text=said)):
+                    answer = said
+                case TurnDone() if event.error or event.cancelled:
                     raise Refused(event.error or "The turn was stopped.")
-                case Posted() if not ours and not parse_command(text):  # it may be the reply to a /stop or a /new
-                    is_open = await self._runtime.store.read(_awaits_answer, self._id or 0, message_id)
-                    if not is_open and watcher.unread.empty():
-                        raise Refused("The message was withdrawn before its turn.")
-        raise Refused("The bot stopped first. The message is kept, and will be answered when it next starts.")
+        return answer
+
+    async def close(self, unshown: Sequence[StreamEvent] = ()) -> None:
+        """Stop listening. Messages that are unread, or were read but are `unshown`, wait for the next listener."""
+        listener = self._listener
+        messages = [message for event in (*unshown, *listener.leave()) if (message := _as_message(event))]
+        others_have_them = any(other.since < listener.since for other in listener.audience)
+        if messages and self._id is not None and not others_have_them:
+            await self._host.store.write(_put_back, self._id, messages)
 
     async def cancel(self) -> bool:
         """Stop the running turn, and say whether there was one."""
-        return await self._runtime.stop((await self._conversation()).id)
+        return await self._host.controller.stop((await self._conversation()).id)
 
     async def approve(self, approval_id: str | None = None) -> None:
         """Agree to a waiting call. The program does so as an owner, whatever this chat's role."""
-        await self._runtime.decide(await self._as_owner(), approval_id, agreed=True)
+        await self._host.controller.decide(await self._as_owner(), approval_id, agreed=True)
 
     async def reject(self, approval_id: str | None = None) -> None:
-        await self._runtime.decide(await self._as_owner(), approval_id, agreed=False)
+        await self._host.controller.decide(await self._as_owner(), approval_id, agreed=False)
 
     async def language(self) -> Language:
         return (await self._conversation()).settings.language
 
+    async def _follow(self, listener: Listener, message_id: str, text: str) -> AsyncIterator[StreamEvent]:
+        ours = False
+        while event := await listener.unread.get():
+            if isinstance(event, TurnStarted):
+                ours = message_id in event.message_ids
+            if ours or isinstance(event, Posted | ApprovalRequest):
+                yield event
+            elif message := _as_message(event):  # another turn's outcome, which counts as delivered here
+                yield Posted(message)
+            match event:
+                case TurnDone() if ours:
+                    return
+                case Posted() if not ours and event.message.reply_to == message_id:
+                    yield TurnDone()
+                    return
+                case Posted() if not ours and not parse_command(text):  # it may be the reply to a /stop or a /new
+                    is_open = await self._host.store.read(_awaits_answer, self._id or 0, message_id)
+                    if not is_open and listener.unread.empty():
+                        yield TurnDone("The message was withdrawn before its turn.", cancelled=True)
+                        return
+        yield TurnDone("The bot stopped first. The message is kept, and will be answered when it next starts.")
+
     async def _as_owner(self) -> Context:
         conversation = await self._conversation()
-        return Context(self._runtime, conversation, self._sender, Role.OWNER, self._runtime.config.zone)
+        return Context(self._host, conversation, self._sender, Role.OWNER, self._host.config.zone)
 
     async def _conversation(self) -> Conversation:
-        store = self._runtime.store
         if self._id is not None:
-            return await store.read(conversations.get, self._id)
-        conversation = await store.write(
-            conversations.ensure, self.address, None, self._runtime.config.language or "en"
-        )
+            return await self._host.store.read(conversations.get, self._id)
+        conversation = await self._host.store.write(_open, self.address, self._host.config.language or "en")
         self._id = conversation.id
         await self._adapter.gateway.reachable(self.address)
-        self._runtime.delivery.workers.wake(conversation.id)
         return conversation
+
+
+def state_of(host: Host, conversation_id: int) -> State:
+    if not host.controller.running(conversation_id):
+        return "idle"
+    return "awaiting_approval" if host.controller.awaits_approval(conversation_id) else "running"
+
+
+def _as_message(event: StreamEvent) -> Outgoing | None:
+    match event:
+        case Posted():
+            return event.message.model_copy(update={"turn": None})
+        case Answer():
+            return Outgoing(text=event.text, markdown=True)
+        case TurnDone(error=str(why)):
+            return Outgoing(text=f"⚠️ {why}")
+    return None
+
+
+def _open(db: Db, address: str, language: Language) -> Conversation:
+    conversation = conversations.ensure(db, address, None, language)
+    db.announce(outbox.PENDING, conversation.id)
+    return conversation
+
+
+def _put_back(db: Db, conversation_id: int, messages: Sequence[Outgoing]) -> None:
+    for message in messages:
+        outbox.add(db, conversation_id, message)
 
 
 def _awaits_answer(db: Db, conversation_id: int, message_id: str) -> bool:

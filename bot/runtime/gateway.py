@@ -47,34 +47,34 @@ class AdapterGateway:
         self.commands: Sequence[Command] = host.commands
         self.config = host.config
         self.problem: str | None = None
-        self._host, self._intake, self._limited = host, intake, limited
+        self.host, self._intake, self._limited = host, intake, limited
 
     async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
         if messages or state:
-            await self._host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
+            await self.host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
 
     async def joined(self, membership: Membership) -> None:
-        await self._host.store.write(self._intake.joined, self.name, membership)
+        await self.host.store.write(self._intake.joined, self.name, membership)
 
     async def moved(self, old_address: str, new_address: str) -> None:
-        await self._host.store.persist(groups.move, old_address, new_address)
+        await self.host.store.persist(groups.move, old_address, new_address)
 
     async def reachable(self, address: str) -> None:
         def release(db: Db) -> None:
             for conversation in filter(None, [conversations.find(db, address), *groups.topics(db, address)]):
-                release_parked(db, conversation, self._host.config.zone)
+                release_parked(db, conversation, self.host.config.zone)
 
-        await self._host.store.persist(release)
+        await self.host.store.persist(release)
 
     async def forwards(self, address: str) -> bool:
-        return await self._host.store.read(linked_chat, address, self.config.adapters) is not None
+        return await self.host.store.read(linked_chat, address, self.config.adapters) is not None
 
     async def quoted(self, address: str, message_id: str, turn: int | None = None) -> str | None:
         def find(db: Db) -> str | None:
             conversation = conversations.find(db, address)
             return quotes.text(db, conversation.id, message_id, turn) if conversation else None
 
-        return await self._host.store.read(find)
+        return await self.host.store.read(find)
 
     async def tell_owners(self, text: Callable[[Language], str], *, but: str) -> None:
         def tell(db: Db) -> None:
@@ -85,7 +85,7 @@ class AdapterGateway:
                 chat = conversations.ensure(db, owner)
                 outbox.add(db, chat.id, Outgoing(text=text(chat.settings.language)))
 
-        await self._host.store.persist(tell)
+        await self.host.store.persist(tell)
 
     def report(self, problem: str | None) -> None:
         problem = problem and redact_diagnostic(problem)

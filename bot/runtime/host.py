@@ -13,7 +13,7 @@ from bot.core.adapter import Adapter
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
 from bot.core.config import AgentConfig, Config
-from bot.core.errors import CardloopError, ConfigError
+from bot.core.errors import CardloopError
 from bot.core.feature import Feature
 from bot.core.host import Context, State
 from bot.core.model import Completion, Message, ModelChoice, Request
@@ -48,6 +48,7 @@ class Runtime:
             self.prompts.get(name)  # a missing file should stop the start, not the first turn
         self.commands = [command for feature in features for command in feature.commands]
         self.registry = Registry(features)
+        self.disabled_tools = self.registry.disabled
         self.adapters: dict[str, Adapter[Any]] = {}
         self._gateways: list[AdapterGateway] = []
 
@@ -65,14 +66,10 @@ class Runtime:
         self._gateways.append(gateway := AdapterGateway(name, self, self._intake, section.rate_limit))
         self.adapters[name] = adapter_class(section, gateway)
 
-    def local_adapter(self, name: str) -> LocalAdapter:
+    def adapter(self, name: str) -> Adapter[Any] | None:
         if name not in self.adapters and name not in self.config.adapters:
             self.adapters[name] = LocalAdapter(AdapterGateway(name, self, self._intake, limited=False))
-        if not isinstance(adapter := self.adapters.get(name), LocalAdapter):
-            raise ConfigError(
-                f"Addresses that start with {name}: belong to that adapter. Use another prefix, like app:"
-            )
-        return adapter
+        return self.adapters.get(name)
 
     def _stream_of(self, conversation: Conversation) -> Emit:
         def emit(event: StreamEvent) -> None:
@@ -135,6 +132,9 @@ class Runtime:
 
     def running(self, conversation_id: int) -> Context | None:
         return self.loops.running(conversation_id)
+
+    def awaits_approval(self, conversation_id: int) -> bool:
+        return self.approvals.waiting_in(conversation_id)
 
     def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
         return self.loops.exclusive(conversation_id)

@@ -1,0 +1,60 @@
+"""Every error is `{error, message}`: a code for programs, and a cause and remedy for people."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from bot.core.errors import CardloopError, StoreError
+from bot.core.secrets import redact_diagnostic
+from bot.core.words import clip, well_formed
+
+_NOT_JSON = "The body must be a JSON object, sent with Content-Type: application/json."
+
+
+class Problem(BaseModel):
+    error: str
+    message: str
+
+
+class ApiError(CardloopError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+HANDLED = (CardloopError, RequestValidationError, HTTPException, Exception)
+
+
+def problem(status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"error": code, "message": well_formed(redact_diagnostic(message))}, status, headers)
+
+
+async def explain(_: Request, error: Exception) -> JSONResponse:
+    match error:
+        case ApiError():
+            return problem(error.status, error.code, str(error))
+        case StoreError():
+            return problem(503, "store_unavailable", str(error))
+        case CardloopError():
+            return problem(409, "refused", str(error))
+        case RequestValidationError():
+            return _invalid(error)
+        case HTTPException(status_code=400):  # FastAPI's word for a body that is not text, or is nested too deeply
+            return problem(400, "invalid_json", _NOT_JSON)
+        case HTTPException(status_code=status):
+            message = f"{error.detail}. /openapi.json lists the routes."
+            return problem(status, HTTPStatus(status).name.lower(), message, error.headers)
+    return problem(500, "internal_error", "The request failed. The bot's log has the details.")
+
+
+def _invalid(error: RequestValidationError) -> JSONResponse:
+    faults = error.errors()[:8]
+    if any(fault["type"] == "json_invalid" or fault["loc"] == ("body",) for fault in faults):
+        return problem(400, "invalid_json", _NOT_JSON)
+    lines = (f"{clip('.'.join(map(str, fault['loc'][1:])), 80)}: {fault['msg']}" for fault in faults)
+    return problem(400, "invalid_request", "; ".join(lines))
