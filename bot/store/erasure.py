@@ -105,6 +105,11 @@ def unsent(db: Db, conversation_id: int) -> list[tuple[int, Outgoing, str | None
     return [(row_id, Outgoing.model_validate_json(message), name) for row_id, message, name in rows]
 
 
+def unsent_anywhere(db: Db, holding: str) -> list[tuple[int, Outgoing]]:
+    rows = db.execute("SELECT id, message FROM outbox WHERE instr(message, ?)", (holding,))
+    return [(row_id, Outgoing.model_validate_json(message)) for row_id, message in rows]
+
+
 def is_sending_a_file(db: Db, conversation_id: int) -> bool:
     query = "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND file_name IS NOT NULL"
     return db.execute(query, (conversation_id,)).fetchone() is not None

@@ -10,6 +10,7 @@ from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.erasure import fragments
+from bot.features.erasure.approvals import withdraw_requests
 from bot.features.erasure.copies import Copies, trace
 from bot.features.erasure.everywhere import erase_files, erase_rows
 from bot.features.transfer.export import FILE_PREFIX
@@ -117,6 +118,7 @@ def _commit(db: Db, ctx: Context, what: Erasure, copies: Copies | None, stopped:
     here = ctx.conversation.id
     count = erase_rows(db, ctx.host.features, what)
     unsent = _clear_copies(db, here, copies) if copies else _clear_outbox(db, here)
+    withdraw_requests(db, ctx.conversation)
     receipt = Receipt(ctx.id, count, unsent, stopped)
     state.put(db, here, NAME, "receipt", asdict(receipt))
     note_left(db)
