@@ -1,0 +1,111 @@
+"""What WeCom sends. Any field may be missing, and an id may come as a number."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from bot.core.chat import Text
+
+MEDIA_KINDS = {"image": "photo", "file": "file", "video": "video"}
+# A mention opens or ends the text. Without the bot's name, only one word of it can be told from what follows.
+_MENTION = re.compile(r"\A@\S+\s|(?<=\s)@\S+\Z")
+
+
+def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Lenient = WrapValidator(_or_none)
+"""One malformed field should not cost the whole message."""
+Id = Annotated[str, Field(pattern=r"^\S{1,200}$")]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+class Frame(Shape):
+    cmd: str | None = None
+    request_id: Text = Field("", validation_alias=AliasPath("headers", "req_id"))
+    errcode: int | None = None
+    body: Annotated[dict[str, Any] | None, Lenient] = None
+    event: object = Field(None, validation_alias=AliasPath("body", "event", "eventtype"))
+
+    @classmethod
+    def parse(cls, data: str | bytes) -> Self:
+        return cls.model_validate(json.loads(data))  # pydantic's own parser refuses half a surrogate pair
+
+    @property
+    def evicts(self) -> bool:
+        return self.event == "disconnected_event"
+
+
+class Payload(Shape):
+    content: Annotated[Text | None, Lenient] = None
+    url: Annotated[Text | None, Lenient] = None
+    aeskey: Annotated[Text | None, Lenient] = None
+    msg_item: list["Content"] = []
+
+
+class Content(Shape):
+    msgtype: Annotated[Text | None, Lenient] = None
+    text: Annotated[Payload | None, Lenient] = None
+    voice: Annotated[Payload | None, Lenient] = None
+    image: Annotated[Payload | None, Lenient] = None
+    file: Annotated[Payload | None, Lenient] = None
+    video: Annotated[Payload | None, Lenient] = None
+    mixed: Annotated[Payload | None, Lenient] = None
+
+    def words(self) -> str:
+        return "\n".join(filter(None, (item._own_words() for item in self._items())))
+
+    def media(self) -> Iterator[tuple[str, Payload]]:
+        """Each with the kind of attachment that it is."""
+        for item in self._items():
+            if item.msgtype in MEDIA_KINDS:
+                yield MEDIA_KINDS[item.msgtype], getattr(item, item.msgtype) or Payload()
+
+    def _items(self) -> list["Content"]:
+        return self.mixed.msg_item if self.mixed and self.mixed.msg_item else [self]
+
+    def _own_words(self) -> str:
+        if self.msgtype in MEDIA_KINDS:
+            return ""
+        if (payload := self.text or self.voice) and payload.content:
+            return payload.content
+        return f"[A message of type {(self.msgtype or 'unknown')[:40]} whose content cannot be read.]"
+
+
+class Message(Content):
+    msgid: Annotated[Id | None, Lenient] = None
+    chattype: str | None = None
+    chatid: Annotated[Id | None, Lenient] = None
+    userid: Id = Field(validation_alias=AliasPath("from", "userid"))
+    quote: Annotated[Content | None, Lenient] = None
+
+    @property
+    def in_group(self) -> bool:
+        return self.chattype == "group" if self.chattype else self.chatid is not None
+
+    def addressed_words(self, bot_name: str | None) -> str:
+        """Without the mention of the bot, unless that is all there is."""
+        text = self.words().strip()
+        if not self.in_group:
+            return text
+        if bot_name and (mention := f"@{bot_name.strip().removeprefix('@')}") in text:
+            return text.replace(mention, "", 1).strip() or text
+        return _MENTION.sub("", text, count=1).strip()

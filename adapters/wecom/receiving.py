@@ -1,0 +1,91 @@
+"""WeCom cannot be asked for a message again, so each waits here until the store has taken it."""
+
+import asyncio
+import logging
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from adapters.wecom.downloads import Download, Downloads
+from adapters.wecom.frames import Frame, Message
+from bot.core.adapter import Gateway
+from bot.core.chat import Incoming, Sender
+from bot.core.clock import backoff
+from bot.core.errors import StoreError
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 1000
+MOST_WAITING_CHARACTERS = 8_000_000
+MOST_ATTACHMENTS = 16
+OVERFLOWED = "Messages were lost, because too many were waiting for the database. Ask people to send theirs again."
+
+
+class _Arrival(NamedTuple):
+    message: Incoming
+    downloads: list[Download]
+    size: int
+
+
+class Receiver:
+    def __init__(self, gateway: Gateway, downloads: Downloads, bot_name: str | None) -> None:
+        self._gateway, self._downloads, self._bot_name = gateway, downloads, bot_name
+        self._waiting: asyncio.Queue[_Arrival] = asyncio.Queue(MOST_WAITING)
+        self._size = 0
+
+    def receive(self, frame: Frame, size: int) -> None:
+        """It never waits, so heartbeats and acknowledgements flow whatever the store does."""
+        if self._waiting.full() or self._size + size > MOST_WAITING_CHARACTERS:
+            self._gateway.report(OVERFLOWED)
+            return
+        try:
+            message = Message.model_validate(frame.body)
+            incoming = self._translate(message, frame.request_id)
+        except (ValidationError, LookupError):
+            log.warning("%s: skipped a message without a sender, a chat or an id.", self._gateway.name)
+            return
+        media = [*message.media(), *(message.quote.media() if message.quote else ())][:MOST_ATTACHMENTS]
+        self._waiting.put_nowait(_Arrival(incoming, [self._downloads.begin(*item) for item in media], size))
+        self._size += size
+
+    async def run(self) -> None:
+        while True:
+            message, downloads, size = await self._waiting.get()
+            try:
+                attachments = tuple([await download.attachment() for download in downloads])
+                await self._store(message.model_copy(update={"attachments": attachments}))
+            except Exception:
+                log.exception("%s: skipped a message that cannot be stored.", self._gateway.name)
+            self._size -= size
+            self._waiting.task_done()
+
+    async def drain(self, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self._waiting.join(), seconds)
+        except TimeoutError:
+            log.error("%s: messages that could not be stored in time are lost.", self._gateway.name)
+
+    async def _store(self, message: Incoming) -> None:
+        failures = 0
+        while True:
+            try:
+                return await self._gateway.accept([message])
+            except StoreError:
+                await self._gateway.clock.sleep(backoff(failures := failures + 1, longest=10))
+
+    def _translate(self, message: Message, request_id: str) -> Incoming:
+        chat, unique = message.chatid if message.in_group else message.userid, message.msgid or request_id
+        if not (chat and unique):
+            raise LookupError
+        address = f"{self._gateway.name}:{chat}"
+        return Incoming(
+            id=unique,
+            address=address,
+            group=address if message.in_group else None,
+            sender=Sender(address=f"{self._gateway.name}:{message.userid}", name=message.userid),
+            text=message.addressed_words(self._bot_name),
+            time=self._gateway.clock.now_ms(),
+            message_id=request_id or None,  # which is what a reply must quote, even after a restart
+            quote=(message.quote.words() or None) if message.quote else None,
+            language="zh",
+        )
