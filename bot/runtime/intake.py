@@ -16,7 +16,7 @@ from bot.runtime.access import Access
 from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
-from bot.store import conversations, grants, groups, inbox, outbox, state, turns
+from bot.store import conversations, grants, groups, inbox, outbox, state
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 HOLD_MS = 2000
@@ -108,10 +108,7 @@ class Intake:
         introduce_if_due(db, conversation)
         aside = {"aside": "edit", "attachments": (), "quote": None} if message.edited else {"aside": "overheard"}
         news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
-        if (turn := turns.get(db, conversation.id)) and turn.inputs[0].idle_only:
-            groups.add_quietly(db, conversation.id, news)
-        else:
-            inbox.add(db, conversation.id, news)
+        inbox.add(db, conversation.id, news)
 
     def _offer_pairing(self, db: Db, message: Incoming) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""

@@ -50,13 +50,13 @@ class Loops:
         self._trouble = ModelTrouble(access)
         self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
         self.workers = Workers(self._take_turn, host.clock)
-        host.store.subscribe(inbox.INPUTS, self._on_input)
+        host.store.subscribe(inbox.INPUTS, self.workers.wake)
+        host.store.subscribe(inbox.WANTS_TURN, self._cancel_idle_work)
 
-    def _on_input(self, conversation_id: int) -> None:
+    def _cancel_idle_work(self, conversation_id: int) -> None:
         seat = self._seats.get(conversation_id)
         if seat and seat.turn and seat.ctx and seat.ctx.inputs[0].idle_only:
             seat.turn.cancel()
-        self.workers.wake(conversation_id)
 
     def running(self, conversation_id: int) -> Context | None:
         return seat.ctx if (seat := self._seats.get(conversation_id)) else None

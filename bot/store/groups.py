@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from bot.core.chat import Conversation, Input
+from bot.core.chat import Conversation
 from bot.core.events import Event, EventType
 from bot.core.storage import Db
 from bot.core.words import Words
@@ -44,12 +44,6 @@ def move(db: Db, old_address: str, new_address: str) -> None:
         db.execute("INSERT OR REPLACE INTO addresses VALUES (?, ?)", (address, topic.id))
         query = "UPDATE conversations SET address = ?, group_address = ? WHERE id = ?"
         db.execute(query, (address, new_address, topic.id))
-
-
-def add_quietly(db: Db, conversation_id: int, news: Input) -> None:
-    """Put it in the inbox without waking the loop, which would cancel an idle-only turn."""
-    row = (conversation_id, news.model_dump_json(exclude_defaults=True))
-    db.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, 0, ?)", row)
 
 
 def versions(db: Db, conversation_id: int, message: Event) -> list[Event]:

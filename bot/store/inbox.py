@@ -6,6 +6,8 @@ from bot.core.chat import Input
 from bot.core.storage import Db
 
 INPUTS, COMMANDS = "inbox.inputs", "inbox.commands"
+WANTS_TURN = "inbox.wants_turn"
+"""Announced as well as `INPUTS`, for an input that is to be answered."""
 
 
 def first_sight(db: Db, adapter: str, message_id: str) -> bool:
@@ -20,6 +22,8 @@ def forget_seen(db: Db, before: int) -> None:
 def add(db: Db, conversation_id: int, news: Input, *, is_command: bool = False) -> None:
     row = (conversation_id, is_command, news.model_dump_json(exclude_defaults=True))
     db.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
+    if not is_command and news.answer != "none":
+        db.announce(WANTS_TURN, conversation_id)
     db.announce(COMMANDS if is_command else INPUTS, conversation_id)
 
 

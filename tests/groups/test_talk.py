@@ -80,16 +80,18 @@ async def test_a_busy_group_keeps_a_small_context_and_its_cache(bot, words):
     assert second.startswith(first) and "line299" in second and "periwinkle" not in second
 
 
-async def test_talk_does_not_cancel_idle_work(bot):
+async def test_what_wants_no_answer_does_not_cancel_idle_work(bot):
     ana = bot.person(ANA, GROUP)
     await ana.say("Morning")
     bot.model.script(held := Held("A thought."))
     [(here,)] = bot.sql("SELECT id FROM conversations")
     await bot.host.wake(here, Input(text="Reflect", time=bot.clock.ms, source="idle", answer="keep", idle_only=True))
     await held.reached.wait()
+    await bot.host.wake(here, Input(text="A note", time=bot.clock.ms, source="feature", answer="none"))
     await ana.send("Lunch?", addressed=False)
+    await ana.say("/whoami")
     held.release()
-    assert (await stored(bot))[-1] == "Lunch?"
+    assert (await stored(bot))[-2:] == ["A note", "Lunch?"]
     assert bot.sql("SELECT 1 FROM events WHERE content = 'A thought.'")
 
 
