@@ -58,7 +58,8 @@ class Staging:
     def add(self, event: Event) -> None:
         """A line that is repeated counts once if it has an id. Without one, someone may have said it twice."""
         fingerprint = _fingerprint(event)
-        row = (fingerprint, fingerprint if event.source_id else None, event.turn, pickle.dumps(event))
+        once = _digest(fingerprint, event.content) if event.source_id else None
+        row = (fingerprint, once, event.turn, pickle.dumps(event))
         self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
 
     def drop_copy_of(self, stored: Event) -> None:
@@ -80,5 +81,11 @@ class Staging:
 
 def _fingerprint(event: Event) -> bytes:
     """An id alone is not enough: every platform, and every file, counts from 1."""
-    identity = (event.type.value, event.time, event.source_id, event.sender or event.speaker, event.content)
+    # A platform's own message is known without its text, which an export words differently: a poll, say.
+    is_live = event.source_id and event.sender and event.details.get("aside") != "edit"
+    text = None if is_live else event.content
+    return _digest(event.type.value, event.time, event.source_id, event.sender or event.speaker, text)
+
+
+def _digest(*identity: object) -> bytes:
     return hashlib.blake2b(ascii(identity).encode(), digest_size=16).digest()
