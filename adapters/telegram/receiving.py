@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -13,11 +14,11 @@ from aiogram.exceptions import (
     TelegramRetryAfter,
     TelegramUnauthorizedError,
 )
-from aiogram.methods import AnswerCallbackQuery, GetMe, SetMyCommands
+from aiogram.methods import AnswerCallbackQuery, GetChatMember, GetMe, SetMyCommands
 from aiogram.types import BotCommand
 
-from adapters.telegram.api import Api
-from adapters.telegram.updates import Moved, Reader, Unblocked
+from adapters.telegram.api import Api, Place
+from adapters.telegram.updates import Moved, Reader, Unblocked, blind_spot
 from bot.core.adapter import Gateway
 from bot.core.chat import Incoming, Membership, Role
 from bot.core.clock import backoff
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF = 10
 MENU_LENGTH = 100
+RIGHTS_CHECK_SECONDS = 5
 
 
 def is_update(raw: object) -> bool:
@@ -39,6 +41,7 @@ class Receiver:
         self._api, self._gateway = api, gateway
         self._reader: Reader | None = None
         self._errands: set[asyncio.Task[None]] = set()
+        self._rights_known: deque[str] = deque(maxlen=1000)  # groups
 
     async def connect(self) -> Reader:
         if not self._reader:
@@ -54,6 +57,8 @@ class Receiver:
         messages: list[Incoming] = []
         for news in map(reader.read, updates):
             if isinstance(news, Incoming):
+                if news.text.startswith("/") and not reader.me.can_read_all_group_messages:
+                    await self._learn_rights(news, reader.me.id)
                 messages.append(news)
             elif news:
                 if messages:  # they came before the change, and may bear the old address
@@ -79,6 +84,25 @@ class Receiver:
                     change = change.model_copy(update={"blind_spot": None})
                 await self._gateway.reachable(change.group)
                 await self._gateway.joined(change)
+                self._rights_known.append(change.group)
+
+    async def _learn_rights(self, command: Incoming, bot_id: int) -> None:
+        """Telegram tells of them only when they change, which may have been before the bot first ran."""
+        group = command.group
+        if not group or group in self._rights_known or not (place := Place.parse(group.partition(":")[2])):
+            return
+        with suppress(TelegramAPIError):  # the group's next command asks again
+            member = await self._api(GetChatMember(chat_id=place.chat_id, user_id=bot_id), RIGHTS_CHECK_SECONDS)
+            rights = Membership(
+                id=f"{command.id}:rights",
+                group=group,
+                by=command.sender,
+                added=False,
+                blind_spot=blind_spot(member),
+                language=command.language,
+            )
+            await self._gateway.joined(rights)
+            self._rights_known.append(group)
 
     async def wait_out(self, error: TelegramAPIError | StoreError, failures: int) -> None:
         self._gateway.report(self._explain(error))

@@ -46,7 +46,7 @@ class Unblocked(NamedTuple):
 
 class Reader:
     def __init__(self, adapter: str, me: User, clock: Clock) -> None:
-        self._adapter, self._clock = adapter, clock
+        self._adapter, self.me, self._clock = adapter, me, clock
         self._bot_id, self._username = me.id, (me.username or "").lower()
         self._addressed_albums: deque[str] = deque(maxlen=100)
 
@@ -150,9 +150,14 @@ class Reader:
             title=change.chat.full_name,
             by=Sender(address=self._address(change.from_user.id), name=change.from_user.full_name),
             added=not _is_present(change.old_chat_member),
-            blind_spot=None if member.status == "administrator" else PRIVACY_MODE,
+            blind_spot=blind_spot(member),
             language=change.from_user.language_code,
         )
+
+
+def blind_spot(member: ChatMemberUnion) -> Words | None:
+    """For a bot in privacy mode."""
+    return None if member.status == "administrator" else PRIVACY_MODE
 
 
 def _is_present(member: ChatMemberUnion) -> bool:

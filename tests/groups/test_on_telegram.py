@@ -7,7 +7,7 @@ from bot.features.transfer.telegram import from_message
 from bot.features.transfer.times import Times
 from tests.support.model import Held
 from tests.support.scenario import ANA, BO, GROUP, OWNER, STRANGER
-from tests.support.telegram import chat_of
+from tests.support.telegram import BOT, chat_of
 
 
 async def test_mentions_replies_and_commands_are_answered_in_their_topic(live):
@@ -61,6 +61,20 @@ async def test_privacy_mode_is_explained_while_it_hides_talk(live):
     assert all("/listen off" in text for text in telegram.texts(GROUP))
 
 
+async def test_privacy_mode_is_found_out_in_a_group_that_added_the_bot_long_ago(live):
+    telegram = live.telegram
+    telegram.fail("getChatMember", 502)
+    for command in "/status", "/status", "/listen":
+        telegram.say(ANA, command, chat=GROUP)
+        await live.caught_up()
+    assert len(telegram.called("getChatMember")) == 2
+    telegram.admins.add((GROUP, BOT["id"]))
+    await live.restart()
+    telegram.say(ANA, "/status", chat=GROUP)
+    await live.caught_up()
+    assert ["privacy mode" in text for text in telegram.texts(GROUP)] == [False, True, True, False]
+
+
 async def test_owners_hear_once_of_a_new_group_which_is_greeted_once_allowed(live):
     telegram = live.telegram
     for status in "member", "left", "member":
@@ -102,9 +116,14 @@ async def test_an_answer_waits_while_the_bot_is_out_of_the_group(live):
 async def test_a_desktop_export_adds_only_what_was_not_overheard(live):
     plain, edited = (live.telegram.say(ANA, text, chat=GROUP) for text in ("Lunch?", "At 1"))
     live.telegram.edit(GROUP, edited, "At 2")
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Cy"}
+    forward = live.telegram.say(ANA, "Menu", chat=GROUP, forward_origin=origin)
+    mention = live.telegram.say(ANA, "@card_bot where?", chat=GROUP)
     await live.caught_up()
+    texts = {99: "Unseen", plain: "Lunch?", edited: "At 2", forward: "Menu", mention: "@card_bot where?"}
     common = {"date_unixtime": str(live.clock.ms // 1000), "from": "Ana", "from_id": f"user{ANA}"}
-    export = [common | {"id": id, "text": text} for id, text in [(plain, "Lunch?"), (edited, "At 2"), (99, "Unseen")]]
+    export = [common | {"id": id, "text": text} for id, text in texts.items()]
     events = [from_message(message, Times(ZoneInfo("UTC")), "", "test") for message in export]
     tally = await import_history(live.host.store, f"test:{GROUP}", "en", events, lambda _: None)
-    assert (tally.read, tally.new) == (3, 1)
+    assert (tally.read, tally.new) == (5, 1)
+    assert live.sql("SELECT content FROM events ORDER BY key")[-1] == ("Unseen",)

@@ -18,6 +18,7 @@ from tests.support.clock import until
 BOT = {"id": 4242, "is_bot": True, "first_name": "Cardloop", "username": "card_bot"}
 TOKEN = f"{BOT['id']}:{'A' * 35}"
 _JSON_FIELDS = ("entities", "caption_entities", "reply_parameters", "reply_markup", "commands", "allowed_updates")
+_RIGHTS = {name: False for name, each in ChatMemberAdministrator.model_fields.items() if each.is_required()}
 _ENTITIES = re.compile(r"(?<!\w)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w+))", re.ASCII)
 
 
@@ -132,8 +133,7 @@ class FakeTelegram:
     def set_status(self, chat, status, *, by, was="left"):
         """Someone adds the bot to a group ("member"), promotes it ("administrator") or removes it ("left")."""
         (self.blocked.add if status == "left" else self.blocked.discard)(chat)
-        rights = {name: False for name, f in ChatMemberAdministrator.model_fields.items() if f.is_required()}
-        old, new = (rights | {"status": name, "user": BOT} for name in (was, status))
+        old, new = (_RIGHTS | {"status": name, "user": BOT} for name in (was, status))
         change = {"old_chat_member": old, "new_chat_member": new}
         self.push("my_chat_member", {"chat": chat_of(chat), "from": user(by), "date": self._now()} | change)
 
@@ -327,6 +327,11 @@ class FakeTelegram:
             require(re.fullmatch("[a-z0-9_]{1,32}", command["command"]), "BOT_COMMAND_INVALID")
             require(0 < len(command["description"]) <= 256, "command description is invalid")
         self.menus[params.get("language_code")] = params["commands"]
+
+    async def _api_getChatMember(self, params):
+        require((member := int(params["user_id"])) == BOT["id"], "CHAT_ADMIN_REQUIRED")
+        status = "administrator" if (self._chat(params), member) in self.admins else "member"
+        return _RIGHTS | {"status": status, "user": BOT}
 
     async def _api_getChatAdministrators(self, params):
         require((chat := self._chat(params)) < 0, "there are no administrators in the private chat")
