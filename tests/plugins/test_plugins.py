@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.core.errors import ConfigError
+from bot.core.feature import Feature
 from bot.features.plugins.manifest import parse
 from tests.support.clock import until
 from tests.support.model import call
@@ -209,3 +210,10 @@ async def test_a_broken_installed_feature_is_reported_and_the_rest_load(start, t
     bot = await start()
     assert "feature a did not load. ModuleNotFoundError" in await bot.owner.say("/status")
     assert bot.host.features[-1].name == "packed"
+
+    async def fail(self, host):
+        raise KeyError("shelf")
+
+    monkeypatch.setattr(sys.modules["pack"], "create", lambda config: type("Bad", (Feature,), {"start": fail})("bad"))
+    with pytest.raises(ConfigError, match=r"feature b failed to start.*KeyError: 'shelf'.*test_plugins.py.*uninstall"):
+        await bot.restart()
