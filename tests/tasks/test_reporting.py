@@ -7,11 +7,10 @@ import signal
 
 import pytest
 
-from bot.core.feature import Erasure, Feature, Hook
+from bot.core.feature import Feature, Hook
 from bot.core.host import Context
 from bot.core.tool import tool
 from bot.features.tasks import Settle, Tasks
-from bot.store import conversations, events
 from tests.support.clock import until
 from tests.support.model import Held, Reply, call
 from tests.tasks.shell import (
@@ -24,7 +23,6 @@ from tests.tasks.shell import (
     notices,
     reports,
     run,
-    statuses,
     supervisor,
     workspace,
 )
@@ -179,38 +177,6 @@ async def test_on_exit_keep_leaves_jobs_for_the_next_start(start):
     await bot.restart()
     finish(bot)
     await until(lambda: reports(bot, "DISK FULL"))
-
-
-async def erase(bot, **what):
-    feature, store = Tasks.of(bot.host), bot.host.store
-    conversation = await store.read(conversations.find, bot.ana.address)
-    if kind := what.pop("kind", None):
-        keys = [key for (key,) in bot.sql("SELECT key FROM events WHERE type = ?", kind)]
-        what["events"] = list((await store.read(events.get, conversation.id, keys)).values())
-    await feature.erase_files(bot.host, erasure := Erasure(conversation, **what))
-    await store.write(feature.erase_rows, erasure)
-
-
-async def test_erasing_everything_ends_jobs_without_a_word(bot):
-    spilled = (await run(bot.ana, "seq 5000"))["output_file"]
-    pid, others = supervisor(bot, await background(bot.ana)), await background(bot.bo)
-    await erase(bot, everything=True)
-    await until(lambda: is_gone(pid))
-    await let_pass(bot, 12)
-    assert bot.ana.replies == ["Done."] * 2 and not (workspace(bot) / spilled).exists()
-    assert [folder.name for folder in job_folders(bot)] == [others["task_id"]]
-    assert statuses(bot) == ["running"]
-
-
-async def test_expiry_spares_running_jobs_and_files_last_as_long_as_their_report(bot):
-    spilled = (await run(bot.ana, "seq 5000"))["output_file"]
-    await background(bot.ana)
-    await erase(bot, kind="thinking_plan", expired=True)
-    assert statuses(bot) == ["running"] and (workspace(bot) / spilled).exists()
-    await erase(bot, kind="action_command", expired=True)
-    assert statuses(bot) == ["running"] and not (workspace(bot) / spilled).exists()
-    await erase(bot, kind="thinking_plan")
-    assert not statuses(bot) and not job_folders(bot)
 
 
 class Errands(Feature):

@@ -4,9 +4,7 @@ import pytest
 
 from bot.core.chat import Attachment
 from bot.core.errors import CardloopError
-from bot.core.events import Event, EventType
-from bot.core.feature import Erasure
-from bot.store import conversations
+from bot.core.events import format_key
 from tests.support.scenario import STRANGER
 
 
@@ -59,16 +57,11 @@ async def test_a_turn_run_again_after_a_crash_saves_the_file_once(bot, folder):
     assert list((folder / "received").iterdir()) == [folder / path]
 
 
-async def test_erasure_takes_the_files(bot, folder):
+async def test_forget_takes_the_files(bot, folder):
     first, second = [folder / path_in(await attach(bot.ana, "a.txt")) for _ in range(2)]
-    feature = next(feature for feature in bot.host.features if feature.name == "workspace")
-    conversation = await bot.host.store.read(conversations.find, bot.ana.address)
-    [(time, source_id)] = bot.sql("SELECT time, source_id FROM events WHERE content = 'Read this' ORDER BY key LIMIT 1")
-    details = {"attachments": [{"kind": "file", "name": "a.txt", "ref": "ref"}]}
-    event = Event(EventType.INPUT, time, "", source_id=source_id, details=details)
+    [(key,)] = bot.sql("SELECT min(key) FROM events WHERE content = 'Read this'")
+    await bot.ana.say(f"/forget {format_key(key)}")
+    assert (first.exists(), second.exists()) == (False, True)
     for _ in range(2):
-        await feature.erase_files(bot.host, Erasure(conversation, [event], expired=True))
-        assert (first.exists(), second.exists()) == (False, True)
-    for _ in range(2):
-        await feature.erase_files(bot.host, Erasure(conversation, everything=True))
+        assert "Erased" in await bot.ana.say("/forget all confirm")
         assert not folder.exists()

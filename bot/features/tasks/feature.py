@@ -19,6 +19,7 @@ from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools
 from bot.features.workspace.folder import Workspace
+from bot.features.workspace.threads import in_thread
 from bot.store import tasks
 from bot.store.tasks import Task
 
@@ -95,8 +96,12 @@ class Tasks(Feature):
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         here = erasure.conversation.id
-        doomed = await host.store.read(_doomed, erasure)
-        await self.manager.erase([each.task for each in self.manager.current(here)] if erasure.everything else doomed)
+        workspace = Workspace(host.config, here)
+        if erasure.everything:
+            await self.manager.erase([tracker.task for tracker in self.manager.current(here)])
+            await in_thread(Workspace.erase, workspace)
+            return
+        await self.manager.erase(doomed := await host.store.read(_doomed, erasure))
         paths = [path for event in erasure.events if (path := reports.named_by(event)[1])]
         if not erasure.expired:  # one more than is stored, in case it was being written just now
             paths += [reports.spill_path(task, number + 1) for task in doomed for number in range(task.spills + 1)]
@@ -104,7 +109,7 @@ class Tasks(Feature):
         def remove() -> None:
             for path in paths:
                 with suppress(ToolError):  # a job has put something else in its place
-                    Workspace(host.config, here).remove(path)
+                    workspace.remove(path)
 
         await asyncio.to_thread(remove)
 

@@ -14,11 +14,9 @@ class Workspaces(Feature):
         return await attachments.save_all(ctx)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
-        workspace = Workspace(host.config, erasure.conversation.id)
-        if erasure.everything:
-            await in_thread(Workspace.erase, workspace)
-        elif events := [event for event in erasure.events if event.details.get("attachments")]:
-            await in_thread(attachments.remove_saved, workspace, events)
+        """The tasks feature removes a whole workspace, since it must first end the jobs that write there."""
+        if events := [event for event in erasure.events if event.details.get("attachments")]:
+            await in_thread(attachments.remove_saved, Workspace(host.config, erasure.conversation.id), events)
 
 
 def create(config: Config) -> Feature:

@@ -11,6 +11,7 @@ import posixpath
 import pwd
 import shutil
 import stat
+import subprocess
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -101,8 +102,13 @@ class Workspace:
             return os.lstat(name, dir_fd=parent)
 
     def erase(self) -> None:
-        with suppress(Missing), _explained(""):
-            shutil.rmtree(self.path)
+        """Once its jobs have ended. They may leave read-only folders, or nest them too deeply for `shutil`."""
+        path = str(self.path.absolute())
+        unlock = ["find", path, "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"]
+        for command in (unlock, ["rm", "-rf", path]):
+            subprocess.run(command, capture_output=True, env={"PATH": os.environ.get("PATH", os.defpath)})
+        if self.path.exists():
+            raise ToolError(f"Some files cannot be removed. The owner should delete {path}; then try again.")
 
     @contextmanager
     def folder(self, relative: str, *, create: bool = False) -> Iterator[int]:
