@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import pwd
+import signal
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.features.tasks import Tasks, sandbox
+from bot.features.tasks import Tasks, sandbox, shell
 from tests.support.clock import until
 from tests.support.model import call
 from tests.tasks.shell import REPL, background, job_folders, reports, run, workspace
@@ -80,6 +81,17 @@ def test_the_bots_own_keys_cannot_be_passed(monkeypatch, name, config):
         with pytest.raises(ConfigError, match=f"pass_env names {passed}") as refusal:
             Tasks(Config.model_validate(config | {"tasks": {"pass_env": passed}}))
         assert "The-bots-own" not in str(refusal.value)
+
+
+async def test_a_nearly_full_disk_stops_only_the_jobs_that_fill_it(start, monkeypatch):
+    monkeypatch.setattr(shell, "KEPT_FREE", 1 << 60)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as on_a_disk:
+        bot = await start(data_dir=on_a_disk)
+        filler = "for i in $(seq 200); do head -c 200000 /dev/zero > part$i; sleep 0.02; done"
+        assert "nearly full disk" in (await run(bot.ana, filler))["error"]
+        assert (await run(bot.ana, "fallocate -l 100M big"))["exit_code"] == 128 + signal.SIGXFSZ
+        assert (await run(bot.ana, "rm part* big && seq 1000 > note && sleep 0.3"))["status"] == "completed"
+        await bot.stop()
 
 
 async def test_a_feature_can_add_read_only_folders(bot):

@@ -25,6 +25,7 @@ from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
 from bot.features.tasks.tmux import MISSING, Tmux
 from bot.features.workspace.folder import MOUNT, Workspace
+from bot.features.workspace.quota import KEPT_FREE
 from bot.store.tasks import Task
 
 KIND = "shell"
@@ -114,6 +115,7 @@ class Shell:
                 "on_host": spec.on_host,
                 "is_tui": spec.is_tui,
                 "timeout": spec.timeout_seconds,
+                "kept_free": KEPT_FREE,
                 "capture": self._tmux.capture_command(task.id),
                 **limits.model_dump(include={"max_output_mb", "max_memory_mb", "max_processes"}),
             },
@@ -214,6 +216,7 @@ class Shell:
             "timeout": f"Timed out after {task.spec.get('timeout_seconds') or 0:g} s, and was ended.",
             "memory": f"Ended for using more than {limits.max_memory_mb} MB of memory (tasks.max_memory_mb).",
             "processes": f"Ended for having over {limits.max_processes} processes and threads (tasks.max_processes).",
+            "disk": "Ended for writing to a nearly full disk. Remove some files, or ask the owner to free some space.",
         }
         return Settle("failed", output, errors[status])
 

@@ -25,6 +25,8 @@ PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 1.0
 CHECK_SECONDS = 3.0
 MEGABYTE = 1 << 20
+FASTEST_WRITING = 2000 * MEGABYTE  # a second
+SMALL_WRITES = MEGABYTE  # what a job may still write to a nearly full disk, so that it can tidy up
 
 
 class Recorder:
@@ -52,6 +54,7 @@ class Supervisor:
     def __init__(self, spec: SimpleNamespace) -> None:
         self.spec, self.recorder = spec, Recorder(spec.max_output_mb * MEGABYTE)
         self.exit_code: int | None = None
+        self.written_with_room = 0
         self.signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)
@@ -89,9 +92,10 @@ class Supervisor:
             if (now := time.monotonic()) >= deadline:
                 return "timeout"
             if now >= next_check:
-                if broken := broken_limit(self.spec):
+                room = free_space(self.spec.workspace) - self.spec.kept_free
+                if broken := self.broken_limit(room):
                     return broken
-                next_check = now + min(now - began, CHECK_SECONDS)
+                next_check = now + min(now - began, CHECK_SECONDS, max(room / FASTEST_WRITING, 0.1))
             ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], min(deadline, next_check) - now)
             if self.terminal in ready:
                 self.copy_output()
@@ -102,6 +106,17 @@ class Supervisor:
             if 0 in ready and not self.copy_input():
                 return None
         return ""
+
+    def broken_limit(self, room: int) -> str:
+        processes = descendants()
+        if sum(processes.values()) > self.spec.max_processes:
+            return "processes"
+        if sum(map(private_pages, processes)) * resource.getpagesize() > self.spec.max_memory_mb * MEGABYTE:
+            return "memory"
+        written = sum(map(bytes_written, processes))
+        if room > 0 or self.spec.on_host:  # there it may be writing to another disk
+            self.written_with_room = written
+        return "disk" if written - self.written_with_room > SMALL_WRITES else ""
 
     def copy_output(self) -> bool:
         try:
@@ -151,6 +166,9 @@ def become_job(spec: SimpleNamespace) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (spec.max_memory_mb * MEGABYTE,) * 2)
+    if not spec.on_host:  # a file can be allocated faster than any check
+        largest = max(free_space(spec.workspace) - spec.kept_free // 2, 32 * SMALL_WRITES)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
     os.chdir(spec.workspace)
     if spec.identity:
         user, group = spec.identity
@@ -178,18 +196,28 @@ def descendants() -> dict[int, int]:
     return found
 
 
-def broken_limit(spec: SimpleNamespace) -> str:
-    processes = descendants()
-    if sum(processes.values()) > spec.max_processes:
-        return "processes"
-    pages = 0
-    for process in processes:
-        try:
-            _, resident, shared, *_ = read(f"/proc/{process}/statm").split()
-        except OSError:
-            continue
-        pages += int(resident) - int(shared)
-    return "memory" if pages * resource.getpagesize() > spec.max_memory_mb * MEGABYTE else ""
+def private_pages(process: int) -> int:
+    try:
+        _, resident, shared, *_ = read(f"/proc/{process}/statm").split()
+    except OSError:
+        return 0
+    return int(resident) - int(shared)
+
+
+def bytes_written(process: int) -> int:
+    """To a disk, by it and by its children that have ended."""
+    try:
+        return int(read(f"/proc/{process}/io").partition(b"write_bytes:")[2].split()[0])
+    except OSError:
+        return 0
+
+
+def free_space(folder: bytes) -> int:
+    try:
+        disk = os.statvfs(folder)
+    except OSError:  # a job on the host may remove its own folder
+        disk = os.statvfs(".")
+    return disk.f_bavail * disk.f_frsize
 
 
 def send(processes: list[int], number: int) -> None:
@@ -230,7 +258,7 @@ def main(folder: str) -> None:
     try:
         reason = supervisor.relay()
     finally:
-        supervisor.end_tree(0 if reason in ("processes", "memory") else GRACE_SECONDS)
+        supervisor.end_tree(0 if reason in ("processes", "memory", "disk") else GRACE_SECONDS)
     while supervisor.copy_output():
         pass
     if spec.is_tui:
