@@ -4,6 +4,7 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,14 @@ _LONGEST_PAUSE = 15
 _LONGEST_SERVER_DELAY = 300
 # These concern one request, not the provider, and may quote it, so they stay out of /status and the log.
 _REQUEST_FAULTS = ("context_overflow", "http_400", "http_422")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diverted(Request):
+    """A request that goes to a server outside the configuration, and never falls back to one inside it."""
+
+    provider: Provider
+    provider_name: str
 
 
 class Models:
@@ -70,6 +79,8 @@ class Models:
         self, choice: ModelChoice, request: Request, emit: Emit = discard, on_outage: OnOutage | None = None
     ) -> Completion:
         """With `on_outage`, an outage is reported to it once and then waited out. Without, it is raised."""
+        if isinstance(request, Diverted):
+            return await self._persist(ModelChoice(request.provider_name, choice.model), request, emit, on_outage)
         try:
             return await self._persist(choice, request, emit, on_outage)
         except ModelError as error:
@@ -81,7 +92,9 @@ class Models:
     async def _persist(
         self, choice: ModelChoice, request: Request, emit: Emit, on_outage: OnOutage | None
     ) -> Completion:
-        fallbacks = [other for other in self._catalog.fallbacks if other != choice]
+        fallbacks = [
+            other for other in self._catalog.fallbacks if other != choice and not isinstance(request, Diverted)
+        ]
         attempts = 0
         while True:
             attempts += 1
@@ -139,7 +152,8 @@ class Models:
 
     async def _call(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
         try:
-            return await self._provider(choice.provider).complete(choice.model, request, emit)
+            provider = request.provider if isinstance(request, Diverted) else self._provider(choice.provider)
+            return await provider.complete(choice.model, request, emit)
         except ConfigError as error:  # from a model that `start` had no reason to check
             reason = "unsupported_model" if choice.provider == EMBEDDED else "invalid_api_key"
             raise ModelError(reason, str(error)) from error
