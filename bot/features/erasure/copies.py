@@ -1,4 +1,4 @@
-"""Traces where one event's words have gone: its turn, what recall fetched of it, and replies that quote it."""
+"""Traces where one event's words have gone: its turn, its tasks' results, what recall fetched, and quotes of it."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bot.core.chat import Outgoing
 from bot.core.events import Event, EventType, format_key
 from bot.core.storage import Db
+from bot.features.recall.causes import starting_turn
 from bot.store import erasure
 
 DISTINCTIVE = 12
@@ -21,11 +22,15 @@ class Copies:
     events: dict[int, Event] = field(default_factory=dict)
     quoting: list[Event] = field(default_factory=list)
     """Messages that stay, but lose their quote."""
+    turns: set[int] = field(default_factory=set)
+    """Those that lose an event."""
     _names: set[str] = field(default_factory=set)
     _wordings: set[str] = field(default_factory=set)
 
     def add(self, event: Event) -> None:
         self.events[event.key] = event
+        if event.turn:
+            self.turns.add(event.turn)
         self._names.update([format_key(event.key), *event.details.get("former_keys", ())])
         if event.type in (EventType.INPUT, EventType.OUTPUT) and event.content.strip():
             self._wordings.add(_wording(event.content))
@@ -44,7 +49,7 @@ class Copies:
 
     def carried_by(self, message: Outgoing) -> bool:
         events = self.events.values()
-        if message.turn and any(event.turn == message.turn for event in events):
+        if message.turn in self.turns:
             return True
         # Delayed messages are merged, and no longer name their turns.
         if message.late and any(event.type is EventType.OUTPUT and event.content in message.text for event in events):
@@ -63,7 +68,11 @@ def trace(db: Db, conversation_id: int, origin: Event) -> Copies:
         step = [*step, event] if event.type is EventType.RESULT else [event]
         if event.key in copies.events:
             continue
-        if event.type is EventType.INPUT:
+        if starting_turn(event) in copies.turns:
+            copies.add(event)
+            if event.turn:
+                exposed.add(event.turn)
+        elif event.type is EventType.INPUT:
             if (quote := event.details.get("quote")) and copies.quoted_in(quote):
                 copies.quoting.append(event)
                 if event.turn and len(quote) >= DISTINCTIVE:

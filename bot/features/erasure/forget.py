@@ -43,9 +43,9 @@ ERASED_ALL = Words(
 )
 ERASED_KEY = Words(
     "Erased that message with the rest of its turn and the copies I had recalled ({events} in all), quotes of it, and "
-    "what I drew from it. If it came up again in other messages, /recall finds those.",
+    "what I drew from it. If it came up again in other messages, /recall finds those. Files that I wrote stay.",
     "已删除这条消息、同一轮的其他记录和我回忆时产生的副本（共 {events} 条），以及对它的引用和由此得出的内容。"
-    "如果别的消息也提到过，可以用 /recall 找到。",
+    "如果别的消息也提到过，可以用 /recall 找到。我写入的文件会保留。",
 )
 UNSENT = Words("Undelivered messages that went with it: {unsent}.", "一并删除的未送达消息：{unsent} 条。")
 STOPPED = Words("The answer that was under way was stopped.", "正在进行的回答已停止。")
