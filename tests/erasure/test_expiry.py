@@ -93,7 +93,7 @@ async def test_volatile_memory_goes_at_a_restart_but_not_earlier_history_or_an_o
 
 
 async def test_a_helper_cannot_wipe_the_namespace_that_it_shares(start, caplog):
-    bot = await start(agents={"main": {}, "helper": {"memory": {"type": "memory"}}})
+    bot = await start(agents={"main": {}, "helper": {"memory": {"type": "memory", "path": ""}}})
     await bot.ana.say("Kept")
     await bot.restart()
     assert contents(bot) == ["Kept", "Noted."] and "memory.path" in caplog.text
