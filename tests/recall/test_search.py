@@ -107,3 +107,8 @@ async def test_of_a_meditation_only_its_lesson_is_found(bot, past):
         )
         await bot.settled()
     assert sorted(await past.search(bot.ana, "nothing")) == ["I said nothing", "Promise nothing before checking"]
+
+
+async def test_a_nameless_persons_words_are_not_shown_as_the_bots(bot, past):
+    await past.add(bot.ana, "The ferry leaves", speaker="")
+    assert (await bot.ana.say("/recall ferry")).endswith("] The ferry leaves")
