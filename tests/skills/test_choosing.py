@@ -41,8 +41,9 @@ async def test_buttons_page_and_toggle_in_place(bot, install):
     await bot.ana.say("/skills")
     await bot.ana.press(bot.ana.sent[-1], "▶")
     assert all(len(button.command.encode()) <= 64 for row in bot.ana.sent[-1].buttons for button in row)
-    assert f"⬜ {long}" in await bot.ana.press(bot.ana.sent[-1], long)
-    assert bot.ana.sent[-1].edits and not await has(bot.ana, long)
+    assert long in bot.ana.sent[-1].text
+    assert "⬜ s9" in await bot.ana.press(bot.ana.sent[-1], "s9")
+    assert bot.ana.sent[-1].edits and not await has(bot.ana, "s9")
 
 
 async def test_changes_on_disk_need_no_restart(bot, install):

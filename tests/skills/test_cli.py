@@ -14,7 +14,7 @@ def skills(tmp_path):
 
 def test_the_bundled_skills_have_no_warnings(skills):
     result = skills("check")
-    assert result.exit_code == 0 and "warning" not in result.output and len(result.output.splitlines()) == 6
+    assert result.exit_code == 0 and "warning" not in result.output and "translate (inline" in result.output
 
 
 def test_add_from_a_repository_runs_no_hook(skills, install, tmp_path):

@@ -12,7 +12,7 @@ from bot.core.errors import ConfigError
 from bot.features.plugins import manifest
 from bot.features.plugins.arguments import check_schema
 from bot.features.plugins.manifest import Manifest
-from bot.features.skills.states import disabled_ids, normalise
+from bot.features.skills.states import normalise, read_states
 
 BUNDLED = Path(str(files("bot") / "plugins"))
 
@@ -33,7 +33,7 @@ def scan(config: Config, taken: set[str]) -> tuple[dict[str, Plugin], dict[str, 
     folders = [folder for root in (BUNDLED, config.data_dir / "plugins") for folder in sorted(root.glob("[!.]*/"))]
     unknown = settings.keys() - {normalise(folder.name) for folder in folders}
     problems = dict.fromkeys(sorted(unknown), "The configuration names it, but no plugin has that folder.")
-    disabled = disabled_ids(config)
+    disabled, _ = read_states(config)
     for folder in folders:
         if (id_ := normalise(folder.name)) in disabled:
             continue

@@ -1,6 +1,5 @@
 """Which skills each conversation has switched on, off or pinned. A topic's choices are its group's."""
 
-from collections import OrderedDict
 from typing import Literal, cast
 
 from bot.core.chat import Conversation
@@ -13,22 +12,19 @@ MOST_CACHED = 10_000
 
 Choice = Literal["on", "off", "pinned"]
 Chosen = frozenset[tuple[str, Choice]]
-NOTHING: Chosen = frozenset()
 
 
 class Choices:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._cache: OrderedDict[int, Chosen] = OrderedDict()
+        self._cache: dict[int, Chosen] = {}
         store.subscribe(CHANGED, self._forget)
 
     async def of(self, conversation: Conversation) -> Chosen:
-        cache = self._cache
-        if (chosen := cache.pop(conversation.id, None)) is None:
-            chosen = frozenset((await self._store.read(_read, conversation)).items()) or NOTHING
-        cache[conversation.id] = chosen
-        if len(cache) > MOST_CACHED:
-            cache.popitem(last=False)
+        if len(cache := self._cache) > MOST_CACHED:
+            cache.clear()
+        if (chosen := cache.get(conversation.id)) is None:
+            chosen = cache[conversation.id] = frozenset((await self._store.read(_read, conversation)).items())
         return chosen
 
     async def set(self, conversation: Conversation, name: str, choice: Choice) -> None:
@@ -42,7 +38,7 @@ class Choices:
 
     def _forget(self, _: int) -> None:
         """All of it, for the topics' sake. A read that is under way fills the old cache, and so does no harm."""
-        self._cache = OrderedDict()
+        self._cache = {}
 
 
 def _read(db: Db, conversation: Conversation) -> dict[str, Choice]:

@@ -1,6 +1,5 @@
 """/skills and /skill."""
 
-import hashlib
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -73,22 +72,15 @@ async def _skills(skills: "Skills", ctx: Context, arguments: str) -> str | Outgo
 
 
 async def _change(skills: "Skills", ctx: Context, verb: str, typed: str) -> str | Outgoing:
-    names = list((await skills.shelf(ctx)).skills)
-    name = skills.find(ctx, next((name for name in names if _handle(name) == typed), typed)).name
+    name = skills.find(ctx, typed).name
     if verb in ("pin", "unpin"):
         await skills.pin(ctx, name, verb == "pin")
     else:
         await skills.enable(ctx, name, verb == "enable")
+    shelf = await skills.shelf(ctx)
     if ctx.inputs[0].pressed:
-        return await _menu(skills, ctx, names.index(name) // PAGE_SIZE + 1)
-    return ctx.say(NOW[(await skills.shelf(ctx)).choices[name]], name=name)
-
-
-def _handle(name: str) -> str:
-    """What a button calls the skill."""
-    if len(f"/skills disable {name}".encode()) <= MAX_BUTTON_BYTES:
-        return name
-    return "#" + hashlib.blake2s(name.encode(), digest_size=8).hexdigest()
+        return await _menu(skills, ctx, list(shelf.skills).index(name) // PAGE_SIZE + 1)
+    return ctx.say(NOW[shelf.choices[name]], name=name)
 
 
 async def _menu(skills: "Skills", ctx: Context, number: int) -> Outgoing:
@@ -100,7 +92,8 @@ async def _menu(skills: "Skills", ctx: Context, number: int) -> Outgoing:
         choice = shelf.choices[name]
         label, verb = f"{MARKS[choice]} {name}", "enable" if choice == "off" else "disable"
         lines.append(f"{label} — {clip(shelf.skills[name].description, 80)}")
-        buttons.append(Button(label=label, command=f"/skills {verb} {_handle(name)}"))
+        if len(f"/skills disable {name}".encode()) <= MAX_BUTTON_BYTES:
+            buttons.append(Button(label=label, command=f"/skills {verb} {name}"))
     rows = [tuple(buttons[start : start + 2]) for start in range(0, len(buttons), 2)]
     lines += ["", ctx.say(USAGE)]
     if pages > 1:

@@ -3,12 +3,10 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from bot.core.errors import CardloopError
@@ -18,7 +16,6 @@ from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, slug
 
 MAX_SKILL_MB = 20
 MAX_FILES = 2000
-MAX_CLONE_MB = 200
 MAX_CLONE_SECONDS = 180
 _GIT_URL = re.compile(r"(?:https?|ssh|git|file)://[^-\s].*|\w[\w.-]*@\w[\w.-]*:[^-\s].*")
 _GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "clone", "--quiet", "--template=")
@@ -119,30 +116,9 @@ def _clone(url: str, into: Path) -> None:
         raise CardloopError("git is not installed. Install it, or download the skill and give its path.")
     environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
     command = [*_GIT, "--depth=1", "--no-recurse-submodules", "--", url, str(into)]
-    deadline = time.monotonic() + MAX_CLONE_SECONDS
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
-    ) as git:
-        try:
-            while git.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    complaint = git.communicate(timeout=0.2)[1]
-                if _size(into) > MAX_CLONE_MB << 20 or time.monotonic() > deadline:
-                    raise CardloopError(
-                        f"The repository is over {MAX_CLONE_MB} MB or took over {MAX_CLONE_SECONDS} s. "
-                        "Clone it yourself and give the skill's path."
-                    )
-        finally:
-            if git.returncode is None:
-                os.killpg(git.pid, signal.SIGKILL)
+    try:
+        git = subprocess.run(command, env=environment, capture_output=True, timeout=MAX_CLONE_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise CardloopError(f"Cloning took over {MAX_CLONE_SECONDS} s. Clone it yourself and give its path.") from None
     if git.returncode:
-        raise CardloopError(f"git could not clone it: {clip(complaint.decode(errors='replace').strip(), 500)}")
-
-
-def _size(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):  # git has just renamed it
-                total += Path(parent, name).lstat().st_size
-    return total
+        raise CardloopError(f"git could not clone it: {clip(git.stderr.decode(errors='replace').strip(), 500)}")

@@ -11,7 +11,7 @@ from platformdirs import user_config_path
 
 from bot.core.config import Config
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, parse, read_text
-from bot.features.skills.states import normalise, read_states, states_file
+from bot.features.skills.states import STATES_FILE, normalise, read_states
 
 MAX_DEPTH = 4
 _NOT_SKILLS = {"readme", "license", "changelog", "contributing", "agents", "claude"}
@@ -69,7 +69,7 @@ class Library:
         with self._lock:
             skills: dict[str, Skill] = {}
             disabled, trouble = read_states(self._config)
-            problems = [f"{states_file(self._config).name}: {trouble}"] if trouble else []
+            problems = [f"{STATES_FILE}: {trouble}"] if trouble else []
             for label, skill in self._load_all():
                 if isinstance(skill, str):
                     problems.append(f"{label}: {skill}")
