@@ -34,4 +34,7 @@ class Store(Protocol):
     async def scrub(self) -> None:
         """Empty the write-ahead log, which still holds the pages of rows that have been deleted."""
 
+    async def remove_fragments(self) -> None:
+        """Rewrite the file, if an erasure may have left stray bytes in it."""
+
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None: ...

@@ -40,12 +40,18 @@ async def test_what_a_tool_kept(bot, forget, step):
 
 
 @pytest.mark.parametrize("forget", ["all"], indirect=True)
-async def test_written_files_and_delivered_reminders(bot, forget):
-    bot.model.script(call("write_file", path="notes.txt", content=SECRET), call("remind", text=SECRET, in_seconds=60))
+async def test_written_files(bot, forget):
+    bot.model.script(call("write_file", path="notes.txt", content=SECRET))
+    await bot.ana.say(f"I have {SECRET}")
+    assert "notes.txt" in files_with(bot, SECRET)
+    assert not await forget(bot.ana)
+
+
+async def test_a_delivered_reminder(bot, forget):
+    bot.model.script(call("remind", text=SECRET, in_seconds=60))
     await bot.ana.say(f"I have {SECRET}")
     await bot.clock.run_until(lambda: any("⏰" in reply for reply in bot.ana.replies), step=10)
     await bot.settled()
-    assert "notes.txt" in files_with(bot, SECRET)
     assert not await forget(bot.ana)
 
 

@@ -1,12 +1,11 @@
 """Removes the stray bytes of erased rows. Nothing is stored meanwhile, so a large file waits for the next start."""
 
 import logging
-from typing import cast
 
 from bot.core.errors import StoreError
 from bot.core.host import Host
 from bot.store import fragments
-from bot.store.database import Database
+from bot.store.database import FILE_NAME
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +14,10 @@ MOST_BYTES_WHILE_RUNNING = 100_000_000
 
 async def remove(host: Host, starting: bool = False) -> bool:
     """False if that is left for the next start."""
-    database = cast(Database, host.store)
     try:
-        await database.scrub()
-        if starting or database.path.stat().st_size <= MOST_BYTES_WHILE_RUNNING:
-            await database.remove_fragments()
+        await host.store.scrub()
+        if starting or (host.config.data_dir / FILE_NAME).stat().st_size <= MOST_BYTES_WHILE_RUNNING:
+            await host.store.remove_fragments()
             return True
     except StoreError as error:
         log.warning("The database was not rewritten after an erasure. %s", error)

@@ -62,7 +62,7 @@ class Firing:
             sender=reminder.sender,
             role=reminder.role,
             answer="send" if reminder.run_agent else "none",
-            metadata={"reminder": reminder.id},
+            metadata={"reminder": reminder.id, "turn": reminder.turn},
         )
         inbox.add(db, conversation.id, news)
 
