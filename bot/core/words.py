@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Literal
 
 Language = Literal["en", "zh"]
@@ -31,6 +32,12 @@ def well_formed(text: str) -> str:
 
 def readable(printed: bytes) -> str:
     """Without terminal escapes and redrawn progress lines. Each run of what is not text becomes one �."""
+    # In pieces, because `re` holds the GIL: megabytes at once would stall every chat, even from a thread.
+    source = BytesIO(printed)
+    return "".join(map(_readable_lines, iter(lambda: source.read(1 << 14) + source.readline(), b"")))
+
+
+def _readable_lines(printed: bytes) -> str:
     text = _ESCAPE.sub("", printed.decode(errors="replace"))
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

@@ -232,6 +232,10 @@ def test_any_output_becomes_plain_text(raw):
     assert not any((c < " " and c not in "\t\n") or "\x7f" <= c <= "\x9f" for c in text)
 
 
+def test_long_output_is_never_cut_inside_an_escape_or_a_character():
+    assert readable("1%\r\x1b[31m你好\x1b[0m\r\n".encode() * 20_000) == "你好\n" * 20_000
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_recorded_output_is_bounded_and_read_back_exactly(tmp_path, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
