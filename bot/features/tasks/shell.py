@@ -32,7 +32,7 @@ KIND = "shell"
 MAX_INPUT_BYTES = 4000  # a terminal drops the rest of a longer line
 RESUMED_STABLE_SECONDS = 2
 PEEK_BYTES, PEEK_CHARACTERS = 4000, 400  # more is read than shown, so that no secret is cut in half
-LOST = "Its process was lost, probably to a reboot, so its outcome is unknown. Check before you run it again."
+LOST = "It was lost to a reboot, or to a crash as it was starting. Its outcome is unknown: check before you rerun it."
 # The model's variables and folder take effect only here, inside the sandbox and as the job's own user.
 _PROLOGUE = 'cd -- "$1" && shift && exec env -- "$@"'
 
