@@ -1,5 +1,6 @@
 """Every configuration key, with its default. `docs/configuration.md` says what each does."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
@@ -9,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, PrivateAttr, model_validator
 from tzlocal import get_localzone
 
+from bot.core import presets
 from bot.core.chat import Effort
 from bot.core.config_types import (
     Address,
@@ -25,6 +27,7 @@ from bot.core.config_types import (
 from bot.core.words import Language
 
 Level = Literal["always", "confirm", "approve", "deny"]
+LowestRole = Annotated[Literal["guest", "member", "owner"], Keyword]
 
 
 class ProviderConfig(Section):
@@ -73,9 +76,25 @@ class ExtraParameter(Section):
     enum: tuple[str, ...] = ()
     description: str = ""
 
+    @model_validator(mode="after")
+    def _enum_is_text(self) -> Self:
+        if self.enum and self.type != "string":
+            raise ValueError("enum lists strings. Remove either it or type")
+        return self
+
 
 class Remote(Section):
     url: Url
+    token_env: Variable | None = None
+    timeout: Duration = 600
+    role: LowestRole = "member"
+
+
+class Served(Section):
+    """How an agent is offered to others over A2A."""
+
+    description: str = "An assistant that remembers each conversation."
+    role: LowestRole = "guest"
 
 
 class ToolProperties(Section):
@@ -91,8 +110,8 @@ class ToolReference(Section):
     description: str | None = None
     description_file: str | None = None
     run_async: bool = Field(default=True, alias="async")
-    event_params: tuple[Literal["event_keys"], ...] = ()
-    extra_params: tuple[ExtraParameter, ...] = ()
+    event_params: Annotated[tuple[Literal["event_keys"], ...], OneOrMany] = ()
+    extra_params: Annotated[tuple[ExtraParameter, ...], OneOrMany] = ()
     remote: Remote | None = None
     properties: ToolProperties = ToolProperties()
 
@@ -104,7 +123,11 @@ class ToolReference(Section):
     def _complete(self) -> Self:
         if not self.name:
             raise ValueError("name a built-in as {kind: tool, id: NAME}, or a sub-agent as {agent: NAME}")
-        if self.kind == "agent" and not (self.description or self.description_file):
+        names = ["request", "event_keys", "external_context", *(extra.name for extra in self.extra_params)]
+        if taken := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"the name {taken!r} in extra_params is reserved or repeated. Choose another")
+        is_bundled = self.name in presets.BUNDLED and not self.remote
+        if self.kind == "agent" and not (self.description or self.description_file or is_bundled):
             raise ValueError(f"give the sub-agent {self.name!r} a description, so the model knows when to call it")
         return self
 
@@ -165,11 +188,22 @@ class SkillsPolicy(Section):
         return self
 
 
+def _tool_list(given: object) -> object:
+    """A policy, `{mode, allowed}`, stands for a list, and a bare name for a built-in."""
+    if isinstance(given, dict) and given.keys() & {"mode", "allowed"}:
+        policy = SkillsPolicy.model_validate(given)
+        given = {"all": ("*",), "specific": policy.allowed, "none": ()}[policy.mode]
+    if given is None:
+        return None
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [{"kind": "tool", "id": each} if isinstance(each, str) else each for each in listed]
+
+
 class AgentConfig(Section):
     model: str | None = None
     provider: Name | None = None
     system_prompt: SystemPrompt = SystemPrompt()
-    tools: tuple[ToolReference, ...] | None = None
+    tools: Annotated[tuple[ToolReference, ...] | None, BeforeValidator(_tool_list)] = None
     skills: SkillsPolicy = SkillsPolicy()
     preset: Annotated[Literal["qa-basic", "research-full", "code-assistant"] | None, Keyword] = None
     max_tool_iterations: PositiveInt = 50
@@ -184,6 +218,10 @@ class AgentConfig(Section):
     compress: CompressConfig = CompressConfig()
     meditation: MeditationConfig = MeditationConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()
+    a2a: Served | None = None
+
+    def lists(self, tool: str) -> bool:
+        return self.tools is None or any(fnmatchcase(tool, reference.name) for reference in self.tools)
 
 
 class TasksConfig(Section):
@@ -242,9 +280,6 @@ class MediaConfig(Section):
     transcription: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
     provider: Name | None = None
     """Who serves the `transcription` model. With none, it runs on this machine."""
-
-
-LowestRole = Annotated[Literal["guest", "member", "owner"], Keyword]
 
 
 class ProgramConfig(Section):
@@ -337,15 +372,20 @@ class Config(Section):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone) if self.timezone else get_localzone()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_presets(cls, given: Any) -> Any:
+        return presets.apply(given)
+
     @model_validator(mode="after")
     def _agents_exist(self) -> Self:
         declared = ", ".join(self.agents) or "none"
         if self.entry not in self.agents and (self.agents or self.entry != "main"):
             raise ValueError(f"the entry agent {self.entry!r} is not among agents ({declared}). Set entry to one")
         for name, agent in self.agents.items():
-            names = [tool.name for tool in agent.tools or ()]
+            names = [(tool.kind, tool.name) for tool in agent.tools or ()]
             for tool in agent.tools or ():
-                if names.count(tool.name) > 1:
+                if names.count((tool.kind, tool.name)) > 1:
                     raise ValueError(f"agents.{name}.tools lists {tool.name!r} twice. Remove one")
                 if tool.kind == "agent" and not tool.remote and tool.name not in self.agents:
                     raise ValueError(f"agents.{name}.tools names {tool.name!r}, which is not among agents ({declared})")

@@ -1,0 +1,46 @@
+"""The events that a caller shows to a sub-agent. Only their keys are stored, so /forget has no copy to find."""
+
+from collections.abc import Iterable
+
+from bot.core.errors import ToolError
+from bot.core.events import Event, format_key, parse_key
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.words import clip
+from bot.features.recall.originals import original
+from bot.features.recall.searcher import readable_namespaces
+from bot.store import events, projection
+
+USUAL_COUNT, MAX_COUNT = 5, 20
+MAX_CHARACTERS = 8000
+
+
+async def choose(ctx: Context, given: list[str] | None) -> list[str]:
+    if given is None:
+        if ctx.child:  # the projection is the entry agent's
+            return []
+        keys = [format_key(entry.key) for entry in await ctx.host.store.read(projection.load, ctx.conversation.id)]
+        return [key for key in keys if not ctx.id.startswith(f"{key}-")][-USUAL_COUNT:]  # without this very call
+    if len(given) > MAX_COUNT:
+        raise ToolError(f"Give at most {MAX_COUNT} event_keys.")
+    found = await _visible(ctx, given)
+    if missing := [clip(key, 40) for key in given if parse_key(key) not in found]:
+        raise ToolError(f"No event here has the key {', '.join(missing)}. Copy keys from labels or from recall.")
+    return list(map(format_key, sorted(found)))
+
+
+async def external_context(ctx: Context, keys: list[str]) -> list[Json]:
+    found = await _visible(ctx, keys) if keys else {}
+    return [
+        {
+            "event_key": format_key(key),
+            "event_type": event.type.value,
+            "event_summary": clip(original(event), MAX_CHARACTERS // len(found)),
+        }
+        for key, event in sorted(found.items())
+    ]
+
+
+async def _visible(ctx: Context, keys: Iterable[str]) -> dict[int, Event]:
+    stored = await ctx.host.store.read(events.get, ctx.conversation.id, filter(None, map(parse_key, keys)))
+    return {key: event for key, event in stored.items() if event.namespace in readable_namespaces(ctx.agent)}

@@ -1,0 +1,93 @@
+"""A sub-agent, as the tool that its caller sees."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from bot.core.chat import Role
+from bot.core.config import ToolReference
+from bot.core.errors import ToolError
+from bot.core.host import Context
+from bot.core.model import Json, ToolSpec
+from bot.core.tool import Tool
+from bot.core.words import clip, well_formed
+from bot.features.recall.results import Result
+from bot.features.recall.searcher import readable_namespaces
+from bot.features.subagents import calling, handover
+from bot.features.subagents.background import KIND
+from bot.features.tasks import Tasks
+
+MAX_REQUEST = 20_000
+
+
+def agent_tool(reference: ToolReference, description: str) -> Tool:
+    schema = _schema(reference)
+
+    def validate(arguments: Json) -> Json:
+        from jsonschema import Draft202012Validator
+
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if fault := next(Draft202012Validator(schema | {"additionalProperties": False}).iter_errors(given), None):
+            where, names = ".".join(map(str, fault.path)) or "arguments", ", ".join(schema["properties"])
+            raise ToolError(f"Invalid {where}: {clip(fault.message, 200)}. Its parameters: {names}. Correct the call.")
+        if not given["request"].strip() or len(_message(given)) > MAX_REQUEST:
+            raise ToolError(f"Say in request what the agent should do, in at most {MAX_REQUEST:,} characters.")
+        return given
+
+    async def run(ctx: Context, arguments: Json) -> str:
+        manager = Tasks.of(ctx.host).manager
+        as_task = reference.run_async and not ctx.child  # a child has no later turn in which to hear of a task
+        if as_task and (result := await manager.rejoin(ctx)):
+            return result
+        keys = await handover.choose(ctx, arguments.get("event_keys")) if reference.event_params else []
+        message = _message(arguments)
+        if not as_task:
+            return (await calling.call(ctx, reference, message, keys, {})).text
+        identity = hashlib.blake2s(json.dumps(arguments.get("name", message)).encode()).hexdigest()
+        spec = {"agent": reference.name, "message": message, "event_keys": keys}
+        title = f"{reference.name}: {arguments.get('name', arguments['request'])}"
+        return await manager.run(ctx, KIND, title, spec, key=f"{reference.name}:{identity}")
+
+    return Tool(
+        ToolSpec(reference.name, description, schema),
+        run,
+        validate,
+        level="always",  # each of the child's own calls passes the Gate
+        role=Role[reference.remote.role.upper()] if reference.remote else Role.GUEST,
+        resumable=reference.run_async,
+        concurrent=True,
+    )
+
+
+def orchestrating(recall: Tool, description: str) -> Tool:
+    """The `recall` tool, with `orchestrate` shown and working."""
+
+    async def run(ctx: Context, arguments: Json) -> object:
+        if not arguments["orchestrate"]:
+            return await recall.run(ctx, arguments)
+        if not 0 < len(question := arguments["query"].strip()) <= MAX_REQUEST:
+            raise ToolError(f"With orchestrate, put the question in query, in at most {MAX_REQUEST:,} characters.")
+        agent = ctx.host.config.agents["recall"]
+        memory = agent.memory.model_copy(update={"read_namespaces": readable_namespaces(ctx.agent)})
+        answer = await calling.run(ctx, agent.model_copy(update={"memory": memory}), well_formed(question))
+        return Result(ctx, "orchestrate").text(answer)
+
+    parameters = recall.spec.parameters
+    properties = parameters["properties"] | {"orchestrate": {"type": "boolean", "description": description}}
+    return replace(recall, spec=replace(recall.spec, parameters=parameters | {"properties": properties}), run=run)
+
+
+def _schema(reference: ToolReference) -> Json:
+    properties: Json = {"request": {"type": "string"}}
+    if reference.event_params:
+        about = "Keys of events to show it. Default: the last five."
+        properties["event_keys"] = {"type": "array", "items": {"type": "string"}, "description": about}
+    for extra in reference.extra_params:
+        fields = {"type": extra.type, "enum": list(extra.enum), "description": extra.description}
+        properties[extra.name] = {key: value for key, value in fields.items() if value}
+    return {"type": "object", "properties": properties, "required": ["request"]}
+
+
+def _message(arguments: Json) -> str:
+    fields = {name: value for name, value in arguments.items() if name != "event_keys"}
+    return well_formed(json.dumps(fields, ensure_ascii=False) if len(fields) > 1 else fields["request"])
