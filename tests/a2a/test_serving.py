@@ -1,0 +1,143 @@
+"""The official SDK's client, against our server."""
+
+import asyncio
+
+import httpx
+import pytest
+from a2a.client import A2ACardResolver, ClientConfig, create_client
+from a2a.helpers import get_artifact_text, get_message_text, new_text_message, new_url_message
+from a2a.types import CancelTaskRequest, GetTaskRequest, Role, SendMessageRequest, TaskState
+
+from adapters.web.a2a import endpoint
+from tests.support.clock import until
+from tests.support.model import Held, Reply, call
+
+both = pytest.mark.parametrize("name", ["main", "checker"])
+
+
+@pytest.fixture
+async def bot(start_web):
+    checker = {"model": "small", "tools": ["exec", "recall"], "a2a": {"description": "Checks facts", "role": "member"}}
+    agents = {"main": {"a2a": {}}, "checker": checker, "private": {}}
+    return await start_web(agents=agents, gate=[{"tool": "recall", "level": "confirm"}])
+
+
+async def connect(bot, name, **options):
+    return await create_client(f"{bot.url}/a2a/{name}", ClientConfig(httpx_client=bot.http, **options))
+
+
+def saying(text, context="c1"):
+    return SendMessageRequest(message=new_text_message(text, context_id=context, role=Role.ROLE_USER))
+
+
+async def ask(bot, name, request):
+    [news] = [news async for news in (await connect(bot, name, streaming=False)).send_message(request)]
+    return news.task
+
+
+def answer(task):
+    return "|".join(get_artifact_text(artifact, "") for artifact in task.artifacts)
+
+
+async def test_only_served_agents_have_cards_and_everything_needs_the_token(bot):
+    card = await A2ACardResolver(bot.http, f"{bot.url}/a2a/checker").get_agent_card()
+    assert card.description == "Checks facts" and card.capabilities.streaming
+    assert (await A2ACardResolver(bot.http, bot.url).get_agent_card()).name == "main"
+    assert (await bot.http.get("/a2a/private/.well-known/agent-card.json")).status_code == 404
+    async with httpx.AsyncClient(base_url=bot.url) as stranger:
+        assert (await stranger.get("/.well-known/agent-card.json")).status_code == 401
+        assert (await stranger.post("/a2a/main", json={})).status_code == 401
+
+
+@both
+async def test_the_answer_streams(bot, name):
+    bot.model.script("The bridge is 412 metres long. 桥很长。")
+    news = [each async for each in (await connect(bot, name)).send_message(saying("How long?"))]
+    chunks = [get_artifact_text(each.artifact_update.artifact) for each in news if each.HasField("artifact_update")]
+    assert len(chunks) > 3 and "".join(chunks) == "The bridge is 412 metres long. 桥很长。"
+    assert news[-1].status_update.status.state == TaskState.TASK_STATE_COMPLETED
+    as_configured = {"main": ("stand-in", False), "checker": ("small", True)}[name]
+    assert (bot.model.last.body["model"], "exec" in bot.model.last.tools) == as_configured
+
+
+@both
+async def test_each_context_is_its_own_conversation_and_outlasts_a_restart(bot, name):
+    await ask(bot, name, saying("My code is 4417", "上下文 / one"))
+    await bot.restart()
+    await ask(bot, name, saying("What is it?", "上下文 / two"))
+    assert "4417" not in bot.model.last.prompt
+    assert answer(await ask(bot, name, saying("What is it?", "上下文 / one"))) == "Noted."
+    assert "4417" in bot.model.last.prompt
+
+
+@both
+async def test_an_approval_is_asked_for_and_given_in_the_context(bot, name):
+    bot.model.script(Reply("Let me look.", calls=[("recall", {"query": "bridge"})]), "Nothing there.")
+    client = await connect(bot, name)
+    async for news in client.send_message(saying("Look it up")):
+        if "/approve" in get_message_text(news.status_update.status.message):
+            await ask(bot, name, saying("/approve"))
+    assert answer(await client.get_task(GetTaskRequest(id=news.status_update.task_id))).startswith("Nothing there.")
+    assert "Nothing found" in bot.model.last.last
+
+
+@both
+async def test_cancelling_stops_the_turn(bot, name):
+    bot.model.script(held := Held(call("recall", query="more")))
+    client = await connect(bot, name, streaming=False, polling=True)
+    [news] = [news async for news in client.send_message(saying("Think"))]
+    await held.reached.wait()
+    assert (await client.cancel_task(CancelTaskRequest(id=news.task.id))).status.state == TaskState.TASK_STATE_CANCELED
+    await until(lambda: not bot.sql("SELECT 1 FROM turns"))
+    assert answer(await ask(bot, name, saying("Still there?"))) == "Noted."
+
+
+@both
+async def test_a_models_error_fails_the_task(bot, name):
+    bot.model.script(Reply("No such thing.", status=422))
+    status = (await ask(bot, name, saying("Hello"))).status
+    assert status.state == TaskState.TASK_STATE_FAILED and "No such thing" in get_message_text(status.message)
+
+
+async def test_files_blanks_and_huge_messages_are_rejected(bot):
+    file = SendMessageRequest(message=new_url_message(f"{bot.url}/a.pdf", role=Role.ROLE_USER))
+    for request in file, saying(" "), saying("x" * 100_001):
+        assert (await ask(bot, "main", request)).status.state == TaskState.TASK_STATE_REJECTED
+    assert "error" in (await bot.http.post("/a2a/main", content=b"{not json")).json()
+    assert not bot.model.requests
+
+
+async def test_only_recent_tasks_are_held(bot, monkeypatch):
+    monkeypatch.setattr(endpoint, "MOST_TASKS", 2)
+    tasks = [await ask(bot, "main", saying("Hello")) for _ in range(3)]
+    client = await connect(bot, "main")
+    assert answer(await client.get_task(GetTaskRequest(id=tasks[1].id))) == "Noted."
+    with pytest.raises(Exception, match="not found"):
+        await client.get_task(GetTaskRequest(id=tasks[0].id))
+
+
+async def test_our_own_client_hands_our_server_its_events(bot):
+    remote = {"url": f"{bot.url}/a2a/checker", "token_env": "CARDLOOP_TOKEN"}
+    far = {"agent": "far", "description": "Far", "async": False, "event_params": ["event_keys"], "remote": remote}
+    await bot.restart(agents={"main": {"tools": [far]}}, adapters={"web": {"port": bot.port}})
+    bot.model.script(call("far", request="Check it"), "It holds.", "Done.")
+    await bot.ana.say("The bridge is 412 metres long")
+    assert "412 metres" in bot.model.requests[1].last and bot.model.last.results[0].endswith("\nIt holds.")
+
+
+@both
+async def test_stopping_the_bot_ends_the_stream(bot, name):
+    bot.model.script(held := Held())
+    client = await connect(bot, name)
+
+    async def listen():
+        return [news async for news in client.send_message(saying("Think"))]
+
+    listening = asyncio.create_task(listen())
+    await held.reached.wait()
+    stopping, bot.bot = bot.bot, None
+    await stopping.__aexit__()
+    assert (await listening)[-1].status_update.status.state in (
+        TaskState.TASK_STATE_FAILED,
+        TaskState.TASK_STATE_CANCELED,
+    )
