@@ -36,6 +36,9 @@ class Gateway:
             raise StoreError("The disk is full.")
         self.log.append(("accept", *messages))
 
+    async def joined(self, membership):
+        self.log.append(("joined", membership))
+
     async def moved(self, old_address, new_address):
         self.log.append(("moved", old_address, new_address))
 
