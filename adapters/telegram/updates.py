@@ -95,6 +95,9 @@ class Reader:
         if named and message.media_group_id:  # only one of an album's photos has the caption
             self._addressed_albums.append(message.media_group_id)
         place = _place(message)
+        if place.is_group and named and replied and not (attachments or replies_to_bot):
+            # "What is this?" about something that the bot at most overheard, and so never downloaded.
+            attachments = tuple(file for file in content.attachments_of(replied) if file.kind in ("photo", "file"))
         return Incoming(
             id=key,
             address=place.address(self._adapter),

@@ -35,6 +35,15 @@ async def test_an_album_is_addressed_by_its_one_caption(live):
     assert "b.txt" in live.model.requests[0].prompt and "] [overheard]" not in live.model.requests[0].last
 
 
+async def test_a_mention_in_reply_to_a_picture_shows_it_to_the_model(live):
+    live.telegram.files["p"] = b"\x89PNG menu"
+    photo = [{"file_id": "p", "file_unique_id": "p", "width": 1, "height": 1}]
+    posted = live.telegram.say(BO, chat=GROUP, photo=photo)
+    live.telegram.say(ANA, "@card_bot what is this?", chat=GROUP, reply_to=posted)
+    await live.caught_up()
+    assert "data:image/png" in str(live.model.last.messages)
+
+
 async def test_an_anonymous_admins_choice_follows_a_migration(live):
     telegram = live.telegram
     telegram.say(1087968824, "/listen@card_bot off", chat=GROUP, sender_chat=chat_of(GROUP))
