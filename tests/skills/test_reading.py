@@ -65,8 +65,13 @@ def test_what_is_beyond_repair_says_why(header, why):
         read(header)
 
 
-def test_a_misspelt_limit_is_warned_of():
-    assert "Did you mean allowed_tools?" in read("description: a\nallowed-tool: Read").warnings[0]
+@pytest.mark.parametrize("key", ["allowed-tool", "disallowed-tools", "Use when", "mode"])
+def test_no_key_is_ignored_silently(key):
+    assert read(f"description: a\n{key}: Read").warnings == (f"these keys are ignored: {key}.",)
+
+
+def test_null_is_the_default():
+    assert read("description: a\nname: null\nallowed_tools: ~\nrun_as: null") == read("description: a")
 
 
 @given(st.lists(st.sampled_from([*"\n\n:-[]{}#'\"|>&*! \t", "name", "description: ", "mode", "allowed_tools", "../"])))

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from textwrap import dedent
 from typing import TypeVar
@@ -35,6 +34,7 @@ _KEYS = (
     "chats",
 )
 _SPELLINGS = {key.replace("_", ""): key for key in _KEYS}
+_NULLS = ("null", "Null", "NULL", "~")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _MODES = {"inline": False, "subagent": True, "sub-agent": True}
 _ROLES = {"guest": Role.GUEST, "member": Role.MEMBER, "owner": Role.OWNER}
@@ -135,20 +135,20 @@ def _fields(header: str, warnings: list[str]) -> dict[str, object]:
     if not isinstance(given := _yaml(header), dict):
         warnings.append("its frontmatter is not valid YAML, so it was read key by key. Quote values that hold a colon.")
         given = {key: _value(text) for key, text in written}
-    fields = {known: value for key, value in given.items() if (known := _known(key))}
+    if "run_as" not in keys:  # other programs' skills use `mode` for other things
+        given = {"run_as" if _is_mode(key, value) else key: value for key, value in given.items()}
+    if ignored := [key for key in given if not _known(key)]:
+        warnings.append(f"these keys are ignored: {clip(', '.join(ignored), 200)}.")
+    fields = {known: value for key, value in given.items() if (known := _known(key)) and value not in _NULLS}
     for key, text in written:
         # YAML would end "Fix issue #12" at the #, and take "[Beta]" for a list.
         if _known(key) == "description" and text.strip()[:1] not in "\"'|>&*#":
             fields["description"] = re.sub(r"\n\s*#.*", "", text)
-        elif not _known(key) and (near := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.85)):
-            warnings.append(f"the key {key} is ignored. Did you mean {near[0]}?")
-    # Other programs' skills use `mode` for other things.
-    if (mode := next((given[key] for key in given if key.lower() == "mode"), None)) and isinstance(mode, str):
-        if mode.lower() in _MODES:
-            fields.setdefault("run_as", mode)
-        else:
-            warnings.append("mode is ignored, because it is neither inline nor subagent.")
     return fields
+
+
+def _is_mode(key: str, value: object) -> bool:
+    return key.lower() == "mode" and str(value).lower() in _MODES
 
 
 def _known(key: str) -> str | None:
