@@ -46,6 +46,13 @@ async def test_csv_as_spreadsheets_save_it(start, tmp_path, text):
     assert await get(bot.ana, "stock", "count", contains="TEA") == {"count": 1}
 
 
+async def test_a_json_object_is_counted_and_narrowed_by_its_entries(start, tmp_path):
+    (tmp_path / "rates.json").write_text('{"EUR": 1, "JPY": 150}')
+    bot = await start(data_sources={"rates": {"file": "rates.json"}})
+    assert await get(bot.ana, "rates", "count") == {"count": 2}
+    assert (await get(bot.ana, "rates", contains="jpy"))["records"] == [["JPY", 150]]
+
+
 async def test_a_title_above_the_columns_is_named(start, tmp_path):
     (tmp_path / "stock.csv").write_text("Stock\nitem;price\nTea;2\n")
     bot = await start(data_sources={"stock": {"file": "stock.csv"}})

@@ -61,6 +61,8 @@ class DataQuery(Feature):
         if action == "status":
             return source.condition(clock)
         value = await source.get(clock, refresh=action == "refresh")
+        if isinstance(value, dict) and (action == "count" or contains or offset):
+            value = list(value.items())
         if not isinstance(value, list | tuple):
             return value
         records = await asyncio.to_thread(_matching, value, contains.casefold()) if contains else value
