@@ -93,3 +93,9 @@ async def test_translate(bot):
     )
     await bot.ana.say("Put notes.md into German")
     assert [b"Moin" in message.file.data for message in bot.ana.sent if message.file] == [True]
+
+
+async def test_translate_may_read_a_scan(bot):
+    bot.model.script(call("run_skill", name="translate"), call("vision", mode="ocr", file_path="menu.pdf"))
+    await bot.ana.say("Put menu.pdf into German")
+    assert "does not exist" in bot.model.last.results[0]
