@@ -1,0 +1,127 @@
+"""HTML plugins on disk: those that are installed, and the drafts in workspaces. All of it blocks."""
+
+import hashlib
+import ipaddress
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from bot.core.config import Config
+from bot.core.config_types import Section
+from bot.core.errors import CardloopError, Refused
+from bot.features.plugins.discovery import BUNDLED
+from bot.features.skills.states import normalise, read_states
+from bot.features.workspace.folder import Missing, Workspace
+
+PAGE, MANIFEST = "index.html", "manifest.json"
+MAX_FILE_BYTES = 2 * 2**20
+MOST_DRAFTS = 100
+DRAFT_ID = r"^[a-z0-9][a-z0-9_-]{0,63}$"
+
+
+def _local(url: str) -> str:
+    """No name is looked up, so none can lead elsewhere later."""
+    try:
+        parts = urlsplit(url.strip())
+        host = ipaddress.ip_address("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
+        if parts.scheme == "http" and host.is_loopback and parts.port and not (parts.username or parts.query):
+            return f"http://{f'[{host}]' if host.version == 6 else host}:{parts.port}{parts.path.rstrip('/')}"
+    except ValueError:
+        pass
+    raise ValueError("a service must be on this machine, with its port: http://127.0.0.1:9000")
+
+
+class Manifest(Section):
+    title: str = Field(default="", max_length=100)
+    description: str = Field(default="", max_length=500)
+    services: dict[str, Annotated[str, AfterValidator(_local)]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    page: bytes
+    manifest: bytes
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(hashlib.sha256(self.page).digest() + self.manifest).hexdigest()
+
+
+def parse_manifest(plugin_id: str, content: bytes) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json(content.decode("utf-8-sig", "replace"))
+    except ValidationError as error:
+        faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors()[:3])
+        raise Refused(f"Correct plugins/{plugin_id}/module/{MANIFEST}. {'; '.join(faults)}") from None
+    return manifest.model_copy(update={"title": manifest.title or plugin_id})
+
+
+def modules(config: Config) -> dict[str, Path]:
+    """The `module` folder of each plugin that has a page and is switched on. Bundled ones win."""
+    pages = [page for root in (config.data_dir / "plugins", BUNDLED) for page in root.glob(f"[!.]*/module/{PAGE}")]
+    found, disabled = {normalise(page.parent.parent.name): page.parent for page in pages}, read_states(config)[0]
+    return {plugin_id: found[plugin_id] for plugin_id in sorted(found) if plugin_id not in disabled}
+
+
+def manifest_of(module: Path) -> Manifest:
+    return parse_manifest(module.parent.name, _installed(module, MANIFEST) or b"{}")
+
+
+def read_draft(config: Config, conversation_id: int, plugin_id: str) -> Draft:
+    """A job may be changing the workspace, so links are not followed."""
+
+    def read(name: str) -> bytes:
+        with Workspace(config, conversation_id).open(f"plugins/{plugin_id}/module/{name}") as file:
+            if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+                raise Refused(f"A draft's {name} may have {MAX_FILE_BYTES >> 20} MiB. Make it smaller.")
+            return content
+
+    page = read(PAGE)
+    try:
+        return Draft(page, read(MANIFEST))
+    except Missing:
+        return Draft(page, b"{}")
+
+
+def drafts(config: Config) -> list[tuple[int, str]]:
+    """Each as its conversation and id, unless the very same is installed."""
+    found = []
+    for folder in sorted(Workspace(config, 0).path.parent.glob("*/plugins/*"))[:MOST_DRAFTS]:
+        conversation, module = folder.parent.parent.name, module_for(config, folder.name)
+        if conversation.isdecimal() and re.fullmatch(DRAFT_ID, folder.name):
+            try:
+                draft = read_draft(config, int(conversation), folder.name)
+            except CardloopError:
+                continue  # it is some other folder, or is still being written
+            if draft != Draft(_installed(module, PAGE), _installed(module, MANIFEST)):
+                found.append((int(conversation), folder.name))
+    return found
+
+
+def module_for(config: Config, plugin_id: str) -> Path:
+    return config.data_dir / "plugins" / plugin_id / "module"
+
+
+def install(config: Config, plugin_id: str, draft: Draft) -> None:
+    """Only the page and its manifest: a draft can never bring a program or a skill with it."""
+    if (BUNDLED / plugin_id).exists():
+        raise Refused(f"A bundled plugin is named {plugin_id}. Give the draft another id.")
+    parse_manifest(plugin_id, draft.manifest)
+    (module := module_for(config, plugin_id)).mkdir(parents=True, exist_ok=True)
+    (module / PAGE).unlink(missing_ok=True)  # so that after a crash no page has another's services
+    (module / MANIFEST).write_bytes(draft.manifest)
+    (part := module / ".part").write_bytes(draft.page)
+    part.replace(module / PAGE)
+
+
+def _installed(module: Path, name: str) -> bytes:
+    try:
+        return (module / name).read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise Refused(f"{module / name} cannot be read: {error.strerror}. Check its permissions.") from None
