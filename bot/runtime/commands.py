@@ -3,15 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from bot.core.chat import Outgoing, Role
 from bot.core.command import Command, parse_command
 from bot.core.config_types import nearest
-from bot.core.errors import CardloopError, ConfigError
+from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.runtime.access import Access
+from bot.runtime.loop import MOST_ATTEMPTS
 from bot.runtime.workers import Later, Workers
 from bot.store import conversations, inbox, outbox, people
 
@@ -21,6 +23,10 @@ UNKNOWN = Words("There is no /{name}. /help lists the commands.", "没有 /{name
 MISSPELT = Words("There is no /{name}. Did you mean /{guess}?", "没有 /{name} 这个命令。你是想用 /{guess} 吗？")
 NOT_YOURS = Words("/{name} needs the role of {role}.", "/{name} 需要 {role} 权限。")
 BROKE = Words("/{name} failed. The bot's log has the details.", "/{name} 执行失败，详情见机器人的日志。")
+SET_ASIDE = Words(
+    "⚠️ I was cut off {attempts} times during /{name} and have set it aside. It may be only partly done.",
+    "⚠️ 执行 /{name} 时我连续 {attempts} 次被中断，已先搁置。它可能只完成了一部分。",
+)
 
 
 def index_commands(commands: Iterable[Command]) -> dict[str, Command]:
@@ -43,7 +49,7 @@ class Commands:
         if not (found := await self._host.store.read(self._next, conversation_id)):
             return None
         row_id, ctx = found
-        reply = await self._reply(ctx) if ctx else None
+        reply = await self._attempt(row_id, ctx) if ctx else None
         await self._host.store.persist(_finish, conversation_id, row_id, reply)
         return 0
 
@@ -58,6 +64,21 @@ class Commands:
         zone = people.zone(db, typed.sender.address, self._host.config.zone)
         role = min(role, typed.role)
         return row_id, Context(self._host, conversation, typed.sender, role, zone, (typed,), id=f"command-{row_id}")
+
+    async def _attempt(self, row_id: int, ctx: Context) -> Outgoing:
+        """Counted first, or a command that kills the process would do so again at every start."""
+        store = self._host.store
+        if await store.persist(inbox.count_attempt, row_id) > MOST_ATTEMPTS:
+            name, _ = parse_command(ctx.inputs[0].text) or ("", "")
+            log.error("/%s was set aside: the process died %d times while it ran.", name, MOST_ATTEMPTS)
+            text = ctx.say(SET_ASIDE, name=name, attempts=MOST_ATTEMPTS)
+            return Outgoing(text=text, reply_to=ctx.inputs[0].message_id)
+        try:
+            return await self._reply(ctx)
+        except asyncio.CancelledError:
+            with suppress(StoreError):  # The bot is stopping, which is not held against the command.
+                await store.write(inbox.count_attempt, row_id, -1)
+            raise
 
     async def _reply(self, ctx: Context) -> Outgoing:
         name, arguments = parse_command(ctx.inputs[0].text) or ("", "")

@@ -44,6 +44,12 @@ def next_command(db: Db, conversation_id: int) -> tuple[int, Input] | None:
     return (row[0], Input.model_validate_json(row[1])) if row else None
 
 
+def count_attempt(db: Db, row_id: int, change: int = 1) -> int:
+    """How often the command has now been begun."""
+    query = "UPDATE inbox SET attempts = attempts + ? WHERE id = ? RETURNING attempts"
+    return sum(attempts for (attempts,) in db.execute(query, (change, row_id)))
+
+
 def remove(db: Db, row_ids: Iterable[int]) -> None:
     db.executemany("DELETE FROM inbox WHERE id = ?", ((row_id,) for row_id in row_ids))
 

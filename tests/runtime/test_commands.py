@@ -118,3 +118,28 @@ async def test_awaiting_something_cancelled_is_a_failure_and_not_a_stop(start):
     bot = await start(Feature("f", commands=[join], tools=[wait]))
     assert "wait failed" in await bot.ana.use("wait")
     assert "/join failed" in await bot.ana.say("/join")
+
+
+@pytest.mark.parametrize(("interrupt", "set_aside"), [("crash", True), ("restart", False)])
+async def test_a_command_that_kills_the_process_is_set_aside_but_clean_stops_do_not_count(
+    start, monkeypatch, interrupt, set_aside
+):
+    monkeypatch.setattr("bot.runtime.services.GRACE_SECONDS", 0)
+    begun, may_end = asyncio.Queue(), asyncio.Event()
+
+    @command("heavy", "Never gets to its end")
+    async def heavy(ctx, arguments):
+        begun.put_nowait(ctx.id)
+        await may_end.wait()
+        return "Finished."
+
+    bot = await start(Feature("f", commands=[heavy]))
+    await bot.ana.send("/heavy")
+    await bot.ana.send("Hello?")
+    for _ in range(3):
+        await begun.get()
+        await getattr(bot, interrupt)()
+    may_end.set()
+    await bot.ana.expect("Noted.")
+    assert ("set it aside" if set_aside else "Finished.") in bot.ana.replies[0]
+    assert begun.empty() == set_aside

@@ -49,7 +49,8 @@ CREATE TABLE inbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     conversation_id INTEGER NOT NULL,
     is_command INTEGER NOT NULL,
-    input TEXT NOT NULL
+    input TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0 -- how often a command has been begun
 );
 CREATE INDEX inbox_by_conversation ON inbox (conversation_id, is_command);
 
