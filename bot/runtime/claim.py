@@ -16,6 +16,7 @@ from bot.runtime.workers import Later
 from bot.store import archives, conversations, events, inbox, people, projection, turns
 
 MAX_BATCH = 50
+Rows = list[tuple[int, Input]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,40 +32,19 @@ class Claim:
 
 def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
     """The unfinished turn if there is one, else a new one; and when to look at the inbox again."""
-    conversation = conversations.get(db, conversation_id)
     if turns.get(db, conversation_id):
         turns.count_attempt(db, conversation_id)
         return open_claim(db, conversation_id, config, access), 0
     if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
         return None, None
-    if waiting[0][1].aside:
-        _take_in_asides(db, conversation, waiting, config)
-        return None, 0
-    found = len(waiting)
-    if waiting[0][1].hold_until:  # talk that falls among an album's photos must not split it
-        waiting = [row for row in waiting if not row[1].aside]
-    if 0 < (hold := (waiting[-1][1].hold_until or 0) - db.clock.now_ms()) <= HOLD_MS and _all_held(waiting):
-        return None, hold / 1000
-    first = waiting[0][1]
-    if first.idle_only and any(news.answer != "none" for _, news in waiting[1:]):
-        inbox.remove(db, [waiting[0][0]])
-        return None, 0
-    batch = list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
-    # Asides that come during an idle-only turn do not wake the loop.
-    inputs, later = tuple(news for _, news in batch), 0 if len(batch) < found or first.idle_only else None
-    role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
-    turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
-    for index, news in enumerate(inputs):
-        event = _event(news, (turn_key or 0) if index == 0 else 0, turn_key, config.entry_agent.memory.path)
-        event = events.append(db, conversation_id, event)
-        projection.put(db, conversation_id, render.input_entry(event, zone, in_group=conversation.group is not None))
+    if hold := _seconds_to_hold(waiting, db.clock.now_ms()):
+        return None, hold
+    batch, conversation = _next_batch(waiting), conversations.get(db, conversation_id)
     inbox.remove(db, (row_id for row_id, _ in batch))
-    if turn_key is None:
+    later = 0 if len(batch) < len(waiting) else None
+    if batch[0][1].idle_only and any(news.answer != "none" for _, news in waiting[1:]):
         return None, later
-    turns.begin(db, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
-    return Claim(
-        conversation, turn, role, zone, archives.block(db, conversation_id), projection.load(db, conversation_id)
-    ), later
+    return _take_in(db, conversation, tuple(news for _, news in batch), config, access), later
 
 
 def take_in_unanswered(db: Db, conversation_id: int, config: Config, access: Access) -> None:
@@ -85,16 +65,43 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
     )
 
 
-def _take_in_asides(db: Db, conversation: Conversation, waiting: list[tuple[int, Input]], config: Config) -> None:
-    """Those at the head of the inbox, whoever sent them."""
-    batch, agent = list(takewhile(lambda row: row[1].aside, waiting)), config.entry_agent
-    said = [_event(news, 0, None, agent.memory.path) for _, news in batch]
-    asides.take_in(db, conversation, said, config.zone, agent.max_tokens)
-    inbox.remove(db, (row_id for row_id, _ in batch))
+def _seconds_to_hold(waiting: Rows, now: int) -> float:
+    """Files without words wait for the words. Talk that falls among them does not end the wait."""
+    said = [news for _, news in waiting if not news.aside]
+    if waiting[0][1].aside or not all(news.hold_until and news.answer != "none" for news in said):
+        return 0
+    left = (said[-1].hold_until or 0) - now
+    return left / 1000 if 0 < left <= HOLD_MS else 0  # more would mean that the clock was set back
 
 
-def _all_held(waiting: list[tuple[int, Input]]) -> bool:
-    return all(news.hold_until and news.answer != "none" for _, news in waiting)
+def _next_batch(waiting: Rows) -> Rows:
+    first = waiting[0][1]
+    if first.aside:
+        return list(takewhile(lambda row: row[1].aside, waiting[:MAX_BATCH]))
+    if first.hold_until:  # talk that falls among an album's photos must not split it
+        waiting = [row for row in waiting if not row[1].aside]
+    return list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
+
+
+def _take_in(
+    db: Db, conversation: Conversation, inputs: tuple[Input, ...], config: Config, access: Access
+) -> Claim | None:
+    """Make the inputs events and, if they want an answer, begin their turn."""
+    here, first, agent = conversation.id, inputs[0], config.entry_agent
+    if first.aside:
+        said = [_event(news, 0, None, agent.memory.path) for news in inputs]
+        asides.take_in(db, conversation, said, config.zone, agent.max_tokens)
+        return None
+    role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
+    turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
+    for news in inputs:
+        key = turn_key if turn_key and news is first else 0  # a turn is named by its first input's key
+        event = events.append(db, here, _event(news, key, turn_key, agent.memory.path))
+        projection.put(db, here, render.input_entry(event, zone, in_group=conversation.group is not None))
+    if turn_key is None:
+        return None
+    turns.begin(db, here, turn := turns.OpenTurn(turn_key, inputs))
+    return Claim(conversation, turn, role, zone, archives.block(db, here), projection.load(db, here))
 
 
 def _belong_together(a: Input, b: Input) -> bool:
