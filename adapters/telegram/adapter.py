@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from aiogram.exceptions import TelegramAPIError
-from aiogram.methods import GetChatAdministrators
+from aiogram.exceptions import TelegramAPIError, TelegramNotFound, TelegramUnauthorizedError
+from aiogram.methods import GetChatAdministrators, GetMe
 
 from adapters.telegram.api import Api, Place, TelegramConfig
 from adapters.telegram.downloads import download
@@ -17,6 +17,8 @@ from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import Courier
 from bot.core.adapter import Adapter, Gateway, Undeliverable
 from bot.core.chat import Attachment, Conversation, Outgoing, Sender
+from bot.core.config import Config as BotConfig
+from bot.core.errors import ConfigError
 from bot.core.stream import StreamEvent
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,20 @@ class TelegramAdapter(Adapter[Part]):
         pacer = Pacer(gateway.clock, enabled=config.rate_limit)
         self._courier = Courier(self._api, gateway, pacer)
         self._previews = Previews(self._api, gateway.clock, pacer)
+
+    @classmethod
+    async def probe(cls, config: BotConfig, name: str, section: TelegramConfig, running: bool) -> str:
+        api = Api(section)
+        try:
+            return f"Telegram knows the bot as @{(await api(GetMe())).username}."
+        except (TelegramUnauthorizedError, TelegramNotFound):
+            remedy = "Get the current one from @BotFather, and check api_base if you have set it."
+            raise ConfigError(f"Telegram rejected the token in {section.token_env}. {remedy}") from None
+        except TelegramAPIError as error:
+            remedy = f"Check the network, or set adapters.{name}.proxy."
+            raise ConfigError(f"Cannot reach Telegram ({error.message}). {remedy}") from None
+        finally:
+            await api.close()
 
     async def listen(self) -> None:
         async with aclosing(Receiver(self._api, self.gateway)) as receiver:

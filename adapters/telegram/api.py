@@ -1,8 +1,10 @@
 """The connection to the Bot API, and how its chats are named."""
 
+import json
 import re
 from collections.abc import AsyncGenerator
-from typing import Annotated, NamedTuple, Self, TypeVar
+from contextlib import suppress
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -11,6 +13,7 @@ from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.exceptions import ClientDecodeError, TelegramAPIError, TelegramNetworkError
 from aiogram.methods import TelegramMethod
+from aiohttp import ClientTimeout
 from pydantic import AfterValidator
 
 from bot.core.config import AdapterConfig
@@ -23,6 +26,7 @@ T = TypeVar("T")
 REQUEST_SECONDS = 30
 TRANSFER_SECONDS = 120
 OWN_WEBHOOK = "webhook"  # in the adapter's state: the URL that this bot last gave Telegram
+_JSON = {"Content-Type": "application/json"}
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
 _CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
 
@@ -65,6 +69,26 @@ class Place(NamedTuple):
         return f"{adapter}:{self.chat_id}" if self.is_group else None
 
 
+class RawMethod(TelegramMethod[T], Generic[T]):
+    """Plain JSON both ways. Building a form and validating the reply would take a fifth of a turn's time."""
+
+    __returning__ = Any
+
+
+class _Session(AiohttpSession):
+    async def make_request(self, bot: Bot, method: TelegramMethod[T], timeout: int | None = None) -> T:
+        if not isinstance(method, RawMethod):
+            return await super().make_request(bot, method, timeout)
+        url, body = self.api.api_url(bot.token, method.__api_method__), method.model_dump_json(exclude_none=True)
+        session = await self.create_session()
+        async with session.post(url, data=body.encode(), headers=_JSON, timeout=ClientTimeout(timeout)) as response:
+            content = await response.text()
+        with suppress(ValueError, LookupError, TypeError):
+            if response.status == 200 and (reply := json.loads(content))["ok"]:
+                return cast(T, reply["result"])
+        return cast(T, self.check_response(bot, method, response.status, content).result)  # raises what it means
+
+
 class Api:
     def __init__(self, config: TelegramConfig) -> None:
         self.config = config
@@ -75,7 +99,7 @@ class Api:
                 "Copy the whole token from @BotFather: digits, a colon, then about 35 more characters."
             )
         try:
-            self._session = AiohttpSession(_proxy(config), api=TelegramAPIServer.from_base(config.api_base))
+            self._session = _Session(_proxy(config), api=TelegramAPIServer.from_base(config.api_base))
         except ValueError:
             raise ConfigError(
                 "Telegram's proxy (the adapter's `proxy`, or else HTTPS_PROXY or ALL_PROXY) cannot be used. "

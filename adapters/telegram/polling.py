@@ -3,9 +3,9 @@
 from typing import Any
 
 from aiogram.exceptions import TelegramAPIError, TelegramConflictError
-from aiogram.methods import DeleteWebhook, GetWebhookInfo, TelegramMethod
+from aiogram.methods import DeleteWebhook, GetWebhookInfo
 
-from adapters.telegram.api import OWN_WEBHOOK, Api
+from adapters.telegram.api import OWN_WEBHOOK, Api, RawMethod
 from adapters.telegram.receiving import Receiver, is_update
 from adapters.telegram.updates import UPDATE_KINDS
 from bot.core.adapter import Gateway
@@ -15,10 +15,9 @@ POLL_SECONDS = 25
 GRACE_SECONDS = 10
 
 
-class GetRawUpdates(TelegramMethod[list[Any]]):
+class GetRawUpdates(RawMethod[list[Any]]):
     """aiogram's own method refuses a whole batch if it cannot parse one update."""
 
-    __returning__ = list[Any]
     __api_method__ = "getUpdates"
 
     offset: int | None
@@ -48,12 +47,12 @@ class Poller:
     async def _poll(self, wait: int) -> None:
         await self._receiver.connect()
         try:
-            updates = await self._api(GetRawUpdates(offset=self._offset, timeout=wait), wait + GRACE_SECONDS) or []
+            updates = await self._api(GetRawUpdates(offset=self._offset, timeout=wait), wait + GRACE_SECONDS)
         except TelegramConflictError:
             if await self._remove_own_webhook():
                 return
             raise
-        updates = list(filter(is_update, updates))
+        updates = list(filter(is_update, updates)) if isinstance(updates, list) else []
         await self._receiver.store(updates)
         # No offset outlives its use: after a quiet week Telegram numbers updates afresh, possibly lower.
         self._offset = updates[-1]["update_id"] + 1 if updates else None

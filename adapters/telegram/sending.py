@@ -14,7 +14,7 @@ from aiogram.exceptions import (
 from aiogram.methods import TelegramMethod
 from aiogram.types import BufferedInputFile, InputFile
 
-from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place
+from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place, RawMethod
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, without_formatting
 from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
@@ -35,7 +35,7 @@ class Send(TelegramMethod[Any]):
     reply_parameters: dict[str, Any] | None = None
 
 
-class SendText(Send):
+class SendText(Send, RawMethod[Any]):
     __api_method__ = "sendMessage"
 
     text: str

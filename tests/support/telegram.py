@@ -197,8 +197,14 @@ class FakeTelegram:
             raise fault[1]
 
     async def _handle(self, request):
-        method, form = request.match_info["method"], await request.post()
-        params = {key: json.loads(value) if key in _JSON_FIELDS else value for key, value in form.items()}
+        method = request.match_info["method"]
+        if request.content_type == "application/json":  # as for Telegram, it is the same as a form
+            params = {
+                key: value if key in _JSON_FIELDS else str(value) for key, value in (await request.json()).items()
+            }
+        else:
+            form = await request.post()
+            params = {key: json.loads(value) if key in _JSON_FIELDS else value for key, value in form.items()}
         self.calls.append((method, params))
         try:
             if request.match_info["token"] != self.token:
