@@ -67,8 +67,10 @@ def from_message(message: Any, times: Times, namespace: str, adapter: str) -> Ev
     time = message.get("date_unixtime") or message.get("date")
     record = {"id": message.get("id"), "time": time, "speaker": message.get("from"), "text": _text(message)}
     event = from_record({name: value for name, value in record.items() if value is not None}, times, namespace)
-    user = re.fullmatch(r"(?:user)?(\d+)", str(message.get("from_id")))
-    return replace(event, sender=f"{adapter}:{user[1]}" if user else "", details=_details(message))
+    author = re.fullmatch(r"(user|channel)?(\d+)", str(message.get("from_id")))
+    # The Bot API numbers channels and supergroups, and so anonymous admins, downwards from minus a trillion.
+    sender = author and f"{adapter}:{-(10**12 + int(author[2])) if author[1] == 'channel' else author[2]}"
+    return replace(event, sender=sender or "", details=_details(message))
 
 
 def _text(message: Json) -> object:
