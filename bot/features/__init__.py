@@ -11,6 +11,7 @@ _BUILT_IN = (
     "control",
     "settings",
     "compaction",
+    "subagents",  # before recall, tasks and plugins, whose tools it wraps
     "recall",
     "reminders",
     "workspace",
@@ -29,6 +30,8 @@ _BUILT_IN = (
     "transfer",
     "erasure",
     "admission",
+    "operations",
+    "trajectories",
 )
 
 

@@ -20,7 +20,6 @@ agents:
     meditation: {interval: 30m, min_gap: 2h, prompt_file: reflect.md}
     tools:
       - "*" # every built-in tool
-      - exec
       - agent: recall
       - agent: reviewer
         description: 细读日志、报告或草稿，找出问题。用 event_keys 指明要读的消息或任务结果。

@@ -48,8 +48,7 @@ class Tasks(Feature):
         board = Command("tasks", Words("List or cancel tasks", "查看或取消任务"), self._command, "[cancel ID]")
         tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager)]
         super().__init__("tasks", tools=tools, commands=[board])
-        listed = config.entry_agent.tools
-        self._offers_exec = listed is None or any(reference.name == "exec" for reference in listed)
+        self._offers_exec = config.entry_agent.lists("exec")
 
     @classmethod
     def of(cls, host: Host) -> "Tasks":
