@@ -6,6 +6,7 @@ from bot.core.chat import NOBODY
 from bot.core.errors import Refused
 from bot.core.model import Message, Request
 from tests.support.clock import until
+from tests.support.model import Held
 from tests.support.scenario import ANA, BO, GROUP, OWNER
 
 DAY = 86_400
@@ -143,3 +144,16 @@ async def test_every_call_is_counted_once_and_none_starts_past_a_cap(metered):
     await until(lambda: bot.sql("SELECT sum(calls) FROM usage") == [(len(bot.model.requests),)])
     assert max(bot.sql("SELECT calls FROM usage")) == (3,)
     assert max(bot.sql("SELECT sum(calls) FROM usage GROUP BY day")) == (5,)
+
+
+async def test_a_stopped_call_counts_its_prompt_once(start):
+    bot = await start(budget={"tokens_per_conversation_per_day": 5000})
+    bot.model.script(held := Held())
+    await bot.ana.send("word " * 4000)
+    await held.reached.wait()
+    await bot.ana.say("/stop")
+    await bot.settled()
+
+    assert "has used" in await bot.ana.say("Again")
+    await bot.restart()
+    assert bot.sql("SELECT calls, completion_tokens FROM usage") == [(1, 0)]

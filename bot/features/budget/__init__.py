@@ -1,5 +1,6 @@
 """Daily caps on tokens, and /usage."""
 
+import asyncio
 from collections.abc import Sequence
 
 from bot.core.command import Command
@@ -7,9 +8,9 @@ from bot.core.config import Config
 from bot.core.errors import Refused
 from bot.core.feature import Feature, ModelCall
 from bot.core.host import Context, Host
-from bot.core.model import Request
+from bot.core.model import Request, Usage
 from bot.core.words import Words
-from bot.features.budget.ledger import Cap, Ledger, usage_of
+from bot.features.budget.ledger import Cap, Ledger, prompt_tokens, usage_of
 from bot.features.budget.report import report
 from bot.store.usage import Spending
 
@@ -27,6 +28,7 @@ UNTIL = Words(
 class Budget(Feature):
     def __init__(self) -> None:
         super().__init__("budget", commands=[Command("usage", DESCRIPTION, self._usage)])
+        self._under_way: dict[asyncio.Future[object], tuple[Context, Request]] = {}
 
     async def start(self, host: Host) -> None:
         self._ledger = Ledger(host)
@@ -40,8 +42,13 @@ class Budget(Feature):
     async def before_model(self, ctx: Context, request: Request) -> None:
         if cap := await self._ledger.reached(ctx.conversation.id):
             raise Refused(self._notice(ctx, cap), quiet=_is_background(ctx) or not await self._is_news(ctx, cap))
+        if task := asyncio.current_task():
+            self._under_way[task] = ctx, request
+            task.add_done_callback(self._count_if_cancelled)
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
+        if (task := asyncio.current_task()) and self._under_way.pop(task, None):
+            task.remove_done_callback(self._count_if_cancelled)
         if call.completion:
             used = usage_of(call.request, call.completion)
             spending = Spending(self._ledger.today(), call.model, _is_background(ctx), used)
@@ -54,6 +61,13 @@ class Budget(Feature):
     async def _usage(self, ctx: Context, _: str) -> str:
         await self._ledger.unwritten.flush()
         return await report(ctx, self._ledger.today())
+
+    def _count_if_cancelled(self, task: asyncio.Future[object]) -> None:
+        """Such a call never reaches `after_model`, but the provider has read its prompt and bills it."""
+        if (call := self._under_way.pop(task, None)) and task.cancelled():
+            ctx, request = call
+            spending = Spending(self._ledger.today(), ctx.model, _is_background(ctx), Usage(prompt_tokens(request)))
+            self._ledger.count(ctx.conversation.id, spending)
 
     def _notice(self, ctx: Context, cap: Cap) -> str:
         spent = ctx.say(SPENT_EVERYWHERE if cap.whole_bot else SPENT_HERE, tokens=cap.tokens)

@@ -12,14 +12,17 @@ from bot.store import usage
 from bot.store.behind import WriteBehind
 
 
+def prompt_tokens(request: Request) -> int:
+    return overhead_tokens(request.system, request.tools) + sum(map(message_tokens, request.messages))
+
+
 def usage_of(request: Request, completion: Completion) -> Usage:
     """What the provider reported, with an estimate for whatever it left out."""
     reported = completion.usage or Usage()
     answer = Message("assistant", completion.text, completion.calls, completion.reasoning)
     return replace(
         reported,
-        prompt_tokens=reported.prompt_tokens
-        or overhead_tokens(request.system, request.tools) + sum(map(message_tokens, request.messages)),
+        prompt_tokens=reported.prompt_tokens or prompt_tokens(request),
         completion_tokens=reported.completion_tokens or message_tokens(answer),
     )
 
@@ -46,14 +49,16 @@ class Ledger:
     def renewal(self) -> datetime:
         return datetime.combine(self.today() + timedelta(days=1), time(), self._host.config.zone)
 
-    async def record(self, conversation_id: int, spending: usage.Spending) -> None:
-        if not self._capped:
-            self.unwritten.add((conversation_id, spending))
-            return
-        await self._load_today()
+    def count(self, conversation_id: int, spending: usage.Spending) -> None:
         self.unwritten.add((conversation_id, spending))
-        self._spent[conversation_id] += spending.tokens
-        self._total += spending.tokens
+        if spending.day == self._day:
+            self._spent[conversation_id] += spending.tokens
+            self._total += spending.tokens
+
+    async def record(self, conversation_id: int, spending: usage.Spending) -> None:
+        if self._capped:
+            await self._load_today()
+        self.count(conversation_id, spending)
         if await self.reached(conversation_id):
             await self.unwritten.flush()  # so that no crash can lift the cap
 
