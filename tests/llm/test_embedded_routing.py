@@ -20,6 +20,7 @@ from tests.support.clock import until
 
 SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}}
 SHELL = ToolSpec("exec", "Runs a command", SCHEMA, (("run ls", {"command": "ls"}),))
+REMIND = ToolSpec("remind", "Reminds", {}, (("remind me in 3 hours", {"when": "in 3 hours"}),))
 UNEXPLAINED = ToolSpec("unexplained", "Has no examples", SCHEMA)
 
 
@@ -113,6 +114,36 @@ async def test_a_tool_result_is_shown_as_it_is_without_asking_the_model(model):
     done = await model.ask(said("run it"), call, Message("tool", "a  *b*\n```", call_id="1"), tools=[SHELL])
 
     assert (done.text, done.calls, model.requests) == ("````\na  *b*\n```\n````", (), [])
+
+
+async def test_a_plain_sentence_from_a_tool_is_not_fenced_and_never_becomes_talk_to_imitate(model):
+    result = "Reminder 1 is set for 09:00 (America/New_York): tea"
+    call = Message("assistant", "", (ToolCall("1", "remind", "{}"),))
+    used = [said("remind me"), call, Message("tool", result, call_id="1")]
+
+    assert (await model.ask(*used)).text == result
+    talk = plain_history([said("hi"), answered("Hello"), *used, answered(result), said("thanks")])
+    assert [message.text for message in talk] == ["hi", "Hello", "thanks"]
+
+
+@pytest.mark.parametrize(
+    ("text", "choices"), [("Please Remind me at 5pm", ["remind"]), ("that reminds me", ["chat", "exec", "remind"])]
+)
+async def test_a_request_that_names_a_tool_cannot_be_taken_for_small_talk(model, text, choices):
+    model.answers.append('{"tool": "remind", "with": {"when": "soon"}}')
+
+    await model.ask(said(text), tools=[SHELL, REMIND])
+
+    forms = model.requests[0]["response_format"]["json_schema"]["schema"]["anyOf"]
+    assert [form["properties"]["tool"]["const"] for form in forms] == choices
+
+
+async def test_a_number_that_the_person_did_not_give_stops_the_call(model):
+    model.answers.append('{"tool": "remind", "with": {"when": "in 3 hours"}}')
+
+    done = await model.ask(said("remind me to feed the cat"), tools=[REMIND])
+
+    assert not done.calls and "done nothing" in done.text and model.events == [TextDelta(done.text)]
 
 
 def test_any_history_fits_alternates_and_ends_with_the_newest_message():

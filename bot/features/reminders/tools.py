@@ -20,6 +20,7 @@ _EXAMPLES = [
     ("remind me in 5 minutes to drink water", {"when": "in 5 minutes", "text": "drink water"}),
     ("remind me to pay the rent tomorrow at 6pm", {"when": "tomorrow at 6pm", "text": "pay the rent"}),
     ("remind me in 3 hours to call Mum", {"when": "in 3 hours", "text": "call Mum"}),
+    ("set a reminder for every Friday at 4pm to go swimming", {"when": "every Friday at 4pm", "text": "go swimming"}),
 ]
 Phrase = Annotated[str, Field(max_length=120)]
 

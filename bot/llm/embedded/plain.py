@@ -32,14 +32,29 @@ def tool_output(message: Message) -> str:
 def plain_history(messages: Sequence[Message]) -> list[Message]:
     """The latest talk, starting with the user and alternating, as every chat template accepts."""
     talk: list[Message] = []
-    for message in messages:
-        if message.role == "tool" or not (text := plain_text(message.text)):
+    for message in _without_tool_use(messages):
+        if not (text := plain_text(message.text)):
             continue
         if talk and talk[-1].role == message.role:
             # The end is kept, because the newest of several unanswered messages is the one to answer.
             text = f"{talk.pop().text}\n{text}".encode()[-MESSAGE_BYTES:].decode(errors="ignore")
         talk.append(Message(message.role, text))
     return _recent(talk)
+
+
+def _without_tool_use(messages: Sequence[Message]) -> list[Message]:
+    """Shown a request and a tool's answer to it, the model makes up such an answer to the next request."""
+    kept: list[Message] = []
+    used_tool = False
+    for message in messages:
+        if message.calls and not used_tool:
+            used_tool = True
+            del kept[-1:]  # the request
+        elif message.role == "user":
+            used_tool = False
+        if not used_tool and message.role != "tool":
+            kept.append(message)
+    return kept
 
 
 def _recent(talk: list[Message]) -> list[Message]:

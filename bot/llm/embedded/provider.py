@@ -11,7 +11,7 @@ from itertools import takewhile
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, ToolSpec, Usage
+from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, ToolCall, ToolSpec, Usage
 from bot.core.prompts import Prompts
 from bot.core.stream import Emit, TextDelta, discard
 from bot.llm.catalog import EMBEDDED
@@ -30,6 +30,7 @@ _DEMO_NOTICE = (
 _LONGEST_ANSWER = 512
 _TINY_SAMPLING = {"repeat_penalty": 1.1}
 _TINY_TEMPERATURE = 0.2
+_CHANGED_BY_MARKDOWN = re.compile(r"[\n*`~<\[|\\]|  |\b_|^\W|^$")
 
 
 class EmbeddedProvider:
@@ -64,7 +65,9 @@ class EmbeddedProvider:
             except ConfigError as error:
                 raise ModelError("unsupported_model", str(error)) from error
             routed = await self._route(server, request)
-            if routed and routed.calls:
+            if routed and (routed.calls or routed.text):
+                if routed.text:
+                    emit(TextDelta(routed.text))
                 return routed
             answer = await server.complete(self._adapted(model, request), emit, _sampling(model))
         return replace(answer, usage=_total(routed.usage, answer.usage)) if routed else answer
@@ -87,13 +90,16 @@ class EmbeddedProvider:
         return self._server
 
     async def _route(self, server: Server, request: Request) -> Completion | None:
-        router = Router(request.tools, self._prompts)
-        if not (router.tools and request.messages):
+        if not request.messages:
+            return None
+        router = Router(request.tools, self._prompts, plain_text(request.messages[-1].text))
+        if not router.tools:
             return None
         constraint = {"response_format": {"type": "json_schema", "json_schema": {"schema": router.schema}}}
-        routed = await server.complete(router.request(plain_text(request.messages[-1].text)), discard, constraint)
-        call = router.call(routed.text)
-        return Completion(routed.model, "", (call,) if call else (), usage=routed.usage)
+        routed = await server.complete(router.request(), discard, constraint)
+        if isinstance(outcome := router.outcome(routed.text), ToolCall):
+            return Completion(routed.model, "", (outcome,), usage=routed.usage)
+        return Completion(routed.model, outcome or "", usage=routed.usage)
 
     def _adapted(self, model: str, request: Request) -> Request:
         if not is_conversation(request.messages):
@@ -115,6 +121,8 @@ def _sampling(model: str) -> Json:
 
 def _verbatim(result: Message) -> str:
     output = tool_output(result)
+    if not _CHANGED_BY_MARKDOWN.search(output):
+        return output
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", output)))
     return f"{fence}\n{output}\n{fence}"
 
