@@ -122,6 +122,14 @@ TEXTS = {
     "10分钟后下午茶": "下午茶",
     "半小时后，多喝水": "多喝水",
     "每周一 10:00 周报": "周报",
+    '5pm "call Bo on Friday"': "call Bo on Friday",
+    "5pm print tomorrow's tickets": "print tomorrow's tickets",
+    "5pm write the weekly report": "write the weekly report",
+    "tomorrow 9am ask if Friday suits Bo": "ask if Friday suits Bo",
+    "tomorrow at 9 shop for dinner": "shop for dinner",
+    "下午5点准备明天的会": "准备明天的会",
+    "下午5点坐3号线": "坐3号线",
+    "晚上7点每周六一起吃饭": "一起吃饭",
 }
 
 
@@ -197,3 +205,35 @@ def test_jumbled_phrases_give_a_schedule_or_a_doubt_and_never_invent_text():
             continue
         assert text in typed
         assert not schedule.repeats or schedule.due > NOW.timestamp() * 1000, typed
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("5pm call Bo on Friday about rent", "9am dentist 20 March", "9am dentist 3/20", "9am dentist fri"),
+        *("5pm this weekend clean", "9am on the first pay rent", "5pm fridy call", "call Bo tmrw about rent at 5pm"),
+        *("10m drink water every hour", "9am take pills everyday", "9am standup on weekdays please", "9pm nightly x"),
+        *("every day 9am thru fri x", "every 2 hours during work drink", "in an hour or two tea", "5pm HKT call"),
+        *("下午5点提醒我明天交报告", "早上8点体检 3月20日", "早上8点体检 15号", "早上9点打卡 工作日"),
+        *("明天九点五 开会", "明天10点10个俯卧撑", "明天9点30秒 抢票", "每天9点开始 每小时喝水"),
+    ],
+)
+def test_a_day_or_repeat_left_in_the_text_is_doubted(typed):
+    with pytest.raises(Doubt) as raised:
+        when.split(typed, NOW)
+    assert raised.value.words == doubts.UNCLEAR
+
+
+@pytest.mark.parametrize(
+    "typed", ["tomorrow at 7 dinner", "Friday at 8 movie night", "dinner tomorrow at 7", "明天8点吃晚饭"]
+)
+def test_a_bare_hour_is_not_taken_for_the_morning_when_the_text_is_of_the_evening(typed):
+    with pytest.raises(Doubt) as raised:
+        when.split(typed, NOW)
+    assert raised.value.words == doubts.WHICH_HALF
+
+
+@pytest.mark.parametrize("phrase", ["tonight at 1", "今晚1点"])
+def test_just_after_midnight_tonight_is_the_night_under_way(phrase):
+    now = NOW.replace(hour=0, minute=30)
+    assert local(when.parse(phrase, now).due, ZONE) == now.replace(hour=1, minute=0)

@@ -7,11 +7,10 @@ from datetime import datetime
 
 from bot.core.words import clip
 from bot.features.reminders.repeats import to_ms
-from bot.features.reminders.when import chinese, doubts, english
+from bot.features.reminders.when import chinese, doubts, english, strays
 from bot.features.reminders.when.doubts import Doubt
-from bot.features.reminders.when.english import END, MONTH, WEEKDAY
 from bot.features.reminders.when.parts import Parts
-from bot.features.reminders.when.resolve import at_wall_time, by_cron, resolve
+from bot.features.reminders.when.resolve import at_wall_time, by_cron, could_be_evening, resolve, which_half
 from bot.store.reminders import Schedule
 
 LONGEST_PHRASE = 120
@@ -30,32 +29,8 @@ _LEAD_IN = r"(?:[\s,:;|。]|[-—]+\s)*(?:(?:to|that) |(?:的时候)?(?:提醒|�
 _ISO = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d+)?(?:z|[+-]\d\d:?\d\d)?|z|[+-]\d\d:?\d\d)(?=\s|$)"
 _CRON = r"cron\s+(\S+(?:\s+\S+){0,4})"
 _QUOTED = r'(?s)["“「]([^"“”「」]*)["”」]'
-_ZONE = (
-    rf"[ ,(]*(?:utc|gmt|[ecmp][sd]?t|[cew]es?t|[bijk]st|aes?t|eastern|pacific"
-    rf"|(?:new |los |hong )?[a-z/_]+ time(?=.)){END}"
-    r"|[ ,(]*(?:北京|[美东西][东西部国]|纽约|伦敦|东京|当地)时间"
-)
-# After a time, these would change it in a way that the rules do not follow.
-_MODIFIER = (
-    rf"[ ,]*(?:[\d/~+]|[.:]\d|-\S|(?:-|to|and|or|for|in|on|at|&) (?:\d|an? (?:half|week|month|day)|{WEEKDAY}s?{END})"
-    rf"|(?:ago|before|after|earlier|from|until|till|except|excluding|but|only|starting|between|every|each|next|last"
-    rf"|of|half|quarter|past|ish|[ap]\.?m|ten|fifteen|twenty|thirty|forty|fifty"
-    rf"|{MONTH}(?<!may)){END}"
-    r"|[之以]?前(?![往台端])|半|多(?![喝吃穿])|差|过\d|一刻|[到至和或、][\d一二两三四五六七八九十上中下晚周]|除|每|[今明后]年|开始每"
-    r"|[上下]午(?![茶])|晚上|早上|[零一二两三四五六七八九十]+[分点秒刻])"
-)
 # After a time of day, these are as likely to begin the text: "5pm sun cream", "9am daily standup".
 _ALSO_TEXT = r"(?:sun|sat|wed|daily|weekly|monthly|yearly|hourly|\d+(?:st|nd|rd|th)|每[日周月]|\d+号|底)"
-_DAY_WORD = (
-    rf"(?<![a-z])(?:today|tonight|tomorrow|yesterday|(?:mon|tues|wednes|thurs|fri|satur|sun)days?|week(?:day|end)s?"
-    rf"|(?:every|each|next) (?:\w+ )?(?:day|week|month|year|morning|evening|night)s?|daily|{MONTH} \d\d?\w*"
-    rf"|in \w+ (?:day|week|month)s?|on (?:{WEEKDAY}|the \d\d?\w\w)){END}"
-    r"|[今明后每][天晚早]|每[周月年]|(?:周|星期)[一二三四五六日天]"
-)
-_TIME_WORD = (
-    rf"{_DAY_WORD}|(?<![a-z])(?:{WEEKDAY}|{MONTH}|every|each|next|last|morning|evening|night|days?|weeks?|months?){END}"
-    r"|(?:\d\S*|(?<![a-z])(?:before|after|past|to|until|till|from|by|and|or|half|quarter|than|about|[a-z]+ty))\s*$"
-)
 
 
 def split(typed: str, now: datetime) -> tuple[Schedule, str]:
@@ -68,12 +43,10 @@ def split(typed: str, now: datetime) -> tuple[Schedule, str]:
         parts, end = _scan(folded, start)
         if not parts:
             return _from_end(typed, folded, start, now)
-        if modifier := re.compile(f"{_MODIFIER}|{_ZONE}" if "clock" in parts else _MODIFIER).match(folded, end):
-            raise _unclear(typed[modifier.start() :].lstrip(" ,，"))
-        # "9:00 call Bo tomorrow" is not for today, but "9:00 pack for tomorrow" is.
-        trailing = rf"(?<!for )(?<!about )(?<!by )(?<!until )(?:{_DAY_WORD})[\s.!。]*$"
-        if "after" not in parts and (stray := re.compile(trailing).search(folded, end)):
-            raise _unclear(typed[stray.start() :])
+        if not re.fullmatch(_QUOTED, typed[_skip(_LEAD_IN, folded, end) :].strip()):
+            if stray := strays.after_time(parts, folded[end:]):
+                raise _unclear(typed[end + stray.start() :].lstrip(" ,，"))
+            _refuse_evening_text(parts, folded[end:])
         return resolve(parts, now), _text(typed, folded, end)
 
 
@@ -100,6 +73,12 @@ def _skip(pattern: str, text: str, position: int) -> int:
 
 def _unclear(words: str) -> Doubt:
     return Doubt(doubts.UNCLEAR, words=clip(words.strip(), 30))
+
+
+def _refuse_evening_text(parts: Parts, text: str) -> None:
+    """A bare 7 is in the morning, but not in "tomorrow at 7 dinner"."""
+    if "clock" in parts and could_be_evening(parts) and strays.speaks_of_evening(text):
+        raise which_half(*parts["clock"])
 
 
 def _text(typed: str, folded: str, position: int) -> str:
@@ -146,8 +125,10 @@ def _from_end(typed: str, folded: str, start: int, now: datetime) -> tuple[Sched
         if not parts or end < len(folded):
             continue
         text = folded[start : space.start()]
-        if not re.search(_QUOTED + "$", text) and (stray := re.search(_TIME_WORD, text)):
-            raise _unclear(stray[0])
+        if not re.search(_QUOTED + "$", text):
+            if stray := strays.before_time(text):
+                raise _unclear(stray[0])
+            _refuse_evening_text(parts, text)
         if "after" in parts and not re.match(r"in |after |.*(?:后|from now|later)$", folded[space.end() :]):
             break  # "run for 30 minutes" says how long, not when
         return resolve(parts, now), _text(typed[: space.start()], folded[: space.start()], start)

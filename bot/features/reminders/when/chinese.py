@@ -46,7 +46,9 @@ _AMOUNT = rf"(?!{_NUMBER}\s*月|\d{{4}}\s*年)(\d{{1,9}}\.\d{{1,3}}|{_NUMBER}|�
 _SPAN = rf"{_AMOUNT}(?:[零又]?{_AMOUNT})*"
 _WEEK = "(?:周|星期|礼拜)"
 _WEEKDAY = "[一二三四五六日天1-7]"
-_MORE = rf"(?:[、,和到至~-]\s*{_WEEK}?|{_WEEK})?(?:[一二三四五六日天]|(?<=[、,和到至~周期拜-])[1-7](?![\d:]))(?![点时])"
+_MORE = (
+    rf"(?:[、,和到至~-]\s*{_WEEK}?|{_WEEK})?(?:[一二三四五六日天]|(?<=[、,和到至~周期拜-])[1-7](?![\d:]))(?![点时起])"
+)
 _WEEKDAYS = rf"{_WEEK}({_WEEKDAY}(?:{_MORE})*)"
 _ONES = "[一二三四五六七八九]"
 # Without 分, a lone numeral is more likely to begin the text: 3点一起吃饭.

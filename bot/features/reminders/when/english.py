@@ -47,6 +47,7 @@ _PERIODS: dict[str, Period] = {"morning": "morning", "afternoon": "afternoon", "
 _ADVERBS: dict[str, Unit] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year"}
 
 END = r"(?![a-z0-9'’])"
+TOMORROW = r"(?:tomm?orr?ow?|tmrw?|tmw)"
 WEEKDAY = r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|weds?|thu(?:rs?)?|fri|sat|sun)"
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -130,10 +131,10 @@ RULES: list[Rule] = [
     (rf"of (?:every|each) month{END}", lambda _: {"every": [(1, "month")]}),
     (rf"(?:in |after |\+)?({_SPAN})(?: from now| later)?", lambda m: {"after": _span(m[1])}),
     (rf"today{END}", lambda _: {"days_ahead": 0}),
-    (rf"tonight{END}", lambda _: {"days_ahead": 0, "period": "evening"}),
+    (rf"toni(?:ght|te){END}", lambda _: {"days_ahead": 0, "period": "evening"}),
     (rf"this {_PERIOD}{END}", lambda m: {"days_ahead": 0, "period": _PERIODS[m[1]]}),
     (rf"(?:the )?day after tomorrow{END}", lambda _: {"days_ahead": 2}),
-    (rf"(?:tomm?orr?ow|tmrw?){END}", lambda _: {"days_ahead": 1}),
+    (rf"{TOMORROW}{END}", lambda _: {"days_ahead": 1}),
     (rf"yesterday{END}", lambda _: {"days_ahead": -1}),
     (rf"(this|next) week{END}", lambda m: {"week": int(m[1] == "next")}),
     (rf"(?:of )?(this|next) month{END}", lambda m: {"months_ahead": int(m[1] == "next")}),

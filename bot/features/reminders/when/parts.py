@@ -30,6 +30,7 @@ class Parts(TypedDict, total=False):
     period: Period
 
 
+TIME_OF_DAY = {"clock", "padded", "half", "period"}
 LAST_DAY = -1
 WORKDAYS, WEEKEND = [0, 1, 2, 3, 4], [5, 6]
 

@@ -8,12 +8,11 @@ from zoneinfo import ZoneInfo
 from bot.features.reminders.repeats import cron_after, local, to_ms
 from bot.features.reminders.when import doubts
 from bot.features.reminders.when.doubts import Doubt
-from bot.features.reminders.when.parts import LAST_DAY, Parts, Span
+from bot.features.reminders.when.parts import LAST_DAY, TIME_OF_DAY, Parts, Span
 from bot.store.reminders import Schedule
 
 _SECONDS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _UNITS = ("year", "month", *_SECONDS)
-_TIME_OF_DAY = {"clock", "padded", "half", "period"}
 # The hours that each period can mean. Those from 24 are in the night that follows.
 _HOURS = {
     "dawn": range(7),
@@ -67,7 +66,7 @@ def _wall(day: date, minutes: int) -> datetime:
 
 
 def _only(parts: Parts, *names: str) -> None:
-    if parts.keys() - _TIME_OF_DAY - set(names):
+    if parts.keys() - TIME_OF_DAY - set(names):
         raise Doubt(doubts.CONFLICT)
 
 
@@ -93,7 +92,7 @@ def _after(parts: Parts, span: Span, now: datetime) -> Schedule:
     _only(parts, "after")
     months, days, seconds = _measure(span)
     day = (_add_months(now.date(), months) if months else now.date()) + timedelta(days)
-    if parts.keys() & _TIME_OF_DAY:
+    if parts.keys() & TIME_OF_DAY:
         if seconds:
             raise Doubt(doubts.CONFLICT)
         return at_wall_time(_wall(day, _minutes(parts)), now)
@@ -117,24 +116,24 @@ def _minutes(parts: Parts) -> int:
         if not fitting:
             raise Doubt(doubts.CONFLICT)
         hour = fitting[0]
-    elif _could_be_evening(parts) and hour < 7:
-        raise _which_half(hour, minute)
+    elif could_be_evening(parts) and hour < 7:
+        raise which_half(hour, minute)
     return hour * 60 + minute
 
 
-def _could_be_evening(parts: Parts) -> bool:
+def could_be_evening(parts: Parts) -> bool:
     return not (parts.get("padded") or "half" in parts or "period" in parts) and 0 < parts["clock"][0] < 12
 
 
-def _which_half(hour: int, minute: int) -> Doubt:
+def which_half(hour: int, minute: int) -> Doubt:
     return Doubt(doubts.WHICH_HALF, morning=f"{hour:02}:{minute:02}", evening=f"{hour + 12}:{minute:02}")
 
 
 def _refuse_if_evening_fits(parts: Parts, passed: datetime, now: datetime) -> None:
     """Said at three in the afternoon, "at 9" may be tonight or tomorrow morning."""
-    today = parts.keys() <= _TIME_OF_DAY or parts.get("days_ahead") == 0
-    if today and _could_be_evening(parts) and passed + timedelta(hours=12) > now.replace(tzinfo=None):
-        raise _which_half(passed.hour, passed.minute)
+    today = parts.keys() <= TIME_OF_DAY or parts.get("days_ahead") == 0
+    if today and could_be_evening(parts) and passed + timedelta(hours=12) > now.replace(tzinfo=None):
+        raise which_half(passed.hour, passed.minute)
 
 
 def _days(parts: Parts, today: date) -> list[date]:
@@ -142,13 +141,15 @@ def _days(parts: Parts, today: date) -> list[date]:
     if "days_ahead" in parts:
         _only(parts, "days_ahead", "weekdays")
         days = [today + timedelta(parts["days_ahead"])]
+        if parts["days_ahead"] == 0 and "weekdays" not in parts and _minutes(parts) >= 1440:
+            days.insert(0, today - timedelta(1))  # just after midnight, "tonight at 1" is the night under way
     elif "day" in parts:
         _only(parts, "year", "month", "months_ahead", "day", "weekdays")
         days = [_date(parts, today)]
     elif "weekdays" in parts:
         _only(parts, "weekdays", "week")
         days = _weekday(parts["weekdays"][0], parts.get("week"), today)
-    elif parts.keys() - _TIME_OF_DAY:
+    elif parts.keys() - TIME_OF_DAY:
         raise Doubt(doubts.UNREAD)
     else:
         days = [today + timedelta(ahead) for ahead in (-1, 0, 1)]  # 1 at night belongs to the day before
