@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.core.chat import Outgoing, Role, Sender
 from bot.core.storage import Db
-from bot.store import outbox
+from bot.store import links, outbox
 
 CHANGED = "reminders.changed"
 
@@ -75,8 +75,8 @@ def waiting(db: Db, conversation_id: int, creator: str | None) -> list[Reminder]
 
 
 def on_the_clock(db: Db, creator: str) -> list[Reminder]:
-    """Those of a person's, in any conversation, that repeat at a time of day."""
-    return _where(db, "creator = ? AND cron IS NOT NULL", creator)
+    """Those of a person's, in any conversation and under a linked address too, that repeat at a time of day."""
+    return _where(db, "creator IN (?, ?) AND cron IS NOT NULL", creator, links.other(db, creator))
 
 
 def due_by(db: Db, time: int, limit: int) -> list[Reminder]:

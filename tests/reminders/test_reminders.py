@@ -15,6 +15,7 @@ from bot.core.events import format_key
 from bot.features.reminders import book, commands, tools
 from bot.features.reminders.alarm import Alarm
 from bot.features.reminders.repeats import following, to_ms
+from bot.store import links
 from bot.store.reminders import Schedule
 from tests.support.clock import FakeClock, until
 from tests.support.model import Held, call
@@ -276,6 +277,14 @@ async def test_erasure_takes_the_reminders_that_a_turn_set(bot):
     assert waiting(bot) == ["cake"]
 
 
+async def test_a_reminder_outlives_a_history_that_each_restart_drops(start):
+    bot = await start(agents={"main": {"memory": {"type": "memory"}}})
+    await bot.ana.use("remind", text="tea", in_seconds=60)
+    await bot.settled()
+    await bot.restart()
+    assert (bot.sql("SELECT key FROM events"), waiting(bot)) == ([], ["tea"])
+
+
 async def test_a_new_zone_moves_times_of_day_and_nothing_else(bot):
     for phrase in "every day 9:00", "tomorrow 10:00", "every 3 days at 11:00":
         await bot.ana.say(f"/remind {phrase} tea")
@@ -287,6 +296,14 @@ async def test_a_new_zone_moves_times_of_day_and_nothing_else(bot):
     assert rung(bot.ana) == ["⏰ tea"]
 
 
+async def test_a_new_zone_moves_the_reminders_of_a_linked_chat_too(bot):
+    await bot.ana.say("/reminders")
+    await bot.bo.say("/remind every day 9:00 cake")
+    await bot.host.store.write(links.add, bot.ana.address, bot.bo.address)
+    await bot.ana.say("/timezone 北京")
+    assert "03-02 09:00 (Asia/Shanghai)" in await bot.bo.say("/reminders")
+
+
 async def test_zones_as_people_type_them(bot):
     answers = {
         "new york": "is America/New_York",
@@ -295,6 +312,10 @@ async def test_zones_as_people_type_them(bot):
         "Istanbul": "15:00",
         "上海": "is Asia/Shanghai",
         "北京时间": "is Asia/Shanghai",
+        "Asia/Beijing": "is Asia/Shanghai",
+        "Pacific Standard Time": "is America/Los_Angeles",
+        "“Asia / Tokyo”": "is Asia/Tokyo",
+        "Canada": "“Canada”. To change it",
         "ＵＴＣ＋８": "is UTC+8, where it is Mon 2027-03-01 20:00",
         "GMT -05:00": "07:00",
         "+0530": "17:30",

@@ -15,12 +15,14 @@ class Reminders(Feature):
             "reminders", tools=[tools.remind, tools.manage], commands=[commands.remind, commands.manage, zones.timezone]
         )
         self._alarm: Alarm
+        self._serving = False
 
     async def start(self, host: Host) -> None:
         self._alarm = Alarm(host.clock)
         host.store.subscribe(reminders.CHANGED, lambda _: self._alarm.ring())
 
     async def serve(self, host: Host) -> None:
+        self._serving = True
         firing = Firing(host)
         try:
             while True:
@@ -29,9 +31,10 @@ class Reminders(Feature):
             self._alarm.close()
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        """What is erased during start-up is a history kept under `memory.type: memory`, which cancels nothing."""
         if erasure.everything:
             reminders.remove_all(db, erasure.conversation.id)
-        elif not erasure.expired:
+        elif self._serving and not erasure.expired:
             turns = {event.turn for event in erasure.events if event.turn}
             fired = [event.details for event in erasure.events if event.details.get("source") == SOURCE]
             delivered = [details.get("metadata", {}).get("reminder") for details in fired]

@@ -3,10 +3,10 @@
 import asyncio
 import re
 import unicodedata
+from difflib import get_close_matches
 from zoneinfo import ZoneInfo, available_timezones
 
 from bot.core.command import command
-from bot.core.config_types import nearest
 from bot.core.errors import Refused
 from bot.core.host import Context
 from bot.core.storage import Db
@@ -33,8 +33,8 @@ MOVED = Words(
 
 # What people type that is no part of a zone's name. A word under two zones makes the bot ask which.
 _ALSO_CALLED = {
-    "Asia/Shanghai": "beijing peking china shenzhen guangzhou hangzhou chengdu wuhan nanjing cst "
-    "中国 北京 上海 广州 深圳 杭州 成都 重庆 武汉 南京 西安 天津 苏州 长沙 东八区",
+    "Asia/Shanghai": "beijing asia/beijing peking china shenzhen guangzhou hangzhou chengdu wuhan nanjing cst "
+    "中国 北京 上海 广州 深圳 杭州 成都 重庆 武汉 南京 西安 天津 苏州 长沙 东八区 东8区",
     "Asia/Hong_Kong": "hk hkt 香港",
     "Asia/Macau": "澳门 澳門",
     "Asia/Taipei": "taiwan 台北 台湾 台灣",
@@ -53,7 +53,7 @@ _ALSO_CALLED = {
     "Europe/Madrid": "spain barcelona",
     "Europe/Rome": "italy milan 罗马",
     "Europe/Moscow": "msk 莫斯科",
-    "America/New_York": "nyc boston miami atlanta washington_dc eastern et est edt 纽约 美东 波士顿",
+    "America/New_York": "nyc new_york_city boston miami atlanta washington_dc eastern et est edt 纽约 美东 波士顿",
     "America/Chicago": "dallas houston austin central ct cst cdt 芝加哥",
     "America/Denver": "mountain mt mst mdt",
     "America/Phoenix": "mst",
@@ -112,7 +112,8 @@ def _change(db: Db, ctx: Context, name: str | None, zone: ZoneInfo) -> bool:
 
 def find_zone(typed: str, language: Language) -> str:
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", typed[:80])).lower().replace("−", "-")
-    wanted = re.sub(r"(?:_time|时间|時間|市)$", "", "_".join(plain.split()))
+    words = "_".join(plain.strip(" .。\"'“”").split()).replace("_/_", "/")
+    wanted = re.sub(r"(?:(?:_standard|_daylight)?_time|(?:标准)?时间|時間|市)$", "", words)
     zones = sorted(available_timezones() - {"localtime", "Factory"})
     found = (
         [zone for zone, names in _ALSO_CALLED.items() if wanted in names.split()]
@@ -124,7 +125,8 @@ def find_zone(typed: str, language: Language) -> str:
         return found[0]
     if not found:
         cities = {zone.rpartition("/")[2].lower(): zone for zone in zones}
-        found = [cities[city]] if (city := nearest(wanted.rpartition("/")[2], list(cities))) else []
+        # Any looser, and among so many names every word resembles one.
+        found = [cities[city] for city in get_close_matches(wanted.rpartition("/")[2], cities, n=1, cutoff=0.8)]
     guess = GUESS(language, zones=" / ".join(found)) if found else ""
     raise Refused(" ".join(filter(None, [UNKNOWN(language, name=clip(typed, 60)), guess, HOW(language)])))
 
