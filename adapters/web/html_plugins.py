@@ -177,7 +177,7 @@ async def _forward(url: str, wanted: Call) -> Json:
 
     if len(json.dumps(wanted.body)) > MAX_CALL_BYTES:
         raise ApiError(413, "too_large", f"body: it may have {MAX_CALL_BYTES >> 20} MiB. Send it in parts.")
-    body = {"data" if isinstance(wanted.body, str) else "json": wanted.body}
+    body: Json = {"data" if isinstance(wanted.body, str) else "json": wanted.body}
     content, timeout = bytearray(), aiohttp.ClientTimeout(CALL_SECONDS)
     try:
         async with aiohttp.request(wanted.method, url, allow_redirects=False, timeout=timeout, **body) as response:

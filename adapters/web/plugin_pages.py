@@ -95,10 +95,13 @@ def drafts(config: Config) -> list[tuple[int, str]]:
         if conversation.isdecimal() and re.fullmatch(DRAFT_ID, folder.name):
             try:
                 draft = read_draft(config, int(conversation), folder.name)
+                if draft == Draft(_installed(module, PAGE), _installed(module, MANIFEST)):
+                    continue
+            except Missing:
+                continue
             except CardloopError:
-                continue  # it is some other folder, or is still being written
-            if draft != Draft(_installed(module, PAGE), _installed(module, MANIFEST)):
-                found.append((int(conversation), folder.name))
+                pass  # its review says what is wrong
+            found.append((int(conversation), folder.name))
     return found
 
 
@@ -111,11 +114,15 @@ def install(config: Config, plugin_id: str, draft: Draft) -> None:
     if (BUNDLED / plugin_id).exists():
         raise Refused(f"A bundled plugin is named {plugin_id}. Give the draft another id.")
     parse_manifest(plugin_id, draft.manifest)
-    (module := module_for(config, plugin_id)).mkdir(parents=True, exist_ok=True)
-    (module / PAGE).unlink(missing_ok=True)  # so that after a crash no page has another's services
-    (module / MANIFEST).write_bytes(draft.manifest)
-    (part := module / ".part").write_bytes(draft.page)
-    part.replace(module / PAGE)
+    module = module_for(config, plugin_id)
+    try:
+        module.mkdir(parents=True, exist_ok=True)
+        (part := module / ".part").write_bytes(draft.page)
+        (module / PAGE).unlink(missing_ok=True)  # so that after a crash no page has another's services
+        (module / MANIFEST).write_bytes(draft.manifest)
+        part.replace(module / PAGE)
+    except OSError as error:
+        raise Refused(f"{module} cannot be written: {error.strerror}. Put that right, and install again.") from None
 
 
 def _installed(module: Path, name: str) -> bytes:

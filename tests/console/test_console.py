@@ -1,5 +1,7 @@
 """The console in a real Chromium, against a whole bot."""
 
+import random
+
 from playwright.async_api import expect
 
 from bot.core.adapter import Undeliverable
@@ -81,6 +83,40 @@ async def test_a_message_holding_a_script_tag_stays_text(web, visit):
     await expect(page.locator("dialog pre")).to_have_text(text)
     assert await page.evaluate("window.ran") is None
     assert not [url for url in urls if url.endswith(("/x", ".png"))]
+
+
+async def test_any_markdown_gives_only_harmless_nodes(web, visit):
+    marks = [
+        "*",
+        "**",
+        "_",
+        "`",
+        "```",
+        "\n",
+        "\n\n",
+        "- ",
+        "  ",
+        "1. ",
+        "> ",
+        "# ",
+        "|",
+        "|-|",
+        "[a](",
+        "![",
+        "]",
+        ")",
+    ]
+    pieces, chance = [*marks, "javascript:x", "data:,", "https://a.invalid", "<b>", "word", "\\"], random.Random(1)
+    texts = ["".join(chance.choices(pieces, k=40)) for _ in range(500)] + [mark * 5000 for mark in marks]
+    render = """async (texts) => {
+        const { markdown } = await import("./markdown.js");
+        const root = document.createElement("div");
+        for (const text of texts) root.append(...markdown(text));
+        return [...new Set([...root.querySelectorAll("*")].map((node) => node.protocol ?? node.localName))];
+    }"""
+    harmless = {"p", "pre", "code", "em", "strong", "ul", "ol", "li", "blockquote", "h3", "hr", "div", "https:"}
+    made = set(await (await visit(web)).evaluate(render, texts))
+    assert {"li", "code", "https:"} <= made <= harmless | {"table", "thead", "tbody", "tr", "th", "td"}
 
 
 async def test_an_approval_survives_a_reload_and_decides_the_call(start_web, visit):

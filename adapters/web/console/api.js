@@ -72,7 +72,7 @@ export async function listen(path, signal, show) {
   while (!signal.aborted) {
     try {
       const reader = (await request(path, undefined, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+      for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
         const lines = (rest + chunk.value).split("\n");
         rest = lines.pop();
         for (const line of lines) if (line.startsWith("data:")) show(JSON.parse(line.slice(5)));

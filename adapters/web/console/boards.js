@@ -28,38 +28,89 @@ async function live(path, signal, draw) {
 
 export function tasks(signal) {
   const card = (task) =>
-    h("li.task", h("p.meta", pill(task.status), h("code", task.id)), h("p.command", task.description),
+    h(
+      "li.task",
+      h("p.meta", pill(task.status), h("code", task.id)),
+      h("p.command", task.description),
       task.output && h("pre", { tabindex: 0 }, task.output),
-      h("p.meta", chatLink(task), moment(task.started), task.ended && h("span", duration(task.ended - task.started)),
-        !task.ended && action(t("Cancel", "取消"),
-          () => api(`conversations/${task.conversation_id}/tasks/${task.id}/cancel`, {}))));
+      h(
+        "p.meta",
+        chatLink(task),
+        moment(task.started),
+        task.ended && h("span", duration(task.ended - task.started)),
+        !task.ended &&
+          action(t("Cancel", "取消"), () => api(`conversations/${task.conversation_id}/tasks/${task.id}/cancel`, {})),
+      ),
+    );
   const column = (title, found) =>
     h("section", h("h2", title, h("span.badge", `${found.length}`)), h("ul", found.map(card)));
   return live("tasks", signal, ({ tasks }) =>
     tasks.length
-      ? h("div.board", column(t("Active", "进行中"), tasks.filter((task) => !task.ended)),
-        column(t("Ended in the last day", "一天内结束"), tasks.filter((task) => task.ended)))
-      : empty(t("No tasks", "没有任务"), t("Commands and sub-agents show here as they run.", "命令和子代理运行时会显示在这里。")));
+      ? h(
+          "div.board",
+          column(
+            t("Active", "进行中"),
+            tasks.filter((task) => !task.ended),
+          ),
+          column(
+            t("Ended in the last day", "一天内结束"),
+            tasks.filter((task) => task.ended),
+          ),
+        )
+      : empty(
+          t("No tasks", "没有任务"),
+          t("Commands and sub-agents show here as they run.", "命令和子代理运行时会显示在这里。"),
+        ),
+  );
 }
 
 export function reminders(signal) {
   const row = (reminder) =>
-    h("li", h("div", h("p", reminder.text), h("p.meta", h("span", t(...reminder.timing)), chatLink(reminder),
-      reminder.run_agent && h("span.pill.busy", t("Starts a turn", "交给助手执行")))),
-    action(t("Cancel", "取消"), () => api(`conversations/${reminder.conversation_id}/reminders/${reminder.id}/cancel`, {})));
+    h(
+      "li",
+      h(
+        "div",
+        h("p", reminder.text),
+        h(
+          "p.meta",
+          h("span", t(...reminder.timing)),
+          chatLink(reminder),
+          reminder.run_agent && h("span.pill.busy", t("Starts a turn", "交给助手执行")),
+        ),
+      ),
+      action(t("Cancel", "取消"), () =>
+        api(`conversations/${reminder.conversation_id}/reminders/${reminder.id}/cancel`, {}),
+      ),
+    );
   return live("reminders", signal, ({ reminders }) =>
-    reminders.length ? h("ul.rows", reminders.map(row))
-      : empty(t("No reminders", "没有提醒"), t("Set one in any chat: /remind 10m tea", "在任意会话中设置：/remind 半小时后 喝茶")));
+    reminders.length
+      ? h("ul.rows", reminders.map(row))
+      : empty(
+          t("No reminders", "没有提醒"),
+          t("Set one in any chat: /remind 10m tea", "在任意会话中设置：/remind 半小时后 喝茶"),
+        ),
+  );
 }
 
 export function undelivered(signal) {
   const row = (message) =>
-    h("li", h("div", h("p.meta", pill(message.status), chatLink(message), moment(message.time)),
-      h("p", message.text || message.file), h("p.hint", message.error)));
+    h(
+      "li",
+      h(
+        "div",
+        h("p.meta", pill(message.status), chatLink(message), moment(message.time)),
+        h("p", message.text || message.file),
+        h("p.hint", message.error),
+      ),
+    );
   return live("undelivered", signal, ({ messages }) =>
-    messages.length ? h("ul.rows", messages.map(row))
-      : empty(t("Nothing is held back", "没有未送达的消息"),
-        t("Messages that a platform refused would show here.", "被平台拒收的消息会显示在这里。")));
+    messages.length
+      ? h("ul.rows", messages.map(row))
+      : empty(
+          t("Nothing is held back", "没有未送达的消息"),
+          t("Messages that a platform refused would show here.", "被平台拒收的消息会显示在这里。"),
+        ),
+  );
 }
 
 const PARTS = [
@@ -75,35 +126,68 @@ function chart(days) {
   const top = Math.ceil(most / step) * step;
   const bar = (spent) => {
     const label = `${day(spent.day)}: ${PARTS.map(([, name, of]) => `${name} ${count(of(spent))}`).join(", ")}`;
-    return h("div.bar", { role: "img", title: label, "aria-label": label }, PARTS.map(([kind, , of]) => {
-      const part = h(`i.${kind}`);
-      part.style.height = `${(100 * of(spent)) / top}%`;
-      return part;
-    }));
+    return h(
+      "div.bar",
+      { role: "img", title: label, "aria-label": label },
+      PARTS.map(([kind, , of]) => {
+        const part = h(`i.${kind}`);
+        part.style.height = `${(100 * of(spent)) / top}%`;
+        return part;
+      }),
+    );
   };
-  return h("figure.chart",
-    h("figcaption", h("h2", t("Tokens a day", "每日 token")), PARTS.map(([kind, name]) => h("span", h(`i.${kind}`), name))),
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", count(value)))),
+  return h(
+    "figure.chart",
+    h(
+      "figcaption",
+      h("h2", t("Tokens a day", "每日 token")),
+      PARTS.map(([kind, name]) => h("span", h(`i.${kind}`), name)),
+    ),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", count(value))),
+    ),
     h("div.bars", days.map(bar)),
-    h("div.days", [0, days.length >> 1, -1].map((index) => h("span", day(days.at(index).day)))));
+    h(
+      "div.days",
+      [0, days.length >> 1, -1].map((index) => h("span", day(days.at(index).day))),
+    ),
+  );
 }
 
 export function usage(signal) {
   const figure = (label, value) => h("div", h("dt", label), h("dd", value));
-  const row = (tag, ...cells) => h("tr", cells.map((cell) => h(tag, cell)));
+  const row = (tag, ...cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h(tag, cell)),
+    );
   return live("usage", signal, ({ days, models }) => {
     const total = (of) => days.reduce((sum, spent) => sum + of(spent), 0);
     const cached = total((spent) => spent.cached) / (total((spent) => spent.prompt) || 1);
     return [
-      h("dl.figures", figure(t("Tokens today", "今日 token"), count(tokens(days.at(-1)))),
+      h(
+        "dl.figures",
+        figure(t("Tokens today", "今日 token"), count(tokens(days.at(-1)))),
         figure(t(`In ${days.length} days`, `近 ${days.length} 天`), count(total(tokens))),
         figure(t("Model calls", "模型调用"), count(total((spent) => spent.calls))),
-        figure(t("Input from cache", "缓存命中"), `${Math.round(100 * cached)}%`)),
+        figure(t("Input from cache", "缓存命中"), `${Math.round(100 * cached)}%`),
+      ),
       chart(days),
-      models.length && h("div.scroller", h("table",
-        h("thead", row("th", t("Model", "模型"), t("Calls", "调用"), PARTS[0][1], PARTS[1][1], PARTS[2][1])),
-        h("tbody", models.map((spent) =>
-          row("td", spent.model, count(spent.calls), ...PARTS.map(([, , of]) => count(of(spent)))))))),
+      models.length &&
+        h(
+          "div.scroller",
+          h(
+            "table",
+            h("thead", row("th", t("Model", "模型"), t("Calls", "调用"), PARTS[0][1], PARTS[1][1], PARTS[2][1])),
+            h(
+              "tbody",
+              models.map((spent) =>
+                row("td", spent.model, count(spent.calls), ...PARTS.map(([, , of]) => count(of(spent)))),
+              ),
+            ),
+          ),
+        ),
     ];
   });
 }

@@ -42,7 +42,9 @@ class Transcript {
   stored(event) {
     const { conversation } = this;
     if (event.type === "thinking_plan") {
-      return [event.text && prose(conversation, event.text), ...event.calls.map((call) => this.call(call))].filter(Boolean);
+      return [event.text && prose(conversation, event.text), ...event.calls.map((call) => this.call(call))].filter(
+        Boolean,
+      );
     }
     if (event.type === "action_command") {
       if (this.tools.has(event.call_id)) settle(this.tools.get(event.call_id), event.text, event.failed);
@@ -77,10 +79,14 @@ async function onlooker(transcript, signal) {
   let seen;
   await watch(`conversations/${transcript.conversation.id}/events`, signal, (page) => {
     if (!seen) transcript.prepend(page);
-    else transcript.add(...page.events.filter(({ key }) => !seen.has(key)).flatMap((event) => transcript.stored(event)));
+    else
+      transcript.add(...page.events.filter(({ key }) => !seen.has(key)).flatMap((event) => transcript.stored(event)));
     seen = new Set([...(seen ?? []), ...page.events.map(({ key }) => key)]);
   });
-  const note = t("This conversation takes place elsewhere. Here it can only be read.", "这个会话在别处进行，这里只能查看。");
+  const note = t(
+    "This conversation takes place elsewhere. Here it can only be read.",
+    "这个会话在别处进行，这里只能查看。",
+  );
   return h("div.chat", transcript.scroll, h("p.hint", note));
 }
 
@@ -130,6 +136,11 @@ export async function chat(conversation, signal) {
     });
   }
 
+  function decided(frame) {
+    if (sessionStorage.getItem(questionKey) === JSON.stringify(frame)) sessionStorage.removeItem(questionKey);
+    view.querySelector("textarea").focus();
+  }
+
   function setWorking(working) {
     view.classList.toggle("working", working);
     stop.hidden = !working;
@@ -160,23 +171,26 @@ export async function chat(conversation, signal) {
       transcript.add(transcript.call(frame, ".waiting"));
     },
     tool_progress: (frame) => transcript.tools.get(frame.id)?.lastChild.append(`\n${frame.text}`),
-    tool_result: (frame) => transcript.tools.has(frame.id) && settle(transcript.tools.get(frame.id), frame.output, frame.error),
+    tool_result: (frame) =>
+      transcript.tools.has(frame.id) && settle(transcript.tools.get(frame.id), frame.output, frame.error),
     approval_request(frame) {
       sessionStorage.setItem(questionKey, JSON.stringify(frame));
-      transcript.add(approval(conversation, frame, () => view.querySelector("textarea").focus()));
+      transcript.add(approval(conversation, frame, decided));
     },
     message(frame) {
       endDraft(false);
       transcript.add(prose(conversation, frame.text));
     },
     posted(frame) {
-      if (frame.buttons[0]?.[0]?.command.startsWith("/approve ")) sessionStorage.setItem(questionKey, JSON.stringify(frame));
+      if (frame.buttons[0]?.[0]?.command.startsWith("/approve "))
+        sessionStorage.setItem(questionKey, JSON.stringify(frame));
       for (const [text, node] of transcript.trailing) if (frame.text.includes(text)) node.remove();
       transcript.add(posted(conversation, frame, say));
     },
     turn_done(frame) {
       endDraft(true);
       setWorking(false);
+      sessionStorage.removeItem(questionKey);
       for (const button of view.querySelectorAll(".approval button")) button.remove();
       for (const line of view.querySelectorAll(".tool.waiting")) settle(line, "", true);
       if (frame.cancelled) transcript.add(h("p.hint", t("Stopped.", "已停止。")));
@@ -186,8 +200,12 @@ export async function chat(conversation, signal) {
   };
   const show = (frame) => handlers[frame.type]?.(frame);
 
-  transcript.add(empty(t("What is on your mind?", "想聊点什么？"),
-    t("Everything said here is kept, and can be recalled word for word.", "这里说过的每句话都会保存，并能逐字找回。")));
+  transcript.add(
+    empty(
+      t("What is on your mind?", "想聊点什么？"),
+      t("Everything said here is kept, and can be recalled word for word.", "这里说过的每句话都会保存，并能逐字找回。"),
+    ),
+  );
   transcript.prepend(await api(`conversations/${conversation.id}/events`, undefined, signal));
   const question = sessionStorage.getItem(questionKey);
   if (question && conversation.state === "awaiting_approval") show(JSON.parse(question));

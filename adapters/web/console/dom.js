@@ -7,7 +7,7 @@ const ICONS = {
   menu: "M4 7h16M4 12h16M4 17h16",
   close: "M6 6l12 12M18 6L6 18",
   send: "M12 19V5M6 11l6-6 6 6",
-  stop: "M8 8h8v8H8z",
+  stop: "M6 6h12v12H6z",
   tasks: "M4 5h16v14H4zM8 10l2.5 2L8 14M13 15h3",
   reminders: "M6 17v-6a6 6 0 0 1 12 0v6M4 17h16M10 20.5h4",
   usage: "M6 19v-6M12 19V5M18 19V9",

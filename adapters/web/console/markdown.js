@@ -21,7 +21,9 @@ const INLINE = new RegExp(
     /\*\*(?<strong>\S.{0,1000}?)\*\*(?!\*)/,
     /~~(?<del>\S.{0,1000}?)~~/,
     /(?<![\w*])(?<mark>[*_])(?<em>[^\s*_](?:.{0,500}?\S)??)\k<mark>(?![\w*])/,
-  ].map((pattern) => pattern.source).join("|"),
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
   "g",
 );
 
@@ -34,7 +36,7 @@ export function markdown(text, keyLink) {
 const deeper = (context) => ({ ...context, depth: context.depth + 1 });
 
 function link(target, label) {
-  const safe = /^(https?:\/\/|mailto:)/i.test(target);
+  const safe = /^(https?:\/\/|mailto:)/i.test(target) && URL.canParse(target);
   return safe ? h("a", { href: target, title: target, target: "_blank", rel: "noopener noreferrer" }, label) : label;
 }
 
@@ -108,7 +110,7 @@ function fenced(lines) {
 function list(lines, context) {
   const [, indent, start] = lines[0].match(ITEM);
   const items = [];
-  for (let item; (item = lines[0]?.match(ITEM)) && !item[2] === !start; ) {
+  for (let item; (item = lines[0]?.match(ITEM)) && !item[2] === !start;) {
     const first = lines.shift().slice(item[0].length);
     const rest = takeWhile(lines, (line) => !line.trim() || line.search(/\S/) > indent.length + 1);
     const outdented = rest.map((line) => line.slice(Math.min(item[0].length, Math.max(line.search(/\S/), 0))));
@@ -119,7 +121,25 @@ function list(lines, context) {
 
 function table(lines, context) {
   const [head, , ...body] = takeWhile(lines, (line) => line.includes("|"));
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (tag, line) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim(), context))));
-  return h("div.scroller", h("table", h("thead", row("th", head)), h("tbody", body.map((line) => row("td", line)))));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
+  const row = (tag, line) =>
+    h(
+      "tr",
+      cells(line).map((cell) => h(tag, inline(cell.trim(), context))),
+    );
+  return h(
+    "div.scroller",
+    h(
+      "table",
+      h("thead", row("th", head)),
+      h(
+        "tbody",
+        body.map((line) => row("td", line)),
+      ),
+    ),
+  );
 }

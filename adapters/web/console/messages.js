@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { action, h, icon, put } from "./dom.js";
 import { markdown } from "./markdown.js";
-import { keyLink } from "./memory.js";
+import { keyLink, withKeys } from "./memory.js";
 import { t } from "./words.js";
 
 export const formatted = (conversation, text) => markdown(text, (key) => keyLink(conversation, key));
@@ -24,7 +24,9 @@ export function spelledOut(json) {
   const visible = (text) => text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
   const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value)).split("\n").map(visible);
   try {
-    return Object.entries(JSON.parse(json)).map(([name, value]) => `${visible(name)}: ${shown(value).join("\n  │ ")}`).join("\n");
+    return Object.entries(JSON.parse(json))
+      .map(([name, value]) => `${visible(name)}: ${shown(value).join("\n  │ ")}`)
+      .join("\n");
   } catch {
     return json; // a model's arguments are not always JSON
   }
@@ -35,10 +37,13 @@ export function approval(conversation, frame, onDecided) {
   const decide = (route, outcome) => async () => {
     await api(route, { session: conversation.session, id: frame.id });
     put(choices, h("span.hint", outcome));
-    onDecided();
+    onDecided(frame);
   };
-  put(choices, action(t("Approve", "批准"), decide("/agent/approve", t("Approved", "已批准")), ".primary"),
-    action(t("Deny", "拒绝"), decide("/agent/reject", t("Denied", "已拒绝"))));
+  put(
+    choices,
+    action(t("Approve", "批准"), decide("/agent/approve", t("Approved", "已批准")), ".primary"),
+    action(t("Deny", "拒绝"), decide("/agent/reject", t("Denied", "已拒绝"))),
+  );
   const heading = h("b", t(`May I run ${frame.name}?`, `可以执行 ${frame.name} 吗？`));
   return h("div.approval", h("p.meta", icon("shield"), heading), h("pre", spelledOut(frame.arguments)), choices);
 }
@@ -51,7 +56,14 @@ function download({ name, base64 }) {
 
 /** A message from outside a turn: a ping, a reminder or a command's reply. `say` sends a button's command. */
 export function posted(conversation, { text, markdown, buttons = [], file }, say) {
-  const plain = text.split(/\[([0-9a-f]{10,12})\]/).map((part, index) => (index % 2 ? keyLink(conversation, part) : part));
-  return h("div.ping", markdown ? prose(conversation, text) : h("div.prose", h("p", plain)), file && download(file),
-    buttons.length && h("div.choices", buttons.flat().map(({ label, command }) => action(label, () => say(command)))));
+  return h(
+    "div.ping",
+    markdown ? prose(conversation, text) : h("div.prose", h("p", withKeys(conversation, text))),
+    file && download(file),
+    buttons.length &&
+      h(
+        "div.choices",
+        buttons.flat().map(({ label, command }) => action(label, () => say(command))),
+      ),
+  );
 }

@@ -7,8 +7,13 @@ import { t } from "./words.js";
 const MOST_CALLS = 8;
 
 function services(plugin) {
-  const declared = Object.entries(plugin.services).map(([name, url]) => `${name} (${url})`).join(", ");
-  return h("p.hint", declared ? t(`May call: ${declared}`, `可调用：${declared}`) : t("Calls no local service", "不调用本地服务"));
+  const declared = Object.entries(plugin.services)
+    .map(([name, url]) => `${name} (${url})`)
+    .join(", ");
+  return h(
+    "p.hint",
+    declared ? t(`May call: ${declared}`, `可调用：${declared}`) : t("Calls no local service", "不调用本地服务"),
+  );
 }
 
 function review(draft) {
@@ -16,32 +21,63 @@ function review(draft) {
     await api(`conversations/${draft.conversation_id}/plugins/${draft.id}/install`, { digest: draft.digest });
     location.hash = `#/plugins/${draft.id}`;
   };
-  drawer(draft.title, h("p", draft.description), services(draft),
-    draft.replaces && h("p.problem", t(`It replaces the installed page ${draft.id}.`, `它会替换已安装的页面 ${draft.id}。`)),
-    h("p", action(t("Install", "安装"), install, ".primary")), h("article.original", h("pre", draft.page)));
+  drawer(
+    draft.title,
+    h("p", draft.description),
+    services(draft),
+    draft.replaces &&
+      h("p.problem", t(`It replaces the installed page ${draft.id}.`, `它会替换已安装的页面 ${draft.id}。`)),
+    h("p", action(t("Install", "安装"), install, ".primary")),
+    h("article.original", h("pre", draft.page)),
+  );
 }
 
 export async function plugins() {
   const [installed, { drafts }] = await Promise.all([api("plugins"), api("plugin-drafts")]);
   const tile = (plugin) =>
-    h("li", h("a.tile", { href: `#/plugins/${encodeURIComponent(plugin.id)}` }, h("b", plugin.title),
-      h("p", plugin.description), services(plugin)));
+    h(
+      "li",
+      h(
+        "a.tile",
+        { href: `#/plugins/${encodeURIComponent(plugin.id)}` },
+        h("b", plugin.title),
+        h("p", plugin.description),
+        services(plugin),
+      ),
+    );
   const row = (draft) =>
-    h("li", h("div", h("b", draft.id), h("p.hint", draft.address)), action(t("Review", "查看"), async () =>
-      review(await api(`conversations/${draft.conversation_id}/plugins/${draft.id}`))));
+    h(
+      "li",
+      h("div", h("b", draft.id), h("p.hint", draft.address)),
+      action(t("Review", "查看"), async () =>
+        review(await api(`conversations/${draft.conversation_id}/plugins/${draft.id}`)),
+      ),
+    );
   return [
     installed.problems.map((problem) => h("p.problem", problem)),
-    installed.plugins.length ? h("ul.cards", installed.plugins.map(tile))
-      : empty(t("No plugins", "没有插件"), t("Ask for one with /skill plugin-creator.", "用 /skill plugin-creator 创建一个。")),
-    drafts.length && h("section", h("h2", t("Drafts", "草稿")),
-      h("p.hint", t("Written in a chat. None runs until you install it.", "在会话中写成，安装之前不会运行。")),
-      h("ul.rows", drafts.map(row))),
+    installed.plugins.length
+      ? h("ul.cards", installed.plugins.map(tile))
+      : empty(
+          t("No plugins", "没有插件"),
+          t("Ask for one with /skill plugin-creator.", "用 /skill plugin-creator 创建一个。"),
+        ),
+    drafts.length &&
+      h(
+        "section",
+        h("h2", t("Drafts", "草稿")),
+        h("p.hint", t("Written in a chat. None runs until you install it.", "在会话中写成，安装之前不会运行。")),
+        h("ul.rows", drafts.map(row)),
+      ),
   ];
 }
 
 export async function pluginPage(id, signal) {
   const plugin = await api(`plugins/${id}`);
-  const frame = h("iframe.plugin", { sandbox: "allow-scripts allow-forms", src: `..${plugin.url}`, title: plugin.title });
+  const frame = h("iframe.plugin", {
+    sandbox: "allow-scripts allow-forms",
+    src: `..${plugin.url}`,
+    title: plugin.title,
+  });
   let running = 0;
 
   // The frame says only which of the two calls it wants. Which plugin is asking is decided here.

@@ -4,7 +4,12 @@ export const language = localStorage.getItem("language") ?? (navigator.language.
 export const t = (en, zh) => (language === "zh" ? zh : en);
 
 const locale = navigator.language.startsWith(language) ? navigator.language : language;
-const UNITS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000], ["second", 1000]];
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+  ["second", 1000],
+];
 
 export const moment = (ms) => new Date(ms).toLocaleString(locale, { dateStyle: "medium", timeStyle: "short" });
 export const day = (iso) => new Date(`${iso}T00:00`).toLocaleDateString(locale, { month: "short", day: "numeric" });
