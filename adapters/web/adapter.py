@@ -15,11 +15,13 @@ from pydantic import Field
 
 from adapters.web.api import Api
 from adapters.web.app import create_app
-from bot.core.adapter import Gateway
+from bot.core.adapter import Gateway, Unreachable
+from bot.core.chat import Conversation, Outgoing
 from bot.core.config import AdapterConfig
 from bot.core.config_types import Variable
 from bot.core.errors import ConfigError
 from bot.core.secrets import protect, read_secret
+from bot.features.trajectories import episodes
 from bot.runtime.local import LocalAdapter
 
 log = logging.getLogger(__name__)
@@ -68,6 +70,13 @@ class WebAdapter(LocalAdapter):
             await asyncio.shield(serving)
         finally:
             self._api.active = False
+
+    async def send(self, conversation: Conversation, part: Outgoing) -> None:
+        try:
+            await super().send(conversation, part)
+        except Unreachable:
+            if not episodes.session_id(conversation.address):  # a trainer reads the history, and need never listen
+                raise
 
     async def close(self) -> None:
         await super().close()

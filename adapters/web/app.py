@@ -5,12 +5,19 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from adapters.web import chat, errors
+from adapters.web import a2a, chat, console_api, errors, health, html_plugins, sessions, settings, work
 from adapters.web.api import Api
 from adapters.web.guard import Guard
 
-ROUTERS = (chat.router,)
-PUBLIC = (r"/healthz",)
+ROUTERS = (
+    chat.router,
+    sessions.router,
+    settings.router,
+    work.router,
+    health.router,
+)
+CONSOLE = (console_api.pages, console_api.router, html_plugins.pages, html_plugins.router)
+PUBLIC = (r"/healthz", *console_api.PUBLIC, *html_plugins.PUBLIC)
 """Patterns for the paths that may be read without the token. Every other path, routed or mounted, needs it."""
 
 
@@ -26,6 +33,7 @@ def create_app(api: Api, token: str) -> FastAPI:
     app.state.api = api
     app.add_middleware(Guard, token=token, public=PUBLIC)
     described = Depends(HTTPBearer(auto_error=False))  # for the OpenAPI description; `Guard` enforces it
-    for router in ROUTERS:
+    for router in (*ROUTERS, *CONSOLE):
         app.include_router(router, dependencies=[described])
+    app.router.routes.extend(a2a.routes(api))
     return app

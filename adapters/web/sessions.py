@@ -1,0 +1,125 @@
+"""Sessions are this adapter's conversations. One exists for as long as it holds anything."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from adapters.web import history
+from adapters.web.api import Api, Body, SessionId, TheApi
+from adapters.web.errors import ApiError
+from bot.core.events import Event, EventType, format_key
+from bot.core.storage import Db
+from bot.runtime.chat import State, state_of
+from bot.store import overview, state
+from bot.store.overview import TITLE
+
+router = APIRouter(prefix="/agent/sessions", tags=["sessions"])
+
+Limit = Annotated[int, Query(ge=1, le=500)]
+
+
+class Titled(Body):
+    title: str = Field(default="", max_length=200)
+
+
+class Session(BaseModel):
+    id: str
+    title: str
+    updated: int | None
+    state: State
+
+
+class StoredMessage(BaseModel):
+    key: str
+    role: str
+    content: str
+    time: int
+    source: str | None
+
+
+@router.get("")
+async def list_sessions(
+    api: TheApi, limit: Limit = 100, offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+) -> dict[str, list[Session]]:
+    """Most recently active first."""
+    found = await api.host.store.read(overview.sessions, api.address(""), api.address("~"), limit, offset)
+    return {"sessions": [_session(api, session) for session in found]}
+
+
+@router.post("", status_code=201)
+async def create_session(api: TheApi, titled: Titled | None = None) -> Session:
+    return await put_session(api, secrets.token_hex(8), titled or Titled())
+
+
+@router.get("/{session}")
+async def get_session(api: TheApi, session: SessionId) -> Session:
+    return _session(api, await _find(api, session))
+
+
+@router.put("/{session}")
+async def put_session(api: TheApi, session: SessionId, titled: Titled) -> Session:
+    """Set its title, and create it if need be."""
+
+    def entitle(db: Db) -> overview.Session:
+        state.put(db, api.ensure(db, address := api.address(session)).id, TITLE, TITLE, titled.title)
+        return overview.sessions(db, address, address, 1)[0]
+
+    return _session(api, await api.host.store.write(entitle))
+
+
+@router.delete("/{session}")
+async def delete_session(api: TheApi, session: SessionId) -> dict[str, str]:
+    """Erase it for good, as `/forget all confirm` does."""
+    title = api.host.state(TITLE, (await _find(api, session)).conversation_id)
+    await title.set(TITLE, "")  # it goes with the rest, which shows that the command worked
+    chat = api.chat(session)
+    try:
+        report = await chat.ask("/forget all confirm")
+    finally:
+        api.adapter.hang_up(chat.address)  # or what a listener has not read would be stored again
+    if await title.get(TITLE) is not None:
+        raise ApiError(503, "not_erased", report)
+    return {"status": "erased", "message": report}
+
+
+@router.get("/{session}/messages")
+async def list_messages(
+    api: TheApi,
+    session: SessionId,
+    limit: Limit = 100,
+    before: Annotated[str | None, Query(pattern="^[0-9a-f]{1,15}$", description="A message's key")] = None,
+) -> dict[str, list[StoredMessage]]:
+    """The newest inputs and answers, oldest first."""
+    here, namespace = (await _find(api, session)).conversation_id, api.host.config.entry_agent.memory.path
+    found = await api.host.store.read(overview.messages, here, namespace, int(before, 16) if before else None, limit)
+    return {"messages": [_message(event) for event in found]}
+
+
+@router.post("/{session}/messages", status_code=202)
+async def add_message(api: TheApi, session: SessionId, given: history.Given) -> dict[str, str]:
+    """Add to the history, without a turn."""
+    await api.host.store.write(lambda db: history.add(db, api.host.config, api.ensure(db, api.address(session)), given))
+    return {"status": "accepted"}
+
+
+async def _find(api: Api, session: str) -> overview.Session:
+    address = api.address(session)
+    if not (found := await api.host.store.read(overview.sessions, address, address, 1)):
+        raise ApiError(404, "not_found", f"There is no session {session}. GET /agent/sessions lists them.")
+    return found[0]
+
+
+def _session(api: Api, found: overview.Session) -> Session:
+    doing = state_of(api.host, found.conversation_id)
+    if doing == "idle" and found.unanswered:
+        doing = "running"
+    return Session(id=found.address.partition(":")[2], title=found.title, updated=found.updated, state=doing)
+
+
+def _message(event: Event) -> StoredMessage:
+    source = event.details.get("source")
+    is_answer = event.type is EventType.OUTPUT or source == "assistant"
+    role = "assistant" if is_answer else "system" if source else "user"
+    return StoredMessage(key=format_key(event.key), role=role, content=event.content, time=event.time, source=source)
