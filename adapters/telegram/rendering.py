@@ -12,6 +12,9 @@ MAX_UNITS = 4096
 MAX_CAPTION_UNITS = 1024
 MAX_PHOTO_BYTES = 10_000_000
 MAX_ENTITIES = 100  # Telegram silently drops the rest, links included
+# The converter's time grows with the square of these, and no thread would help: it keeps the interpreter's lock.
+MAX_MARKS = 4000
+MAX_FORMULAS = 200
 
 # The converter would swallow these characters, though a model means them literally. They cross it disguised
 # as Unicode noncharacters of the same length, so every entity's offset stays right.
@@ -26,6 +29,8 @@ _LITERAL = re.compile(
 )
 _DISGUISES = "\ufdd0\ufdd1\ufdd2\ufdd3"
 _HIDE, _SHOW = str.maketrans("<|$*", _DISGUISES), str.maketrans(_DISGUISES, "<|$*")
+_MARKS = "*_~`[|>#$\n"
+_FENCE = re.compile(r"^ *```[^`\n]*$", re.MULTILINE)
 _WORD = re.compile(r"(?<![\\&#\w])[^\W\d_]{2,}")  # but not \alpha or &amp;, which become symbols
 
 
@@ -82,12 +87,13 @@ def _message_id(given: str | None) -> int | None:
 
 def _convert(source: str) -> tuple[str, list[MessageEntity]]:
     """Markdown that would lose words, such as a link in a table, is shown as it was written."""
-    if any(disguise in source for disguise in _DISGUISES):
+    if any(disguise in source for disguise in _DISGUISES) or _count_marks(source) > MAX_MARKS:
         return source, []
     disguised = _LITERAL.sub(lambda match: match["escaped"] or match[0].translate(_HIDE), source)
+    # The LaTeX pass does not spare code, where it would rewrite a regular expression.
+    latex = "`" not in source and source.count("\\(") + source.count("\\[") <= MAX_FORMULAS
     try:
-        # The LaTeX pass does not spare code, where it would rewrite a regular expression.
-        text, entities = convert(disguised, latex_escape="`" not in source)
+        text, entities = convert(disguised, latex_escape=latex)
     except Exception:  # a fault in the converter must not cost the answer
         return source, []
     if disguised != source:
@@ -98,6 +104,12 @@ def _convert(source: str) -> tuple[str, list[MessageEntity]]:
     if text != source and (not text.strip() or _loses_words(source, text, entities)):
         return source, []
     return text, entities
+
+
+def _count_marks(source: str) -> int:
+    """Signs of markup and line ends. A block of code costs little, whatever is in it, and counts as its fences."""
+    pieces = _FENCE.split(source)
+    return len(pieces) + sum(map("".join(pieces[::2]).count, _MARKS))
 
 
 def _loses_words(source: str, text: str, entities: list[MessageEntity]) -> bool:

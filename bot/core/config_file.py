@@ -10,13 +10,13 @@ from dotenv import load_dotenv
 from platformdirs import user_config_path, user_data_path
 from pydantic import BaseModel, ValidationError
 
+from bot.core.bounded_yaml import BoundedLoader, PastLimit
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.secrets import protect_environment
 
 FILE_NAME = "cardloop.yaml"
 MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -69,6 +69,8 @@ def _read(file: Path) -> object:
         raise ConfigError(f"{file} is larger than 1 MB, so it is not a configuration. Check the path.")
     try:
         return yaml.load(content, _StrictLoader)
+    except PastLimit as error:
+        raise ConfigError(f"{file}, line {error.line}: {error}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         remedy = "Correct that line: indent with spaces, and quote a value that holds a colon or starts with a symbol."
@@ -77,20 +79,12 @@ def _read(file: Path) -> object:
         raise ConfigError(f"{file} is not text that YAML can read. Save it as UTF-8.") from None
     except ValueError as error:
         raise ConfigError(f"{file} holds an impossible date or number ({error}). Put it in quotes.") from None
+    except (LookupError, TypeError, AttributeError):
+        raise ConfigError(f"{file} has a value that does not fit its !! tag. Remove the tag.") from None
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """PyYAML lets a repeated key silently replace the first, and nests until the stack overflows."""
-
-    _depth = 0
-
-    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        if self._depth >= MAX_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
-        self._depth += 1
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        return node
+class _StrictLoader(BoundedLoader):
+    """PyYAML lets a repeated key silently replace the first."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

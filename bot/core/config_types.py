@@ -82,7 +82,10 @@ def _variable(value: str) -> str:
 
 def _from_folder(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / path.expanduser()
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is nobody's home folder. Write ~/ for your own, or the whole path") from None
 
 
 def parse_zone(name: str) -> str:

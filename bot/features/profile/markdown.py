@@ -8,6 +8,7 @@ from typing import get_args
 import yaml
 
 from bot.context.cards import first_line
+from bot.core.bounded_yaml import PastLimit, load_as_text
 from bot.core.chat import Conversation
 from bot.core.errors import CardloopError
 from bot.core.events import format_key
@@ -119,11 +120,12 @@ def _parse(file: Path) -> Memory:
 
 def _fields(frontmatter: str) -> dict[str, str]:
     try:
-        # This loader leaves every value as text, so a title of `no` or `2027` stays what it says.
-        given = yaml.load(frontmatter.replace("\xa0", " "), yaml.BaseLoader) or {}
+        given = load_as_text(frontmatter.replace("\xa0", " ")) or {}
+    except PastLimit as error:
+        raise NotKept(f"its frontmatter cannot be read: {error}") from None
     except yaml.reader.ReaderError:
         raise NotKept("its frontmatter has an invisible control character. Remove it") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         where = f" at its line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise NotKept(f"its frontmatter is not YAML{where}. Put quotes around a value that has a colon") from None
     if not isinstance(given, dict):

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import yaml
 
+from bot.core.bounded_yaml import PastLimit, load_as_text
 from bot.core.chat import Role
 from bot.core.errors import CardloopError
 from bot.core.words import clip, well_formed
@@ -143,7 +144,7 @@ def _fields(header: str, warnings: list[str]) -> dict[str, object]:
     for key, text in written:
         # YAML would end "Fix issue #12" at the #, and take "[Beta]" for a list.
         if _known(key) == "description" and text.strip()[:1] not in "\"'|>&*#":
-            fields["description"] = re.sub(r"\n\s*#.*", "", text)
+            fields["description"] = re.sub(r"\n[^\S\n]*#.*", "", text)
     return fields
 
 
@@ -156,10 +157,11 @@ def _known(key: str) -> str | None:
 
 
 def _yaml(text: str) -> object:
-    """Every scalar stays text, so that `name: 2048` and `description: No` are what they seem."""
     try:
-        return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError):
+        return load_as_text(text)
+    except PastLimit as error:
+        raise BrokenSkill(f"its frontmatter cannot be read: {error}.") from None
+    except yaml.YAMLError:
         return None
 
 
