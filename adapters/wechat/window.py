@@ -8,6 +8,7 @@ OPEN_MS = 86_400_000
 QUOTA = 10
 KEPT_FOR_ANSWER = 3
 MOST_QUOTABLE = 100
+LONGEST_RETRY_MS = 3_600_000
 
 
 class Window(BaseModel):
@@ -43,7 +44,7 @@ class Window(BaseModel):
     def retry_later(self, now: int) -> None:
         """After 1, 4 and 16 minutes, and then hourly: a flood prolongs a block."""
         if self.retry_at is None:
-            self.retry_at = now + min(4**self.retries, 60) * 60_000
+            self.retry_at = now + min(4**self.retries * 60_000, LONGEST_RETRY_MS)
             self.retries += 1
 
     def remember(self, server_id: str, turn: int) -> None:
@@ -67,7 +68,8 @@ class Windows:
     async def release_due(self) -> None:
         now = self._gateway.clock.now_ms()
         for user, window in list(self._known.items()):
-            if window.retry_at is not None and window.retry_at <= now:
+            # One that is further off than any retry was planned before the clock was set back.
+            if window.retry_at is not None and not 0 < window.retry_at - now <= LONGEST_RETRY_MS:
                 window.retry_at = None
                 if not window.why_closed(now):
                     await self._gateway.reachable(f"{self._gateway.name}:{user}")

@@ -37,7 +37,7 @@ class Download:
 
     async def attachment(self) -> Attachment:
         """Only the download tells a file's name, so this waits a little for it to begin."""
-        await self._clock.wait(self._named, (self._name_by - self._clock.now_ms()) / 1000)
+        await self._clock.wait(self._named, min((self._name_by - self._clock.now_ms()) / 1000, NAME_SECONDS))
         return self._attachment
 
     async def read(self) -> bytes:

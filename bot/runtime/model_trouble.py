@@ -46,7 +46,7 @@ class ModelTrouble:
         if not error.needs_operator or (ctx.role is Role.OWNER and not ctx.conversation.group):
             return Failed(ctx.say(COULD_NOT_ANSWER, why=error.message), set_aside=not error.needs_operator)
         now = ctx.host.clock.now_ms()
-        if now - self._owners_told.get(error.reason, 0) >= OWNERS_TOLD_EVERY_MS:
+        if abs(now - self._owners_told.get(error.reason, 0)) >= OWNERS_TOLD_EVERY_MS:
             self._owners_told[error.reason] = now
             await ctx.host.store.persist(self._tell_owners, error)
         return Failed(ctx.say(NEEDS_OWNER))

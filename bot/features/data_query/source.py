@@ -35,7 +35,7 @@ class DataSource(Feature):
     async def get(self, clock: Clock, refresh: bool) -> object:
         try:
             async with asyncio.timeout(FETCH_SECONDS), self._lock:
-                if refresh or self._fetched is None or clock.now_ms() - self._fetched >= self._ttl_ms:
+                if refresh or self._fetched is None or not 0 <= clock.now_ms() - self._fetched < self._ttl_ms:
                     self._value = await self._fetch()
                     self._fetched, self._error = clock.now_ms(), None
                 return self._value

@@ -27,7 +27,7 @@ async def keep_sweeping(host: Host, namespace: str, policy: Policy, interval: fl
             if host.clock.now_ms() + BUSY_RETRY_SECONDS * 1000 >= due:
                 break
             await host.clock.sleep(BUSY_RETRY_SECONDS)
-        await host.clock.sleep(max((due - host.clock.now_ms()) / 1000, 1))
+        await host.clock.sleep(max(min((due - host.clock.now_ms()) / 1000, interval), 1))
 
 
 async def _sweep(host: Host, namespace: str, policy: Policy, conversation_ids: Sequence[int]) -> list[int]:

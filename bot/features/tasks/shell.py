@@ -136,6 +136,7 @@ class Shell:
         size, pause = job.size(), 1
         while not await self.clock.wait(ended, pause):
             now = self.clock.now_ms()
+            began, changed = min(began, now), min(changed, now)  # the clock may have been set back
             pause = 1 if now - began < limits.dense_duration * 1000 else 5
             if (latest := job.size()) != size:
                 size, changed = latest, now

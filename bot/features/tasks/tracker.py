@@ -101,7 +101,8 @@ class Tracker:
             if may_be_over and (stored := await host.store.read(_result_stored_once_over, task)) is not None:
                 task.held, task.notice_due = False, None
                 await (self._tell("wake") if task.report and not stored else self._commit())
-            if task.notice_due and task.notice_due <= host.clock.now_ms():
+            # It is never further off than NOTICE_MS, unless the clock has been set back.
+            if task.notice_due and not 0 < task.notice_due - host.clock.now_ms() <= NOTICE_MS:
                 has_access = await host.context(task.conversation_id, task.creator) is not None
                 task.notice_due = None
                 await self._commit(_notice_unless_answered if has_access else None)
