@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from adapters.wechat import media
-from adapters.wechat.api import NO_GROUPS, Api, WeChatConfig, is_group
+from adapters.wechat.api import NO_GROUPS, STALE, Api, ApiError, WeChatConfig, is_group
 from adapters.wechat.logins import Login, Logins, fingerprint
 from adapters.wechat.polling import Poller, stored_progress
 from adapters.wechat.rendering import Part, split
@@ -14,6 +14,7 @@ from adapters.wechat.sending import Courier
 from adapters.wechat.window import OPEN_MS, Windows
 from bot.core.adapter import Adapter, Gateway, Undeliverable, Unreachable
 from bot.core.chat import Attachment, Conversation, Outgoing
+from bot.core.config import Config as BotConfig
 from bot.core.errors import CardloopError, ConfigError
 from bot.core.secrets import read_secret
 from bot.core.stream import StreamEvent, TurnDone, TurnStarted
@@ -46,6 +47,25 @@ class WeChatAdapter(Adapter[Part]):
         self._logins = {login.id: login for login in [*self._given, *self._files.load()[0]]}
         self._turns_ended: dict[int, asyncio.Future[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
+
+    @classmethod
+    async def probe(cls, config: BotConfig, name: str, section: WeChatConfig, running: bool) -> str:
+        scanned, faults = Logins(config, name).load()
+        logins, api = scanned or _from_environment(section), Api(section)
+        for login in logins:
+            try:
+                await api.call(login.base, login.token, "getconfig", {"ilink_user_id": login.user})
+            except ApiError as error:  # any other code is a verdict on the request, so the token was taken
+                if error.code == STALE:
+                    faults.append(
+                        f"The login of {login.user or section.token_env} has expired. Run: cardloop login {name}"
+                    )
+                elif error.code is None:
+                    faults.append(f"{error}. Check the network and the proxy.")
+        await api.close()
+        if faults or not logins:
+            raise ConfigError(" ".join(faults) or f"No account yet. Run: cardloop login {name}")
+        return f"WeChat accepts every login ({len(logins)})."
 
     async def listen(self) -> None:
         polls: dict[Login, tuple[Poller, asyncio.Task[None]]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from aiohttp import ClientSession
 
-from adapters.wecom.connection import Connection, WeComConfig
+from adapters.wecom.connection import Connection, WeComConfig, try_credentials
 from adapters.wecom.downloads import Downloads
 from adapters.wecom.pacing import Pacer
 from adapters.wecom.parts import Part, split
@@ -14,6 +14,7 @@ from adapters.wecom.sending import Courier
 from adapters.wecom.streams import Streams
 from bot.core.adapter import Adapter, Gateway
 from bot.core.chat import Attachment, Conversation, Outgoing, Sender
+from bot.core.config import Config as BotConfig
 from bot.core.secrets import require_secret
 from bot.core.stream import StreamEvent
 
@@ -37,6 +38,14 @@ class WeComAdapter(Adapter[Part]):
         self._courier = Courier(self._connection, self._streams, pacer)
         self._connected: asyncio.Task[None] | None = None
         self._storing: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def probe(cls, config: BotConfig, name: str, section: WeComConfig, running: bool) -> str | None:
+        secret = require_secret(section.secret_env, "the Secret of the WeCom bot")
+        if running:  # the only way to try them is to subscribe, which would evict it
+            return None
+        await try_credentials(section, secret)
+        return "WeCom accepts bot_id and the secret."
 
     async def listen(self) -> None:
         # Both outlive this call, because the last sends need the connection after listening has been cancelled.

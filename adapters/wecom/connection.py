@@ -52,6 +52,32 @@ class Unconfirmed(RetryLater):
     """The frame may or may not have arrived."""
 
 
+def _rejected(config: WeComConfig, code: int) -> ConfigError:
+    return ConfigError(
+        f"WeCom rejected bot_id or the secret in {config.secret_env} (error {code}). "
+        "Copy both from the bot's page in the admin console, where API mode must use a long connection."
+    )
+
+
+async def try_credentials(config: WeComConfig, secret: str) -> None:
+    """Subscribes and hangs up. That evicts whoever is connected as this bot."""
+    frame = {"cmd": "aibot_subscribe", "body": {"bot_id": config.bot_id.strip(), "secret": secret}}
+    try:
+        async with (
+            asyncio.timeout(ANSWER_SECONDS),
+            ClientSession(trust_env=True) as session,
+            session.ws_connect(config.url.replace("wss:", "https:", 1)) as socket,
+        ):
+            await socket.send_json(frame | {"headers": {"req_id": secrets.token_hex(12)}})
+            code = Frame.parse(await socket.receive_str()).errcode
+    except (ClientError, OSError, TypeError, ValueError) as error:
+        raise ConfigError(f"No answer from WeCom ({type(error).__name__}). Check the network and url.") from None
+    if code in BAD_CREDENTIALS:
+        raise _rejected(config, code)
+    if code:
+        raise ConfigError(f"WeCom refused with error {code}. Try again in a minute.")
+
+
 class Connection:
     def __init__(self, config: WeComConfig, secret: str, gateway: Gateway, session: ClientSession) -> None:
         self._config, self._secret, self._gateway, self._session = config, secret, gateway, session
@@ -70,10 +96,7 @@ class Connection:
                 await self._connect(receive)
             except (ClientError, OSError, RetryLater, Refusal) as error:
                 if isinstance(error, Refusal) and error.code in BAD_CREDENTIALS:
-                    raise ConfigError(
-                        f"WeCom rejected bot_id or the secret in {self._config.secret_env} (error {error.code}). "
-                        "Copy both from the bot's page in the admin console, where API mode must use a long connection."
-                    ) from None
+                    raise _rejected(self._config, error.code) from None
                 why = str(error) or type(error).__name__
             finally:
                 self._tried.set()

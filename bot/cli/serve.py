@@ -24,12 +24,13 @@ async def serve(config_file: Path | None) -> None:
     configure_logging(bot.config.log_level)
     if not bot.config.adapters:
         raise ConfigError(
-            "There is no platform to serve. Set TELEGRAM_BOT_TOKEN to a token from @BotFather and, if you have a "
-            "configuration file, add `adapters: {telegram: {}}` to it. `cardloop chat` needs neither."
+            "There is no platform to serve. Run `cardloop init`, or set TELEGRAM_BOT_TOKEN to a token from @BotFather "
+            "and, if you have a configuration file, add `adapters: {telegram: {}}` to it. `cardloop chat` needs none."
         )
     _mention_earlier_data(bot.config)
     if this_task := asyncio.current_task():
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this_task.cancel)
+        for stop in signal.SIGTERM, signal.SIGINT:
+            asyncio.get_running_loop().add_signal_handler(stop, this_task.cancel)
     # Start-up builds millions of objects that live for ever. Collecting among them costs seconds now and pauses later.
     gc.disable()
     with suppress(asyncio.CancelledError):

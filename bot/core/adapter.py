@@ -3,14 +3,15 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
 
 from bot.core.chat import Attachment, Conversation, Incoming, Membership, Outgoing, Sender
 from bot.core.clock import Clock
 from bot.core.command import Command
-from bot.core.config import AdapterConfig, Config
+from bot.core.config import AdapterConfig
+from bot.core.config import Config as BotConfig
 from bot.core.errors import CardloopError
 from bot.core.host import Host, State
 from bot.core.stream import StreamEvent
@@ -47,7 +48,7 @@ class Gateway(Protocol):
         """The adapter's name in the configuration, and so the prefix of its addresses."""
 
     @property
-    def config(self) -> Config: ...
+    def config(self) -> BotConfig: ...
     @property
     def clock(self) -> Clock: ...
     @property
@@ -96,6 +97,14 @@ class Adapter(ABC, Generic[Part]):
     def __init__(self, config: AdapterConfig, gateway: Gateway) -> None:
         """`config` is an instance of the adapter's own `Config`."""
         self.config, self.gateway = config, gateway
+
+    @classmethod
+    async def probe(cls, config: BotConfig, name: str, section: Any, running: bool) -> str | None:
+        """Try `section`, an instance of `Config`, with a real call: say what answered, or raise `CardloopError`.
+
+        It takes no messages and never disturbs a bot that is `running`. None means that nothing was tried.
+        """
+        return None
 
     @abstractmethod
     async def listen(self) -> None:

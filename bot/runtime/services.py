@@ -15,9 +15,9 @@ from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.model import ToolSpec
-from bot.core.storage import Db
+from bot.runtime import pulse
 from bot.runtime.host import Runtime
-from bot.store import inbox, outbox
+from bot.store import events, inbox, outbox
 from bot.store.database import create_folder
 
 log = logging.getLogger(__name__)
@@ -25,13 +25,18 @@ log = logging.getLogger(__name__)
 DAY_MS = 86_400_000
 OUTSIDE_POLL_SECONDS = 0.5
 GRACE_SECONDS = 1.0
+PRUNED_AT_ONCE = 250  # every other write waits for each batch
+CLOCK_WATCH_SECONDS = 20
+CLOCK_SLACK_MS = 60_000
+TURN_GRACE_SECONDS = 4.0  # with the rest of a stop, inside the ten seconds that Docker allows
+LOCK_FILE = "run.lock"
 
 
 @contextmanager
 def sole_runner(data_dir: Path) -> Iterator[None]:
     """The operating system frees this lock when the process dies, however it dies."""
     create_folder(data_dir)
-    lock = FileLock(data_dir / "run.lock", blocking=False, thread_local=False)
+    lock = FileLock(data_dir / LOCK_FILE, blocking=False, thread_local=False)
     try:
         lock.acquire()
     except Timeout:
@@ -45,6 +50,16 @@ def sole_runner(data_dir: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_running(data_dir: Path) -> bool:
+    if not (file := data_dir / LOCK_FILE).exists():
+        return False
+    try:
+        with FileLock(file, blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 @asynccontextmanager
@@ -65,13 +80,28 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
         services: dict[str, Callable[[], Awaitable[None]]] = {
             "The watch on the store": partial(_take_up_stored_work, runtime),
             "Warming the model": partial(runtime.models.warm, partial(_owners_tools, runtime)),
+            "The watch on the clock": partial(_watch_clock, runtime),
             "Housekeeping": partial(_keep_house, runtime),
-            **{f"The adapter {name}": adapter.listen for name, adapter in runtime.adapters.items()},
+            "The pulse": partial(pulse.beat, runtime.config.data_dir, runtime.clock, lambda: not runtime.store.problem),
             **{f"The feature {feature.name}": partial(feature.serve, runtime) for feature in runtime.features},
         }
+        listeners = [
+            asyncio.create_task(_supervise(runtime, f"The adapter {name}", adapter.listen, fatal))
+            for name, adapter in runtime.adapters.items()
+        ]
         tasks = [asyncio.create_task(_supervise(runtime, name, serve, fatal)) for name, serve in services.items()]
-        stack.push_async_callback(_cancel, tasks)
+        stack.push_async_callback(_cancel, [*listeners, *tasks])
+        stack.push_async_callback(_let_turns_finish, runtime, listeners)
         yield fatal
+
+
+async def _let_turns_finish(runtime: Runtime, listeners: list[asyncio.Task[None]]) -> None:
+    """Only when a bot that serves platforms is cancelled, as by a signal. Cancelling it again ends the wait."""
+    if listeners and (this_task := asyncio.current_task()) and this_task.cancelling() == 1:
+        await _cancel(listeners)
+        if len(runtime.loops.workers):
+            log.info("Running turns have %g s to finish. A second signal stops them now.", TURN_GRACE_SECONDS)
+        await runtime.loops.workers.close(TURN_GRACE_SECONDS)  # features still serve: a turn's tools need them
 
 
 async def _supervise(
@@ -112,14 +142,28 @@ def _owners_tools(runtime: Runtime) -> list[ToolSpec]:
     return [tool.spec for tool in runtime.registry.offered(ctx).values()]
 
 
-async def _keep_house(runtime: Runtime) -> None:
-    def prune(db: Db) -> None:
-        inbox.forget_seen(db, before=db.clock.now_ms() - 7 * DAY_MS)  # platforms redeliver for a day at most
-        outbox.forget_failed(db, before=db.clock.now_ms() - 30 * DAY_MS)
-
+async def _watch_clock(runtime: Runtime) -> None:
+    latest = await runtime.store.read(events.latest_time)
     while True:
-        await runtime.clock.sleep(3600)
-        await runtime.store.persist(prune)
+        earlier, latest = latest, runtime.clock.now_ms()
+        if earlier - latest > CLOCK_SLACK_MS:
+            log.warning(
+                "The system clock has gone back about %d min. Nothing is lost, but reminders follow the clock: "
+                "if it is wrong now, set it right.",
+                round((earlier - latest) / 60_000),
+            )
+        await runtime.clock.sleep(CLOCK_WATCH_SECONDS)
+
+
+async def _keep_house(runtime: Runtime) -> None:
+    store, clock = runtime.store, runtime.clock
+    while True:
+        await clock.sleep(3600)
+        await store.persist(outbox.forget_failed, before=clock.now_ms() - 30 * DAY_MS)
+        long_ago, last = clock.now_ms() - 7 * DAY_MS, ("", "")  # platforms redeliver for a day at most
+        while old := await store.read(inbox.seen_before, long_ago, last, PRUNED_AT_ONCE):
+            await store.persist(inbox.forget_seen, old)
+            last = old[-1]
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

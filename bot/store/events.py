@@ -18,6 +18,11 @@ def from_row(row: tuple[Any, ...]) -> Event:
     return Event(EventType(kind), time, content, key, turn, namespace, speaker, sender, source_id, details)
 
 
+def latest_time(db: Db) -> int:
+    """The time of the event that was stored last, or 0."""
+    return sum(time for (time,) in db.execute("SELECT time FROM events ORDER BY key DESC LIMIT 1"))
+
+
 def next_key(db: Db) -> int:
     """The time in milliseconds, or more if the clock has been set back or events come faster than that."""
     last = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'events'").fetchone()

@@ -1,5 +1,6 @@
 """Inputs and commands that are stored but not yet taken up."""
 
+import json
 from collections.abc import Iterable
 
 from bot.core.chat import Input
@@ -15,8 +16,16 @@ def first_sight(db: Db, adapter: str, message_id: str) -> bool:
     return db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", row).rowcount == 1
 
 
-def forget_seen(db: Db, before: int) -> None:
-    db.execute("DELETE FROM seen WHERE time < ?", (before,))
+def seen_before(db: Db, time: int, after: tuple[str, str], limit: int) -> list[tuple[str, str]]:
+    """Adapters and ids, in order. An index by time would cost every message a page, so a reader walks the table."""
+    query = "SELECT adapter, id FROM seen WHERE (adapter, id) > (?, ?) AND time < ? ORDER BY adapter, id LIMIT ?"
+    return db.execute(query, (*after, time, limit)).fetchall()
+
+
+def forget_seen(db: Db, seen: Iterable[tuple[str, str]]) -> None:
+    query = """DELETE FROM seen WHERE (adapter, id) IN (
+                   SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))"""
+    db.execute(query, (json.dumps(list(seen)),))
 
 
 def add(db: Db, conversation_id: int, news: Input, *, is_command: bool = False) -> None:

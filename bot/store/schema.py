@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
 from bot.core.errors import StoreError
+from bot.store import backup
 
 APPLICATION_ID = 0x43644C70  # "CdLp"
 
@@ -18,7 +18,7 @@ def migrations() -> dict[int, str]:
 
 def refuse_unknown(path: Path) -> None:
     """Looks through a read-only connection, so a file that this version must not use is left as it is."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+    with backup.read_only(path) as db:
         [(version, application, tables)] = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
         )
@@ -32,6 +32,7 @@ def refuse_unknown(path: Path) -> None:
 
 
 def migrate(db: sqlite3.Connection) -> None:
+    found = _version(db)
     for version, script in migrations().items():
         if _version(db) >= version:
             continue
@@ -39,10 +40,17 @@ def migrate(db: sqlite3.Connection) -> None:
             db.execute("BEGIN IMMEDIATE")
             if _version(db) >= version:  # another process got here first
                 continue
+            if found and _version(db) == found:  # under the lock, so that the copy lacks nothing
+                _back_up(db, found)
             for statement in _statements(script):
                 db.execute(statement)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")
+
+
+def _back_up(db: sqlite3.Connection, version: int) -> None:
+    if file := db.execute("PRAGMA database_list").fetchone()[2]:
+        backup.copy(Path(file), Path(file).parent / backup.FOLDER / f"format-{version}.db")
 
 
 def _version(db: sqlite3.Connection) -> int:

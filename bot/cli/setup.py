@@ -1,0 +1,201 @@
+"""`cardloop init`. Nothing is written until every answer is in and has been tried."""
+
+import asyncio
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+from dotenv import dotenv_values, set_key
+
+from bot.cli.trials import try_model, try_platform
+from bot.core.config import Config
+from bot.core.config_file import FILE_NAME, _load_environment, default_data_dir, load_config, validate
+from bot.core.errors import CardloopError
+from bot.core.secrets import read_secret, redact_diagnostic
+from bot.llm.catalog import EMBEDDED, Catalog
+from bot.llm.presets import PLAIN, PRESETS
+from bot.runtime.gateway import load_adapter
+from bot.store import database
+
+TERMINAL = "terminal"
+# For each platform, the key that names its secret, and what that is.
+SECRETS = {
+    "telegram": ("token_env", "the bot's token from @BotFather"),
+    "wecom": ("secret_env", "the Secret from the bot's page in the admin console"),
+}
+SCANNED = ("wechat",)  # their first real call is the QR login, which needs the configuration
+COMMENTS = {
+    "data_dir": "The database, workspaces, skills and plugins. `cardloop backup FILE` copies the database.",
+    "provider": "Who serves the model. Keys and tokens are in .env, beside this file.",
+    "adapters": "The platforms that `cardloop run` serves.",
+    "access": "With pairing, a stranger gets a code for an owner to /allow. The others are allowlist and open.",
+}
+
+
+@dataclass
+class Setup:
+    config_file: Path
+    platform: str | None
+    settings: tuple[str, ...]
+    provider: str | None
+    model: str | None
+    api_endpoint: str | None
+    owner: str | None
+    no_input: bool
+    no_check: bool
+    force: bool
+    _document: dict[str, Any] = field(default_factory=dict)
+    _secrets: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def run(self) -> None:
+        logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
+        self.no_input |= not sys.stdin.isatty()
+        self.config_file = self.config_file.expanduser().absolute()
+        self._env_file = self.config_file.with_name(".env")
+        if self.config_file.exists():
+            self._confirm_replacing(str(self.config_file))
+        _load_environment(self._env_file)
+        self._document = {"data_dir": self._data_dir()}
+        self._until_it_works(self._choose_platform)
+        self._until_it_works(self._choose_model)
+        self._document["access"] = {"policy": "pairing"} | ({"owners": [self.owner]} if self.owner else {})
+        self._config()
+        self._write()
+        option = "" if self.config_file == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(self.config_file))}"
+        steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in SCANNED]
+        steps.append("run" if "adapters" in self._document else "chat")
+        click.echo("Next: " + ", then ".join(f"cardloop {step}{option}" for step in steps))
+
+    def _data_dir(self) -> str:
+        """Where the bot has kept its data until now, so that setting it up again does not look like amnesia."""
+        try:
+            earlier = load_config(self.config_file).data_dir if self.config_file.exists() else default_data_dir()
+        except CardloopError:
+            return "data"
+        is_usual = earlier == self.config_file.parent / "data"
+        return str(earlier) if not is_usual and (earlier / database.FILE_NAME).exists() else "data"
+
+    def _until_it_works(self, choose: Callable[[bool], None]) -> None:
+        again = False
+        while True:
+            try:
+                return choose(again)
+            except CardloopError as error:
+                if self.no_input:
+                    raise CardloopError(f"{error}\nNothing was written.") from None
+                click.secho(redact_diagnostic(str(error)), fg="red")
+                again = click.confirm("Answer again?", default=True, abort=True)
+
+    def _choose_platform(self, again: bool) -> None:
+        adapters = entry_points(group="cardloop.adapters")
+        names = [*sorted(adapters.names), TERMINAL]
+        name = self._ask(f"Platform ({', '.join(names)})", "--platform", self.platform, "telegram", again).lower()
+        self._document.pop("adapters", None)
+        if name == TERMINAL:
+            return
+        if name not in names:
+            raise CardloopError(f"There is no platform {name!r}. Choose one of {', '.join(names)}.")
+        if not all("=" in setting for setting in self.settings):
+            raise click.UsageError("--set takes KEY=VALUE, such as bot_id=B.")
+        section = dict(setting.split("=", 1) for setting in self.settings)
+        for key, described in adapters[name].load().Config.model_fields.items():
+            if described.is_required():
+                section[key] = self._ask(key, f"--set {key}=VALUE", section.get(key), None, again)
+        self._document["adapters"] = {name: section}
+        _, read = load_adapter(config := self._config(), name)
+        if name in SECRETS:
+            key, what = SECRETS[name]
+            self._ask_secret(getattr(read, key), what, again)
+        if name not in SCANNED:
+            self._try(name, lambda: try_platform(config, name))
+
+    def _choose_model(self, again: bool) -> None:
+        with_key = (
+            name for name, preset in PRESETS.items() if preset.key_variable and read_secret(preset.key_variable)
+        )
+        question = f"Provider ({', '.join(PRESETS)}, {EMBEDDED}, or a name for another)"
+        name = self._ask(question, "--provider", self.provider, next(with_key, None), again).lower()
+        preset, section = PRESETS.get(name, PLAIN), {}
+        is_other = name not in (*PRESETS, EMBEDDED)
+        if self.api_endpoint or is_other:
+            section["api_endpoint"] = self._ask("Its base URL", "--api-endpoint", self.api_endpoint, None, again)
+        if preset.key_variable:
+            self._ask_secret(preset.key_variable, f"the key for {name}", again)
+        elif is_other and self._ask_secret("MODEL_API_KEY", "its key, if it needs one", again, required=False):
+            section["api_key_env"] = "MODEL_API_KEY"
+        model = (
+            self.model if name == EMBEDDED else self._ask("Model", "--model", self.model, preset.default_model, again)
+        )
+        self._document |= {"provider": name, "model": model, "providers": {name: section} if section else None}
+        choice = Catalog(config := self._config()).default
+        self._try(str(choice), lambda: try_model(config, choice))
+
+    def _ask(self, question: str, flag: str, given: str | None, default: str | None, again: bool) -> str:
+        if not self.no_input and (again or not given):
+            return str(click.prompt(question, default=given or default)).strip()
+        if answer := given or default:
+            return answer.strip()
+        raise CardloopError(f"Give {flag}, or run this in a terminal to be asked.")
+
+    def _ask_secret(self, variable: str, what: str, again: bool, required: bool = True) -> bool:
+        known = read_secret(variable)
+        if not self.no_input and (again or not known):
+            question = f"Paste {what} (hidden{'; Enter keeps the last one' if known else ''})"
+            typed = click.prompt(question, default=known or "", hide_input=True, show_default=False)
+            os.environ[variable] = typed
+        elif known:
+            click.echo(f"Using {variable}, which is set already.")
+        if secret := read_secret(variable):
+            self._secrets[variable] = secret
+        elif required:
+            raise CardloopError(f"{variable} is not set. Put {what} in that environment variable.")
+        return secret is not None
+
+    def _try(self, what: str, trial: Callable[[], Coroutine[Any, Any, str | None]]) -> None:
+        if not self.no_check:
+            click.echo(f"Trying {what}…")
+            click.secho(asyncio.run(trial()) or "It cannot be tried now.", fg="green")
+
+    def _config(self) -> Config:
+        return validate(Config, self._document, self.config_file.parent, source="The set-up")
+
+    def _confirm_replacing(self, what: str) -> None:
+        if self.force:
+            return
+        if self.no_input:
+            raise CardloopError(f"{what} exists already, and nothing was written. Add --force to replace it.")
+        click.confirm(f"{what} exists already. Replace it?", abort=True)
+
+    def _write(self) -> None:
+        stored = dotenv_values(self._env_file, encoding="utf-8-sig", interpolate=False)
+        changed = {variable: secret for variable, secret in self._secrets.items() if stored.get(variable) != secret}
+        for variable in filter(stored.get, changed):
+            self._confirm_replacing(f"Another {variable} in {self._env_file}")
+        try:
+            self.config_file.parent.mkdir(parents=True, exist_ok=True)
+            self._env_file.touch(0o600)
+            self._env_file.chmod(0o600)
+            for variable, secret in changed.items():
+                set_key(self._env_file.resolve(), variable, secret)
+            self.config_file.write_text(self._as_yaml(), "utf-8")
+        except OSError as error:
+            raise CardloopError(f"Cannot write {error.filename}: {error.strerror}. Give another --config.") from None
+        click.echo(f"Wrote {self.config_file} and {self._env_file}.")
+
+    def _as_yaml(self) -> str:
+        text = f"# yaml-language-server: $schema={files('bot') / 'resources' / 'cardloop.schema.json'}\n"
+        text += "# After a change, `cardloop doctor` checks this file, and a restart applies it.\n"
+        for key, value in self._document.items():
+            if value is not None:
+                text += f"\n# {COMMENTS[key]}\n" if key in COMMENTS else ""
+                text += yaml.safe_dump({key: value}, allow_unicode=True, sort_keys=False)
+        return text

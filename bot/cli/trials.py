@@ -1,0 +1,48 @@
+"""Tries a platform or a model with one real call. Each says what it found, or raises `CardloopError`."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from bot.core.clock import Clock
+from bot.core.config import Config
+from bot.core.errors import CardloopError
+from bot.core.model import Message, ModelChoice, Request
+from bot.core.stream import Retrying, StreamEvent
+from bot.llm import Models
+from bot.llm.catalog import EMBEDDED
+from bot.runtime.gateway import load_adapter
+from bot.runtime.services import is_running
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 90
+GREETING = Request("Answer in one word.", [Message("user", "Hello")])
+
+
+async def try_platform(config: Config, name: str) -> str | None:
+    adapter_class, section = load_adapter(config, name)
+    return await _in_time(adapter_class.probe(config, name, section, is_running(config.data_dir)), name)
+
+
+async def try_model(config: Config, choice: ModelChoice) -> str:
+    models = Models(config, Clock())
+
+    def give_up(event: StreamEvent) -> None:
+        if isinstance(event, Retrying):  # a retry or a fallback would hide the fault
+            raise CardloopError(" ".join(models.problems()))
+
+    try:
+        call = models.complete(choice, GREETING, give_up)
+        # The embedded model may first have to be downloaded.
+        await (call if choice.provider == EMBEDDED else _in_time(call, str(choice)))
+    finally:
+        await models.close()
+    return f"{choice} answers."
+
+
+async def _in_time(call: Awaitable[T], who: str) -> T:
+    try:
+        return await asyncio.wait_for(call, PATIENCE_SECONDS)
+    except TimeoutError:
+        raise CardloopError(f"{who} did not answer in time. Check its address, the network and the proxy.") from None
