@@ -1,0 +1,62 @@
+"""Bugs to plant in the simulated process, each of which the simulation must catch."""
+
+from unittest.mock import patch
+
+from bot.features.reminders.feature import Reminders
+from bot.features.tasks.tracker import Tracker
+from bot.store import inbox, projection
+
+
+def turns_live_in_memory():
+    return patch("bot.store.turns.begin")
+
+
+def repeats_are_not_dropped():
+    return patch("bot.store.inbox.first_sight", return_value=True)
+
+
+def writes_are_not_journalled():
+    return patch("bot.store.turns.start_call")
+
+
+def reminders_live_in_memory():
+    start = Reminders.start
+
+    async def forgetful(feature, host):
+        await host.store.write(lambda db: db.execute("DELETE FROM reminders").rowcount)
+        await start(feature, host)
+
+    return patch.object(Reminders, "start", forgetful)
+
+
+def news_of_jobs_is_not_queued():
+    return patch.object(Tracker, "_tell", lambda tracker, telling: tracker._commit())
+
+
+def the_inbox_is_a_stack():
+    next_inputs = inbox.next_inputs
+    return patch.object(inbox, "next_inputs", lambda *args, **kwargs: next_inputs(*args, **kwargs)[::-1])
+
+
+def contexts_are_shared():
+    load = projection.load
+    return patch.object(projection, "load", lambda db, here: (load(db, 1) if here != 1 else []) + load(db, here))
+
+
+def erasure_leaves_the_log():
+    return patch("bot.features.erasure.fragments.remove", return_value=True)
+
+
+BUGS = {
+    bug.__name__: bug
+    for bug in (
+        turns_live_in_memory,
+        repeats_are_not_dropped,
+        writes_are_not_journalled,
+        reminders_live_in_memory,
+        news_of_jobs_is_not_queued,
+        the_inbox_is_a_stack,
+        contexts_are_shared,
+        erasure_leaves_the_log,
+    )
+}

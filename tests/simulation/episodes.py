@@ -1,0 +1,238 @@
+"""What people do, and the invariants. They are judged by what reached Telegram, the model and the tools."""
+
+import itertools
+import re
+
+from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN
+
+NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+"
+
+
+class Broken(AssertionError):
+    """Its message begins with the name of the invariant."""
+
+
+class Play:
+    """One episode in one chat. A chat has one at a time, so whatever the bot sends there meanwhile belongs to it."""
+
+    def __init__(self, world, chat):
+        self.world, self.chat, self.person = world, chat, world.random.choice(PEOPLE[chat])
+        self._sent_before, self._excuses_before = len(world.telegram.sent), self._excuses()
+        self._decided = set()
+
+    @property
+    def sent(self):
+        return [message for message in self.world.telegram.sent[self._sent_before :] if message.chat_id == self.chat]
+
+    @property
+    def text(self):
+        return "\n".join(message.params["text"] for message in self.sent)
+
+    @property
+    def failed_visibly(self):
+        return "⚠️" in self.text
+
+    def token(self):
+        return f"c{abs(self.chat)}n{next(self.world.numbers)}x"
+
+    def ask(self, verb, more="", person=None):
+        mention = "@card_bot " if self.chat == GROUP else ""
+        text = f"{mention}please {verb} {(token := self.token())} {more}"
+        self.world.telegram.say(person or self.person, text, chat=self.chat)
+        return token
+
+    def command(self, text):
+        self.world.telegram.say(OWNER if self.chat == GROUP else self.person, text, chat=self.chat)
+
+    async def settle(self, meanwhile=lambda: None):
+        def is_over():
+            quiet = self.world.is_quiet(self.chat)
+            return not meanwhile() and quiet
+
+        await self.world.until(is_over)
+
+    def decide(self, label):
+        """Press that button under each new request for approval. Says whether there was one."""
+        questions = [m for m in self.sent if label in m.buttons and m.message_id not in self._decided]
+        for question in questions:
+            self._decided.add(question.message_id)
+            self.world.telegram.press(self.person, question, label)
+        return bool(questions)
+
+    def require(self, invariant, holds):
+        if not holds:
+            shown = [message.text[:120] for message in self.sent]
+            raise Broken(f"{invariant}: chat {self.chat} got {shown}. Last killed {self.world.blown() or 'at random'}.")
+
+    def require_answer(self, *phrases):
+        self.require("answered", self.failed_visibly or all(phrase in self.text for phrase in phrases))
+
+    def require_order(self, pattern):
+        numbers = [int(number) for number in re.findall(pattern, "\n".join(self._without_repeats()))]
+        self.require("in order", numbers == sorted(numbers))
+
+    def require_the_rest(self):
+        self.require("apart", all(token.startswith(f"c{abs(self.chat)}n") for token in re.findall(TOKEN, self.text)))
+        # Only the message in flight can repeat: at once, and only for a death or a lost receipt.
+        told = re.findall(NEWS, "\n".join(self._without_repeats()))
+        self.require("once", len(told) == len(set(told)))
+        news = [message.text for message in self.sent if re.search(NEWS, message.text)]
+        self.require("once", len(news) - len(set(news)) <= self._excuses() - self._excuses_before)
+
+    def _without_repeats(self):
+        return [text for text, _ in itertools.groupby(message.text for message in self.sent)]
+
+    def _excuses(self):
+        return self.world.deaths + self.world.telegram.receipts_lost[self.chat]
+
+
+async def talk(play):
+    """Several messages at once, which in the group come from different people."""
+    tokens = [play.ask("say", person=person) for person in (PEOPLE[play.chat] * 2)[:2]]
+    await play.settle()
+    play.require_answer(*(f"answer {token}" for token in tokens))
+    play.require_order(r"answer c\d+n(\d+)")
+
+
+async def long_answer(play):
+    token = play.ask("long")
+    await play.settle()
+    play.require_answer(*(f"answer {token} part {part}" for part in range(PARAGRAPHS)))
+    play.require_order(r"part (\d)")
+
+
+async def read_tool(play):
+    token = play.ask("look")
+    await play.settle()
+    play.require_answer(f"answer {token}")
+
+
+async def write_tool(play, label="Approve"):
+    token = play.ask("pay")
+    await play.settle(lambda: play.decide(label))
+    play.require_answer(f"answer {token}")
+    runs = play.world.lines("payments").count(token)
+    play.require("no write twice", runs <= 1)
+    play.require("no write unapproved", not runs or label == "Approve")
+    play.require("answered", runs or "paid" not in play.text)
+
+
+async def denied_write(play):
+    await write_tool(play, "Deny")
+
+
+async def stop(play):
+    token = play.ask("hang")
+    await play.world.until(lambda: play.failed_visibly or any(token in r.last for r in play.world.model.requests[-20:]))
+    play.command("/stop")
+    await play.settle()
+    play.require("answered", re.search("Stopped|Nothing is running|/stop and", play.text))
+
+
+async def reminder_by_command(play):
+    play.command(f"/remind 2s tea {(token := play.token())}")
+    await play.settle()
+    play.require_answer("is set for")
+    play.require("reminder reported", "is set for" not in play.text or re.search(f"⏰.*tea {token}", play.text))
+
+
+async def reminder_by_tool(play):
+    token = play.ask("remind")
+    await play.settle()
+    play.require_answer(f"answer {token}")
+    play.require("reminder reported", f"answer {token}" not in play.text or re.search(f"⏰.*tea {token}", play.text))
+
+
+async def scheduled_turn(play):
+    token = play.ask("schedule")
+    await play.settle()
+    play.require_answer(f"answer {token}")
+    play.require("reminder reported", play.failed_visibly or f"answer {token.replace('n', 'n0')}" in play.text)
+
+
+async def quick_job(play):
+    token = play.ask("run")
+    await play.settle()
+    _require_report(play, token)
+
+
+async def background_job(play):
+    token = play.ask("await")
+
+    def let_it_end_once_acknowledged():
+        if f"answer {token}" in play.text or play.failed_visibly:
+            (play.world.folder / f"go-{token}").touch()
+
+    await play.settle(let_it_end_once_acknowledged)
+    _require_report(play, token)
+
+
+def _require_report(play, token):
+    play.require_answer(f"answer {token}")
+    runs, reported = play.world.lines("jobs-run").count(token), re.search(r"job \w+|🔔 Task", play.text)
+    play.require("no write twice", runs <= 1)
+    play.require("job reported", reported or (play.failed_visibly and not runs))
+    play.require("job reported", not (runs and re.search(r"job dead|Task \w+: lost", play.text)))
+
+
+async def compaction(play):
+    await long_answer(play)
+    play.command("/compact")
+    await play.settle()
+    play.require("answered", re.search("history went from|nothing to compact|will compact|/compact and", play.text))
+
+
+async def erasure(play, everything=False):
+    world, secret = play.world, f"secret{next(play.world.numbers)}z"
+    play.ask("say", secret)
+    await play.settle()
+    found = world.sql(
+        "SELECT printf('%x', key) FROM events WHERE type = 'external_input' AND instr(content, ?)", secret
+    )
+    play.require("answered", found)
+    play.command("/forget all confirm" if everything else f"/forget {found[0][0]}")
+    await play.settle()
+    play.require_answer("Erased")
+    if "Erased" in play.text and "stray bytes" not in play.text:
+        files = [world.folder / "data" / name for name in ("cardloop.db", "cardloop.db-wal")]
+        play.require("erased", not any(secret.encode() in file.read_bytes() for file in files))
+
+
+async def erasure_of_everything(play):
+    await erasure(play, everything=True)
+
+
+EPISODES = [
+    talk,
+    long_answer,
+    read_tool,
+    write_tool,
+    denied_write,
+    stop,
+    reminder_by_command,
+    reminder_by_tool,
+    scheduled_turn,
+    quick_job,
+    background_job,
+    compaction,
+    erasure,
+    erasure_of_everything,
+]
+
+
+async def perform(world, episode, chat=ANA):
+    await episode(play := Play(world, chat))
+    play.require_the_rest()
+
+
+def require_clean_record(world):
+    """The invariants that concern the whole run."""
+    for seen in world.model.requests:
+        if len(chats := {token.partition("n")[0] for token in re.findall(TOKEN, seen.prompt)}) > 1:
+            raise Broken(f"apart: one request to the model held words from {sorted(chats)}.")
+    if malformed := world.model.malformed:
+        raise Broken(f"well formed: {malformed} requests had a tool call without its result, or the reverse.")
+    if "Traceback" in (log := "\n".join(world.lines("log"))):
+        raise Broken(f"no traceback: {log[log.index('Traceback') :][:4000]}")
+    if (verdict := world.sql("PRAGMA integrity_check")) != [("ok",)]:
+        raise Broken(f"intact: {verdict}")

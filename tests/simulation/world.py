@@ -1,0 +1,251 @@
+"""All that is outside the bot: Telegram, the model, and a supervisor that starts the process again when it dies."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import multiprocessing
+import os
+import random
+import re
+import signal
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+from tests.simulation import process
+from tests.support.clock import until
+from tests.support.model import FakeModel, Reply, call
+from tests.support.scenario import merge
+from tests.support.telegram import FakeTelegram, Refusal
+from tests.test_process import CARDLOOP
+
+OWNER, ANA, BO, GROUP = 1, 2, 3, -100
+PEOPLE = {OWNER: [OWNER], ANA: [ANA], BO: [BO], GROUP: [ANA, BO, OWNER]}
+TOKEN = r"c\d+n\d+x"  # every request bears one, which names its chat
+PARAGRAPHS = 3
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["pytest", "tests.simulation.world", "tests.simulation.warm"])
+
+_WORK = """SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns
+           UNION SELECT conversation_id FROM outbox WHERE status = 'pending'
+           UNION SELECT conversation_id FROM reminders WHERE due IS NOT NULL
+           UNION SELECT conversation_id FROM tasks WHERE closed IS NULL"""
+
+
+class Weather:
+    """Draws faults, and counts those that have struck."""
+
+    def __init__(self, seed):
+        self.random, self.chance, self.struck = random.Random(seed), 0, Counter()
+
+    def draw(self, *faults):
+        if self.random.random() >= self.chance:
+            return None
+        self.struck[fault := self.random.choice(faults)] += 1
+        return fault
+
+
+class Telegram(FakeTelegram):
+    def __init__(self, clock, weather):
+        super().__init__(clock)
+        self._weather = weather
+        self.receipts_lost = Counter()  # by chat
+
+    def _inject(self, method):
+        if method in ("getUpdates", "sendMessage"):
+            match self._weather.draw("Telegram: HTTP 502", "Telegram: HTTP 429"):
+                case "Telegram: HTTP 502":
+                    raise Refusal(502, "<html>Bad Gateway</html>")
+                case "Telegram: HTTP 429":
+                    raise Refusal(429, retry_after=1)
+
+    async def _api_sendMessage(self, params):
+        message = await super()._api_sendMessage(params)
+        if self._weather.draw("Telegram: message taken, receipt lost"):
+            self.receipts_lost[int(params["chat_id"])] += 1
+            raise Refusal(504)
+        return message
+
+
+class Model(FakeModel):
+    """Its answer depends on the request alone, so a turn that is resumed gets what it would have got."""
+
+    def __init__(self, weather):
+        super().__init__()
+        self._weather, self._outage = weather, 0
+        self.malformed = 0
+
+    def _refusal(self, seen):
+        self.malformed += (refusal := super()._refusal(seen)) is not None
+        return refusal
+
+    async def next_step(self, seen):
+        turn = list(itertools.takewhile(_is_not_an_answer, reversed(seen.messages)))[::-1]
+        said = "\n".join(m["content"] for m in turn if m["role"] == "user" and m["content"].startswith("[evt_"))
+        asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang) ({TOKEN})", said)
+        if fault := self._fault():
+            return fault
+        results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
+        if asked and not results and (action := await _act(*asked[-1])):
+            return action
+        words = [f"answer {token}" for _, token in asked]
+        if "Paid." in results:
+            words.append("paid")
+        for status in re.findall(r'"task_id": "\w+", "status": "(completed|failed|dead)"', said + results):
+            words.append(f"job {status}")
+        return ", ".join(words) or "Noted."
+
+    def _fault(self):
+        if self._outage:
+            self._outage -= 1
+            return Reply(status=503)
+        match self._weather.draw(
+            *(f"model: {kind}" for kind in ("HTTP 500", "HTTP 429", "HTTP 400", "outage", "blank"))
+        ):
+            case "model: outage":
+                self._outage = 5
+                return Reply(status=503)
+            case "model: blank":
+                return Reply("")
+            case str(fault):
+                return Reply(status=int(fault[-3:]))
+        return None
+
+
+def _is_not_an_answer(message):
+    return message["role"] != "assistant" or message.get("tool_calls")
+
+
+async def _act(verb, token):
+    match verb:
+        case "long":
+            return "\n\n".join(f"answer {token} part {part} " + "word " * 600 for part in range(PARAGRAPHS))
+        case "look":
+            return call("recall", query="please")
+        case "pay":
+            return call("pay", invoice=token)
+        case "remind":
+            return call("remind", text=f"tea {token}", in_seconds=2)
+        case "schedule":
+            return call("remind", text=f"say {token.replace('n', 'n0')}", in_seconds=2, run_agent=True)
+        case "run":
+            return call("exec", command=f"echo {token} >> ../../../jobs-run")
+        case "await":
+            wait = f"until [ -e ../../../go-{token} ]; do sleep 0.01; done; exit 3"
+            return call("exec", command=f"echo {token} >> ../../../jobs-run; {wait}")
+        case "hang":
+            await asyncio.Event().wait()
+    return None
+
+
+class World:
+    """With `unpatched`, the bot is the installed `cardloop` command, in real time. It cannot have a fuse or a bug."""
+
+    def __init__(self, folder, seed=0, *, bug=None, unpatched=False, config=None):
+        self.folder, self._bug, self._unpatched, self._config = folder, bug, unpatched, config or {}
+        self.random, self.weather = random.Random(seed), Weather(seed)
+        self.numbers, self.deaths, self._origin = itertools.count(1), 0, time.time()
+        clock = None if unpatched else SimpleNamespace(now_ms=lambda: process.hurried_ms(self._origin))
+        self.telegram, self.model = Telegram(clock, self.weather), Model(self.weather)
+        self._process = None
+
+    async def __aenter__(self):
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self.telegram)
+            await stack.enter_async_context(self.model)
+            self._install()
+            self._start()
+            stack.push_async_callback(self._stop)
+            await self.until(lambda: self.telegram.called("getUpdates"))
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+
+    async def until(self, probe):
+        return await until(probe, timeout=90, between=self._supervise)
+
+    def kill(self):
+        if self._status() is None:
+            self._process.kill()
+
+    def arm(self, spared, only):
+        (self.folder / "blown").unlink(missing_ok=True)
+        plan = {"play": next(self.numbers), "spared": spared, "only": only}
+        (draft := self.folder / "fuse.new").write_text(json.dumps(plan))
+        draft.rename(self.folder / "fuse")
+
+    def blown(self):
+        """The boundary at which the process was killed since `arm`."""
+        return "".join(self.lines("blown"))
+
+    def disarm(self):
+        (self.folder / "fuse").unlink(missing_ok=True)
+
+    def lines(self, name):
+        return (self.folder / name).read_text().splitlines() if (self.folder / name).exists() else []
+
+    def sql(self, query, *parameters):
+        with contextlib.closing(sqlite3.connect(f"file:{self.folder}/data/cardloop.db?mode=ro", uri=True)) as db:
+            return db.execute(query, parameters).fetchall()
+
+    def is_quiet(self, chat):
+        """Whether the bot has confirmed all that was sent there, and believes that it owes the chat nothing."""
+        posts = (update.get("message") or update["callback_query"]["message"] for update in self.telegram.pending)
+        if any(post["chat"]["id"] == chat for post in posts):
+            return False
+        return not self.sql(f"SELECT 1 FROM conversations WHERE address = ? AND id IN ({_WORK})", f"telegram:{chat}")
+
+    def _install(self):
+        config = {
+            "model": "m",
+            "provider": "fake",
+            "providers": {"fake": {"api_endpoint": self.model.url}},
+            "adapters": {"telegram": {"api_base": self.telegram.url, "rate_limit": False}},
+            "access": {"owners": f"telegram:{OWNER}", "allow": [f"telegram:{chat}" for chat in (ANA, BO, GROUP)]},
+            "recall": {"embeddings": "off"},
+            "media": {"transcription": "off"},
+            "profile": {"extract": False},
+            "gate": [{"tool": "exec", "level": "always"}],
+            "tasks": {"sandbox": "off", "dense_duration": 0.1, "stable_duration": "9d", "fake_dead_duration": "9d"},
+            "agents": {"main": {"max_tokens": 8000, "meditation": {"enabled": False}}},
+        }
+        (self.folder / "cardloop.yaml").write_text(json.dumps(merge(config, self._config)))
+        (package := self.folder / "payments-1.dist-info").mkdir()
+        (package / "METADATA").write_text("Name: payments\nVersion: 1\n")
+        (package / "entry_points.txt").write_text("[cardloop.features]\npayments = tests.simulation.feature:create\n")
+
+    def _start(self):
+        path = os.pathsep.join(map(str, (self.folder, Path(__file__).parents[2])))
+        environment = os.environ | {"TELEGRAM_BOT_TOKEN": self.telegram.token, "PYTHONPATH": path}
+        if self._unpatched:
+            with (self.folder / "log").open("a") as log:
+                self._process = subprocess.Popen(
+                    [CARDLOOP, "run"], cwd=self.folder, env=environment, stdout=log, stderr=log
+                )
+        else:
+            self._process = _FORKS.Process(
+                target=process.live, args=(self.folder, environment, self._origin, self._bug)
+            )
+            self._process.start()
+
+    def _status(self):
+        return self._process.poll() if self._unpatched else self._process.exitcode
+
+    def _supervise(self):
+        if (status := self._status()) is not None:
+            assert status == -signal.SIGKILL, "\n".join(["The bot exited by itself:", *self.lines("log")[-30:]])
+            self.deaths += 1
+            self._start()
+
+    async def _stop(self):
+        self.kill()
+        await until(lambda: self._status() is not None)
+        for token in self.lines("jobs-run"):  # after a failure, some may still be waiting
+            (self.folder / f"go-{token}").touch()
