@@ -2,20 +2,16 @@
 
 import asyncio
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
+from benchmarks.stage import DAY_MS, scenario
 from bot.core.chat import Role, Sender
-from bot.core.clock import Clock
 from bot.core.storage import Db
 from bot.store import conversations, reminders
 from bot.store.reminders import Reminder, Schedule
-from tests.support.model import FakeModel
 from tests.support.scenario import Scenario
 
 STORED, PEOPLE, STARTS = 100_000, 1000, 5
-DAY_MS = 86_400_000
 
 
 def store(db: Db, label: str, count: int, due: int) -> None:
@@ -38,24 +34,18 @@ async def start_up(bot: Scenario) -> float:
     return statistics.median(seconds)
 
 
-async def main() -> None:
-    clock = Clock()
-    with tempfile.TemporaryDirectory() as folder:
-        async with FakeModel() as model:
-            bot = await Scenario(Path(folder), model, clock, {"access": {"policy": "open"}}, ()).start()
-            empty = await start_up(bot)
-            await bot.host.store.write(store, "later", STORED, clock.now_ms() + DAY_MS)
-            print(f"start_up_empty_s {empty:.3f}\nstart_up_with_{STORED}_s {await start_up(bot):.3f}")
+async def measure(sized):
+    stored, crowd = sized(STORED), sized(PEOPLE)
+    async with scenario(access={"policy": "open"}) as bot:
+        clock = bot.clock
+        yield "start-up with none, ms", await start_up(bot) * 1000
+        await bot.host.store.write(store, "later", stored, clock.now_ms() + DAY_MS)
+        yield f"start-up with {stored}, ms", await start_up(bot) * 1000
 
-            await bot.host.store.write(store, "crowd", PEOPLE, due := clock.now_ms() + 3000)
-            while bot.sql("SELECT 1 FROM reminders WHERE due <= ? LIMIT 1", due):  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
-            print(f"outbox_has_{PEOPLE}_s {(clock.now_ms() - due) / 1000:.3f}")
-            await bot.settled()
-            print(f"all_sent_s {(clock.now_ms() - due) / 1000:.3f}")
-            print("sent", sum(message.text.startswith("⏰") for chat in bot.platform.sent.values() for message in chat))
-            await bot.stop()
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+        await bot.host.store.write(store, "crowd", crowd, due := clock.now_ms() + 3000)
+        while bot.sql("SELECT 1 FROM reminders WHERE due <= ? LIMIT 1", due):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        yield f"until the outbox has {crowd}, ms", clock.now_ms() - due
+        await bot.settled()
+        yield "until all are sent, ms", clock.now_ms() - due
+        yield "sent", sum(message.text.startswith("⏰") for chat in bot.platform.sent.values() for message in chat)

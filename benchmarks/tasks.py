@@ -1,24 +1,16 @@
-"""How fast jobs start and are reported, and what quiet or flooding ones cost. Linux only.
-
-python -m benchmarks.tasks
-"""
+"""How fast jobs start and are reported, and what quiet or flooding ones cost."""
 
 import asyncio
 import json
 import os
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 
-from bot.core.clock import Clock
+from benchmarks.stage import cpu_seconds, proc_figure, scenario
 from bot.features.tasks import Tasks
 from bot.store import conversations, inbox
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
 
-ROUNDS, QUIET_JOBS, QUIET_SECONDS = 20, 50, 20
 WINDOW_SECONDS = 0.5
 
 
@@ -46,68 +38,46 @@ async def exit_to_inbox_milliseconds(caller, arrivals, workspace):
     return (await arrivals.get() - float((workspace / "ended").read_text())) * 1000
 
 
-def cpu_seconds(pids):
-    nanoseconds = (
-        file.read_text().split()[0] for pid in pids for file in Path(f"/proc/{pid}/task").glob("*/schedstat")
-    )
-    return sum(map(int, nanoseconds)) / 1e9
-
-
-def figure(pid, file, name):
-    lines = Path(f"/proc/{pid}/{file}").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
-
-
-async def quiet_jobs(caller, data_dir):
-    await asyncio.gather(*(caller.run(f"sleep 600 # {number}") for number in range(QUIET_JOBS)))
+async def quiet_jobs(caller, data_dir, jobs, seconds):
+    await asyncio.gather(*(caller.run(f"sleep 600 # {number}") for number in range(jobs)))
     await asyncio.sleep(8)  # checks are more frequent at first
     supervisors = [int(file.read_text()) for file in data_dir.glob("jobs/*/pid")]
-    assert len(supervisors) == QUIET_JOBS
-    pids = {os.getpid(), *supervisors, *(figure(pid, "status", "PPid") for pid in supervisors)}
-    before = cpu_seconds(pids)
-    await asyncio.sleep(QUIET_SECONDS)
-    share = (cpu_seconds(pids) - before) / QUIET_SECONDS
-    print(f"{QUIET_JOBS} quiet jobs, with the bot and tmux: {share:.2%} of a core")
-    print(f"memory of a supervisor: {median(figure(pid, 'smaps_rollup', 'Pss') for pid in supervisors) / 1024:.1f} MB")
+    assert len(supervisors) == jobs
+    pids = {os.getpid(), *supervisors, *(proc_figure(pid, "status", "PPid") for pid in supervisors)}
+    before = sum(map(cpu_seconds, pids))
+    await asyncio.sleep(seconds)
+    share = (sum(map(cpu_seconds, pids)) - before) / seconds
+    yield f"{jobs} quiet jobs, with the bot and tmux, % of a core", share * 100
+    yield "memory of a supervisor, MB", median(proc_figure(pid, "smaps_rollup", "Pss") for pid in supervisors) / 1024
 
 
-async def flood(caller, arrivals, person):
+async def flood(caller, arrivals, person, megabytes):
     began, waits = time.perf_counter(), []
-    await caller.run("yes | head -c 1000000000")
-    while arrivals.empty():
+    await caller.run(f"sleep {WINDOW_SECONDS + 0.2}; yes | head -c {megabytes}000000")
+    while not waits or arrivals.empty():
         asked = time.perf_counter()
         await person.say("/whoami")
-        waits.append(time.perf_counter() - asked)
+        waits.append((time.perf_counter() - asked) * 1000)
         await asyncio.sleep(0.05)
-    print(f"a gigabyte of output: {time.perf_counter() - began:.0f} s")
-    print(f"another chat's command meanwhile: median {median(waits) * 1000:.0f} ms, worst {max(waits) * 1000:.0f} ms")
+    yield f"{megabytes} MB of output, s", time.perf_counter() - began
+    yield "another chat's command meanwhile, p50, ms", median(waits)
+    yield "another chat's command meanwhile, longest, ms", max(waits)
 
 
-async def measure(bot):
-    host, arrivals = bot.host, asyncio.Queue()
-    await bot.ana.say("Hello")
-    here = (await host.store.read(conversations.find, bot.ana.address)).id
-    caller = Caller(await host.context(here, bot.ana.sender))
-    host.store.subscribe(inbox.INPUTS, lambda number: number == here and arrivals.put_nowait(time.time()))
-    print(f"sandbox: {Tasks.of(host).sandbox.problem or 'bubblewrap'}")
-    print(f"echo hi, median: {median([await echo_milliseconds(caller) for _ in range(ROUNDS)]):.0f} ms")
-    workspace = host.config.data_dir / "workspaces" / str(here)
-    delays = [await exit_to_inbox_milliseconds(caller, arrivals, workspace) for _ in range(ROUNDS)]
-    print(f"a job's exit to the inbox, median: {median(delays):.0f} ms")
-    await flood(caller, arrivals, bot.bo)
-    await quiet_jobs(caller, host.config.data_dir)
-
-
-async def main():
-    config = {"tasks": {"dense_duration": WINDOW_SECONDS, "max_jobs": QUIET_JOBS}}
-    with tempfile.TemporaryDirectory() as folder:
-        async with FakeModel() as model:
-            bot = await Scenario(Path(folder), model, Clock(), config, ()).start()
-            try:
-                await measure(bot)
-            finally:
-                await bot.stop()
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+async def measure(sized):
+    rounds, jobs = range(sized(20)), sized(50)
+    async with scenario(tasks={"dense_duration": WINDOW_SECONDS, "max_jobs": jobs}) as bot:
+        host, arrivals = bot.host, asyncio.Queue()
+        await bot.ana.say("Hello")
+        here = (await host.store.read(conversations.find, bot.ana.address)).id
+        caller = Caller(await host.context(here, bot.ana.sender))
+        host.store.subscribe(inbox.INPUTS, lambda number: number == here and arrivals.put_nowait(time.time()))
+        yield "sandbox", Tasks.of(host).sandbox.problem or "bubblewrap"
+        yield "echo hi, p50, ms", median([await echo_milliseconds(caller) for _ in rounds])
+        workspace = host.config.data_dir / "workspaces" / str(here)
+        delays = [await exit_to_inbox_milliseconds(caller, arrivals, workspace) for _ in rounds]
+        yield "a job's exit to the inbox, p50, ms", median(delays)
+        async for figure in flood(caller, arrivals, bot.bo, sized(1000)):
+            yield figure
+        async for figure in quiet_jobs(caller, host.config.data_dir, jobs, seconds=sized(20)):
+            yield figure
