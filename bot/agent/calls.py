@@ -20,6 +20,7 @@ from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.stream import ToolDispatch, ToolResult
 from bot.core.tool import Tool
+from bot.core.waiting import is_cancelled
 from bot.core.words import clip, well_formed
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class CallRunner:
         except Exception as error:
             return _describe(call.name, error), True
         except asyncio.CancelledError as error:
-            if (this_call := asyncio.current_task()) and this_call.cancelling():
+            if is_cancelled():
                 raise
             return _describe(call.name, error), True  # only something that the tool awaited was cancelled
 

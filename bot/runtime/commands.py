@@ -11,6 +11,7 @@ from bot.core.config_types import nearest
 from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
+from bot.core.waiting import is_cancelled
 from bot.core.words import Words
 from bot.runtime.access import Access
 from bot.runtime.loop import MOST_ATTEMPTS
@@ -87,7 +88,7 @@ class Commands:
         except CardloopError as refusal:
             reply = str(refusal)
         except (Exception, asyncio.CancelledError):  # the latter also leaks from awaiting something cancelled
-            if (worker := asyncio.current_task()) and worker.cancelling():
+            if is_cancelled():
                 raise
             log.exception("/%s failed.", name)
             reply = ctx.say(BROKE, name=name)

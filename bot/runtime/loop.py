@@ -15,6 +15,7 @@ from bot.core.errors import Refused, StoreError
 from bot.core.host import Context, Host
 from bot.core.model import Completion, ModelError
 from bot.core.stream import Answer, Emit, Retrying, TurnDone, TurnStarted, discard
+from bot.core.waiting import is_cancelled
 from bot.core.words import Words
 from bot.runtime.access import Access
 from bot.runtime.claim import Claim, claim_turn, open_claim, take_in_unanswered
@@ -115,7 +116,7 @@ class Loops:
                 seat.turn = asyncio.create_task(turn.run())
                 return await seat.turn
             except asyncio.CancelledError:
-                if (this_loop := asyncio.current_task()) and this_loop.cancelling():
+                if is_cancelled():
                     raise
                 return Stopped()
             except Refused as refusal:

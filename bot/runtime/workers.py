@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from bot.core.clock import Clock, backoff
 from bot.core.errors import StoreError
+from bot.core.waiting import Bell
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ class Workers:
     def __init__(self, work: Callable[[int], Awaitable[Later]], clock: Clock) -> None:
         self._work, self._clock = work, clock
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._woken: dict[int, asyncio.Future[None]] = {}
+        self._bells: dict[int, Bell] = {}
         self._open = False
 
     def __len__(self) -> int:
@@ -32,8 +33,8 @@ class Workers:
     def wake(self, conversation_id: int) -> None:
         if self._open and conversation_id not in self._tasks:
             self._tasks[conversation_id] = asyncio.create_task(self._run(conversation_id))
-        elif (woken := self._woken.get(conversation_id)) and not woken.done():
-            woken.set_result(None)
+        elif bell := self._bells.get(conversation_id):
+            bell.ring()
 
     async def close(self, grace: float = 0) -> None:
         """Give running work `grace` seconds, then cancel it. What is left stays in the store for the next start."""
@@ -52,16 +53,16 @@ class Workers:
         failures = 0
         try:
             while True:
-                woken = self._woken[conversation_id] = asyncio.get_running_loop().create_future()
+                bell = self._bells[conversation_id] = Bell(self._clock)
                 try:
                     later, failures = await self._work(conversation_id), 0
                 except Exception as error:
                     later = backoff(failures := failures + 1, longest=60)
                     unexpected = not isinstance(error, StoreError)
                     log.error("Conversation %d will be tried again: %s", conversation_id, error, exc_info=unexpected)
-                if later is None and not woken.done():
+                if later is None and not bell.rung:
                     return
                 if later:
-                    await self._clock.wait(woken, later)
+                    await bell.wait(later)
         finally:
-            del self._tasks[conversation_id], self._woken[conversation_id]
+            del self._tasks[conversation_id], self._bells[conversation_id]

@@ -21,6 +21,7 @@ from bot.core.host import Host
 from bot.core.model import Json
 from bot.core.secrets import require_secret
 from bot.core.tool import Tool
+from bot.core.waiting import Bell, is_cancelled
 from bot.features.mcp.translation import as_text, as_tool
 from bot.features.plugins.process import environment
 from bot.llm.service import Service
@@ -43,7 +44,7 @@ class Connection:
         self._host, self._name, self._settings = host, name, settings
         self._seconds = settings.timeout or CALL_SECONDS
         self._client: Client | None = None
-        self._doubted: asyncio.Future[None] | None = None
+        self._doubted = Bell(host.clock)
         self._failures = 0
         self._refusal = ""
 
@@ -53,7 +54,7 @@ class Connection:
                 try:
                     await self._session(stderr)
                 except Exception as error:
-                    if (task := asyncio.current_task()) and task.cancelling():
+                    if is_cancelled():
                         raise asyncio.CancelledError from None  # closing failed, and that hid the cancellation
                     why = f"{self._refusal or _describe(error)} {_last_line(stderr)}".strip()
             if why != self.problem:
@@ -70,8 +71,7 @@ class Connection:
         except Exception as error:
             if isinstance(error, TimeoutError):
                 self._client, self.problem = None, _describe(error)
-            if self._doubted and not self._doubted.done():
-                self._doubted.set_result(None)
+            self._doubted.ring()
             raise ToolError(f"The MCP server {self._name}: {_describe(error)} The outcome is unknown.") from None
         if result.is_error:
             raise ToolError(as_text(result))
@@ -84,12 +84,12 @@ class Connection:
                 client = await stack.enter_async_context(await self._new_client(stack, stderr))
             try:
                 while True:
-                    self._doubted = asyncio.get_running_loop().create_future()
+                    self._doubted.reset()
                     async with asyncio.timeout(self._seconds):
                         self.tools = await self._list(client)
                     self._client, self.problem, self._failures = client, None, 0
                     stderr.truncate(0)
-                    await self._host.clock.wait(self._doubted, CHECK_SECONDS)
+                    await self._doubted.wait(CHECK_SECONDS)
             finally:
                 self._client = None
 

@@ -1,11 +1,10 @@
 """Waits for the next due time."""
 
-import asyncio
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bot.core.clock import Clock
+from bot.core.waiting import Bell
 
 WATCH_SECONDS = 1
 ARM_WITHIN_MS = 60_000
@@ -15,21 +14,14 @@ class Alarm:
     """APScheduler rings on the dot. Its timer notices neither a changed clock nor a sleep, so the clock is watched."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._rung: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._clock, self._bell = clock, Bell(clock)
+        self.ring = self._bell.ring
         self._scheduler: Any = None
-
-    def ring(self) -> None:
-        with suppress(asyncio.InvalidStateError):
-            self._rung.set_result(None)
 
     async def wait(self, due: int | None) -> None:
         """Until `due`, a `ring` or a clock that is set back. With None, until a `ring`."""
-        if due is None:
-            await asyncio.wait([self._rung])
-        else:
-            await self._watch(due)
-        self._rung = asyncio.get_running_loop().create_future()
+        await (self._bell.wait() if due is None else self._watch(due))
+        self._bell.reset()
 
     def close(self) -> None:
         if scheduler := self._scheduler:
@@ -42,7 +34,7 @@ class Alarm:
             if not armed and due - now <= ARM_WITHIN_MS:
                 self._arm(due)
                 armed = True
-            if await self._clock.wait(self._rung, WATCH_SECONDS):
+            if await self._bell.wait(WATCH_SECONDS):
                 return
 
     def _arm(self, due: int) -> None:

@@ -80,7 +80,7 @@ class Tasks(Feature):
 
     async def after_turn(self, ctx: Context) -> None:
         if any(tracker.task.held for tracker in self.manager.current(ctx.conversation.id)):
-            self.manager.wake()
+            self.manager.bell.ring()
 
     async def status(self, ctx: Context) -> Sequence[str]:
         count = len(self.manager.active(ctx.conversation.id))

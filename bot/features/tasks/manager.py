@@ -9,6 +9,7 @@ from bot.core.chat import Role
 from bot.core.errors import ConfigError, ToolError
 from bot.core.host import Context, Host
 from bot.core.model import Json
+from bot.core.waiting import Bell
 from bot.core.words import Words, clip
 from bot.features.tasks import reports
 from bot.features.tasks.runner import Runner
@@ -28,12 +29,13 @@ class Manager:
     """Memory mirrors the table's current rows, so a conversation without tasks never costs a read."""
 
     host: Host
+    bell: Bell
+    """Rung when a task may have something to catch up on."""
 
     def __init__(self) -> None:
         self._runners: dict[str, Runner] = {}
         self._trackers: dict[int, dict[str, Tracker]] = {}
         self._recovered: list[Task] = []
-        self._woken: asyncio.Future[None] | None = None
 
     def register(self, kind: str, runner: Runner) -> None:
         """Call it in a feature's `start`, so that its tasks are taken up again after a restart."""
@@ -112,7 +114,7 @@ class Manager:
         return [tracker.task for tracker in self.current(conversation_id) if tracker.task.active]
 
     async def load(self, host: Host) -> list[Task]:
-        self.host = host
+        self.host, self.bell = host, Bell(host.clock)
         self._recovered = await host.store.read(tasks.current, host.clock.now_ms() - self._ttl_ms)
         return self._recovered
 
@@ -120,22 +122,16 @@ class Manager:
         self._reattach()
         try:
             while True:
-                self._woken = asyncio.get_running_loop().create_future()
+                self.bell.reset()
                 for tracker in list(self._all()):
                     await tracker.catch_up()
                     if (closed := tracker.task.closed) and closed + self._ttl_ms <= self.host.clock.now_ms():
                         self._drop(tracker.task)
-                if any(each.task.held or each.task.notice_due or each.task.ended for each in self._all()):
-                    await self.host.clock.wait(self._woken, 1)
-                else:
-                    await self._woken
+                has_deadline = any(each.task.held or each.task.notice_due or each.task.ended for each in self._all())
+                await self.bell.wait(1 if has_deadline else None)
         except asyncio.CancelledError:
             await self.stop(end_work=False)
             raise
-
-    def wake(self) -> None:
-        if self._woken and not self._woken.done():
-            self._woken.set_result(None)
 
     async def stop(self, end_work: bool) -> None:
         self._reattach()
@@ -159,7 +155,7 @@ class Manager:
                 tracker.follow()
 
     def _track(self, task: Task) -> Tracker:
-        tracker = Tracker(self.host, task, self._runners.get(task.kind), self.wake)
+        tracker = Tracker(self.host, task, self._runners.get(task.kind), self.bell.ring)
         self._trackers.setdefault(task.conversation_id, {})[task.id] = tracker
         return tracker
 

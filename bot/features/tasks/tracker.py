@@ -12,6 +12,7 @@ from typing import Literal
 from bot.core.errors import CardloopError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
+from bot.core.waiting import Bell
 from bot.features.tasks import reports
 from bot.features.tasks.runner import Runner, Settle
 from bot.store import events, inbox, tasks, turns
@@ -32,7 +33,7 @@ class Tracker:
         self.task, self.lock = task, asyncio.Lock()
         self._host, self._runner, self._changed = host, runner, changed
         self._follower: asyncio.Task[None] | None = None
-        self._reported: asyncio.Future[None] | None = None
+        self._reported: Bell | None = None
         self._erased = False
 
     @property
@@ -55,9 +56,9 @@ class Tracker:
         """The result for the call that holds the task: its report if that comes within the dense window."""
         task = self.task
         if task.held and task.report is None:
-            self._reported = asyncio.get_running_loop().create_future()
+            self._reported = Bell(self._host.clock)
             try:
-                await self._host.clock.wait(self._reported, self._host.config.tasks.dense_duration)
+                await self._reported.wait(self._host.config.tasks.dense_duration)
             finally:
                 self._reported = None
         async with self.lock:
@@ -187,8 +188,8 @@ class Tracker:
             self._changed()
 
     def _end_wait(self) -> None:
-        if self._reported and not self._reported.done():
-            self._reported.set_result(None)
+        if self._reported:
+            self._reported.ring()
 
 
 def _notice_unless_answered(db: Db, task: Task) -> None:
