@@ -15,7 +15,7 @@ from bot.core.model import Json
 from bot.core.secrets import redact_diagnostic
 from bot.core.words import clip
 
-REQUEST_SECONDS = 15
+REQUEST_SECONDS, CONNECT_SECONDS = 15, 10
 REFUSED, STALE = -2, -14
 NO_GROUPS = (
     "Personal WeChat has no groups for bots: only the person who scanned the QR code can talk to one. "
@@ -80,17 +80,18 @@ class Api:
             headers |= {"AuthorizationType": "ilink_bot_token", "X-WECHAT-UIN": uin}
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        verb, url, limit = "GET" if body is None else "POST", f"{base}/ilink/bot/{path}", aiohttp.ClientTimeout(timeout)
+        verb, url = "GET" if body is None else "POST", f"{base}/ilink/bot/{path}"
+        limit = aiohttp.ClientTimeout(total=timeout, connect=CONNECT_SECONDS)
         try:
             async with self.session.request(verb, url, json=body, headers=headers, timeout=limit) as response:
                 if response.status != 200:
                     code = {401: STALE, 400: 400, 413: 413}.get(response.status)
                     raise ApiError(f"WeChat answered with HTTP {response.status}", code)
                 return _verdict(await response.read())
+        except aiohttp.ClientError as error:  # first, since a connection that never opens is a TimeoutError too
+            raise ApiError(f"WeChat cannot be reached ({type(error).__name__})") from None
         except TimeoutError:
             raise TimedOut("WeChat did not answer in time") from None
-        except aiohttp.ClientError as error:
-            raise ApiError(f"WeChat cannot be reached ({type(error).__name__})") from None
 
     async def close(self) -> None:
         if self._session:

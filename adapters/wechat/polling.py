@@ -123,5 +123,5 @@ class Poller:
     async def _quoted(self, update: Update, address: str, window: Window) -> str | None:
         if not (quote := update.quote):
             return None
-        said = quote.embedded or await self._gateway.quoted(address, quote.svr_id, window.turns.get(quote.svr_id))
-        return said or UNKNOWN_QUOTE
+        said = quote.embedded or await self._gateway.quoted(address, quote.id, window.turns.get(quote.id))
+        return said or (None if quote.attachment else UNKNOWN_QUOTE)

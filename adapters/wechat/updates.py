@@ -59,8 +59,17 @@ class Quote(_Wire):
         """Older apps send the words; newer ones only the id."""
         return (self.message_item.words if self.message_item else "") or self.title
 
+    @property
+    def id(self) -> str:
+        return self.svr_id or (self.message_item.msg_id if self.message_item else "")
+
+    @property
+    def attachment(self) -> Attachment | None:
+        return self.message_item.attachment if self.message_item else None
+
 
 class Item(_Wire):
+    msg_id: str = ""
     text_item: Content | None = None
     image_item: Content | None = None
     voice_item: Content | None = None
@@ -94,7 +103,8 @@ class Update(_Wire):
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:
-        return tuple(filter(None, (item.attachment for item in self.item_list)))
+        own = [item.attachment for item in self.item_list]
+        return tuple(filter(None, [*own, self.quote.attachment if self.quote else None]))
 
     @property
     def text(self) -> str:
@@ -120,8 +130,8 @@ def read_update(raw: object, scanner: str) -> Update | None:
         log.warning("A WeChat message was read without its malformed %s.", ", ".join(map(str, broken)))
         update = Update.model_validate({key: value for key, value in fields.items() if key not in broken})
     update.from_user_id = update.from_user_id or scanner
-    if update.message_id in ("", "0"):
-        update.message_id = fingerprint(spelt)
+    ids = [update.message_id, *(item.msg_id for item in update.item_list), fingerprint(spelt)]
+    update.message_id = next(found for found in ids if found not in ("", "0"))
     if update.group_id or not re.fullmatch(r"\S{1,200}", update.from_user_id):
         log.warning("A WeChat message from a group, or from nobody, was skipped.")
         return None

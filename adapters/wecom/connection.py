@@ -48,10 +48,6 @@ class Refusal(Exception):
         self.code = code
 
 
-class Unconfirmed(RetryLater):
-    """The frame may or may not have arrived."""
-
-
 def _rejected(config: WeComConfig, code: int) -> ConfigError:
     return ConfigError(
         f"WeCom rejected bot_id or the secret in {config.secret_env} (error {code}). "
@@ -179,7 +175,7 @@ class Connection:
                 del self._awaited[request_id]
             if answer is None:
                 await socket.close()  # or a late acknowledgement would pass for the next frame's
-                raise Unconfirmed("WeCom did not answer.")
+                raise RetryLater("WeCom did not answer.")
         if answer.errcode == NOT_SUBSCRIBED:
             await socket.close()
             raise RetryLater("WeCom has dropped the subscription.")

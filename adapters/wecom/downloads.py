@@ -3,13 +3,13 @@
 import asyncio
 import base64
 import mimetypes
+from collections.abc import Sequence
 from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import unquote
 
 from aiohttp import ClientError, ClientResponse, ClientResponseError, ClientSession, ClientTimeout
 
-from adapters.wecom.frames import Payload
 from bot.core.chat import Attachment
 from bot.core.clock import Clock, backoff
 from bot.core.errors import CardloopError
@@ -101,8 +101,10 @@ class Downloads:
         self._session, self._clock = session, clock
         self._held: dict[str | None, Download] = {}
 
-    def begin(self, kind: str, media: Payload) -> Download:
-        return self._download(Attachment(kind=kind, ref=f"{media.aeskey or ''} {media.url or ''}"))
+    async def begin(self, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
+        """The same attachments, with their names."""
+        downloads = [self._download(attachment) for attachment in attachments]
+        return tuple([await download.attachment() for download in downloads])
 
     async def fetch(self, attachment: Attachment) -> bytes:
         return await self._download(attachment).read()

@@ -15,7 +15,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from bot.core.chat import Text
+from bot.core.chat import Attachment, Text
 
 MEDIA_KINDS = {"image": "photo", "file": "file", "video": "video"}
 # A mention opens or ends the text. Without the bot's name, only one word of it can be told from what follows.
@@ -47,7 +47,8 @@ class Frame(Shape):
 
     @classmethod
     def parse(cls, data: str | bytes) -> Self:
-        return cls.model_validate(json.loads(data))  # pydantic's own parser refuses half a surrogate pair
+        # Pydantic's own parser refuses half a surrogate pair, and the control characters that WeCom leaves unescaped.
+        return cls.model_validate(json.loads(data, strict=False))
 
     @property
     def evicts(self) -> bool:
@@ -73,11 +74,11 @@ class Content(Shape):
     def words(self) -> str:
         return "\n".join(filter(None, (item._own_words() for item in self._items())))
 
-    def media(self) -> Iterator[tuple[str, Payload]]:
-        """Each with the kind of attachment that it is."""
+    def attachments(self) -> Iterator[Attachment]:
         for item in self._items():
             if item.msgtype in MEDIA_KINDS:
-                yield MEDIA_KINDS[item.msgtype], getattr(item, item.msgtype) or Payload()
+                media = getattr(item, item.msgtype) or Payload()
+                yield Attachment(kind=MEDIA_KINDS[item.msgtype], ref=f"{media.aeskey or ''} {media.url or ''}")
 
     def _items(self) -> list["Content"]:
         return self.mixed.msg_item if self.mixed and self.mixed.msg_item else [self]

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from adapters.wecom.downloads import Download, Downloads
+from adapters.wecom.downloads import Downloads
 from adapters.wecom.frames import Frame, Message
 from bot.core.adapter import Gateway
 from bot.core.chat import Incoming, Sender
@@ -22,8 +23,7 @@ OVERFLOWED = "Messages were lost, because too many were waiting for the database
 
 
 class _Arrival(NamedTuple):
-    message: Incoming
-    downloads: list[Download]
+    message: asyncio.Task[Incoming]
     size: int
 
 
@@ -39,21 +39,18 @@ class Receiver:
             self._gateway.report(OVERFLOWED)
             return
         try:
-            message = Message.model_validate(frame.body)
-            incoming = self._translate(message, frame.request_id)
+            message = self._translate(Message.model_validate(frame.body), frame.request_id)
         except (ValidationError, LookupError):
             log.warning("%s: skipped a message without a sender, a chat or an id.", self._gateway.name)
             return
-        media = [*message.media(), *(message.quote.media() if message.quote else ())][:MOST_ATTACHMENTS]
-        self._waiting.put_nowait(_Arrival(incoming, [self._downloads.begin(*item) for item in media], size))
+        self._waiting.put_nowait(_Arrival(asyncio.create_task(self._with_files(message)), size))
         self._size += size
 
     async def run(self) -> None:
         while True:
-            message, downloads, size = await self._waiting.get()
+            message, size = await self._waiting.get()
             try:
-                attachments = tuple([await download.attachment() for download in downloads])
-                await self._store(message.model_copy(update={"attachments": attachments}))
+                await self._store(await message)
             except Exception:
                 log.exception("%s: skipped a message that cannot be stored.", self._gateway.name)
             self._size -= size
@@ -64,6 +61,15 @@ class Receiver:
             await asyncio.wait_for(self._waiting.join(), seconds)
         except TimeoutError:
             log.error("%s: messages that could not be stored in time are lost.", self._gateway.name)
+            while not self._waiting.empty():
+                self._waiting.get_nowait().message.cancel()
+
+    async def _with_files(self, message: Incoming) -> Incoming:
+        """A stranger's are not downloaded: they would fill the disk, and push out those that wait for a turn."""
+        with suppress(StoreError):  # its turn will try the download
+            if message.attachments and await self._gateway.admits(message):
+                return message.model_copy(update={"attachments": await self._downloads.begin(message.attachments)})
+        return message
 
     async def _store(self, message: Incoming) -> None:
         failures = 0
@@ -78,6 +84,7 @@ class Receiver:
         if not (chat and unique):
             raise LookupError
         address = f"{self._gateway.name}:{chat}"
+        attachments = *message.attachments(), *(message.quote.attachments() if message.quote else ())
         return Incoming(
             id=unique,
             address=address,
@@ -87,5 +94,6 @@ class Receiver:
             time=self._gateway.clock.now_ms(),
             message_id=request_id or None,  # which is what a reply must quote, even after a restart
             quote=(message.quote.words() or None) if message.quote else None,
+            attachments=attachments[:MOST_ATTACHMENTS],
             language="zh",
         )

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 from adapters.wecom.connection import Connection, Refusal
@@ -12,6 +13,7 @@ from bot.core.adapter import RetryLater, Undeliverable, Unreachable
 from bot.core.chat import Conversation, File
 
 CHUNK_BYTES = 512 << 10
+CHUNK_ATTEMPTS = 3
 MAX_FILE_BYTES, MAX_IMAGE_BYTES = 20 << 20, 10 << 20
 GROUP_CHAT = 2
 
@@ -62,10 +64,16 @@ class Courier:
             upload = {"upload_id": (await request("aibot_upload_media_init", header))["upload_id"]}
             for index, start in enumerate(starts):
                 chunk = base64.b64encode(file.data[start : start + CHUNK_BYTES]).decode()
-                await request("aibot_upload_media_chunk", upload | {"chunk_index": index, "base64_data": chunk})
+                await self._upload_chunk(upload | {"chunk_index": index, "base64_data": chunk})
             media_id = (await request("aibot_upload_media_finish", upload))["media_id"]
         except Refusal as refusal:
             raise Undeliverable(f"The file could not be uploaded. {refusal}") from None
         except KeyError as missing:
             raise Undeliverable(f"The file could not be uploaded: WeCom's answer had no {missing}.") from None
         return {"msgtype": kind, kind: {"media_id": media_id}}
+
+    async def _upload_chunk(self, chunk: dict[str, Any]) -> dict[str, Any]:
+        for _ in range(CHUNK_ATTEMPTS - 1):
+            with suppress(Refusal):
+                return await self._connection.request("aibot_upload_media_chunk", chunk)
+        return await self._connection.request("aibot_upload_media_chunk", chunk)

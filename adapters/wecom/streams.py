@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from adapters.wecom.connection import Connection, Refusal, Unconfirmed
+from adapters.wecom.connection import Connection, Refusal
 from adapters.wecom.pacing import Pacer
 from adapters.wecom.parts import MAX_BYTES
 from bot.core.adapter import Gateway, RetryLater
@@ -28,7 +28,7 @@ from bot.core.words import Words, well_formed
 SLOW_SECONDS = 1.0
 TICK_SECONDS = 3
 FINISH_BY_MS, EXPIRY_MS = 330_000, 360_000
-CONFLICT, EXPIRED = 6000, 846608
+CONFLICT = 6000
 OPEN_STREAMS = "open_streams"
 
 FOLLOWS = Words("(The answer will follow.)", "（回答稍后发送。）")
@@ -49,8 +49,7 @@ class Stream:
     ending: Words | None = None
     """Set when the answer will not come in this stream."""
     answered: bool = False
-    in_doubt: bool = False
-    """The frame with the final text was sent, but not confirmed."""
+    conflicted: bool = False
     closed: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     changed: asyncio.Future[None] | None = None
@@ -101,15 +100,11 @@ class Streams:
             delivered = True
             try:
                 await self._frame(stream, text, finish=True)
-            except Unconfirmed:
-                stream.in_doubt = True
-                raise
             except Refusal as refusal:
-                if refusal.code == CONFLICT and not stream.in_doubt:
-                    stream.in_doubt = True
+                if refusal.code == CONFLICT and not stream.conflicted:
+                    stream.conflicted = True
                     raise RetryLater(str(refusal)) from None
-                # A stream that is over before its time was finished by the frame in doubt.
-                delivered = stream.in_doubt and refusal.code in (CONFLICT, EXPIRED) and self._age(stream) < EXPIRY_MS
+                delivered = False  # an unconfirmed frame may have finished it, but twice is better than never
             await self._forget(stream)
             return delivered
 
@@ -166,7 +161,7 @@ class Streams:
             return
         chat, language = stream.conversation.chat, stream.conversation.settings.language
         if stream.ending or self._age(stream) >= FINISH_BY_MS:
-            if stream.opened_at is not None and not stream.in_doubt:  # a note must not replace the answer
+            if stream.opened_at is not None:
                 self._pacer.take(chat)
                 await self._frame(stream, (stream.ending or FOLLOWS)(language), finish=True)
             await self._forget(stream)

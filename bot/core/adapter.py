@@ -65,6 +65,9 @@ class Gateway(Protocol):
         Acknowledge them to the platform only after this returns. It raises `StoreError` if nothing was stored.
         """
 
+    async def admits(self, message: Incoming) -> bool:
+        """Whether its sender has access there, for costly work that cannot wait until after `accept`."""
+
     async def joined(self, membership: Membership) -> None:
         """Like `accept`, it drops a repeat and raises `StoreError`."""
 

@@ -1,38 +1,22 @@
 """A whole bot with the real WeChat adapter, on the stand-in for iLink, beside the adapter named `test`."""
 
-from unittest.mock import patch
-
 import pytest
 
-from bot import Bot
 from bot.core.chat import Outgoing
-from bot.core.config import AdapterConfig, Config
-from bot.core.config_file import validate
-from bot.runtime.gateway import load_adapter
 from bot.store import conversations
 from tests.support.clock import FakeClock, until
+from tests.support.connected import ConnectedScenario
 from tests.support.ilink import USER, FakeILink
 from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
 
 ADDRESS = f"wechat:{USER}"
 
 
-class WeChatScenario(Scenario):
+class WeChatScenario(ConnectedScenario):
     def __init__(self, folder, model, ilink):
         super().__init__(folder, model, ilink.clock, {"language": "en", "adapters": {"wechat": ilink.config}}, ())
         self.config["access"]["allow"].append(ADDRESS)
         self.ilink, self.phone = ilink, ilink.phone
-
-    async def start(self):
-        def load(config, name):
-            fake = self.platform.adapter_class(), AdapterConfig(rate_limit=False)
-            return fake if name == "test" else load_adapter(config, name)
-
-        config = validate(Config, self.config, self.folder, source="The scenario")
-        with patch("bot.runtime.host.load_adapter", load):
-            self.bot = await Bot(config, features=self.features, clock=self.clock).__aenter__()
-        return self
 
     async def after(self, message, phone=None):
         """What the phone is sent on account of `message`, which it has just written."""

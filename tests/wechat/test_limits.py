@@ -91,6 +91,19 @@ async def test_a_throttle_inside_the_window_is_retried_rarely_until_it_passes(we
     assert wechat.phone.texts[-1].count("Delayed") == 1
 
 
+async def test_a_clock_set_back_does_not_delay_the_retry(wechat):
+    await wechat.ask("Hello")
+    wechat.phone.quota = 0
+    await wechat.post("tea")
+    await wechat.clock.run_until(lambda: wechat.phone.refused)
+    await wechat.settled()
+    wechat.phone.quota = 5
+    wechat.clock.set_back(20 * 3600)
+    began = wechat.clock.now_ms()
+    await wechat.clock.run_until(lambda: "tea" in wechat.phone.texts[-1], step=10)
+    assert wechat.clock.now_ms() - began < 19 * 3600_000
+
+
 async def test_a_message_that_comes_again_earns_no_quota_and_no_answer(wechat):
     await wechat.after(message := wechat.phone.say("Hello"))
     await wechat.post(*"123456789")

@@ -1,4 +1,6 @@
 import base64
+import json
+import socket
 
 import pytest
 
@@ -52,6 +54,16 @@ async def test_messages_flow_after_a_bad_poll(wechat, fault):
     assert await wechat.clock.run_until(lambda: wechat.phone.texts) == ["Noted."]
 
 
+@pytest.mark.parametrize("odd", [b"\xe6\xb2", b"\x0b"], ids=["half a character", "a control character"])
+async def test_one_odd_byte_does_not_cost_the_whole_poll(wechat, odd):
+    await wechat.ask("Hello")
+    await wechat.kill()
+    poll = json.dumps({"msgs": [{"message_id": 5, "item_list": [text("pasted_text")]}]}).encode()
+    wechat.ilink.faults["getupdates"].append(poll.replace(b"pasted_", b"pasted" + odd))
+    await wechat.start()
+    await until(lambda: "pasted" in wechat.model.last.last)
+
+
 @pytest.mark.parametrize("field", ["message_id", "from_user_id", "create_time_ms", "message_type", "context_token"])
 @pytest.mark.parametrize("value", [None, {"odd": 1}])
 async def test_a_message_with_a_missing_or_malformed_field_is_answered(wechat, field, value):
@@ -86,6 +98,26 @@ async def test_quotes_are_found_by_id_until_they_are_forgotten(wechat):
     assert await quoted(message_item=text("embedded"), title="x") == "embedded"
     await wechat.ask("/forget all confirm")
     assert ["door" in await quoted(svr_id=id) for id in ids] == [False, False]
+
+
+async def test_ids_are_also_found_inside_items(wechat):
+    await wechat.after(wechat.phone.send(text("Which door?", msg_id=77), message_id=None))
+    await wechat.after(wechat.phone.send(text("This?", ref_msg={"message_item": {"msg_id": "77"}})))
+    assert "Which door?" in wechat.model.last.last
+
+
+async def test_a_quoted_file_is_saved(wechat):
+    quote = {"message_item": file(wechat.ilink.media(b"minutes"))}
+    await wechat.after(wechat.phone.send(text("Read this", ref_msg=quote)))
+    assert saved(wechat) == [b"minutes"] and "did not pass on" not in wechat.model.last.last
+
+
+async def test_a_connection_that_never_opens_is_reported_and_not_taken_for_an_empty_poll(wechat, monkeypatch):
+    monkeypatch.setattr("adapters.wechat.api.CONNECT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as mute:  # it never answers the handshake
+        await wechat.restart(adapters={"wechat": {"api_base": f"https://127.0.0.1:{mute.getsockname()[1]}"}})
+        await wechat.clock.run_until(wechat.host.problems)
+        assert "cannot be reached" in await wechat.owner.say("/status")
 
 
 @pytest.mark.parametrize("form", ["hex key", "raw key", "image key", "plain image"])

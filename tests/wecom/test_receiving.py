@@ -1,4 +1,5 @@
 import base64
+import json
 
 import pytest
 
@@ -80,6 +81,14 @@ async def test_after_a_restart_a_file_is_fetched_while_its_url_lasts(bot, wecom,
     assert outcome in bot.model.last.prompt and saved(bot) == [b"the plan"] * (away < 300)
 
 
+async def test_only_files_from_people_who_are_let_in_are_downloaded(bot, wecom, ask):
+    await wecom.say("eve", **wecom.media("file", "a.txt", b"a stranger's"))
+    await wecom.say("ana", "Read this", group="elsewhere", quote=wecom.media("file", "b.txt", b"an outside group's"))
+    await wecom.expect("eve", "This bot is private")
+    await ask("Read this", "eve", group="team", quote=wecom.media("file", "c.txt", b"the team's"))
+    assert saved(bot) == [b"the team's"] and len(wecom.downloads) == 1
+
+
 async def test_a_download_is_tried_again(bot, wecom, ask):
     wecom.fail("download", 503)
     await ask(**wecom.media("video", "clip.mp4", b"frames"))
@@ -110,6 +119,14 @@ async def test_odd_messages_are_still_answered(bot, ask):
     assert "half \ufffd" in bot.model.last.last
     await ask("/whoami", msgid=2**64 - 2)
     assert f"wecom:{2**64 - 1}" in await ask("/whoami", 2**64 - 1, group="team", msgid=2**64 - 1)
+
+
+async def test_a_message_with_unescaped_control_characters_is_read(bot, wecom):
+    body = {"msgid": "raw", "from": {"userid": "ana"}, "msgtype": "text", "text": {"content": "pasted_text"}}
+    frame = json.dumps({"cmd": "aibot_msg_callback", "body": body})
+    await wecom.push(frame.replace("pasted_text", "pasted\x0btext"))
+    await until(lambda: bot.model.requests)
+    assert "pasted\x0btext" in bot.model.last.last
 
 
 async def test_frames_that_mean_nothing_are_skipped(bot, wecom, ask):

@@ -24,12 +24,14 @@ async def test_a_reply_that_is_refused_is_pushed(bot, wecom):
     assert [bubble.request_id for bubble in wecom.bubbles] == [None]
 
 
-@pytest.mark.parametrize("fault", ["hang up", RATE_LIMITED, 6000])
-async def test_a_reply_arrives_once_through_a_fault(bot, wecom, fault):
-    wecom.fail(RESPOND, fault)
+@pytest.mark.parametrize(
+    ("fault", "times", "copies"), [("hang up", 1, 2), (RATE_LIMITED, 1, 1), (6000, 1, 1), (6000, 2, 1)]
+)
+async def test_a_reply_survives_a_fault_and_is_repeated_only_if_unconfirmed(bot, wecom, fault, times, copies):
+    wecom.fail(RESPOND, fault, times)
     await wecom.say("ana", "Hello")
     await bot.clock.run_until(lambda: wecom.bubbles and not bot.sql("SELECT 1 FROM outbox"))
-    assert wecom.texts("ana") == ["Noted."]
+    assert wecom.texts("ana") == ["Noted."] * copies
 
 
 async def test_a_push_waits_until_someone_has_written_in_the_chat(bot, wecom, ask):
@@ -58,6 +60,16 @@ async def test_files_go_in_chunks_and_one_too_large_does_not_block_the_chat(bot,
     await bot.settled()
     assert [bubble.file for bubble in wecom.bubbles[1:]] == [("file", "a.zip", data), ("image", "b.png", image)]
     assert "20 MB" in await ask("/status")
+
+
+@pytest.mark.parametrize(("refusals", "files"), [(2, 1), (3, 0)])
+async def test_a_refused_upload_is_tried_three_times(bot, wecom, ask, refusals, files):
+    await ask("Hello")
+    wecom.fail("aibot_upload_media_chunk", 40006, refusals)
+    await post(bot, "ana", file=File(name="a.txt", data=b"minutes"))
+    await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM outbox WHERE status = 'pending'"), 0.1)
+    assert sum(bool(bubble.file) for bubble in wecom.bubbles) == files
+    assert ("40006" in await ask("/status")) == (not files)
 
 
 async def test_a_busy_chat_is_paced_and_holds_up_no_other(bot, wecom, ask):

@@ -71,10 +71,14 @@ async def test_the_answer_is_pushed_if_the_stream_has_expired_early(bot, wecom, 
     assert [(bubble.text, bool(bubble.request_id)) for bubble in wecom.bubbles] == [("…", True), ("The answer.", False)]
 
 
-async def test_an_unconfirmed_last_frame_is_not_doubled(bot, wecom, slow):
-    wecom.fail(RESPOND, "hang up")
+async def test_an_unconfirmed_last_frame_is_pushed_if_its_stream_is_over(bot, wecom, slow):
+    wecom.fail(RESPOND, "silence")
     slow.release()
-    assert await shown(bot, wecom) == ["The answer."]
+    await until(lambda: wecom.commands.count(RESPOND) == 2)
+    wecom.stream_ms = 0
+    await wecom.socket.close()
+    await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM outbox"), 0.1)
+    assert wecom.texts("team") == ["The answer."]
 
 
 async def test_a_last_frame_that_never_arrived_is_sent_again(bot, wecom, slow):
