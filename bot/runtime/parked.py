@@ -12,7 +12,10 @@ from bot.core.words import Words
 from bot.store import conversations, grants, inbox, links, outbox, people
 
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
-FORWARDED = Words("↪️ This could not reach you on {platform}:\n\n{text}", "↪️ 这条消息未能在 {platform} 送达：\n\n{text}")
+FORWARDED = Words(
+    "↪️ This could not reach you on {platform} (only /forget here erases this copy):\n\n{text}",
+    "↪️ 这条消息未能在 {platform} 送达（这份副本只能在本会话用 /forget 删除）：\n\n{text}",
+)
 
 
 def linked_chat(db: Db, address: str, platforms: Container[str]) -> Conversation | None:

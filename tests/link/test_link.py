@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from bot.core.adapter import Unreachable
 from tests.support.clock import until
 from tests.support.model import call
@@ -57,7 +59,6 @@ async def test_unlinking_leaves_each_chat_what_was_learned_in_it(wechat):
 async def test_a_code_is_private_short_lived_and_good_once(wechat):
     assert "Only private chats" in await wechat.person(ANA, GROUP).say("/link")
     code = await code_from(wechat.ana)
-    assert "Only private chats" in await wechat.person(ANA, GROUP).say(code)
     assert "another platform" in await wechat.bo.say(code)
     wechat.clock.advance(601)
     assert "expired" in (await wechat.ask(code))[0]
@@ -67,6 +68,12 @@ async def test_a_code_is_private_short_lived_and_good_once(wechat):
     assert "now linked" in (await wechat.ask(code.replace("-", "　").replace("1", "１")))[0]
     await wechat.ask("/unlink")
     assert "used" in (await wechat.ask(code))[0]
+
+
+async def test_a_code_that_a_group_has_seen_is_void(wechat):
+    code = await code_from(wechat.ana)
+    assert "Only private chats" in await wechat.person(ANA, GROUP).say(code)
+    assert "wrong, used or expired" in (await wechat.ask(code))[0]
 
 
 async def test_guesses_are_limited_even_across_a_restart(wechat):
@@ -122,3 +129,30 @@ async def test_an_owner_whose_wechat_login_expires_is_told_in_the_linked_chat(we
     await link(wechat, wechat.ana)
     wechat.ilink.expire(wechat.phone)
     assert "cardloop login wechat" in (await wechat.ana.expect("has expired")).text
+
+
+@pytest.mark.parametrize("zone_chosen_in", ["the chat with the code", "the other chat"])
+async def test_linking_moves_repeating_reminders_to_the_shared_zone(wechat, zone_chosen_in):
+    async def on_wechat(text):
+        return (await wechat.ask(text))[0]
+
+    chooser, follower = wechat.ana.say, on_wechat
+    if zone_chosen_in == "the other chat":
+        chooser, follower = follower, chooser
+    await chooser("/timezone Tokyo")
+    await chooser("/remind every day 8:00 tea")
+    await follower("/remind every day 9:00 cake")
+    [reply] = await wechat.ask(await code_from(wechat.ana))
+    assert "Asia/Tokyo" in reply and "keep their time of day" in reply
+    assert "08:00 (Asia/Tokyo)" in await chooser("/reminders")
+    assert "09:00 (Asia/Tokyo)" in await follower("/reminders")
+
+
+async def test_a_forwarded_message_says_where_it_can_be_erased(wechat):
+    await link(wechat, wechat.ana)
+    wechat.clock.advance(2 * DAY)
+    await wechat.post("The code is 4711")
+    assert "/forget here" in (await wechat.ana.expect("4711")).text
+    await wechat.ana.say("/forget all confirm")
+    await wechat.ana.say("What was the code?")
+    assert "4711" not in wechat.model.last.prompt

@@ -11,9 +11,11 @@ from bot.core.errors import Refused
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
-from bot.core.words import Words
+from bot.core.words import Language, Words
 from bot.features.link import sharing
-from bot.store import conversations, links, outbox
+from bot.features.reminders.wording import zone_name
+from bot.features.reminders.zones import MOVED
+from bot.store import conversations, links, outbox, people
 
 CODE_MS = 600_000
 GUESSES_MS = 3_600_000
@@ -30,10 +32,10 @@ CODE = Words(
     "不要给别人看：发送它的人能看到我记住的关于你的信息。",
 )
 LINKED = Words(
-    "This chat is now linked with {other}. They share your profile and time zone, and a message that one cannot take "
-    "goes to the other. Histories and roles stay apart. If that is not you, send /unlink now.",
-    "本会话已与 {other} 关联。两边共用你的个人资料和时区，一边无法送达的消息会转到另一边；聊天记录和角色互不相通。"
-    "如果那不是你本人，请立即发送 /unlink。",
+    "This chat is now linked with {other}. They share your profile and time zone ({zone}), and a message that one "
+    "cannot take goes to the other. Histories and roles stay apart. If that is not you, send /unlink now.",
+    "本会话已与 {other} 关联。两边共用你的个人资料和时区（{zone}），一边无法送达的消息会转到另一边；"
+    "聊天记录和角色互不相通。如果那不是你本人，请立即发送 /unlink。",
 )
 ALREADY = Words("This chat is linked with {other}. /unlink undoes that.", "本会话已与 {other} 关联。/unlink 可以解除。")
 WRONG = Words(
@@ -79,9 +81,14 @@ def _link(db: Db, ctx: Context, code: str) -> str:
         return ctx.say(WRONG)
     if (there := conversations.ensure(db, issuer)).adapter == here.adapter:
         return ctx.say(SAME_PLATFORM)
-    sharing.join(db, there, here)
-    outbox.add(db, there.id, Outgoing(text=LINKED(there.settings.language, other=here.address)))
-    return ctx.say(LINKED, other=issuer)
+    moved = sharing.join(db, there, here, ctx.host.config.zone)
+    zone = zone_name(people.zone(db, here.address, ctx.host.config.zone))
+
+    def linked(language: Language, other: str) -> str:
+        return LINKED(language, other=other, zone=zone) + (f"\n{MOVED(language)}" if moved else "")
+
+    outbox.add(db, there.id, Outgoing(text=linked(there.settings.language, here.address)))
+    return linked(ctx.language, issuer)
 
 
 def _unlink(db: Db, ctx: Context) -> str:

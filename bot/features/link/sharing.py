@@ -1,16 +1,26 @@
 """What two linked chats share: the profile and the time zone."""
 
 from itertools import chain, count
+from zoneinfo import ZoneInfo
 
 from bot.core.chat import Conversation
 from bot.core.storage import Db
+from bot.features.reminders.zones import move_reminders
 from bot.store import events, links, people, profiles
 from bot.store.profiles import Memory
 
 
-def join(db: Db, first: Conversation, second: Conversation) -> None:
-    """`first` keeps its zone, if it chose one. No entry is lost: one whose name is taken gets another."""
+def join(db: Db, first: Conversation, second: Conversation, default_zone: ZoneInfo) -> bool:
+    """`first` keeps its zone, if it chose one. No entry is lost: one whose name is taken gets another.
+
+    Says whether any reminder moved to the shared zone.
+    """
     zone = people.chosen_zone(db, first.address) or people.chosen_zone(db, second.address)
+    shared = ZoneInfo(zone) if zone else default_zone
+    moved = [
+        move_reminders(db, chat.address, people.zone(db, chat.address, default_zone), shared)
+        for chat in (first, second)
+    ]
     barred, brought = profiles.first_source(db, second, ""), _take_personal(db, second)
     links.add(db, first.address, second.address)
     people.set_zone(db, first.address, zone)
@@ -24,6 +34,7 @@ def join(db: Db, first: Conversation, second: Conversation) -> None:
         name = next(name for name in names if name not in taken)
         taken[name] = memory.model_copy(update={"name": name})
         profiles.put(db, second, taken[name])
+    return any(moved)
 
 
 def part(db: Db, first: Conversation, second: Conversation) -> None:

@@ -94,16 +94,20 @@ def _current(ctx: Context, zone: ZoneInfo) -> str:
 
 
 def _change(db: Db, ctx: Context, name: str | None, zone: ZoneInfo) -> bool:
-    """Says whether any reminder moved."""
     people.set_zone(db, ctx.sender.address, name)
-    if str(zone) == str(ctx.zone):
+    return move_reminders(db, ctx.sender.address, ctx.zone, zone)
+
+
+def move_reminders(db: Db, address: str, old: ZoneInfo, zone: ZoneInfo) -> bool:
+    """Keep a person's repeating reminders at their time of day. Says whether any moved."""
+    if str(zone) == str(old):
         return False
     now = db.clock.now_ms()
-    moving = [found for found in reminders.on_the_clock(db, ctx.sender.address) if found.schedule.due > now]
+    moving = [found for found in reminders.on_the_clock(db, address) if found.schedule.due > now]
     for reminder in moving:
         schedule = reminder.schedule
         if schedule.cron and schedule.every_days:  # it keeps its date, from which the later ones are counted
-            due = cron_on(schedule.cron, local(schedule.due, ctx.zone).date(), zone)
+            due = cron_on(schedule.cron, local(schedule.due, old).date(), zone)
         else:
             due = following(schedule, now, zone)
         reminders.move(db, reminder, due)
