@@ -1,8 +1,9 @@
 """Keeps each request within the budget, compacting the history when its size calls for it."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from bot.agent.journal import Journal
 from bot.context import render
@@ -34,15 +35,10 @@ class Gauge:
 
 class Gauges:
     def __init__(self) -> None:
-        self._recent: OrderedDict[tuple[int, ModelChoice], Gauge] = OrderedDict()
+        self._recent: LRUCache[tuple[int, ModelChoice], Gauge] = LRUCache(MOST_GAUGES)
 
     def of(self, ctx: Context) -> Gauge:
-        key = (ctx.conversation.id, ctx.model)
-        gauge = self._recent.setdefault(key, Gauge())
-        self._recent.move_to_end(key)
-        if len(self._recent) > MOST_GAUGES:
-            self._recent.popitem(last=False)
-        return gauge
+        return self._recent.setdefault((ctx.conversation.id, ctx.model), Gauge())
 
 
 class Window:

@@ -1,10 +1,11 @@
 """The adapter for front ends in this process: the terminal, the HTTP API, and programs that use the Python API."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import count
 from weakref import WeakSet, WeakValueDictionary
+
+from cachetools import FIFOCache
 
 from bot.core.adapter import Adapter, Gateway, Unreachable
 from bot.core.chat import Conversation, Outgoing
@@ -44,7 +45,7 @@ class LocalAdapter(Adapter[Outgoing]):
         super().__init__(AdapterConfig(rate_limit=False), gateway)
         self._audiences: WeakValueDictionary[str, WeakSet[Listener]] = WeakValueDictionary()
         self._moments = count(1)
-        self._heard: OrderedDict[int, int] = OrderedDict()
+        self._heard: FIFOCache[int, int] = FIFOCache(MOST_TURNS_REMEMBERED)
         """Recent turns that somebody heard to the end, each with the moment of that end."""
 
     def attach(self, address: str) -> Listener:
@@ -76,8 +77,6 @@ class LocalAdapter(Adapter[Outgoing]):
                 listener.first_turn, listener.last_turn = listener.first_turn or event.turn, event.turn
             elif isinstance(event, TurnDone) and listener.last_turn:
                 self._heard[listener.last_turn] = next(self._moments)
-                if len(self._heard) > MOST_TURNS_REMEMBERED:
-                    self._heard.popitem(last=False)
             if listener.first_turn:
                 listener.offer(event)
 

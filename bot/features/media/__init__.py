@@ -1,7 +1,8 @@
 """Photos and voice notes. Images exist only in requests: the history keeps the fact that they were sent."""
 
-from collections import OrderedDict
 from dataclasses import dataclass, field, replace
+
+from cachetools import LRUCache
 
 from bot.context.render import label
 from bot.core.config import Config
@@ -37,7 +38,7 @@ class Media(Feature):
         super().__init__("media")
         self._transcriber = transcriber
         self._transcripts: dict[int, list[Entry]] = {}
-        self._albums: OrderedDict[int, _Album] = OrderedDict()
+        self._albums: LRUCache[int, _Album] = LRUCache(MOST_ALBUMS)
 
     async def note(self, ctx: Context) -> str:
         entries, note = await voice.listen(ctx, self._transcriber)
@@ -84,9 +85,6 @@ class Media(Feature):
         album = self._albums.get(here)
         if (not album or album.turn != turn) and (sent := photos.photos_in(ctx)):
             album = self._albums[here] = _Album(turn, sent)
-            self._albums.move_to_end(here)
-            if len(self._albums) > MOST_ALBUMS:
-                self._albums.popitem(last=False)
         if not album or ctx.inputs[0].source != "user":
             return request
         place = inputs_of(album.turn, request.messages)

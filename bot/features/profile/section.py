@@ -1,9 +1,10 @@
 """The profile as the model reads it."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import get_args
+
+from cachetools import LRUCache
 
 from bot.context.tokens import estimate
 from bot.core.events import format_key
@@ -47,7 +48,7 @@ class Sections:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._cached: OrderedDict[tuple[int, int], str] = OrderedDict()
+        self._cached: LRUCache[tuple[int, int], str] = LRUCache(MOST_CACHED)
         self._revision = self._checked = 0
         host.store.subscribe(profiles.CHANGED, lambda _: self._drop_all())  # a person's entries span conversations
 
@@ -56,15 +57,11 @@ class Sections:
         tokens = min(MOST_TOKENS, ctx.budget // 10)
         cached, key = self._cached, (ctx.conversation.id, tokens)
         if (section := cached.get(key)) is None:
-            section = self._render(ctx, await self._host.store.read(editor_of(ctx).readable), tokens)
-        cached[key] = section
-        cached.move_to_end(key)
-        if len(cached) > MOST_CACHED:
-            cached.popitem(last=False)
+            section = cached[key] = self._render(ctx, await self._host.store.read(editor_of(ctx).readable), tokens)
         return section
 
     def _drop_all(self) -> None:
-        self._cached = OrderedDict()  # a new one, so that a read which is under way fills only the old
+        self._cached = LRUCache(MOST_CACHED)  # a new one, so that a read which is under way fills only the old
 
     async def _notice_other_processes(self) -> None:
         if abs((now := self._host.clock.now_ms()) - self._checked) >= RECHECK_MS:

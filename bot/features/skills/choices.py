@@ -2,6 +2,8 @@
 
 from typing import Literal, cast
 
+from cachetools import LRUCache
+
 from bot.core.chat import Conversation
 from bot.core.storage import Db, Store
 from bot.store import conversations, state
@@ -17,12 +19,11 @@ Chosen = frozenset[tuple[str, Choice]]
 class Choices:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._cache: dict[int, Chosen] = {}
+        self._cache: LRUCache[int, Chosen] = LRUCache(MOST_CACHED)
         store.subscribe(CHANGED, self._forget)
 
     async def of(self, conversation: Conversation) -> Chosen:
-        if len(cache := self._cache) > MOST_CACHED:
-            cache.clear()
+        cache = self._cache
         if (chosen := cache.get(conversation.id)) is None:
             chosen = cache[conversation.id] = frozenset((await self._store.read(_read, conversation)).items())
         return chosen
@@ -38,7 +39,7 @@ class Choices:
 
     def _forget(self, _: int) -> None:
         """All of it, for the topics' sake. A read that is under way fills the old cache, and so does no harm."""
-        self._cache = {}
+        self._cache = LRUCache(MOST_CACHED)
 
 
 def _read(db: Db, conversation: Conversation) -> dict[str, Choice]:
