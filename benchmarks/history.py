@@ -18,7 +18,7 @@ EVENTS_EACH = 100
 _KEY = ":began + ({} - :first) * :count + c.id"
 _COPIES = f"""
     INSERT INTO conversations WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < :count)
-        SELECT id, 'telegram:' || ({FIRST_GUEST} + id - 1), NULL, (SELECT settings FROM model.conversations) FROM n;
+        SELECT id, :adapter || ':' || ({FIRST_GUEST} + id - 1), NULL, (SELECT settings FROM model.conversations) FROM n;
     INSERT INTO addresses SELECT address, id FROM conversations;
     INSERT INTO events SELECT {_KEY.format("key")}, c.id, namespace, type, {_KEY.format("time")}, {_KEY.format("turn")},
         speaker, iif(sender = '', '', c.address), source_id, content, details
@@ -33,7 +33,7 @@ _COPIES = f"""
         SELECT {_KEY.format("t.rowid")}, replace(' ' || terms, ' 1x', ' ' || c.id || 'x')
         FROM model.search_terms t CROSS JOIN conversations c;
     INSERT INTO search_speakers SELECT c.id, name, events FROM model.search_speakers CROSS JOIN conversations c;
-    INSERT INTO seen SELECT 'telegram', 'earlier:' || key, :now - key % (8 * 24) * 3600000 FROM events
+    INSERT INTO seen SELECT :adapter, 'earlier:' || key, :now - key % (8 * 24) * 3600000 FROM events
         WHERE type = 'external_input';
     INSERT INTO usage SELECT date('now', -value || ' days'), c.id, 'fake', 'stand-in', 0, 5, 20000, 500, 15000
         FROM json_each('[9, 8, 7, 6, 5, 4, 3, 2, 1, 0]') CROSS JOIN conversations c;
@@ -56,7 +56,7 @@ async def converse(file):
         bot.sql("VACUUM INTO ?", str(file))
 
 
-def copy(model, folder, count):
+def copy(model, folder, count, adapter="telegram"):
     (folder / "data").mkdir(parents=True)
     with closing(sqlite3.connect(folder / "data" / FILE_NAME, factory=Db, isolation_level=None)) as db:
         db.clock, db.announced, now = Clock(), [], int(time.time() * 1000)
@@ -65,8 +65,9 @@ def copy(model, folder, count):
         db.execute("ATTACH ? AS model", (str(model),))
         [(first,)] = db.execute("SELECT min(key) FROM model.events")
         db.execute("BEGIN")
+        values = {"adapter": adapter, "count": count, "first": first, "now": now, "began": now - 100 * DAY_MS}
         for statement in _COPIES.split(";"):
-            db.execute(statement, {"count": count, "first": first, "now": now, "began": now - 100 * DAY_MS})
+            db.execute(statement, values)
         for here in range(1, count + 1):
             _add_personal_rows(db, conversations.get(db, here), now)
         db.execute("COMMIT")

@@ -77,9 +77,10 @@ def forget_failed(db: Db, before: int) -> None:
 
 def undelivered(db: Db, conversation_id: int | None) -> list[tuple[Status, int, str]]:
     """For parked and for failed rows, how many and the newest error: in one conversation, or with None in all."""
+    scope = "? IS NULL" if conversation_id is None else "conversation_id = ?"
     found = db.execute(
-        """SELECT status, count(*), error, max(id) FROM outbox
-           WHERE status IN ('parked', 'failed') AND conversation_id = coalesce(?, conversation_id) GROUP BY status""",
+        f"""SELECT status, count(*), error, max(id) FROM outbox
+            WHERE status IN ('parked', 'failed') AND {scope} GROUP BY status""",
         (conversation_id,),
     )
     return [(status, count, error) for status, count, error, _ in found]

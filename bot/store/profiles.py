@@ -102,12 +102,15 @@ def enqueue(db: Db, turns: Sequence[Unread]) -> None:
     db.executemany("INSERT OR IGNORE INTO profile_queue VALUES (?, ?, ?, ?, ?, 0)", rows)
 
 
-def due(db: Db, quiet_before: int, most_turns: int, limit: int) -> list[tuple[int, str]]:
-    """Conversations that are between turns, each with a sender who has gone quiet or has said enough."""
+def due(db: Db, quiet_before: int, most_turns: int, after: tuple[int, str], limit: int) -> list[tuple[int, str]]:
+    """Conversations that are between turns, each with a sender who has gone quiet or has said enough.
+
+    They come in the table's own order, so that working through a backlog reads it once.
+    """
     query = """SELECT conversation_id, sender FROM profile_queue
-               WHERE conversation_id NOT IN (SELECT conversation_id FROM turns) GROUP BY 1, 2
-               HAVING max(retry_at) <= ? AND (max(time) <= ? OR count(*) >= ?) ORDER BY min(time) LIMIT ?"""
-    return db.execute(query, (db.clock.now_ms(), quiet_before, most_turns, limit)).fetchall()
+               WHERE (conversation_id, sender) > (?, ?) AND conversation_id NOT IN (SELECT conversation_id FROM turns)
+               GROUP BY 1, 2 HAVING max(retry_at) <= ? AND (max(time) <= ? OR count(*) >= ?) ORDER BY 1, 2 LIMIT ?"""
+    return db.execute(query, (*after, db.clock.now_ms(), quiet_before, most_turns, limit)).fetchall()
 
 
 def queued(db: Db, conversation_id: int, sender: str, limit: int) -> list[tuple[int, int]]:

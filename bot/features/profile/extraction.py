@@ -57,15 +57,17 @@ class Extraction:
     async def keep_reading(self) -> None:
         while True:
             await self._host.clock.sleep(min(self._quiet, POLL_SECONDS))
-            while due := await self._due():
+            last = (0, "")
+            while due := await self._due(after=last):
+                last = due[-1]
                 async with asyncio.TaskGroup() as readers:
                     for conversation_id, sender in due:
                         readers.create_task(self._read(conversation_id, sender))
 
-    async def _due(self) -> list[tuple[int, str]]:
+    async def _due(self, after: tuple[int, str]) -> list[tuple[int, str]]:
         await self.unread.flush()
         quiet_before = self._host.clock.now_ms() - round(self._quiet * 1000)
-        return await self._host.store.read(profiles.due, quiet_before, MOST_TURNS, AT_ONCE)
+        return await self._host.store.read(profiles.due, quiet_before, MOST_TURNS, after, AT_ONCE)
 
     async def _read(self, here: int, sender: str) -> None:
         store = self._host.store
