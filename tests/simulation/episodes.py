@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN
+from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED
 
 NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+"
 
@@ -30,7 +30,7 @@ class Play:
 
     @property
     def failed_visibly(self):
-        return "⚠️" in self.text
+        return "⚠️" in self.text or UNSTORED in self.text
 
     def token(self):
         return f"c{abs(self.chat)}n{next(self.world.numbers)}x"
@@ -62,7 +62,7 @@ class Play:
     def require(self, invariant, holds):
         if not holds:
             shown = [message.text[:120] for message in self.sent]
-            raise Broken(f"{invariant}: chat {self.chat} got {shown}. Last killed {self.world.blown() or 'at random'}.")
+            raise Broken(f"{invariant}: chat {self.chat} got {shown}. Last struck {self.world.blown() or 'at random'}.")
 
     def require_answer(self, *phrases):
         self.require("answered", self.failed_visibly or all(phrase in self.text for phrase in phrases))
@@ -220,8 +220,10 @@ EPISODES = [
 ]
 
 
-async def perform(world, episode, chat=ANA):
+async def perform(world, episode, chat=ANA, may_fail=False):
     await episode(play := Play(world, chat))
+    play.require("answered", may_fail or not play.failed_visibly)
+    world.outcomes["failed visibly" if play.failed_visibly else "answered"] += 1
     play.require_the_rest()
 
 

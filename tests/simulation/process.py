@@ -3,7 +3,9 @@
 import inspect
 import json
 import os
+import re
 import signal
+import sqlite3
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,6 +16,7 @@ from bot.store import database
 from tests.simulation.bugs import BUGS
 
 SPEED = 50
+KILL, FULL = "SIGKILL at a commit boundary", "disk full at a commit"
 
 
 def hurried_ms(origin):
@@ -38,7 +41,7 @@ def live(folder, environment, origin, bug):
 
 
 class Fuse:
-    """While the file `fuse` exists, SIGKILLs this process at the first commit boundary that the file does not list.
+    """While the file `fuse` exists, strikes this process at the first commit boundary that the file does not list.
 
     A boundary is a side of a unit of work, such as "after outbox.remove #2". The file `blown` then names it.
     """
@@ -76,7 +79,11 @@ class Fuse:
 
     def _cross(self, side, units):
         for boundary in (f"{side} {unit}" for unit in units):
-            if self._plan["only"] in boundary and boundary not in self._plan["spared"]:
+            if re.search(self._plan["only"], boundary) and boundary not in self._plan["spared"]:
                 Path("blown").write_text(boundary)
                 Path("fuse").unlink(missing_ok=True)
-                os.kill(os.getpid(), signal.SIGKILL)
+                if self._plan["fault"] == KILL:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                error = sqlite3.OperationalError("database or disk is full")
+                error.sqlite_errorcode = sqlite3.SQLITE_FULL
+                raise error

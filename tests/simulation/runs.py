@@ -3,29 +3,34 @@
 import asyncio
 
 from tests.simulation.episodes import EPISODES, perform, require_clean_record
+from tests.simulation.process import KILL
 from tests.simulation.world import GROUP, PEOPLE
 
 
-async def sweep(world, episode, chat=GROUP, only=""):
-    """Play it again and again, dying at each commit boundary in turn, until none is left. Returns the boundaries."""
+async def sweep(world, episode, fault=KILL, only="", chat=GROUP):
+    """Play it again and again, struck at each commit boundary in turn, until none is left. Returns the boundaries.
+
+    `only` is a pattern for their names.
+    """
     boundaries = []
+    only = only if fault == KILL else f"(?=before)(?=.*{only})"  # a commit cannot fail once it is over
     while True:
-        world.arm(boundaries, only)
-        await perform(world, episode, chat)
+        world.arm(boundaries, only, fault)
+        await perform(world, episode, chat, may_fail=fault != KILL)
         world.disarm()
         if not (boundary := world.blown()):
             require_clean_record(world)
             return boundaries
         boundaries.append(boundary)
-        world.weather.struck["SIGKILL at a commit boundary"] += 1
+        world.weather.struck[fault] += 1
 
 
 async def storm(world, rounds, kills, chance=0.08):
-    """Every chat goes through every episode, in its own order, amid faults and kills. Returns how many were played."""
+    """Every chat goes through every episode, in its own order, amid faults and kills."""
 
     async def converse(chat, episodes):
         for episode in episodes:
-            await perform(world, episode, chat)
+            await perform(world, episode, chat, may_fail=True)
             progress.release()
 
     async def kill_now_and_then(gap):
@@ -45,6 +50,6 @@ async def storm(world, rounds, kills, chance=0.08):
     finally:
         for task in tasks:
             task.cancel()
+        world.weather.chance = 0
     world.weather.struck["SIGKILL at a random moment"] += world.deaths - deaths
     require_clean_record(world)
-    return played

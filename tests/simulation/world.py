@@ -10,23 +10,20 @@ import random
 import re
 import signal
 import sqlite3
-import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 from tests.simulation import process
 from tests.support.clock import until
 from tests.support.model import FakeModel, Reply, call
-from tests.support.scenario import merge
 from tests.support.telegram import FakeTelegram, Refusal
-from tests.test_process import CARDLOOP
 
 OWNER, ANA, BO, GROUP = 1, 2, 3, -100
 PEOPLE = {OWNER: [OWNER], ANA: [ANA], BO: [BO], GROUP: [ANA, BO, OWNER]}
 TOKEN = r"c\d+n\d+x"  # every request bears one, which names its chat
 PARAGRAPHS = 3
+UNSTORED = "Cannot use the database"
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["pytest", "tests.simulation.world", "tests.simulation.warm"])
@@ -85,14 +82,19 @@ class Model(FakeModel):
         return refusal
 
     async def next_step(self, seen):
+        if self.steps:
+            return self.steps.popleft()
         turn = list(itertools.takewhile(_is_not_an_answer, reversed(seen.messages)))[::-1]
         said = "\n".join(m["content"] for m in turn if m["role"] == "user" and m["content"].startswith("[evt_"))
+        said = re.sub(r"(?m)^- .*", "", said)  # what recall adds from earlier turns
         asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang) ({TOKEN})", said)
         if fault := self._fault():
             return fault
         results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
         if asked and not results and (action := await _act(*asked[-1])):
             return action
+        if UNSTORED in results:
+            return f"A tool said: {UNSTORED}."
         words = [f"answer {token}" for _, token in asked]
         if "Paid." in results:
             words.append("paid")
@@ -144,22 +146,23 @@ async def _act(verb, token):
 
 
 class World:
-    """With `unpatched`, the bot is the installed `cardloop` command, in real time. It cannot have a fuse or a bug."""
+    """The seed fixes what is said and which faults are drawn. How they interleave is up to the machine."""
 
-    def __init__(self, folder, seed=0, *, bug=None, unpatched=False, config=None):
-        self.folder, self._bug, self._unpatched, self._config = folder, bug, unpatched, config or {}
+    def __init__(self, folder, seed=0, *, bug=None):
+        self.folder, self._bug = folder, bug
+        self.database, self.outcomes = folder / "data" / "cardloop.db", Counter()
         self.random, self.weather = random.Random(seed), Weather(seed)
         self.numbers, self.deaths, self._origin = itertools.count(1), 0, time.time()
-        clock = None if unpatched else SimpleNamespace(now_ms=lambda: process.hurried_ms(self._origin))
+        clock = SimpleNamespace(now_ms=lambda: process.hurried_ms(self._origin))
         self.telegram, self.model = Telegram(clock, self.weather), Model(self.weather)
-        self._process = None
+        self.process = None
 
     async def __aenter__(self):
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self.telegram)
             await stack.enter_async_context(self.model)
             self._install()
-            self._start()
+            self.start()
             stack.push_async_callback(self._stop)
             await self.until(lambda: self.telegram.called("getUpdates"))
             self._stack = stack.pop_all()
@@ -172,17 +175,17 @@ class World:
         return await until(probe, timeout=90, between=self._supervise)
 
     def kill(self):
-        if self._status() is None:
-            self._process.kill()
+        if self.process.exitcode is None:
+            self.process.kill()
 
-    def arm(self, spared, only):
+    def arm(self, spared, only, fault):
         (self.folder / "blown").unlink(missing_ok=True)
-        plan = {"play": next(self.numbers), "spared": spared, "only": only}
+        plan = {"play": next(self.numbers), "spared": spared, "only": only, "fault": fault}
         (draft := self.folder / "fuse.new").write_text(json.dumps(plan))
         draft.rename(self.folder / "fuse")
 
     def blown(self):
-        """The boundary at which the process was killed since `arm`."""
+        """The boundary at which the fault struck since `arm`."""
         return "".join(self.lines("blown"))
 
     def disarm(self):
@@ -192,7 +195,7 @@ class World:
         return (self.folder / name).read_text().splitlines() if (self.folder / name).exists() else []
 
     def sql(self, query, *parameters):
-        with contextlib.closing(sqlite3.connect(f"file:{self.folder}/data/cardloop.db?mode=ro", uri=True)) as db:
+        with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
             return db.execute(query, parameters).fetchall()
 
     def is_quiet(self, chat):
@@ -208,7 +211,11 @@ class World:
             "provider": "fake",
             "providers": {"fake": {"api_endpoint": self.model.url}},
             "adapters": {"telegram": {"api_base": self.telegram.url, "rate_limit": False}},
-            "access": {"owners": f"telegram:{OWNER}", "allow": [f"telegram:{chat}" for chat in (ANA, BO, GROUP)]},
+            "access": {
+                "owners": f"telegram:{OWNER}",
+                "allow": [f"telegram:{chat}" for chat in (ANA, BO, GROUP)],
+                "messages_per_minute": 1000,
+            },
             "recall": {"embeddings": "off"},
             "media": {"transcription": "off"},
             "profile": {"extract": False},
@@ -216,36 +223,21 @@ class World:
             "tasks": {"sandbox": "off", "dense_duration": 0.1, "stable_duration": "9d", "fake_dead_duration": "9d"},
             "agents": {"main": {"max_tokens": 8000, "meditation": {"enabled": False}}},
         }
-        (self.folder / "cardloop.yaml").write_text(json.dumps(merge(config, self._config)))
-        (package := self.folder / "payments-1.dist-info").mkdir()
-        (package / "METADATA").write_text("Name: payments\nVersion: 1\n")
-        (package / "entry_points.txt").write_text("[cardloop.features]\npayments = tests.simulation.feature:create\n")
+        (self.folder / "cardloop.yaml").write_text(json.dumps(config))
 
-    def _start(self):
-        path = os.pathsep.join(map(str, (self.folder, Path(__file__).parents[2])))
-        environment = os.environ | {"TELEGRAM_BOT_TOKEN": self.telegram.token, "PYTHONPATH": path}
-        if self._unpatched:
-            with (self.folder / "log").open("a") as log:
-                self._process = subprocess.Popen(
-                    [CARDLOOP, "run"], cwd=self.folder, env=environment, stdout=log, stderr=log
-                )
-        else:
-            self._process = _FORKS.Process(
-                target=process.live, args=(self.folder, environment, self._origin, self._bug)
-            )
-            self._process.start()
-
-    def _status(self):
-        return self._process.poll() if self._unpatched else self._process.exitcode
+    def start(self):
+        environment = os.environ | {"TELEGRAM_BOT_TOKEN": self.telegram.token}
+        self.process = _FORKS.Process(target=process.live, args=(self.folder, environment, self._origin, self._bug))
+        self.process.start()
 
     def _supervise(self):
-        if (status := self._status()) is not None:
+        if (status := self.process.exitcode) is not None:
             assert status == -signal.SIGKILL, "\n".join(["The bot exited by itself:", *self.lines("log")[-30:]])
             self.deaths += 1
-            self._start()
+            self.start()
 
     async def _stop(self):
         self.kill()
-        await until(lambda: self._status() is not None)
+        await until(lambda: self.process.exitcode is not None)
         for token in self.lines("jobs-run"):  # after a failure, some may still be waiting
             (self.folder / f"go-{token}").touch()

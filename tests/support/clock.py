@@ -34,6 +34,12 @@ class FakeClock(Clock):
             if due <= self.ms and not future.done():
                 future.set_result(None)
 
+    def set_back(self, seconds):
+        """As when the system's clock is corrected: sleeps under way last as long as they would have."""
+        self.ms -= seconds * 1000
+        for future in self.sleepers:
+            self.sleepers[future] -= seconds * 1000
+
     async def run_until(self, probe, step=1):
         """Let time pass, `step` seconds at a go, until `probe` holds."""
         return await until(probe, between=lambda: self.advance(step))
