@@ -141,3 +141,14 @@ async def test_stopping_the_bot_ends_the_stream(bot, name):
         TaskState.TASK_STATE_FAILED,
         TaskState.TASK_STATE_CANCELED,
     )
+
+
+@both
+async def test_an_answer_under_way_does_not_outlast_forget(bot, name):
+    bot.model.script(held := Held("It is zanzibar."))
+    asking = asyncio.create_task(ask(bot, name, saying("My word is zanzibar")))
+    await held.reached.wait()
+    assert "Erased" in answer(await ask(bot, name, saying("/forget all confirm")))
+    held.release()
+    assert (await asking).status.state == TaskState.TASK_STATE_CANCELED
+    assert not bot.sql("SELECT content FROM events")

@@ -152,3 +152,17 @@ async def test_a_clean_stop_ends_the_agent_and_tells_its_chat_once(bot):
     await bot.settled()
     assert sum("The bot was stopped." in reply for reply in bot.ana.replies) == 1
     assert statuses(bot, "agent") == ["cancelled"]
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("what", ["all confirm", "{key:x}"])
+async def test_forget_reaches_an_agents_request_and_rounds(bot, what, finished):
+    await leave_running(bot, bot.ana, held := Held("Found zanzibar."), request="Dig for zanzibar")
+    if finished:
+        held.release()
+        await bot.ana.expect("Noted.")
+    [(key,)] = bot.sql("SELECT min(key) FROM events")
+    assert "Erased" in await bot.ana.say("/forget " + what.format(key=key))
+    held.release()
+    await bot.stop()
+    assert not [file for file in bot.folder.rglob("*") if file.is_file() and b"zanzibar" in file.read_bytes()]

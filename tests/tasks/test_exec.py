@@ -173,6 +173,12 @@ async def test_a_quiet_program_is_reported_once_and_takes_input(bot):
     assert json.loads(result) == {"task_id": task_id, "status": "stable", "output": "got C-c; 你好\n"}
 
 
+async def test_a_quiet_program_is_reported_after_the_clock_is_set_back(bot):
+    await background(bot.ana, REPL)
+    bot.clock.set_back(30 * 86_400)
+    assert await bot.clock.run_until(lambda: reports(bot, "alive_detached"))
+
+
 async def test_of_two_resumes_one_wins(bot):
     task_id = (await background(bot.ana, "echo banner; read n; echo got $n"))["task_id"]
     await bot.clock.run_until(lambda: reports(bot, "alive_detached"))

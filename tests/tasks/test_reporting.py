@@ -142,6 +142,16 @@ async def test_a_plain_notice_goes_out_when_no_turn_answers(bot, status, crash):
     assert len(notices(bot.ana)) == 1
 
 
+async def test_a_clock_set_back_does_not_delay_the_plain_notice(bot):
+    await background(bot.ana)
+    bot.model.default = Reply(status=503)
+    finish(bot)
+    await until(lambda: reports(bot, "DISK FULL"))
+    bot.clock.set_back(86_400)
+    [notice] = await bot.clock.run_until(lambda: notices(bot.ana))
+    assert "DISK FULL" in notice
+
+
 async def test_a_failure_is_heard_while_its_own_turn_goes_on(bot):
     bot.model.script(call("exec", command=WAITS), slow := Held())
     await bot.ana.send("Deploy")

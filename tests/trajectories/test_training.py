@@ -5,7 +5,8 @@ import pytest
 
 from bot.core.chat import NOBODY
 from bot.core.errors import Refused
-from bot.core.model import Message, Request
+from bot.core.model import Image, Message, Request
+from bot.core.secrets import redact
 from tests.support.clock import until
 from tests.support.model import FakeModel, Held, Reply, call
 
@@ -178,3 +179,34 @@ async def test_nothing_is_recorded_by_default(bot):
     await bot.ana.say("Hello")
     await bot.stop()
     assert not folder(bot).exists()
+
+
+async def test_a_session_key_is_masked_in_errors_without_slowing_every_chat(web, trainer):
+    key = "sk-sess-9876543210"
+    trainer.script(Reply(f"No session has {key}", status=400), Reply(f"Incorrect key {key}", status=401))
+    for name in "one", "two":
+        await task(web, session_id=name, llm_base_url=trainer.url, llm_api_key=key)
+        await web.settled()
+    health = await web.get("/health")
+    assert "llm_api_key" in str(health) and "api_key_env" not in str(health)
+    await web.stop()
+    assert "No session has [secret]" in str(lines(web)) and key not in str([health, lines(web), lines(web, "two")])
+    assert redact(key) == key  # a run brings a key for each episode, and every masking would search for them all
+
+
+async def test_a_failed_episode_cannot_be_taken_for_an_answer(web, trainer):
+    trainer.script("Fine.", Reply("No.", status=400))
+    for _ in range(2):
+        await task(web, llm_base_url=trainer.url)
+        await web.settled()
+    messages = (await web.get("/agent/sessions/rl:one/messages"))["messages"]
+    assert [message["failed"] for message in messages if message["role"] == "assistant"] == [False, True]
+
+
+async def test_images_are_not_recorded(web):
+    await web.ana.say("Hello")
+    looking = Message("user", "What is this?", images=(Image("image/png", "UElYRUxT"),))
+    await web.host.complete(await web.host.context(1, NOBODY), Request("", [looking]))
+    await web.stop()
+    assert "UElYRUxT" in str(web.model.last.body)
+    assert "What is this?" in (recorded := str(lines(web, web.ana.address))) and "UElYRUxT" not in recorded

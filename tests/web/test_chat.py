@@ -1,6 +1,8 @@
 import asyncio
 import gc
 
+import pytest
+
 from bot import Feature, tool
 from bot.core.chat import File, Outgoing
 from tests.support.clock import until
@@ -121,8 +123,12 @@ async def test_stopping_the_bot_ends_open_streams(web):
         assert [frame["type"] async for frame in frames] == ["turn_done"]
 
 
-async def test_sessions_leave_nothing_in_memory(web, monkeypatch):
+@pytest.fixture
+def five_turns_remembered(monkeypatch):
     monkeypatch.setattr("bot.runtime.local.MOST_TURNS_REMEMBERED", 5)
+
+
+async def test_sessions_leave_nothing_in_memory(five_turns_remembered, web):
     for number in range(20):
         await web.chat("Hello", session=f"s{number}")
     adapter = web.host.adapters["web"]

@@ -2,6 +2,8 @@ import asyncio
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from bot import Feature
+from bot.core.errors import Refused
 from tests.support.clock import until
 from tests.support.model import Held
 from tests.web.support import TOKEN, first, texts
@@ -122,3 +124,21 @@ async def test_health_and_metrics_count_what_happened(web):
 async def test_the_configuration_shows_no_endpoint(web):
     config = await web.get("/agent/config")
     assert config["model"] == "stand-in" and web.model.url not in str(config)
+
+
+async def test_blank_messages_are_refused_everywhere(web):
+    blank = {"role": "user", "content": " \n"}
+    for path, body in ("/agent/sessions/main/messages", blank), ("/task", {"messages": [blank]}):
+        response = await web.http.post(path, json=body)
+        assert response.status_code == 400 and "blank" in response.json()["message"]
+
+
+async def test_an_erasure_that_fails_keeps_the_title(start_web):
+    class Stuck(Feature):
+        async def erase_files(self, host, erasure):
+            raise Refused("The disk is read-only.")
+
+    web = await start_web(Stuck("stuck"))
+    await web.http.put("/agent/sessions/plans", json={"title": "Plans"})
+    assert (await web.http.delete("/agent/sessions/plans")).json()["error"] == "not_erased"
+    assert (await web.get("/agent/sessions/plans"))["title"] == "Plans"
