@@ -118,6 +118,8 @@ def _reason(service: Service, status: int, code: str, detail: str, *, can_wait: 
 def _explain(service: Service, model: str, reason: str) -> tuple[str, str]:
     settings = f"providers.{service.name}"
     match reason:
+        case "invalid_api_key" if service.key_field:
+            return "rejected the key" if service.key else "needs a key", f"Give a valid one as {service.key_field}."
         case "invalid_api_key" if service.key_variable:
             variable = service.key_variable
             cause = f"rejected the key in {variable}" if service.key else "needs a key"
@@ -137,13 +139,16 @@ def _explain(service: Service, model: str, reason: str) -> tuple[str, str]:
         case "http_403":
             return "forbade the request", "Check that the account may use this model from here."
         case _ if reason in ("http_404", "http_405") or reason.startswith("http_3"):
-            return "has no model API at that address", f"Check {settings}.api_endpoint, which often ends in /v1."
+            field = service.endpoint_field or f"{settings}.api_endpoint"
+            return "has no model API at that address", f"Check {field}, which often ends in /v1."
         case _:
             return "refused the request", "Reword it, start afresh with /new, or check the model's settings."
 
 
 def _message(service: Service, cause: str, quote: str, remedy: str) -> str:
     # Masked before it is clipped, since half a key would no longer be recognised.
+    if service.key and service.key_field:  # such keys come by the thousand, so `redact` is not told of them
+        quote = quote.replace(service.key, "[secret]")
     quote = clip(" ".join(redact_diagnostic(quote).split()), _LONGEST_QUOTE).rstrip(".")
     said = f": {quote}" if quote else ""
     return well_formed(redact_diagnostic(f"The provider {service.name} {cause}{said}. {remedy}"))

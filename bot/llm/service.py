@@ -18,6 +18,9 @@ class Service:
     preset: Preset = PLAIN
     proxy: str | None = field(default=None, repr=False)
     timeout: float = 3600
+    endpoint_field: str | None = None
+    key_field: str | None = None
+    """For a service from outside the configuration: where its endpoint and key are given, to name in errors."""
 
     def url(self, path: str) -> str:
         """People paste the whole URL as often as its base, and some gateways need a query."""

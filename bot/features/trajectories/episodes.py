@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields
 
 from bot.core.host import Context
 from bot.core.model import Completion, Request
-from bot.core.secrets import protect
 from bot.core.storage import Db
 from bot.core.stream import Emit
 from bot.llm.models import Diverted
@@ -50,8 +49,11 @@ class Trainer:
 
         host = self.ctx.host
         self.url, key = await host.store.read(self._route)
-        protect(key or "")
-        provider = OpenAIProvider(Service(TRAINER, self.url, key, timeout=host.config.request_timeout_seconds))
+        timeout = host.config.request_timeout_seconds
+        service = Service(
+            TRAINER, self.url, key, timeout=timeout, endpoint_field="llm_base_url", key_field="llm_api_key"
+        )
+        provider = OpenAIProvider(service)
         try:
             return await provider.complete(model, request, emit)
         finally:
