@@ -6,9 +6,9 @@ import httpx
 import pytest
 from a2a.client import A2ACardResolver, ClientConfig, create_client
 from a2a.helpers import get_artifact_text, get_message_text, new_text_message, new_url_message
-from a2a.types import CancelTaskRequest, GetTaskRequest, Role, SendMessageRequest, TaskState
+from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Role, SendMessageRequest, TaskState
 
-from adapters.web.a2a import endpoint
+from adapters.web.a2a import recent
 from tests.support.clock import until
 from tests.support.model import Held, Reply, call
 
@@ -108,7 +108,7 @@ async def test_files_blanks_and_huge_messages_are_rejected(bot):
 
 
 async def test_only_recent_tasks_are_held(bot, monkeypatch):
-    monkeypatch.setattr(endpoint, "MOST_TASKS", 2)
+    monkeypatch.setattr(recent, "MOST_TASKS", 2)
     tasks = [await ask(bot, "main", saying("Hello")) for _ in range(3)]
     client = await connect(bot, "main")
     assert answer(await client.get_task(GetTaskRequest(id=tasks[1].id))) == "Noted."
@@ -152,3 +152,13 @@ async def test_an_answer_under_way_does_not_outlast_forget(bot, name):
     held.release()
     assert (await asking).status.state == TaskState.TASK_STATE_CANCELED
     assert not bot.sql("SELECT content FROM events")
+    assert "zanzibar" not in str(await (await connect(bot, name)).list_tasks(ListTasksRequest()))
+
+
+@both
+async def test_erasing_a_context_drops_its_tasks_and_no_others(bot, name):
+    await ask(bot, name, saying("Hello", "gone"))
+    kept = await ask(bot, name, saying("Hello", "kept"))
+    (await bot.http.delete(f"/agent/sessions/a2a.{name}.gone")).raise_for_status()
+    listed = await (await connect(bot, name)).list_tasks(ListTasksRequest())
+    assert [task.id for task in listed.tasks] == [kept.id]

@@ -3,12 +3,10 @@
 import logging
 from importlib.metadata import version
 
-from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.server.routes import create_jsonrpc_routes
-from a2a.server.tasks import InMemoryTaskStore
-from a2a.types import AgentCard, Task
+from a2a.types import AgentCard
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from google.protobuf.json_format import ParseDict
 from starlette.requests import Request
@@ -18,8 +16,7 @@ from starlette.routing import Route
 from adapters.web.a2a.executor import Executor
 from adapters.web.api import Api
 from bot.core.config import Served
-
-MOST_TASKS = 200
+from bot.features.subagents.feature import SubAgents
 
 
 def endpoint(api: Api, name: str, settings: Served) -> list[Route]:
@@ -29,7 +26,9 @@ def endpoint(api: Api, name: str, settings: Served) -> list[Route]:
     async def card(request: Request) -> JSONResponse:
         return JSONResponse(agent_card_to_dict(_card(name, settings, f"{request.base_url}a2a/{name}")))
 
-    handler = DefaultRequestHandler(Executor(api, name, settings), _RecentTasks(), _card(name, settings, path))
+    executor = Executor(api, name, settings)
+    api.feature(SubAgents).on_erasure.append(executor.erase)
+    handler = DefaultRequestHandler(executor, executor.tasks, _card(name, settings, path))
     places = [path, ""] if name == api.host.config.entry else [path]
     cards = [Route(f"{place}{AGENT_CARD_WELL_KNOWN_PATH}", card) for place in places]
     return [*cards, *create_jsonrpc_routes(handler, path)]
@@ -48,18 +47,3 @@ def _card(name: str, settings: Served, url: str) -> AgentCard:
         "skills": [{"id": name, "tags": ["chat"], **described}],
     }
     return ParseDict(card, AgentCard())
-
-
-class _RecentTasks(InMemoryTaskStore):
-    """The conversation is in the database, so these are only for callers that poll."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._by_age: dict[str, None] = {}
-
-    async def save(self, task: Task, context: ServerCallContext) -> None:
-        await super().save(task, context)
-        self._by_age[task.id] = self._by_age.pop(task.id, None)
-        if len(self._by_age) > MOST_TASKS:
-            del self._by_age[oldest := next(iter(self._by_age))]
-            await self.delete(oldest, context)

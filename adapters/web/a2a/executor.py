@@ -18,8 +18,9 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import Message, Part, TaskState
 from google.protobuf.json_format import MessageToDict
 
+from adapters.web.a2a.recent import RecentTasks
 from adapters.web.api import Api
-from bot.core.chat import Input, Role, Sender
+from bot.core.chat import Conversation, Input, Role, Sender
 from bot.core.command import parse_command
 from bot.core.config import AgentConfig, Served
 from bot.core.errors import CardloopError, Refused
@@ -29,6 +30,7 @@ from bot.core.stream import Answer, ApprovalRequest, Posted, StreamEvent, TextDe
 from bot.core.words import well_formed
 from bot.features.subagents import alone, calling
 from bot.runtime.chat import Chat
+from bot.store import conversations
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +42,19 @@ class Executor(AgentExecutor):
     def __init__(self, api: Api, name: str, settings: Served) -> None:
         self._api, self._name, self._role = api, name, Role[settings.role.upper()]
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[int, asyncio.Task[None]] = WeakValueDictionary()
+        """A sub-agent's, by conversation. They run outside its loop, which is all that /forget stops by itself."""
+        self.tasks = RecentTasks()
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         task = TaskUpdater(event_queue, context.task_id or "", context.context_id or "")
         await event_queue.enqueue_event(new_task(task.task_id, task.context_id, TaskState.TASK_STATE_SUBMITTED))
         try:
-            text = self._text(context.message or Message())
+            text, session = self._text(context.message or Message()), self._session(task.context_id)
+            if _command(text) != "forget":  # its own receipt must outlast it
+                self.tasks.tie(task.task_id, self._api.address(session))
             async with AsyncExitStack() as stack:
-                chat, events = await self._begin(stack, self._session(task.context_id), text)
+                chat, events = await self._begin(stack, session, text)
                 await self._follow(task, chat, events)
         except CardloopError as error:
             await task.reject(_words(task, str(error)))
@@ -55,6 +62,12 @@ class Executor(AgentExecutor):
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         """The SDK goes on to cancel `execute`, which stops the turn."""
         await TaskUpdater(event_queue, context.task_id or "", context.context_id or "").cancel()
+
+    async def erase(self, conversation: Conversation) -> None:
+        await self.tasks.erase(await self._api.host.store.read(conversations.aliases, conversation.address))
+        if turn := self._turns.get(conversation.id):
+            turn.cancel()
+            await asyncio.wait([turn])
 
     def _session(self, context_id: str) -> str:
         if re.fullmatch(r"[\w-]{1,48}", context_id, re.ASCII):
@@ -74,7 +87,7 @@ class Executor(AgentExecutor):
 
     async def _begin(self, stack: AsyncExitStack, session: str, text: str) -> tuple[Chat, AsyncIterator[StreamEvent]]:
         api, config = self._api, self._api.host.config
-        is_ordinary = self._name == config.entry or (parse_command(text) or [""])[0] in SUB_AGENT_COMMANDS
+        is_ordinary = self._name == config.entry or _command(text) in SUB_AGENT_COMMANDS
         if not is_ordinary:
             await stack.enter_async_context(self._locks.setdefault(session, asyncio.Lock()))
         chat = api.chat(session, self._role)
@@ -85,7 +98,7 @@ class Executor(AgentExecutor):
         news = Input(text=text, time=api.host.clock.now_ms(), sender=sender, role=self._role)
         emit = partial(api.adapter.observe, ctx.conversation)
         ctx = await alone.begin(replace(ctx, sender=sender, role=self._role, inputs=(news,), emit=emit))
-        work = asyncio.create_task(_sub_agents_turn(ctx, config.agents[self._name]))
+        work = self._turns[ctx.conversation.id] = asyncio.create_task(_sub_agents_turn(ctx, config.agents[self._name]))
         stack.push_async_callback(asyncio.wait, [work])
         stack.callback(work.cancel)
         return chat, chat.events()
@@ -127,11 +140,18 @@ async def _sub_agents_turn(ctx: Context, agent: AgentConfig) -> None:
     try:
         ctx.emit(Answer(await alone.answer(ctx, agent)))
         ctx.emit(TurnDone())
+    except asyncio.CancelledError:
+        ctx.emit(TurnDone(cancelled=True))
+        raise
     except CardloopError as error:
         ctx.emit(TurnDone(str(error)))
     except Exception:
         log.exception("A served agent's turn in %s failed.", ctx.conversation.address)
         ctx.emit(TurnDone("The agent failed. The bot's log says why."))
+
+
+def _command(text: str) -> str | None:
+    return parsed[0] if (parsed := parse_command(text)) else None
 
 
 def _part(text: str) -> Part:

@@ -1,13 +1,14 @@
 """Joins sub-agents to the bot. It comes before the features whose tools it wraps, so that its versions win."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.util import find_spec
 
+from bot.core.chat import Conversation
 from bot.core.config import ToolReference
 from bot.core.errors import ConfigError, Refused
 from bot.core.extras import install_command
-from bot.core.feature import Feature, Hook, ToolUse
+from bot.core.feature import Erasure, Feature, Hook, ToolUse
 from bot.core.host import Context, Host
 from bot.core.model import Request
 from bot.core.secrets import require_secret
@@ -26,6 +27,8 @@ class SubAgents(Feature):
         super().__init__("subagents", hooks=[Hook("pre_tool_use", _guard)])
         self._background = Background()
         self._tools: dict[ToolReference, Tool] = {}
+        self.on_erasure: list[Callable[[Conversation], Awaitable[None]]] = []
+        """For whoever serves an agent, and so holds a conversation's words outside the store."""
 
     async def start(self, host: Host) -> None:
         Tasks.of(host).manager.register(KIND, self._background)
@@ -46,6 +49,11 @@ class SubAgents(Feature):
 
     async def stop(self, host: Host) -> None:
         await self._background.close()
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        if not erasure.expired:
+            for erase in self.on_erasure:
+                await erase(erasure.conversation)
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         if isinstance(ctx.child, Assembly):
