@@ -18,6 +18,7 @@ from adapters.web.app import create_app
 from bot.core.adapter import Gateway, Unreachable
 from bot.core.chat import Conversation, Outgoing
 from bot.core.config import AdapterConfig
+from bot.core.config import Config as BotConfig
 from bot.core.config_types import Variable
 from bot.core.errors import ConfigError
 from bot.core.secrets import protect, read_secret
@@ -46,6 +47,13 @@ class WebAdapter(LocalAdapter):
         self._api = Api(self)
         self._running: tuple[_Server, asyncio.Task[None]] | None = None
 
+    @classmethod
+    async def probe(cls, config: BotConfig, name: str, section: WebConfig, running: bool) -> str | None:
+        if running:  # it has the port
+            return None
+        _bind(section, name).close()
+        return f"Port {section.port} is free on {section.host}."
+
     async def listen(self) -> None:
         """The server outlives this call, so that open streams see their turns end when the bot stops."""
         host, token = self._settings.host, self._token()
@@ -60,7 +68,7 @@ class WebAdapter(LocalAdapter):
             limit_concurrency=MOST_CONNECTIONS,
             timeout_graceful_shutdown=1,
         )
-        server, listening = _Server(options), self._bind()
+        server, listening = _Server(options), _bind(self._settings, self.gateway.name)
         serving = asyncio.create_task(server.serve([listening]))
         self._running, self._api.active = (server, serving), True
         try:
@@ -86,18 +94,6 @@ class WebAdapter(LocalAdapter):
             await asyncio.wait([serving])
             (self._folder / PORT_FILE).unlink(missing_ok=True)
 
-    def _bind(self) -> socket.socket:
-        host, port, section = self._settings.host, self._settings.port, f"adapters.{self.gateway.name}"
-        try:
-            listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                remedy = f"Stop the program that has it, or set {section}.port to another."
-                raise ConfigError(f"Port {port} is already in use on {host}. {remedy}") from None
-            raise ConfigError(f"Cannot listen on {host}: {error.strerror}. Check {section}.host and port.") from None
-        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small frame waits for an ACK
-        return listening
-
     def _token(self) -> str:
         if token := read_secret(variable := self._settings.token_env):
             return token
@@ -115,6 +111,19 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the program that runs the bot."""
         yield
+
+
+def _bind(settings: WebConfig, name: str) -> socket.socket:
+    host, port, section = settings.host, settings.port, f"adapters.{name}"
+    try:
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            remedy = f"Stop the program that has it, or set {section}.port to another."
+            raise ConfigError(f"Port {port} is already in use on {host}. {remedy}") from None
+        raise ConfigError(f"Cannot listen on {host}: {error.strerror}. Check {section}.host and port.") from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small frame waits for an ACK
+    return listening
 
 
 def _kept_token(file: Path) -> str:

@@ -3,7 +3,7 @@
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from adapters.web.errors import ApiError
 from bot.core.chat import Conversation, Role, Sender
@@ -17,9 +17,16 @@ from bot.store import conversations, people
 
 Wanted = TypeVar("Wanted", bound=Feature)
 
+
+def not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank. Give some text")
+    return text
+
+
 MAIN = "main"
 SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", max_length=120)]
-Content = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_CHARACTERS)]
+Content = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_CHARACTERS), AfterValidator(not_blank)]
 
 
 class Body(BaseModel):

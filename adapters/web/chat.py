@@ -7,9 +7,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from adapters.web.api import Api, Content, InSession, SessionId, TheApi
-from adapters.web.errors import ApiError
 from adapters.web.relay import EventList, EventStream
-from bot.core.chat import Role, Style
+from bot.core.chat import Style
 from bot.core.stream import StreamEvent
 from bot.runtime.chat import Chat
 from bot.store import conversations
@@ -37,13 +36,13 @@ class Frames(BaseModel):
 @router.post("/chat", response_model=Frames)
 async def chat(api: TheApi, said: Said) -> Response:
     """Send a message or a /command, and get its events once the turn is done."""
-    return EventList(*await begin_exchange(api, said))
+    return EventList(*await _begin(api, said))
 
 
 @router.post("/chat/stream", response_class=EventStream)
 async def stream(api: TheApi, said: Said) -> Response:
     """Send a message or a /command, and get its events as they happen. The stream closes after `turn_done`."""
-    return EventStream(*await begin_exchange(api, said))
+    return EventStream(*await _begin(api, said))
 
 
 @router.get("/sessions/{session}/events", response_class=EventStream)
@@ -72,14 +71,12 @@ async def reject(api: TheApi, decision: Decision | None = None) -> dict[str, str
     return await _decide(api, decision or Decision(), agreed=False)
 
 
-async def begin_exchange(api: Api, said: Said, role: Role = Role.OWNER) -> tuple[Chat, AsyncIterator[StreamEvent]]:
+async def _begin(api: Api, said: Said) -> tuple[Chat, AsyncIterator[StreamEvent]]:
     """The input is stored when this returns."""
-    if not said.input.strip():
-        raise ApiError(400, "invalid_request", "input: it is blank. Write something to send.")
     if said.style:
         conversation = (await api.context(said.session)).conversation
         await api.host.store.write(conversations.change_settings, conversation.id, style=said.style)
-    opened = api.chat(said.session, role)
+    opened = api.chat(said.session)
     try:
         return opened, await opened.exchange(said.input)
     except BaseException:

@@ -31,7 +31,19 @@ from bot.features.reminders import book, wording
 from bot.features.skills.feature import Skills
 from bot.features.tasks import Tasks
 from bot.runtime.chat import state_of
-from bot.store import archives, browse, conversations, events, people, profiles, projection, state, tasks, usage
+from bot.store import (
+    archives,
+    conversations,
+    events,
+    overview,
+    people,
+    profiles,
+    projection,
+    reminders,
+    state,
+    tasks,
+    usage,
+)
 from bot.store.overview import TITLE
 from bot.store.search import Scope
 
@@ -70,7 +82,7 @@ def console_file(name: str = "index.html") -> Response:
 
 
 async def _as_owner(api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)]) -> Context:
-    if not (conversation := await api.host.store.read(browse.conversation, conversation_id)):
+    if not (conversation := await api.host.store.read(overview.conversation, conversation_id)):
         raise ApiError(404, "not_found", "There is no such conversation. Choose one from the list.")
     owner = Sender(address=api.address("console"), vouched=Role.OWNER)
     return Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone)
@@ -93,10 +105,12 @@ class Switch(Body):
 
 
 @router.get("/overview")
-async def overview(api: TheApi, address: Annotated[str, Query(max_length=200)] = "") -> Json:
+async def sidebar(api: TheApi, address: Annotated[str, Query(max_length=200)] = "") -> Json:
     def read(db: Db) -> Json:
-        found = browse.recent_conversations(db, address.strip(), LISTED)
-        return {"conversations": [_described(db, api, each) for each in found], "counts": browse.counts(db)}
+        found = overview.recent_conversations(db, address.strip(), LISTED)
+        counts = overview.counts(db)
+        badges = {"tasks": counts.tasks, "reminders": counts.reminders, "undelivered": counts.parked + counts.failed}
+        return {"conversations": [_described(db, api, each) for each in found], "counts": badges}
 
     return await api.host.store.read(read) | {"model": str(api.host.models.default), "problems": api.host.problems()}
 
@@ -124,8 +138,8 @@ async def conversation(api: TheApi, ctx: Here) -> Json:
 
 @router.get(f"{HERE}/events")
 async def history(ctx: Here, before: str | None = None) -> Json:
-    last = await _event(ctx, before) if before else None
-    found = await ctx.host.store.read(browse.history, ctx.conversation.id, ctx.agent.memory.path, last, PAGE + 1)
+    last = parse_key(before) if before else None
+    found = await ctx.host.store.read(overview.history, ctx.conversation.id, ctx.agent.memory.path, last, PAGE + 1)
     return {"events": [_shown(event) for event in found[-PAGE:]], "more": len(found) > PAGE}
 
 
@@ -156,7 +170,7 @@ async def cards(ctx: Here) -> Json:
 async def search(api: TheApi, ctx: Here, wanted: Search) -> Json:
     """A POST, to keep people's words out of any proxy's log."""
     scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent))
-    found = await api.feature(Recall)._searcher.search(scope, wanted.query, ctx.now(), HITS)
+    found = await api.feature(Recall).searcher.search(scope, wanted.query, ctx.now(), HITS)
     return {"hits": [_heading(event) | {"excerpt": _excerpt(event, found.terms)} for event in found.events]}
 
 
@@ -204,10 +218,11 @@ async def cancel_task(ctx: Here, task_id: str) -> dict[str, str]:
 
 
 @router.get("/reminders")
-async def reminders(api: TheApi) -> Json:
+async def waiting_reminders(api: TheApi) -> Json:
     def read(db: Db) -> list[Json]:
         listed = []
-        for address, each in browse.waiting_reminders(db, LISTED):
+        for each in reminders.due_by(db, 2**62, LISTED):
+            address = conversations.get(db, each.conversation_id).address
             zone = people.zone(db, each.sender.address, api.host.config.zone)
             timing = [wording.timing(each.schedule, zone, "en"), wording.timing(each.schedule, zone, "zh")]
             where = {"id": each.id, "conversation_id": each.conversation_id, "address": address}
@@ -236,7 +251,7 @@ async def spending(api: TheApi) -> Json:
 
 @router.get("/undelivered")
 async def undelivered(api: TheApi) -> Json:
-    found = await api.host.store.read(browse.undelivered, LISTED)
+    found = await api.host.store.read(overview.undelivered, LISTED)
     return {"messages": [asdict(each) | {"text": clip(redact(each.text), 600)} for each in found]}
 
 
@@ -248,7 +263,7 @@ async def _event(ctx: Context, text: str) -> Event:
 
 
 def _described(db: Db, api: Api, conversation: Conversation) -> Json:
-    first, last = browse.said(db, conversation.id, newest=False), browse.said(db, conversation.id, newest=True)
+    first, last = overview.said(db, conversation.id, newest=False), overview.said(db, conversation.id, newest=True)
     ours = conversation.adapter == api.adapter.gateway.name
     title = "" if conversation.group or not first else first_line(first.content, 40) if ours else first.speaker
     return {

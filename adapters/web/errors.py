@@ -56,5 +56,5 @@ def _invalid(error: RequestValidationError) -> JSONResponse:
     faults = error.errors()[:8]
     if any(fault["type"] == "json_invalid" or fault["loc"] == ("body",) for fault in faults):
         return problem(400, "invalid_json", _NOT_JSON)
-    lines = (f"{clip('.'.join(map(str, fault['loc'][1:])), 80)}: {fault['msg']}" for fault in faults)
-    return problem(400, "invalid_request", "; ".join(lines))
+    lines = (f"{clip('.'.join(map(str, fault['loc'][1:])), 80)}: {clip(fault['msg'], 400)}" for fault in faults)
+    return problem(400, "invalid_request", "; ".join(lines).replace("Value error, ", ""))

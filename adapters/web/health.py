@@ -61,6 +61,7 @@ class _Reading:
             _labelled(CounterMetricFamily, "tokens", "Tokens used; prompt includes cached", "kind", totals.tokens),
             _labelled(CounterMetricFamily, "model_calls", "Model calls", "outcome", totals.model_calls),
             HistogramMetricFamily("cardloop_turn_seconds", "How long turns took", buckets, totals.turn_seconds),
+            GaugeMetricFamily("cardloop_tasks", "Background tasks that are active", counts.tasks),
             GaugeMetricFamily("cardloop_problems", "Faults that /health lists", self.problems),
         ]
 

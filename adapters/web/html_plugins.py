@@ -26,7 +26,7 @@ from bot.core.command import parse_command
 from bot.core.errors import Refused
 from bot.core.model import Json
 from bot.runtime.chat import Chat
-from bot.store import browse, conversations
+from bot.store import conversations, overview
 
 PUBLIC = (r"/plugins/[^/]+/[0-9a-f]{32}/.+",)
 """A frame cannot send the token, so a page's path holds a ticket, which is good for that plugin's files alone."""
@@ -142,7 +142,7 @@ async def drafts(api: TheApi) -> Json:
     found = [
         {"id": plugin_id, "conversation_id": where.id, "address": where.address}
         for conversation_id, plugin_id in await asyncio.to_thread(plugin_pages.drafts, api.host.config)
-        if (where := await api.host.store.read(browse.conversation, conversation_id))
+        if (where := await api.host.store.read(overview.conversation, conversation_id))
     ]
     return {"drafts": found}
 

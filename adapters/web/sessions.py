@@ -37,6 +37,7 @@ class StoredMessage(BaseModel):
     content: str
     time: int
     source: str | None
+    failed: bool = Field(description="The turn failed or was stopped, and `content` says so in place of an answer")
 
 
 @router.get("")
@@ -72,14 +73,14 @@ async def put_session(api: TheApi, session: SessionId, titled: Titled) -> Sessio
 @router.delete("/{session}")
 async def delete_session(api: TheApi, session: SessionId) -> dict[str, str]:
     """Erase it for good, as `/forget all confirm` does."""
-    title = api.host.state(TITLE, (await _find(api, session)).conversation_id)
-    await title.set(TITLE, "")  # it goes with the rest, which shows that the command worked
+    kept = api.host.state(TITLE, (await _find(api, session)).conversation_id)
+    await kept.set("witness", True)  # it goes with the rest, which shows that the command worked
     chat = api.chat(session)
     try:
         report = await chat.ask("/forget all confirm")
     finally:
         api.adapter.hang_up(chat.address)  # or what a listener has not read would be stored again
-    if await title.get(TITLE) is not None:
+    if await kept.get("witness"):
         raise ApiError(503, "not_erased", report)
     return {"status": "erased", "message": report}
 
@@ -93,7 +94,8 @@ async def list_messages(
 ) -> dict[str, list[StoredMessage]]:
     """The newest inputs and answers, oldest first."""
     here, namespace = (await _find(api, session)).conversation_id, api.host.config.entry_agent.memory.path
-    found = await api.host.store.read(overview.messages, here, namespace, int(before, 16) if before else None, limit)
+    last = int(before, 16) if before else None
+    found = await api.host.store.read(overview.history, here, namespace, last, limit, said_only=True)
     return {"messages": [_message(event) for event in found]}
 
 
@@ -122,4 +124,5 @@ def _message(event: Event) -> StoredMessage:
     source = event.details.get("source")
     is_answer = event.type is EventType.OUTPUT or source == "assistant"
     role = "assistant" if is_answer else "system" if source else "user"
-    return StoredMessage(key=format_key(event.key), role=role, content=event.content, time=event.time, source=source)
+    key, failed = format_key(event.key), "unanswered" in event.details
+    return StoredMessage(key=key, role=role, content=event.content, time=event.time, source=source, failed=failed)

@@ -8,12 +8,12 @@ from pydantic import AfterValidator, Field, HttpUrl
 from adapters.web import history
 from adapters.web.api import Body, SessionId, TheApi
 from adapters.web.errors import ApiError
-from bot.cli.pinging import plain
+from bot.cli import pinging
 from bot.cli.pings import MAX_CHARACTERS
-from bot.core.chat import Input, Outgoing, parse_address
+from bot.core.chat import parse_address
 from bot.core.storage import Db
 from bot.features.trajectories import episodes
-from bot.store import conversations, inbox, outbox
+from bot.store import conversations, inbox
 
 router = APIRouter(tags=["work"])
 
@@ -37,16 +37,14 @@ class Task(Body, extra="ignore"):
 @router.post("/notify", status_code=202)
 async def notify(api: TheApi, ping: Ping) -> dict[str, str]:
     """Send text to any chat and its history, without a turn."""
-    if not (text := plain(ping.text)):
+    if not (text := pinging.plain(ping.text)):
         raise ApiError(400, "invalid_request", "text: it is blank. Give some text to send.")
     adapters = [*api.host.config.adapters, "terminal"]
 
     def store(db: Db) -> None:
         if ping.to.partition(":")[0] not in adapters and not conversations.find(db, ping.to):
             raise ApiError(404, "not_found", f"to: no adapter has that name. Use one of: {', '.join(adapters)}.")
-        here = api.ensure(db, ping.to).id
-        outbox.add(db, here, Outgoing(text=f"🔔 {text}"))
-        inbox.add(db, here, Input(text=text, time=db.clock.now_ms(), source="notify", answer="none"))
+        pinging.queue(db, api.ensure(db, ping.to).id, text)
 
     await api.host.store.write(store)
     return ACCEPTED

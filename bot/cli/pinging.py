@@ -45,12 +45,15 @@ async def check(config_file: Path | None, given: str) -> Language:
 
 async def ping(config_file: Path | None, given: str, language: Language, text: str) -> None:
     def add(db: Db) -> None:
-        conversation = conversations.ensure(db, checked_address(given), None, language)
-        outbox.add(db, conversation.id, Outgoing(text=f"🔔 {text}"))
-        inbox.add(db, conversation.id, Input(text=text, time=db.clock.now_ms(), source="notify", answer="none"))
+        queue(db, conversations.ensure(db, checked_address(given), None, language).id, text)
 
     async with open_data(config_file) as (_, store):
         await store.write(add)
+
+
+def queue(db: Db, conversation_id: int, text: str) -> None:
+    outbox.add(db, conversation_id, Outgoing(text=f"🔔 {text}"))
+    inbox.add(db, conversation_id, Input(text=text, time=db.clock.now_ms(), source="notify", answer="none"))
 
 
 def report(language: Language, command: Sequence[str], status: int, seconds: float, output: bytes) -> str:

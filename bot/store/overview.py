@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from bot.core.chat import Conversation, Outgoing
 from bot.core.events import Event
 from bot.core.storage import Db
-from bot.store import events
+from bot.store import conversations, events
 
 TITLE = "title"
+_SAID = "type IN ('external_input', 'agent_output') AND json_extract(details, '$.source') IS NOT 'agent'"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,34 @@ class Counts:
     pending: int
     parked: int
     failed: int
+    tasks: int
+    reminders: int
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    text: str
+    conversation_id: int
+    address: str
+    status: str
+    time: int
+    error: str | None
+    file: str | None
+
+
+def conversation(db: Db, conversation_id: int) -> Conversation | None:
+    found = db.execute("SELECT 1 FROM conversations WHERE id = ?", (conversation_id,)).fetchone()
+    return conversations.get(db, conversation_id) if found else None
+
+
+def recent_conversations(db: Db, containing: str, limit: int) -> list[Conversation]:
+    """Those with any history whose address has `containing`, the last to be active first."""
+    rows = db.execute(
+        """SELECT id, (SELECT max(time) FROM events WHERE conversation_id = c.id) AS active FROM conversations c
+           WHERE instr(lower(address), lower(?)) AND active IS NOT NULL ORDER BY active DESC, id DESC LIMIT ?""",
+        (containing, limit),
+    )
+    return [conversations.get(db, conversation_id) for conversation_id, _ in rows.fetchall()]
 
 
 def sessions(db: Db, first: str, last: str, limit: int, offset: int = 0) -> list[Session]:
@@ -51,16 +81,38 @@ def sessions(db: Db, first: str, last: str, limit: int, offset: int = 0) -> list
     return [Session(*row) for row in rows]
 
 
-def messages(db: Db, conversation_id: int, namespace: str, before: int | None, limit: int) -> list[Event]:
-    """The newest inputs and answers that are older than the event `before`, oldest first."""
+def said(db: Db, conversation_id: int, *, newest: bool) -> Event | None:
+    """The last message, or the first."""
+    order = "DESC" if newest else "ASC"
+    query = f"""SELECT {events.COLUMNS} FROM events WHERE conversation_id = ? AND {_SAID}
+                AND json_extract(details, '$.unanswered') IS NULL ORDER BY time {order}, key {order} LIMIT 1"""
+    row = db.execute(query, (conversation_id,)).fetchone()
+    return events.from_row(row) if row else None
+
+
+def history(
+    db: Db, conversation_id: int, namespace: str, before: int | None, limit: int, *, said_only: bool = False
+) -> list[Event]:
+    """The newest events that are older than the key `before`, oldest first. An erased key stands for its time."""
     rows = db.execute(
         f"""SELECT {events.COLUMNS} FROM events WHERE conversation_id = ?1 AND namespace = ?2
-            AND type IN ('external_input', 'agent_output') AND json_extract(details, '$.source') IS NOT 'agent'
-            AND (time, key) < (coalesce((SELECT time FROM events WHERE key = ?3), iif(?3 IS NULL, 1e18, ?3)), ?3)
+            AND {_SAID if said_only else "true"}
+            AND (time, key) < (coalesce((SELECT time FROM events WHERE key = ?3 AND conversation_id = ?1), ?3), ?3)
             ORDER BY time DESC, key DESC LIMIT ?4""",
-        (conversation_id, namespace, before, limit),
+        (conversation_id, namespace, 2**62 if before is None else before, limit),
     )
     return [events.from_row(row) for row in rows][::-1]
+
+
+def undelivered(db: Db, limit: int) -> list[Held]:
+    """Newest first."""
+    rows = db.execute(
+        """SELECT message, c.id, c.address, status, time, error, file_name FROM outbox o
+           JOIN conversations c ON c.id = conversation_id WHERE status IN ('parked', 'failed')
+           ORDER BY o.id DESC LIMIT ?""",
+        (limit,),
+    )
+    return [Held(Outgoing.model_validate_json(message).text, *rest) for message, *rest in rows]
 
 
 def counts(db: Db) -> Counts:
@@ -69,6 +121,8 @@ def counts(db: Db) -> Counts:
                   (SELECT count(*) FROM inbox WHERE is_command), (SELECT count(*) FROM turns),
                   (SELECT count(*) FROM outbox WHERE status = 'pending'),
                   (SELECT count(*) FROM outbox WHERE status = 'parked'),
-                  (SELECT count(*) FROM outbox WHERE status = 'failed')"""
+                  (SELECT count(*) FROM outbox WHERE status = 'failed'),
+                  (SELECT count(*) FROM tasks WHERE closed IS NULL AND json_extract(task, '$.ended') IS NULL),
+                  (SELECT count(*) FROM reminders WHERE due IS NOT NULL)"""
     )
     return Counts(*row)

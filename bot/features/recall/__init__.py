@@ -42,12 +42,12 @@ class Recall(Feature):
         )
 
     async def start(self, host: Host) -> None:
-        self._searcher = self._tool.searcher = Searcher(host.store, host.config)
+        self.searcher = self._tool.searcher = Searcher(host.store, host.config)
 
     async def serve(self, host: Host) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._searcher.keep_indexing(host.clock))
-            group.create_task(self._searcher.keep_embedding(host.clock))
+            group.create_task(self.searcher.keep_indexing(host.clock))
+            group.create_task(self.searcher.keep_embedding(host.clock))
 
     async def note(self, ctx: Context) -> str:
         return await unprompted.note(ctx)
@@ -59,13 +59,13 @@ class Recall(Feature):
         indexing.erase_rest(db, erasure)
 
     async def status(self, ctx: Context) -> Sequence[str]:
-        return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self._searcher.problem) else []
+        return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self.searcher.problem) else []
 
     async def _command(self, ctx: Context, query: str) -> str:
         if not 0 < len(query) <= MAX_QUERY:
             raise Refused(ctx.say(USAGE, most=MAX_QUERY))
         scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), (EventType.INPUT, EventType.OUTPUT))
-        found = await self._searcher.search(scope, query, ctx.now(), LISTED)
+        found = await self.searcher.search(scope, query, ctx.now(), LISTED)
         return "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
 
 
