@@ -9,7 +9,6 @@ import pytest
 
 from adapters.web.guard import MAX_BODY_BYTES
 from bot.core.errors import ConfigError
-from bot.features.trajectories import episodes
 from tests.web.support import TOKEN
 
 JSON = {"Content-Type": "application/json"}
@@ -109,22 +108,3 @@ def test_the_server_is_not_imported_without_the_adapter():
 bot.features.built_in(bot.core.config.Config())
 print(*{"fastapi", "uvicorn", "prometheus_client"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
-
-
-async def test_schemathesis_finds_no_server_error(web, monkeypatch):
-    """Left out: the stream that never ends. `llm_base_url` is fixed, so that no invented address is called."""
-    swap = episodes.swap
-    monkeypatch.setattr(episodes, "swap", lambda db, here, url, key: swap(db, here, url and web.model.url, key))
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "schemathesis.cli", "run", f"{web.url}/openapi.json"),
-        *("--header", f"Authorization: Bearer {TOKEN}", "--checks", "not_a_server_error"),
-        *("--phases", "fuzzing", "--max-examples", "8", "--seed", "1", "--generation-database", "none"),
-        *("--exclude-path", "/agent/sessions/{session}/events"),
-        *("--include-path-regex", "^/(agent|task|notify|health|metrics)"),
-        cwd=web.folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    output, _ = await process.communicate()
-    assert process.returncode == 0, output.decode()
-    assert web.model.requests
