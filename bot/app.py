@@ -18,6 +18,7 @@ from bot.llm import Models
 from bot.runtime import services
 from bot.runtime.chat import Chat
 from bot.runtime.host import Runtime
+from bot.runtime.run_lock import sole_runner
 from bot.store.database import Database
 
 
@@ -43,7 +44,7 @@ class Bot:
         async with AsyncExitStack() as stack:
             models = Models(config, self._clock)
             stack.push_async_callback(models.close)
-            stack.enter_context(services.sole_runner(config.data_dir))
+            stack.enter_context(sole_runner(config.data_dir))
             store = await stack.enter_async_context(Database.open(config.data_dir, self._clock))
             runtime = Runtime(config, self._clock, store, models, [*built_in(config), *self._features])
             for name in config.adapters if self._serve else ():

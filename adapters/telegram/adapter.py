@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 
 from aiogram.exceptions import TelegramAPIError, TelegramNotFound, TelegramUnauthorizedError
-from aiogram.methods import GetChatAdministrators, GetMe
+from aiogram.methods import GetChatAdministrators, GetMe, GetWebhookInfo
 
 from adapters.telegram.api import Api, Place, TelegramConfig
 from adapters.telegram.downloads import download
@@ -40,7 +40,7 @@ class TelegramAdapter(Adapter[Part]):
     async def probe(cls, config: BotConfig, name: str, section: TelegramConfig, running: bool) -> str:
         api = Api(section)
         try:
-            return f"Telegram knows the bot as @{(await api(GetMe())).username}."
+            me, webhook = await api(GetMe()), await api(GetWebhookInfo())
         except (TelegramUnauthorizedError, TelegramNotFound):
             remedy = "Get the current one from @BotFather, and check api_base if you have set it."
             raise ConfigError(f"Telegram rejected the token in {section.token_env}. {remedy}") from None
@@ -49,6 +49,12 @@ class TelegramAdapter(Adapter[Part]):
             raise ConfigError(f"Cannot reach Telegram ({error.message}). {remedy}") from None
         finally:
             await api.close()
+        if webhook.url and not section.webhook_url:
+            raise ConfigError(
+                "Telegram sends this bot's messages to a webhook. If Cardloop set it, the next start removes it. If "
+                "not, open https://api.telegram.org/bot<token>/deleteWebhook once, or give Cardloop its own bot."
+            )
+        return f"Telegram knows the bot as @{me.username}."
 
     async def listen(self) -> None:
         async with aclosing(Receiver(self._api, self.gateway)) as receiver:

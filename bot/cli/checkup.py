@@ -13,14 +13,14 @@ import click
 
 from bot.cli.trials import try_model, try_platform
 from bot.core.config import Config
-from bot.core.config_file import load_config
+from bot.core.config_file import find_config, load_config
 from bot.core.config_types import nearest
 from bot.core.errors import CardloopError
 from bot.core.extras import extras, install_command
 from bot.core.prompts import Prompts
 from bot.core.secrets import read_secret, redact_diagnostic
 from bot.features import built_in
-from bot.features.installed import _Broken
+from bot.features.installed import Broken
 from bot.features.plugins.discovery import scan
 from bot.features.skills.library import Library
 from bot.features.tasks import Tasks
@@ -68,7 +68,8 @@ async def check_up(config_file: Path | None) -> int:
     with report.on("configuration"):
         for name in {name for agent in config.agents.values() for name in agent.system_prompt.files}:
             Prompts(config.folder, config.prompt_dir).get(name)
-        report.say("ok", f"It is valid. The data is in {config.data_dir}.")
+        source = f"{file.absolute()} is valid" if (file := find_config(config_file)) else "There is no file"
+        report.say("ok" if file else "note", f"{source}. The data is in {config.data_dir}.")
     checks = {
         "access": _access,
         "keys": _keys,
@@ -128,7 +129,7 @@ def _database(config: Config, report: Report) -> None:
     elif not os.access(file, os.R_OK | os.W_OK):
         report.say("FAIL", f"This user may not read and write {file}. Run as its owner, or chown it.")
     elif fault := backup.damage(file):
-        report.say("FAIL", f"{file} is damaged ({fault}). Stop the bot, keep a copy, and restore a backup.")
+        report.say("FAIL", f"{file} is damaged ({fault}). Stop the bot, and run: cardloop restore BACKUP")
     else:
         schema.refuse_unknown(file)
         report.say("ok", f"It is intact ({file.stat().st_size / 1e6:,.1f} MB).")
@@ -175,7 +176,7 @@ def _skills(config: Config, report: Report) -> None:
     catalogue = Library(config).scan()
     for problem in catalogue.problems:
         report.say("FAIL", problem)
-    report.say("ok", f"{len(catalogue.skills)} load.")
+    report.say("ok", f"{len(catalogue.skills)} are ready.")
 
 
 def _tools(config: Config, report: Report) -> None:
@@ -185,8 +186,8 @@ def _tools(config: Config, report: Report) -> None:
     for name, why in problems.items():
         report.say("FAIL", f"The plugin {name} does not load. {why}")
     for feature in features:
-        if isinstance(feature, _Broken):
-            report.say("FAIL", f"The installed feature {feature.name} does not load. {feature._why}")
+        if isinstance(feature, Broken):
+            report.say("FAIL", f"The installed feature {feature.name} does not load. {feature.why}")
     references = [reference for agent in config.agents.values() for reference in agent.tools or ()]
     names |= {*plugins, *(reference.name for reference in references if reference.kind == "agent")}
     report.say("ok", f"There are {len(names)}, {len(plugins)} of them from plugins.")
@@ -206,5 +207,5 @@ def _extras(config: Config, report: Report) -> None:
     elif "a2a" in missing and any(agent.a2a for agent in config.agents.values()):
         report.say("FAIL", f"Serving an agent needs the `a2a` extra. Run: {install_command('a2a')}")
     else:
-        example = f"For {missing[-1]}, run: {install_command(missing[-1])}"
-        report.say("note", f"Not installed: {', '.join(missing)}. {example}")
+        for name in missing:
+            report.say("note", f"`{name}` is not installed. If you want it, run: {install_command(name)}")

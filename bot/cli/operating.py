@@ -1,4 +1,4 @@
-"""`cardloop init`, `doctor`, `health`, `backup` and `schema`."""
+"""`cardloop init`, `doctor`, `health`, `backup`, `restore` and `schema`."""
 
 from pathlib import Path
 from typing import Any
@@ -51,10 +51,12 @@ def doctor(config_file: Path | None) -> None:
 def health(config_file: Path | None) -> None:
     """Exit with 0 if the bot is running and can store messages."""
     from bot.core.config_file import load_config
-    from bot.runtime import pulse
+    from bot.runtime import pulse, run_lock
 
-    if not pulse.is_recent(data_dir := load_config(config_file).data_dir):
-        raise CardloopError(f"The bot on {data_dir} is stopped, stuck or cannot write to its database. Read its log.")
+    if not run_lock.is_running(data_dir := load_config(config_file).data_dir):
+        raise CardloopError(f"No bot is running on {data_dir}. Start it with `cardloop run`, or check --config.")
+    if not pulse.is_recent(data_dir):
+        raise CardloopError(f"The bot on {data_dir} is starting, stuck or cannot write to its database. Read its log.")
     click.echo("The bot is running.")
 
 
@@ -72,7 +74,18 @@ def backup(config_file: Path | None, file: Path) -> None:
     if file.exists():
         raise CardloopError(f"{file} exists already. Choose another name, or remove it first.")
     copy(database, file)
-    click.echo(f"Saved the database as {file}. Workspaces, skills, plugins and logins are in {database.parent}.")
+    click.echo(f"Saved the database as {file}. Copy workspaces, skills, plugins and logins from {database.parent}.")
+
+
+@click.command()
+@config_option
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(config_file: Path | None, file: Path) -> None:
+    """Put the backup FILE in the database's place. Stop the bot first."""
+    from bot.cli.restoring import restore
+    from bot.core.config_file import load_config
+
+    restore(load_config(config_file), file)
 
 
 @click.command()
@@ -85,4 +98,4 @@ def schema() -> None:
     click.echo(json.dumps(config_schema(), indent=1, ensure_ascii=False))
 
 
-COMMANDS: list[click.Command] = [init, doctor, health, backup, schema]
+COMMANDS: list[click.Command] = [init, doctor, health, backup, restore, schema]

@@ -18,7 +18,8 @@ from dotenv import dotenv_values, set_key
 
 from bot.cli.trials import try_model, try_platform
 from bot.core.config import Config
-from bot.core.config_file import FILE_NAME, _load_environment, default_data_dir, load_config, validate
+from bot.core.config_file import FILE_NAME, default_data_dir, load_config, load_environment, validate
+from bot.core.config_types import nearest
 from bot.core.errors import CardloopError
 from bot.core.secrets import read_secret, redact_diagnostic
 from bot.llm.catalog import EMBEDDED, Catalog
@@ -54,6 +55,7 @@ class Setup:
     no_check: bool
     force: bool
     _document: dict[str, Any] = field(default_factory=dict)
+    _answers: dict[str, str] = field(default_factory=dict)
     _secrets: dict[str, str] = field(default_factory=dict, repr=False)
 
     def run(self) -> None:
@@ -63,12 +65,14 @@ class Setup:
         self._env_file = self.config_file.with_name(".env")
         if self.config_file.exists():
             self._confirm_replacing(str(self.config_file))
-        _load_environment(self._env_file)
+        self._exported = dict(os.environ)
+        load_environment(self._env_file)
+        access = {"policy": "pairing"} | ({"owners": [self.owner]} if self.owner else {})
+        validate(Config, {"access": access}, self.config_file.parent, source="--owner")  # before any question
         self._document = {"data_dir": self._data_dir()}
         self._until_it_works(self._choose_platform)
         self._until_it_works(self._choose_model)
-        self._document["access"] = {"policy": "pairing"} | ({"owners": [self.owner]} if self.owner else {})
-        self._config()
+        self._document["access"] = access
         self._write()
         option = "" if self.config_file == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(self.config_file))}"
         steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in SCANNED]
@@ -100,6 +104,8 @@ class Setup:
         names = [*sorted(adapters.names), TERMINAL]
         name = self._ask(f"Platform ({', '.join(names)})", "--platform", self.platform, "telegram", again).lower()
         self._document.pop("adapters", None)
+        if name == TERMINAL and self.settings:
+            raise click.UsageError("The terminal has no keys. Leave out --set, or choose another --platform.")
         if name == TERMINAL:
             return
         if name not in names:
@@ -127,21 +133,24 @@ class Setup:
         preset, section = PRESETS.get(name, PLAIN), {}
         is_other = name not in (*PRESETS, EMBEDDED)
         if self.api_endpoint or is_other:
-            section["api_endpoint"] = self._ask("Its base URL", "--api-endpoint", self.api_endpoint, None, again)
+            if not self.api_endpoint and (guess := nearest(name, [*PRESETS, EMBEDDED])):
+                click.echo(f"{name} is not a well-known provider. Did you mean {guess}?")
+            section["api_endpoint"] = self._ask(f"Base URL of {name}", "--api-endpoint", self.api_endpoint, None, again)
         if preset.key_variable:
             self._ask_secret(preset.key_variable, f"the key for {name}", again)
         elif is_other and self._ask_secret("MODEL_API_KEY", "its key, if it needs one", again, required=False):
             section["api_key_env"] = "MODEL_API_KEY"
-        model = (
-            self.model if name == EMBEDDED else self._ask("Model", "--model", self.model, preset.default_model, again)
-        )
+        model = self.model
+        if name != EMBEDDED:
+            model = self._ask(f"Model at {name}", "--model", model, preset.default_model, again)
         self._document |= {"provider": name, "model": model, "providers": {name: section} if section else None}
         choice = Catalog(config := self._config()).default
         self._try(str(choice), lambda: try_model(config, choice))
 
     def _ask(self, question: str, flag: str, given: str | None, default: str | None, again: bool) -> str:
         if not self.no_input and (again or not given):
-            return str(click.prompt(question, default=given or default)).strip()
+            self._answers[question] = click.prompt(question, self._answers.get(question, given or default)).strip()
+            return self._answers[question]
         if answer := given or default:
             return answer.strip()
         raise CardloopError(f"Give {flag}, or run this in a terminal to be asked.")
@@ -161,9 +170,14 @@ class Setup:
         return secret is not None
 
     def _try(self, what: str, trial: Callable[[], Coroutine[Any, Any, str | None]]) -> None:
-        if not self.no_check:
-            click.echo(f"Trying {what}…")
+        if self.no_check:
+            return
+        click.echo(f"Trying {what}…")
+        try:
             click.secho(asyncio.run(trial()) or "It cannot be tried now.", fg="green")
+        except CardloopError as error:
+            hint = "To write the configuration anyway and mend it there, add --no-check."
+            raise CardloopError(f"{error}\n{hint}") from None
 
     def _config(self) -> Config:
         return validate(Config, self._document, self.config_file.parent, source="The set-up")
@@ -190,6 +204,9 @@ class Setup:
         except OSError as error:
             raise CardloopError(f"Cannot write {error.filename}: {error.strerror}. Give another --config.") from None
         click.echo(f"Wrote {self.config_file} and {self._env_file}.")
+        for variable, secret in self._secrets.items():
+            if self._exported.get(variable, secret).strip() != secret:
+                click.echo(f"This shell has another {variable}, which wins over .env. Run: unset {variable}")
 
     def _as_yaml(self) -> str:
         text = f"# yaml-language-server: $schema={files('bot') / 'resources' / 'cardloop.schema.json'}\n"

@@ -11,8 +11,9 @@ from bot.core.model import Message, ModelChoice, Request
 from bot.core.stream import Retrying, StreamEvent
 from bot.llm import Models
 from bot.llm.catalog import EMBEDDED
+from bot.llm.embedded.weights import needs_download
 from bot.runtime.gateway import load_adapter
-from bot.runtime.services import is_running
+from bot.runtime.run_lock import is_running
 
 T = TypeVar("T")
 
@@ -26,6 +27,8 @@ async def try_platform(config: Config, name: str) -> str | None:
 
 
 async def try_model(config: Config, choice: ModelChoice) -> str:
+    if choice.provider == EMBEDDED and needs_download(choice.model):
+        return f"{choice}, which is demo quality, will be downloaded at the first start."
     models = Models(config, Clock())
 
     def give_up(event: StreamEvent) -> None:
@@ -33,9 +36,7 @@ async def try_model(config: Config, choice: ModelChoice) -> str:
             raise CardloopError(" ".join(models.problems()))
 
     try:
-        call = models.complete(choice, GREETING, give_up)
-        # The embedded model may first have to be downloaded.
-        await (call if choice.provider == EMBEDDED else _in_time(call, str(choice)))
+        await _in_time(models.complete(choice, GREETING, give_up), str(choice))
     finally:
         await models.close()
     return f"{choice} answers."

@@ -23,14 +23,18 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     """Read `path`, or else the first of ./cardloop.yaml and the user's own. Having neither is fine."""
-    usual = (Path(FILE_NAME), user_config_path("cardloop") / FILE_NAME)
-    file = Path(path).expanduser() if path else next((file for file in usual if file.exists()), None)
+    file = find_config(path)
     folder = file.absolute().parent if file else Path.cwd()
-    _load_environment(folder / ".env")
+    load_environment(folder / ".env")
     if file:
         return validate(Config, _read(file), folder, source=str(file))
     adapters: dict[str, Any] = {"telegram": {}} if os.environ.get("TELEGRAM_BOT_TOKEN") else {}
     return validate(Config, {"data_dir": default_data_dir(), "adapters": adapters}, folder, source="The environment")
+
+
+def find_config(path: str | os.PathLike[str] | None) -> Path | None:
+    usual = (Path(FILE_NAME), user_config_path("cardloop") / FILE_NAME)
+    return Path(path).expanduser() if path else next((file for file in usual if file.exists()), None)
 
 
 def default_data_dir() -> Path:
@@ -51,7 +55,7 @@ def validate(model: type[Model], given: object, folder: Path, *, source: str, at
         raise ConfigError("\n".join(lines)) from None
 
 
-def _load_environment(file: Path) -> None:
+def load_environment(file: Path) -> None:
     try:
         load_dotenv(file, encoding="utf-8-sig", interpolate=False)
     except (OSError, ValueError) as error:

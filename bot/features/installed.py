@@ -20,13 +20,13 @@ REMEDY = "Mend or uninstall its package."
 BROKEN = Words("⚠️ The installed feature {name} did not load.", "⚠️ 已安装的功能 {name} 未能加载。")
 
 
-class _Broken(Feature):
+class Broken(Feature):
     def __init__(self, name: str, why: str) -> None:
         super().__init__(name)
-        self._why = why
+        self.why = why
 
     async def status(self, ctx: Context) -> Sequence[str]:
-        return status_lines(ctx, BROKEN, {self.name: self._why})
+        return status_lines(ctx, BROKEN, {self.name: self.why})
 
 
 def installed(config: Config) -> list[Feature]:
@@ -38,7 +38,7 @@ def installed(config: Config) -> list[Feature]:
             feature.start = partial(_start, entry.name, feature.start)  # type: ignore[method-assign]
         except (Exception, SystemExit) as error:
             log.exception("The installed feature %s did not load.", entry.name)
-            feature = _Broken(entry.name, f"{type(error).__name__}: {error}. {REMEDY}")
+            feature = Broken(entry.name, f"{type(error).__name__}: {error}. {REMEDY}")
         features.append(feature)
     return features
 

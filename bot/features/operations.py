@@ -1,5 +1,6 @@
 """For whoever runs the bot as a service: tools switched off everywhere, and running totals."""
 
+import logging
 from bisect import bisect_left
 from collections import Counter
 from typing import cast
@@ -10,6 +11,8 @@ from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.features.budget.ledger import usage_of
 from bot.store import state
+
+log = logging.getLogger(__name__)
 
 NAME, DISABLED = "operations", "disabled_tools"
 TURN_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, float("inf"))
@@ -35,7 +38,8 @@ class Operations(Feature):
             host.disabled_tools.add(name)
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
-        self.model_calls["answered" if call.completion else "failed"] += 1
+        self.model_calls[outcome := "answered" if call.completion else "failed"] += 1
+        log.debug("%s %s after %d ms in %s", call.model, outcome, call.milliseconds, ctx.conversation.address)
         if call.completion:
             used = usage_of(call.request, call.completion)
             self.tokens.update(prompt=used.prompt_tokens, completion=used.completion_tokens, cached=used.cached_tokens)
@@ -45,6 +49,7 @@ class Operations(Feature):
             seconds = max(ctx.host.clock.now_ms() - ctx.turn, 0) / 1000
             self.turns[bisect_left(TURN_SECONDS, seconds)] += 1
             self.turn_seconds += seconds
+            log.debug("A turn in %s took %.1f s", ctx.conversation.address, seconds)
 
 
 def _disabled(db: Db) -> set[str]:

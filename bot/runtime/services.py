@@ -2,23 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from bot.core.chat import NOBODY, Conversation, Role
 from bot.core.clock import backoff
-from bot.core.errors import CardloopError, ConfigError, StoreError
+from bot.core.errors import CardloopError, ConfigError
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.model import ToolSpec
 from bot.runtime import pulse
 from bot.runtime.host import Runtime
 from bot.store import events, inbox, outbox
-from bot.store.database import create_folder
 
 log = logging.getLogger(__name__)
 
@@ -29,37 +25,6 @@ PRUNED_AT_ONCE = 250  # every other write waits for each batch
 CLOCK_WATCH_SECONDS = 20
 CLOCK_SLACK_MS = 60_000
 TURN_GRACE_SECONDS = 4.0  # with the rest of a stop, inside the ten seconds that Docker allows
-LOCK_FILE = "run.lock"
-
-
-@contextmanager
-def sole_runner(data_dir: Path) -> Iterator[None]:
-    """The operating system frees this lock when the process dies, however it dies."""
-    create_folder(data_dir)
-    lock = FileLock(data_dir / LOCK_FILE, blocking=False, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise CardloopError(
-            f"Another Cardloop is already running on {data_dir}, and only one may run its conversations. "
-            "Talk to that one on its platform, stop it first, or give this one its own data_dir."
-        ) from None
-    except OSError as error:
-        raise StoreError(f"Cannot write in {data_dir}: {error.strerror}. Set data_dir to another folder.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_running(data_dir: Path) -> bool:
-    if not (file := data_dir / LOCK_FILE).exists():
-        return False
-    try:
-        with FileLock(file, blocking=False):
-            return False
-    except Timeout:
-        return True
 
 
 @asynccontextmanager

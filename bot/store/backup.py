@@ -33,6 +33,11 @@ def copy(database: Path, target: Path) -> None:
         ) from None
 
 
+def conversations_in(database: Path) -> set[int]:
+    with read_only(database) as db:
+        return {number for (number,) in db.execute("SELECT id FROM conversations")}
+
+
 def damage(database: Path) -> str | None:
     """The first fault that SQLite finds in it. This reads the whole file."""
     try:

@@ -1,5 +1,6 @@
 """Numbered migrations. Each commits together with its version, so an upgrade survives interruption."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from importlib.resources import files
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from bot.core.errors import StoreError
 from bot.store import backup
+
+log = logging.getLogger(__name__)
 
 APPLICATION_ID = 0x43644C70  # "CdLp"
 
@@ -50,7 +53,8 @@ def migrate(db: sqlite3.Connection) -> None:
 
 def _back_up(db: sqlite3.Connection, version: int) -> None:
     if file := db.execute("PRAGMA database_list").fetchone()[2]:
-        backup.copy(Path(file), Path(file).parent / backup.FOLDER / f"format-{version}.db")
+        backup.copy(Path(file), kept := Path(file).parent / backup.FOLDER / f"format-{version}.db")
+        log.warning("Upgrading the database. A copy of it as it was is in %s", kept)
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from bot.core.config import Config
 from bot.core.errors import CardloopError, ConfigError
+from bot.core.extras import install_command
 from bot.core.secrets import redact_diagnostic
 from bot.core.words import Language, Words, clip
 from bot.features.media import whisper
@@ -46,7 +47,8 @@ def choose(config: Config) -> Transcriber | None:
     if provider:
         return RemoteTranscriber(model, provider, config)
     if not find_spec("faster_whisper"):
-        raise ConfigError("media.transcription needs the `voice` extra or media.provider. Add one, or set it to off.")
+        remedy = f"Set it to off, or run: {install_command('voice')}"
+        raise ConfigError(f"media.transcription needs the `voice` extra or media.provider. {remedy}")
     folder = config.folder / Path(model).expanduser()
     return LocalTranscriber(str(folder) if folder.is_dir() else model)
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from bot.core.config import Config
 from bot.core.errors import CardloopError, ConfigError
+from bot.core.extras import install_command
 from bot.core.words import clip
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -34,7 +35,8 @@ def choose(config: Config) -> Embedder | None:
             raise ConfigError(f"recall.provider needs a model. Set recall.embeddings to one that {provider} serves.")
         return LocalEmbedder(DEFAULT_MODEL, config.folder) if installed else None
     if not installed:
-        raise ConfigError("recall.embeddings needs the `embeddings` extra. Install that, or set the key to off.")
+        remedy = f"Set it to off, or run: {install_command('embeddings')}"
+        raise ConfigError(f"recall.embeddings needs the `embeddings` extra. {remedy}")
     return RemoteEmbedder(model, provider, config) if provider else LocalEmbedder(model, config.folder)
 
 

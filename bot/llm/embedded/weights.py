@@ -30,10 +30,18 @@ async def model_file(model: str, folder: Path = Path()) -> Path:
     _require_extra()
     if not is_default(model):
         return _own_file(model, folder)
-    file = user_cache_path("cardloop") / "models" / f"{DEFAULT_MODEL}-Q8_0.gguf"
-    if not file.exists():
+    if not (file := _default_file()).exists():
         await _install(file)
     return file
+
+
+def needs_download(model: str) -> bool:
+    _require_extra()
+    return is_default(model) and not _default_file().exists()
+
+
+def _default_file() -> Path:
+    return user_cache_path("cardloop") / "models" / f"{DEFAULT_MODEL}-Q8_0.gguf"
 
 
 def _require_extra() -> None:
