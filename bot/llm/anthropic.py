@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from bot.core.chat import Effort
@@ -13,6 +14,7 @@ from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, count
 from bot.llm.errors import Rejection
 from bot.llm.history import NOTHING, acceptable
+from bot.llm.schemas import plain_object
 from bot.llm.service import Service
 
 _VERSION, _GATEWAY_VERSION = "2026-10-21", "2023-06-01"
@@ -21,6 +23,7 @@ _THINKING = ("thinking", "redacted_thinking")
 _OUTPUT_TOKENS = 16_000
 _BUDGETS: dict[Effort, int] = {"low": 1024, "medium": 4096, "high": 10_000, "max": 16_000}
 _TAKES_BUDGET = re.compile(r"claude-(3|[a-z]+-4($|-[015]\b|-\d{8}))")  # the models before adaptive thinking
+_ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|(opus|sonnet)-(5[-.][5-9]|[6-9]))")
 _STALE_THINKING = re.compile(r"bound to a different conversation|invalid .?signature|cannot be modified")
 
 
@@ -35,6 +38,8 @@ class AnthropicProvider:
         self._connection = Connection(service, "/messages" if versioned else "/v1/messages", headers)
 
     async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
+        if request.effort == "off" and _ALWAYS_THINKS.search(model):
+            request = replace(request, effort="low")
         try:
             return await self._complete(model, request, emit, replay=True)
         except Rejection as error:
@@ -49,7 +54,7 @@ class AnthropicProvider:
         body: Json = {"model": model, "stream": True}
         if request.tools:
             body["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                {"name": tool.name, "description": tool.description, "input_schema": plain_object(tool.parameters)}
                 for tool in request.tools
             ]
         if request.system.strip():
@@ -238,4 +243,5 @@ class _Reader:
         self._usage |= {name: value for name, value in usage.items() if value}
         cached = count(self._usage, "cache_read_input_tokens")
         fresh = count(self._usage, "input_tokens") + count(self._usage, "cache_creation_input_tokens")
-        self.draft.usage = Usage(fresh + cached, count(self._usage, "output_tokens"), cached)
+        thinking = count(self._usage.get("output_tokens_details"), "thinking_tokens")
+        self.draft.usage = Usage(fresh + cached, count(self._usage, "output_tokens"), cached, thinking)

@@ -18,11 +18,14 @@ _OVERFLOW = re.compile(
     r"|input token count.{0,40} exceeds the maximum|range of input length|exceeds the available context size"
     r"|model_context_window_exceeded|exceed context limit|longer than the maximum model length"
 )
-_NO_MONEY = re.compile(r"billing_error|arrearage|insufficient.balance|credit balance is too low|spend(ing)? limit")
+_NO_MONEY = re.compile(
+    r"billing_error|arrearage|insufficient.balance|credit balance is too low|spend(ing)?.limit|api usage limits"
+)
 _BAD_KEY = re.compile(r"invalid.api.key|api key not valid|api_key_invalid|pass a valid api key|api key expired")
 _NO_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|unsupported|no such) model\b|not a valid model|supported (api )?model names"
     r"|\bmodels?[ /:]+(\S+ )?(is |was |does )?not (found|exist)|not_found_error model:"
+    r"|no endpoints (found|available)|does not support tools"
 )
 _ZHIPU_OVERFLOW, _ZHIPU_NO_MONEY, _ZHIPU_NO_MODEL = "1261", "1113", "1211"
 # An error that arrives under HTTP 200 has only its type or code to say what its status would have been.
@@ -64,7 +67,7 @@ def rejection(service: Service, model: str, status: int, body: str, headers: Map
     if status == 200:
         implied = _IMPLIED_STATUS.get(code) or _IMPLIED_STATUS.get(kind, 500)
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else implied
-    delay = _retry_after(headers)
+    delay = _retry_after(headers, body)
     reason = _reason(service, status, code, detail, can_wait=delay is not None)
     recoverable = reason in ("connection_timeout", "rate_limited", "server_error")
     if (hint := headers.get("x-should-retry")) == "false" and recoverable:
@@ -129,7 +132,7 @@ def _explain(service: Service, model: str, reason: str) -> tuple[str, str]:
         case "insufficient_balance":
             return "says that the account is out of credit", "Top it up, or choose another provider."
         case "unsupported_model":
-            return f"has no model {model!r}", "Correct the model's name in the configuration."
+            return f"cannot serve the model {model!r}", "Correct its name in the configuration, or choose another."
         case "context_overflow":
             return "found the request too long", _SEND_LESS
         case "rate_limited":
@@ -154,7 +157,9 @@ def _message(service: Service, cause: str, quote: str, remedy: str) -> str:
     return well_formed(redact_diagnostic(f"The provider {service.name} {cause}{said}. {remedy}"))
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    if in_body := re.search(r'"retryDelay": *"(\d{1,9}(\.\d+)?)s"', body):  # Gemini sends no header
+        return float(in_body[1])
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
             return float(value) / per_second

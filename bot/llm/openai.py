@@ -8,6 +8,7 @@ from bot.core.stream import Emit
 from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, ThinkTags, count
 from bot.llm.history import acceptable, is_json_object
+from bot.llm.schemas import plain_object
 from bot.llm.service import Service
 
 _UNSIGNED = "skip_thought_signature_validator"  # Gemini's word for a call that another model made
@@ -45,7 +46,8 @@ class OpenAIProvider:
             settings |= preset.tool_fields
             if preset.no_reasoning_with_tools and re.match(preset.no_reasoning_with_tools, model):
                 effort = "off"
-        return settings | preset.efforts[effort] if effort else settings
+        own = (efforts for pattern, efforts in preset.efforts_by_model.items() if re.match(pattern, model))
+        return settings | next(own, preset.efforts)[effort] if effort else settings
 
     def _messages(self, model: str, request: Request) -> list[Json]:
         messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
@@ -90,7 +92,7 @@ def _content(message: Message) -> str | list[Json]:
 
 
 def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    function = {"name": tool.name, "description": tool.description, "parameters": plain_object(tool.parameters)}
     return {"type": "function", "function": function}
 
 
@@ -111,12 +113,13 @@ class _Reader:
             if delta := choices[0].get("delta"):
                 self._read_delta(delta)
             if stop_reason := choices[0].get("finish_reason"):
-                self.draft.stop_reason = self.draft.stop_reason or str(stop_reason)
+                # Gemini adds a detail: "content_filter: RECITATION".
+                self.draft.stop_reason = self.draft.stop_reason or str(stop_reason).partition(":")[0]
                 self.finished = True
 
     def read_whole(self, answer: Json) -> None:
         choice = answer["choices"][0]
-        message = choice["message"]
+        message = choice.get("message", {})  # Gemini has none for an answer that it blocked
         calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
         self.read_event(answer | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
         self.finished = True
@@ -201,9 +204,11 @@ def _signature(holder: Json) -> str | None:
 
 
 def _usage(usage: Json) -> Usage:
+    prompt = count(usage, "prompt_tokens")
+    written = count(usage, "total_tokens") - prompt if prompt else 0  # Gemini counts its thinking only in the total
     return Usage(
-        count(usage, "prompt_tokens"),
-        count(usage, "completion_tokens"),
+        prompt,
+        max(count(usage, "completion_tokens"), written),
         count(usage.get("prompt_tokens_details"), "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
         count(usage.get("completion_tokens_details"), "reasoning_tokens"),
     )

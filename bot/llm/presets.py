@@ -15,8 +15,8 @@ def _levels(off: str, highest: str) -> dict[Effort, str]:
     return {"off": off, "low": "low", "medium": "medium", "high": "high", "max": highest}
 
 
-def _reasoning_effort(highest: str) -> Efforts:
-    return {effort: {"reasoning_effort": level} for effort, level in _levels("none", highest).items()}
+def _reasoning_effort(highest: str, off: str = "none") -> Efforts:
+    return {effort: {"reasoning_effort": level} for effort, level in _levels(off, highest).items()}
 
 
 def _switch(off: Json, on: Json) -> Efforts:
@@ -31,6 +31,8 @@ class Preset:
     protocol: Literal["openai", "anthropic"] = "openai"
     efforts: Efforts = field(default_factory=lambda: _reasoning_effort("high"))
     """The body fields that ask for each effort."""
+    efforts_by_model: Mapping[str, Efforts] = field(default_factory=dict)
+    """The same, for the models that match a pattern."""
     output_limit_field: str = "max_tokens"
     tool_fields: Json = field(default_factory=dict)
     """Added to a request that offers tools."""
@@ -84,6 +86,8 @@ PRESETS = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         "gemini-flash-latest",
+        efforts=_reasoning_effort("high", off="low"),  # most of its models cannot stop thinking
+        efforts_by_model={r"gemini-2\.5-flash": _reasoning_effort("high")},
         signs_calls=True,
     ),
     "zhipu": Preset(
@@ -91,6 +95,9 @@ PRESETS = {
         "ZHIPU_API_KEY",
         "glm-4.7",
         efforts=_switch(off=_THINKING_OFF, on=_THINKING_ON),
+        efforts_by_model={
+            r"glm-(5\.[3-9]|[6-9])": {**_reasoning_effort("max", off="low"), "medium": {"reasoning_effort": "high"}}
+        },
         tool_fields={"tool_stream": True},
     ),
     "qwen": Preset(

@@ -17,6 +17,7 @@ def block(index, start, *deltas):
 def thinks_and_calls(signature="signed", stop="tool_use"):
     usage = {"input_tokens": 1, "cache_read_input_tokens": 10, "cache_creation_input_tokens": 100, "output_tokens": 1}
     thinking = [{"type": "thinking_delta", "thinking": "hm"}, {"type": "signature_delta", "signature": signature}]
+    final = {"output_tokens": 7, "output_tokens_details": {"thinking_tokens": 3}}
     arguments = [{"type": "input_json_delta", "partial_json": part} for part in ('{"q"', ":1}")]
     return stream(
         {"type": "message_start", "message": {"usage": usage}},
@@ -25,7 +26,7 @@ def thinks_and_calls(signature="signed", stop="tool_use"):
         *block(1, {"type": "text", "text": ""}, {"type": "text_delta", "text": "Looking."}),
         *block(2, {"type": "redacted_thinking", "data": "hidden"}),
         *block(3, {"type": "tool_use", "id": f"toolu_{signature}", "name": "look", "input": {}}, *arguments),
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 7}},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": final},
         {"type": "message_stop"},
     )
 
@@ -44,7 +45,7 @@ async def test_a_streamed_answer(wire, connect):
     models = connect("anthropic")
     completion = await models.complete(models.default, replace(HELLO, tools=TOOLS, effort="max", temperature=0))
     assert (completion.text, completion.calls) == ("Looking.", (ToolCall("toolu_signed", "look", '{"q":1}'),))
-    assert (completion.reasoning.text, completion.usage) == ("hm", Usage(111, 7, 10))
+    assert (completion.reasoning.text, completion.usage) == ("hm", Usage(111, 7, 10, 3))
     [request], [body] = wire.requests, wire.bodies
     assert (request.path, request.headers["x-api-key"]) == ("/v1/messages", KEY)
     assert body["system"] == [{"type": "text", "text": "Be brief."} | CACHE]
@@ -112,6 +113,21 @@ async def test_older_models_get_a_budget(wire, connect):
     await step(connect("anthropic", model="claude-haiku-4-5"), replace(HELLO, effort="low", max_output_tokens=50))
     assert wire.bodies[0]["thinking"] == {"type": "enabled", "budget_tokens": 1024}
     assert wire.bodies[0]["max_tokens"] == 1074
+
+
+@pytest.mark.parametrize(
+    ("model", "thinking", "output_config"),
+    [
+        ("claude-sonnet-5-6", "adaptive", {"effort": "low"}),
+        ("claude-fable-5-1", "adaptive", {"effort": "low"}),
+        ("claude-sonnet-5", "disabled", None),
+        ("claude-haiku-5-5", "disabled", None),
+    ],
+)
+async def test_off_is_the_least_thinking_that_the_model_allows(wire, connect, model, thinking, output_config):
+    wire.script(thinks_and_calls())
+    await step(connect("anthropic", model=model), replace(HELLO, effort="off"))
+    assert (wire.bodies[0]["thinking"]["type"], wire.bodies[0].get("output_config")) == (thinking, output_config)
 
 
 async def test_an_overload_in_the_stream_is_retried_and_a_whole_answer_is_read(wire, connect):

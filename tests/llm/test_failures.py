@@ -37,6 +37,7 @@ async def spare(serve):
         (error(429, code="insufficient_quota"), "insufficient_balance"),
         (error(429, code="1113"), "insufficient_balance"),
         (error(400, code="Arrearage"), "insufficient_balance"),
+        (error(400, "You have reached your specified workspace API usage limits."), "insufficient_balance"),
         (error(429), "rate_limited"),
         (error(408), "connection_timeout"),
         (error(409), "server_error"),
@@ -46,6 +47,8 @@ async def spare(serve):
         (page(404, {"error": "model 'm' not found"}), "unsupported_model"),
         (error(404, "model: m", type="not_found_error"), "unsupported_model"),
         (error(400, "Model Not Exist"), "unsupported_model"),
+        (error(404, "No endpoints found that support tool use."), "unsupported_model"),
+        (error(400, "registry.ollama.ai/library/m:latest does not support tools"), "unsupported_model"),
         (error(400, "The model called a tool that was not found"), "http_400"),
         (page(404, "<h1>Not Found</h1>"), "http_404"),
         (page(307, "", {"Location": "/elsewhere"}), "http_307"),
@@ -119,6 +122,14 @@ async def test_retries_back_off_or_obey_the_server_and_void_streamed_text(wire, 
     assert [type(event) for event in seen] == [TextDelta, Retrying, Retrying, Retrying, TextDelta]
     assert 1 <= instant.slept[0] <= 1.25 and instant.slept[1] == 0.3 and 4 <= instant.slept[2] <= 4.25
     assert models.problems() == []
+
+
+async def test_geminis_delay_is_read_from_the_body(wire, connect, instant):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "12.5s"}]
+    wire.script(page(429, [{"error": {"code": 429, "message": "Quota exceeded", "details": details}}]), says("Hi"))
+    models = connect("gemini")
+    await models.complete(models.default, HELLO)
+    assert instant.slept == [12.5]
 
 
 async def test_the_fallback_answers_after_three_retries(wire, spare, connect):

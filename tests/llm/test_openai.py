@@ -151,6 +151,10 @@ async def test_openrouter_gets_whole_reasoning_blocks_back(wire, connect):
         ("openai", "gpt-5.6", None, {"reasoning_effort": "none"}),
         ("deepseek", "m", "off", {"thinking": {"type": "disabled"}, "max_tokens": 7}),
         ("zhipu", "m", "high", {"thinking": {"type": "enabled"}, "tool_stream": True}),
+        ("zhipu", "glm-5.3", "off", {"reasoning_effort": "low"}),
+        ("zhipu", "glm-5.3-flash", "medium", {"reasoning_effort": "high"}),
+        ("gemini", "gemini-flash-latest", "off", {"reasoning_effort": "low"}),
+        ("gemini", "gemini-2.5-flash", "off", {"reasoning_effort": "none"}),
         ("qwen", "m", "off", {"enable_thinking": False}),
         ("openrouter", "m", "max", {"reasoning": {"effort": "xhigh"}}),
         ("vllm", "m", "off", {"chat_template_kwargs": {"enable_thinking": False}}),
@@ -169,6 +173,32 @@ async def test_a_setting_that_the_model_refuses_is_left_out_from_then_on(wire, c
     for _ in range(2):
         assert (await ask(models, replace(HELLO, temperature=0))).text == "ok"
     assert ["temperature" in body for body in wire.bodies] == [True, False, False]
+
+
+BLOCKED = "content_filter: PROHIBITED_CONTENT"
+
+
+@pytest.mark.parametrize("answer", [chunks(finish=BLOCKED), page(200, {"choices": [{"finish_reason": BLOCKED}]})])
+async def test_an_answer_that_gemini_blocks_is_a_refusal(wire, connect, answer):
+    wire.script(answer)
+    assert (await ask(connect("gemini"))).finish == "refusal"
+
+
+async def test_thinking_that_only_the_total_shows_is_counted(wire, connect):
+    wire.script(chunks({"usage": {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 425}}))
+    assert (await ask(connect("gemini"))).usage == Usage(20, 405)
+
+
+@pytest.mark.parametrize("dialect", ["openai", "anthropic"])
+async def test_a_schema_that_branches_at_its_top_is_sent_as_one_object(wire, connect, dialect):
+    text, by_id, by_url = {"type": "string"}, {"const": "id"}, {"const": "url"}
+    branches = [{"properties": {"by": by_id, "id": text}}, {"properties": {"by": by_url}, "required": ["by"]}]
+    schema = {"type": "object", "properties": {"note": text}, "oneOf": branches, "not": {"required": ["x"]}}
+    wire.script(stream("[DONE]"))
+    await ask(connect(dialect), replace(HELLO, tools=[replace(TOOLS[0], parameters=schema)]))
+    [tool] = wire.bodies[0]["tools"]
+    sent = tool["input_schema"] if dialect == "anthropic" else tool["function"]["parameters"]
+    assert sent == {"type": "object", "properties": {"by": {"anyOf": [by_id, by_url]}, "id": text, "note": text}}
 
 
 def random_message(chance):
