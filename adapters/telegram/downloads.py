@@ -2,7 +2,7 @@
 
 from contextlib import aclosing
 
-from aiogram.exceptions import TelegramAPIError, TelegramBadRequest
+from aiogram.exceptions import TelegramAPIError, TelegramBadRequest, TelegramRetryAfter
 from aiogram.methods import GetFile
 from aiohttp import ClientResponseError
 
@@ -13,15 +13,17 @@ from bot.core.errors import CardloopError
 
 MAX_BYTES = 20 << 20
 ATTEMPTS = 3
+LONGEST_PAUSE = 60  # the turn is waiting
 TOO_BIG = "Telegram lets a bot download at most 20 MB. Send a smaller file, or send it in parts."
 
 
 async def download(api: Api, clock: Clock, attachment: Attachment) -> bytes:
     if (attachment.size or 0) > MAX_BYTES:
         raise CardloopError(TOO_BIG)
+    asked = 0
     for attempt in range(ATTEMPTS):
         if attempt:
-            await clock.sleep(backoff(attempt, longest=10))
+            await clock.sleep(asked or backoff(attempt, longest=10))
         try:
             return await _read(api, attachment.ref or "")
         except CardloopError:
@@ -33,6 +35,7 @@ async def download(api: Api, clock: Clock, attachment: Attachment) -> bytes:
             break
         except TelegramAPIError as error:
             why = error.message
+            asked = min(error.retry_after, LONGEST_PAUSE) if isinstance(error, TelegramRetryAfter) else 0
         except Exception as error:  # never its text, which may quote the URL and so the token
             why = f"HTTP {error.status}" if isinstance(error, ClientResponseError) else type(error).__name__
     raise CardloopError(f"Telegram did not hand the file over ({why}). Send it again.")

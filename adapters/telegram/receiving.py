@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from aiogram.methods import AnswerCallbackQuery, GetChatMember, GetMe, SetMyComm
 from aiogram.types import BotCommand
 
 from adapters.telegram.api import Api, Place
-from adapters.telegram.updates import Moved, Reader, Unblocked, blind_spot
+from adapters.telegram.updates import Moved, News, Reader, Unblocked, blind_spot
 from bot.core.adapter import Gateway
 from bot.core.chat import Incoming, Membership, Role
 from bot.core.clock import backoff
@@ -55,7 +55,7 @@ class Receiver:
         """Once this returns, they may be confirmed to Telegram."""
         reader = await self.connect()
         messages: list[Incoming] = []
-        for news in map(reader.read, updates):
+        for news in _moves_first(list(map(reader.read, updates))):
             if isinstance(news, Incoming):
                 if news.text.startswith("/") and not reader.me.can_read_all_group_messages:
                     await self._learn_rights(news, reader.me.id)
@@ -161,3 +161,14 @@ class Receiver:
                 await self._api(SetMyCommands(commands=menu, language_code=code))
         except TelegramAPIError as error:
             log.warning("Telegram's command menu stays as it was until the next start: %s", error.message)
+
+
+def _moves_first(batch: list[News]) -> Iterator[News]:
+    """Telegram reports a group's upgrade as the bot joining the supergroup too, and may report that first."""
+    moves = {news.new_address: news for news in batch if isinstance(news, Moved)}
+    for news in batch:
+        if isinstance(news, Membership) and news.group in moves:
+            yield moves[news.group]
+            yield news.model_copy(update={"added": False})
+        else:
+            yield news

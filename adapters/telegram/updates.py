@@ -44,13 +44,16 @@ class Unblocked(NamedTuple):
     address: str
 
 
+News = Incoming | Membership | Moved | Unblocked | None
+
+
 class Reader:
     def __init__(self, adapter: str, me: User, clock: Clock) -> None:
         self._adapter, self.me, self._clock = adapter, me, clock
         self._bot_id, self._username = me.id, (me.username or "").lower()
         self._addressed_albums: deque[str] = deque(maxlen=100)
 
-    def read(self, raw: dict[str, Any]) -> Incoming | Membership | Moved | Unblocked | None:
+    def read(self, raw: dict[str, Any]) -> News:
         """None for an update that means nothing to the bot. It never raises, so that no update blocks the rest."""
         try:
             update, key = _parse(raw), f"{self._bot_id}:{raw['update_id']}"

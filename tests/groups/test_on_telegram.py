@@ -2,6 +2,8 @@
 
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from bot.features.transfer.importing import import_history
 from bot.features.transfer.telegram import from_message
 from bot.features.transfer.times import Times
@@ -51,6 +53,21 @@ async def test_an_anonymous_admins_choice_follows_a_migration(live):
     telegram.say(ANA, chat=GROUP, migrate_to_chat_id=-1005)
     telegram.say(STRANGER, "/status", chat=-1005)
     await telegram.expect(-1005, "/listen on")
+
+
+@pytest.mark.parametrize("together", [True, False])
+async def test_a_group_keeps_its_history_when_joining_the_supergroup_is_reported_before_the_move(live, together):
+    telegram = live.telegram
+    telegram.say(BO, "We sail on Friday", chat=GROUP)
+    await live.caught_up()
+    telegram.set_status(-1005, "member", by=OWNER)
+    if not together:
+        await live.caught_up()
+    telegram.say(OWNER, chat=-1005, migrate_from_chat_id=GROUP)
+    telegram.say(STRANGER, "@card_bot when?", chat=-1005)
+    await live.caught_up()
+    assert "We sail on Friday" in live.model.last.prompt
+    assert ["/allow" in text for text in telegram.texts(-1005)] == ([False] if together else [True, False])
 
 
 async def test_privacy_mode_is_explained_while_it_hides_talk(live):

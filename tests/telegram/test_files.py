@@ -18,6 +18,13 @@ async def test_a_file_is_fetched_through_a_passing_fault(link, telegram, gateway
     assert await link.adapter.fetch(alone.attachments[0]) == b"content"
 
 
+async def test_a_download_waits_as_long_as_telegram_asks(link, telegram, gateway):
+    gateway.clock, telegram.files["id"] = InstantClock(), b"content"
+    telegram.fail("getFile", 429, retry_after=17)
+    assert await link.adapter.fetch(Attachment(kind="file", ref="id")) == b"content"
+    assert gateway.clock.slept == [17]
+
+
 async def test_a_failed_download_says_why_without_the_token(link, telegram, gateway):
     gateway.clock, telegram.files["id"] = InstantClock(), b"content"
     telegram.fail("download", 404, times=3)
