@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from bot.core.words import well_formed
+
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 _CHARACTERS_A_VALUE = 100  # long text counts as several, or aliases could repeat it into gigabytes
@@ -24,6 +26,7 @@ class PastLimit(yaml.YAMLError):
 class BoundedLoader(yaml.SafeLoader):
     def __init__(self, stream: str | bytes) -> None:
         super().__init__(stream)
+        self.buffer = self.buffer.replace("\xa0", " ")  # as copied from a web page. YAML takes it for a letter
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node, int] = {}
 
@@ -51,9 +54,11 @@ class BoundedLoader(yaml.SafeLoader):
 
     def scan_flow_scalar(self, style: str) -> Any:
         try:
-            return super().scan_flow_scalar(style)
+            token = super().scan_flow_scalar(style)
         except (ValueError, OverflowError):
             raise yaml.MarkedYAMLError(problem="\\U names no character", problem_mark=self.get_mark()) from None
+        token.value = well_formed(token.value)  # JSON writes an emoji as two \u escapes, which PyYAML does not join
+        return token
 
 
 def load_as_text(text: str) -> object:

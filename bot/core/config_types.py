@@ -82,6 +82,8 @@ def _variable(value: str) -> str:
 
 def _from_folder(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
+    if re.search(r"[\0-\x1f]", str(path)):
+        raise ValueError("it holds a control character. Put a path with a backslash in single quotes")
     try:
         return folder / path.expanduser()
     except RuntimeError:

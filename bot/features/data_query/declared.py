@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 from bot.core.config import DataSourceConfig
@@ -12,6 +13,7 @@ from bot.core.secrets import require_secret
 from bot.llm.service import Service
 
 MAX_BYTES = 5 << 20
+MAX_CELLS = 1_000_000  # short rows are filled out, so a small file can stand for billions
 DELIMITERS = ",;\t|"
 
 
@@ -60,7 +62,7 @@ async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
 
 def _records(content: bytes) -> list[dict[str, str]]:
     """Values stay text, so that no date or number is guessed at."""
-    text = content.decode("utf-8-sig")
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", content.decode("utf-8-sig"))  # a hint for Excel
     # Past any title, which would otherwise pass for the name of the only column.
     sample = next((line for line in text.splitlines()[:10] if set(line) & set(DELIMITERS)), "")
     delimiter = max(DELIMITERS, key=sample.count)
@@ -73,9 +75,15 @@ def _records(content: bytes) -> list[dict[str, str]]:
         raise ValueError("It is empty")
     if len(set(names)) < len(names):
         raise ValueError(f"Line {reader.line_num} gives two columns the same name")
-    records = []
+    header_line = reader.line_num
+    records: list[dict[str, str]] = []
     for row in rows:
         if any(row[len(names) :]):
-            raise ValueError(f"Line {reader.line_num} has more cells than the {len(names)} that the first line names")
+            raise ValueError(
+                f"Line {reader.line_num} has more cells than the {len(names)} that line {header_line} names. "
+                "Remove any title above the names, or quote the cell that holds a separator"
+            )
+        if (len(records) + 1) * len(names) > MAX_CELLS:
+            raise ToolError(f"It has more than {MAX_CELLS:,} cells. The bot's owner can split it.")
         records.append(dict(zip(names, row + [""] * len(names), strict=False)))
     return records

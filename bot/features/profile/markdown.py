@@ -14,7 +14,6 @@ from bot.core.errors import CardloopError
 from bot.core.events import format_key
 from bot.core.secrets import redact
 from bot.core.storage import Db
-from bot.core.words import well_formed
 from bot.features.profile.entries import MOST_ENTRIES, NotKept, check, name_for
 from bot.store import profiles
 from bot.store.profiles import Kind, Memory, Priority
@@ -120,7 +119,7 @@ def _parse(file: Path) -> Memory:
 
 def _fields(frontmatter: str) -> dict[str, str]:
     try:
-        given = load_as_text(frontmatter.replace("\xa0", " ")) or {}
+        given = load_as_text(frontmatter) or {}
     except PastLimit as error:
         raise NotKept(f"its frontmatter cannot be read: {error}") from None
     except yaml.reader.ReaderError:
@@ -133,4 +132,4 @@ def _fields(frontmatter: str) -> dict[str, str]:
     fields = {key.casefold(): value for key, value in given.items() if key.casefold() in _FIELDS and value}
     if nested := next((key for key, value in fields.items() if not isinstance(value, str)), None):
         raise NotKept(f"its {nested} is not plain text. Put quotes around it")
-    return {key: redact(well_formed(value)).strip() for key, value in fields.items()}
+    return {key: redact(value).strip() for key, value in fields.items()}

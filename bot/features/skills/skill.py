@@ -11,7 +11,7 @@ import yaml
 from bot.core.bounded_yaml import PastLimit, load_as_text
 from bot.core.chat import Role
 from bot.core.errors import CardloopError
-from bot.core.words import clip, well_formed
+from bot.core.words import clip
 from bot.features.skills import allowance
 from bot.features.skills.states import normalise
 
@@ -173,7 +173,7 @@ def _value(text: str) -> object:
 def _text(fields: dict[str, object], key: str) -> str:
     if not isinstance(value := fields.get(key, ""), str):
         raise BrokenSkill(f"{key} must be text. Put it in quotes.")
-    return " ".join(well_formed(value).split())
+    return " ".join(value.split())
 
 
 def _choice(fields: dict[str, object], key: str, choices: dict[str, T], default: str) -> T:

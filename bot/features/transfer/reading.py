@@ -16,7 +16,7 @@ from bot.core.events import Event
 from bot.features.transfer import lines, telegram
 from bot.features.transfer.times import Times
 
-MAX_LINE = 16_000_000
+MAX_LINE = 16_000_000  # characters of a line, and bytes of a message in a JSON document
 MAX_PATH = 1000  # of the names that lead to a value in a JSON document, which bounds its nesting
 
 
@@ -67,15 +67,26 @@ class HistoryFile:
         return encoding
 
     def _tokens(self) -> telegram.Tokens:
-        messages, depth = 0, 0
-        # Only `read` recodes, and ijson would prefer `readinto`.
-        source = SimpleNamespace(read=codecs.EncodedFile(self.file, "utf-8", self._encoding()).read)
+        messages, depth, held = 0, 0, 0
+        recoded = codecs.EncodedFile(self.file, "utf-8", self._encoding())
+
+        def read(size: int) -> bytes:
+            nonlocal held
+            if held > MAX_LINE:
+                raise BadFile(f"Message {messages + 1}", f"it has more than {MAX_LINE:,} bytes. Remove it")
+            held += len(chunk := recoded.read(size))
+            return chunk
+
         try:
-            for token in ijson.parse(source, use_float=True):
-                if (depth := len(token[0])) > MAX_PATH:
+            # In two stages, or ijson would spell out the paths of a whole chunk first: gigabytes, for a run of [.
+            for path, kind, value in ijson.parse(ijson.basic_parse(SimpleNamespace(read=read), use_float=True)):
+                if (depth := len(path)) > MAX_PATH:
                     break
-                messages += token[1] == "end_map" and (token[0] == "item" or token[0].endswith("messages.item"))
-                yield token
+                if kind == "end_map" and (path == "item" or path.endswith("messages.item")):
+                    messages, held = messages + 1, 0
+                elif not (path.startswith("item") or "messages.item" in path):
+                    held = 0  # what is outside a message is not kept
+                yield path, kind, value
         except UnicodeError:
             raise BadFile(f"After message {messages}", "the text is not UTF-8. Save the file as UTF-8") from None
         except ijson.JSONError:

@@ -66,4 +66,6 @@ def _parse(text: str, day_first: bool, default: datetime) -> datetime:
 def _offset(name: str | None, seconds: int | None) -> int | None:
     if name and seconds is None:
         raise ValueError(f"{name} can mean several time zones. Write an offset such as +08:00 in its place")
+    if abs(seconds or 0) >= 86_400:
+        raise OverflowError
     return seconds
