@@ -23,6 +23,10 @@ def put_code(db: Db, address: str, code: str, expires: int) -> None:
     db.execute("INSERT INTO link_codes VALUES (?, ?, ?)", (address, code, expires))
 
 
+def void_code(db: Db, code: str) -> None:
+    db.execute("DELETE FROM link_codes WHERE code = ?", (code,))
+
+
 def issuer(db: Db, code: str) -> str | None:
     query = "SELECT address FROM link_codes WHERE code = ? AND expires > ?"
     row = db.execute(query, (code, db.clock.now_ms())).fetchone()

@@ -55,9 +55,11 @@ UNLINKED = Words(
 
 @command("link", Words("Link your chat on another platform", "关联你在另一个平台的会话"), usage="[CODE]")
 async def link(ctx: Context, code: str) -> str:
+    code = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", code[:100]))
     if ctx.conversation.group:
+        await ctx.host.store.write(links.void_code, code)  # any member could have used it
         raise Refused(ctx.say(PRIVATE_ONLY))
-    return await ctx.host.store.write(_link, ctx, re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", code[:100])))
+    return await ctx.host.store.write(_link, ctx, code)
 
 
 @command("unlink", Words("Undo /link", "解除关联"))
