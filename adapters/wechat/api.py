@@ -101,7 +101,7 @@ class Api:
 def _verdict(body: bytes) -> Json:
     """Errors come under HTTP 200, in either of two fields."""
     try:
-        reply = json.loads(body)
+        reply = json.loads(body.decode(errors="replace"), strict=False)  # or one odd byte would cost a whole poll
         codes = [int(reply.get(name) or 0) for name in ("ret", "errcode")]
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise ApiError("the reply did not come from an iLink server") from None
