@@ -82,7 +82,8 @@ async def _supervise(
                 fatal.set_result(error)
             return None
         except Exception as error:
-            log.error("%s failed and will start again: %s", name, error, exc_info=not isinstance(error, CardloopError))
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            log.error("%s failed and will start again: %s", name, cause, exc_info=not isinstance(cause, CardloopError))
         failures = 1 if runtime.clock.now_ms() - started > 60_000 else failures + 1
         await runtime.clock.sleep(backoff(failures, longest=60))
 

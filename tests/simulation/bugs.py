@@ -16,7 +16,7 @@ def repeats_are_not_dropped():
 
 
 def writes_are_not_journalled():
-    return patch("bot.store.turns.start_call")
+    return patch("bot.store.turns.start_call", lambda *_: None)
 
 
 def reminders_live_in_memory():

@@ -1,23 +1,56 @@
-"""The quick form. `python -m benchmarks.faults` is the long one."""
+"""The quick form. `python -m benchmarks faults` is the long one."""
 
 import pytest
 
-from tests.simulation.episodes import EPISODES
+from tests.simulation import episodes
+from tests.simulation.episodes import EPISODES, Broken
 from tests.simulation.process import FULL, KILL
 from tests.simulation.runs import storm, sweep
-from tests.simulation.world import World
+from tests.simulation.world import ANA, BO, World
 
 pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.mark.parametrize("episode", EPISODES)
-@pytest.mark.parametrize("fault", [FULL, KILL], ids=["full", "kill"])
-async def test_a_fault_at_each_commit_boundary(tmp_path, episode, fault):
+async def test_a_kill_at_each_commit_boundary_in_turn(tmp_path, episode):
     async with World(tmp_path) as world:
-        print(b := await sweep(world, episode, fault), len(b))
+        boundaries = await sweep(world, episode, KILL)
+    assert world.deaths >= len(boundaries) >= 6
+
+
+@pytest.mark.parametrize("episode", [episodes.write_tool, episodes.reminder_by_tool, episodes.background_job])
+async def test_a_full_disk_at_each_commit_in_turn(tmp_path, episode):
+    async with World(tmp_path) as world:
+        boundaries = await sweep(world, episode, FULL)
+    assert len(boundaries) >= 6 and not world.deaths
 
 
 async def test_a_storm(tmp_path):
     async with World(tmp_path) as world:
         await storm(world, rounds=1, kills=5)
-        print(world.weather.struck, world.outcomes)
+    assert world.deaths and world.outcomes["answered"] > world.outcomes["failed visibly"]
+
+
+@pytest.mark.parametrize(
+    ("bug", "episode", "boundaries", "invariant"),
+    [
+        ("turns_live_in_memory", episodes.read_tool, "claim", "answered"),
+        ("repeats_are_not_dropped", episodes.write_tool, "after intake", "(once|no write twice)"),
+        ("writes_are_not_journalled", episodes.write_tool, "journal", "no write twice"),
+        ("reminders_live_in_memory", episodes.reminder_by_tool, "after ending", "reminder reported"),
+        ("news_of_jobs_is_not_queued", episodes.background_job, "after ending", "job reported"),
+        ("the_inbox_is_a_stack", episodes.talk, "accept", "in order"),
+        ("erasure_leaves_the_log", episodes.erasure, "accept", "erased"),
+    ],
+)
+async def test_a_planted_bug_is_caught(tmp_path, bug, episode, boundaries, invariant):
+    async with World(tmp_path, bug=bug) as world:
+        with pytest.raises(Broken, match=f"^{invariant}:"):
+            await sweep(world, episode, only=boundaries)
+
+
+async def test_a_planted_leak_between_chats_is_caught(tmp_path):
+    async with World(tmp_path, bug="contexts_are_shared") as world:
+        with pytest.raises(Broken, match=r"^apart:"):
+            await sweep(world, episodes.talk, only="nowhere", chat=ANA)
+            await sweep(world, episodes.talk, only="nowhere", chat=BO)
