@@ -46,7 +46,7 @@ CHINESE = soup(
 FIELD = st.sampled_from(["*"] * 6 + ["0", "1", "2"]) | soup("*¦0¦1¦7¦29¦31¦60¦/¦-¦,¦L¦LW¦#¦5L¦mon¦feb¦*/7¦1-5", most=3)
 CRON = st.lists(FIELD, min_size=5, max_size=5).map(lambda fields: f"cron {' '.join(fields)} tea")
 QUERY = soup(
-    "what¦Ana¦Ana's¦\"¦*¦NEAR(¦OR¦in¦of¦may¦sept.¦31st¦0¦2024¦2099¦'
+    "what¦Ana¦Ana's¦\"¦*¦NEAR(¦OR¦in¦of¦may¦sept.¦31st¦0¦2024¦2099¦"
     "2024-02-30¦1900/1/1¦last week¦去年¦十¦十十¦三¦月¦日¦年¦茶",
     gaps=("", " "),
 )

@@ -139,7 +139,7 @@ def test_files_are_read_as_people_save_them(tmp_path, text):
         (b"Just words", "frontmatter"),
         (b"---\ntitle: \x1b[1m\n---\nText", "control character"),
         (b"---\ntitle: a: b\n---\nText", "line 1"),
-        (b"---\ntitle: " + b"[" * 5000 + b"\n---\nText", "YAML"),
+        (b"---\ntitle: " + b"[" * 5000 + b"\n---\nText", "nested"),
         (b"---\ntype: friend\n---\nText", "friend"),
         (b"x" * 20_000, "16,000 bytes"),
     ],
