@@ -1,0 +1,281 @@
+"""docs/limits.md gives the code's numbers, and what goes past one is refused in words.
+
+Limits that need a platform, a model's steps or a running job to reach are tried in those features' tests.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from adapters.telegram import rendering
+from bot.core.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
+from bot.core.config import Config
+from tests.test_docs import code_in, rows
+from tests.web.support import start_web, web
+
+__all__ = ["start_web", "web"]
+
+CARDLOOP = Path(sys.executable).with_name("cardloop")
+UNITS = {"KiB": 2**10, "MiB": 2**20, "MB": 10**6, "": 1}
+TABLE = {what: cells for _, (what, *cells) in rows("docs/limits.md", "What") if not what.startswith("**")}
+# A row's numbers in order, as a module and its constants. A row with keys gives their defaults.
+CONSTANTS = {
+    "A message": "bot.runtime.intake MAX_MESSAGE_CHARACTERS",
+    "Input piped to `cardloop chat`": "adapters.terminal.launch MAX_INPUT_BYTES",
+    "A ping": "bot.cli.pings MAX_CHARACTERS",
+    "Wrong `/link` codes": ".link MOST_GUESSES",
+    "Markdown in a Telegram answer": "adapters.telegram.rendering MAX_MARKS MAX_FORMULAS",
+    "A request's body": "adapters.web.guard MAX_BODY_BYTES",
+    "Open connections": "adapters.web.adapter MOST_CONNECTIONS",
+    "`cardloop.yaml`": "bot.core.config_file MAX_BYTES",
+    "YAML nesting": "bot.core.bounded_yaml MAX_DEPTH",
+    "YAML values": "bot.core.bounded_yaml MAX_VALUES",
+    "`SKILL.md`": ".skills.skill MAX_BYTES MAX_HEADER",
+    "A skill to install": ".skills.installing MAX_SKILL_MB MAX_FILES",
+    "A plugin's manifest": ".plugins.manifest MAX_BYTES",
+    "An imported message": ".transfer.reading MAX_LINE",
+    "Nesting in an imported document": ".transfer.reading MAX_PATH",
+    "A memory file": ".profile.markdown LARGEST_FILE",
+    "A data source": ".data_query.declared MAX_BYTES MAX_CELLS, .data_query.source FETCH_SECONDS",
+    "A search query": ".recall.query MAX_QUERY",
+    "A profile": ".profile.entries MOST_ENTRIES LONGEST_TEXT",
+    "Waiting reminders": ".reminders.book MOST_WAITING MOST_RUNNING_AGENT",
+    "The shortest repeat": ".reminders.book LEAST_MINUTES LEAST_AGENT_MINUTES",
+    "A reminder": ".reminders.book MOST_CHARACTERS MOST_YEARS",
+    "A command": ".tasks.tools MAX_COMMAND_BYTES",
+    "A line typed into a job": ".tasks.shell MAX_INPUT_BYTES",
+    "A request to a sub-agent": ".subagents.tools MAX_REQUEST",
+    "One call of a sub-agent": "bot.agent.child MAX_DEPTH MAX_CHILDREN MAX_SECONDS MAX_TOKENS",
+    "A file to edit or search": ".workspace.matcher MAX_FILE_BYTES",
+    "A file to send": ".workspace.tools MAX_SENT_BYTES",
+    "A path": ".workspace.folder MAX_PATH MAX_DEPTH",
+    "One read": ".workspace.tools MAX_RESULT MAX_LINES",
+    "A listing": ".workspace.reading MOST_LISTED",
+    "A regular expression": ".workspace.patterns MAX_PATTERN SECONDS, .workspace.matcher MAX_MEMORY",
+    "An image": ".media.photos MAX_BYTES",
+    "Images in a turn": ".media.photos MAX_IMAGES MAX_TOTAL_BYTES",
+    "A voice note": ".media.voice MAX_BYTES, .media.whisper MAX_MINUTES",
+    "A plugin's output": ".plugins.process MAX_OUTPUT",
+    "A plugin's input": ".plugins.arguments MAX_ARGV_BYTES, .plugins.calling MAX_FILE_BYTES",
+    "`pdf_split`": ".plugins.pdf_pages MAX_PAGES MAX_SIDE_PIXELS, .plugins.calling SPLIT_SECONDS",
+    "An MCP server's tools": ".mcp.connection MAX_TOOLS",
+    "A web page": ".web_tools.download MAX_BYTES",
+    "Fetching a page": ".web_tools.fetch MAX_SECONDS, .web_tools.download MAX_REDIRECTS",
+}
+
+
+def in_the_code(what, keys):
+    if what in CONSTANTS:
+        for module, *names in map(str.split, CONSTANTS[what].split(",")):
+            yield from ((name, getattr(import_module(module, "bot.features"), name)) for name in names)
+        return
+    for key in code_in(keys):
+        value = Config()
+        for name in key.replace("agent.", "entry_agent.").split("."):
+            value = getattr(value, name)
+        yield key, value
+
+
+@pytest.mark.parametrize("what", TABLE | CONSTANTS)
+def test_the_table_gives_the_codes_numbers(what):
+    limit, _, keys = TABLE[what]
+    written = re.findall(r"(\d[\d,]*(?:\.\d+)?) ?(KiB|MiB|MB|)", limit)
+    expected = [value << 20 if name.lower().endswith("_mb") else value for name, value in in_the_code(what, keys)]
+    assert [float(number.replace(",", "")) * UNITS[unit] for number, unit in written] == expected != []
+
+
+# Files
+
+HUGE = object()
+"""Stands for 2 GiB, which take no room on the disk and cannot be read whole under the cap."""
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40))
+BRACKETS = "a: " + "[" * 15_000
+CONFIG, SKILL = "skills list --config", "skills check"
+IMPORT, MERGE = "import --conversation test:1", "memory merge --conversation test:1"
+
+
+def capped(folder, *arguments, stdin=subprocess.DEVNULL):
+    command = ["sh", "-c", f'ulimit -d {256 << 10}; exec "$@"', "sh", CARDLOOP, *arguments]
+    done = subprocess.run(command, cwd=folder, stdin=stdin, capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def write(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("w") as stream:
+        stream.truncate(2**31) if content is HUGE else stream.write(content() if callable(content) else content)
+    return file
+
+
+def front(header):
+    return f"---\ndescription: Cooks\n{header}\n---\nCook."
+
+
+FILES = {
+    "a huge configuration": (CONFIG, "a.yaml", HUGE, "larger than 1 MB"),
+    "a deep configuration": (CONFIG, "a.yaml", "a: " + "[" * 1_000_000, "line 1: it is nested more than 32 deep"),
+    "aliases in a configuration": (CONFIG, "a.yaml", LAUGHS, "more than 50,000 values"),
+    "merges in a configuration": (CONFIG, "a.yaml", MERGES, "more than 50,000 values"),
+    "a huge skill": (SKILL, "SKILL.md", HUGE, "larger than 1 MB"),
+    "long frontmatter": (SKILL, "SKILL.md", front("a: " + "b" * 32_000), "more than 32000 characters"),
+    "a deep skill": (SKILL, "SKILL.md", front(BRACKETS), "nested more than 32 deep"),
+    "aliases in a skill": (SKILL, "SKILL.md", front(LAUGHS), "more than 50,000 values"),
+    "a huge memory": (MERGE, "a.md", HUGE, "more than 16,000 bytes"),
+    "aliases in a memory": (MERGE, "a.md", front(LAUGHS), "more than 50,000 values"),
+    "a huge line": (IMPORT, "a.jsonl", HUGE, "Line 1: it has more than 16,000,000 characters"),
+    "a long message": (IMPORT, "a.json", lambda: '[{"text": "' + "a" * 17_000_000, "more than 16,000,000 bytes"),
+    "a deep document": (IMPORT, "a.json", "[" * 1_000_000, "nested too deeply"),
+    "a deep line": (IMPORT, "a.jsonl", '{"a":' * 200_000, "nested too deeply"),
+}
+
+
+@pytest.mark.parametrize("case", FILES)
+def test_a_file_is_refused_under_a_memory_cap(tmp_path, case):
+    command, name, content, why = FILES[case]
+    assert why in capped(tmp_path, *command.split(), write(tmp_path / name, content))
+
+
+@pytest.mark.parametrize(("command", "why"), [("chat -m -", "than 1 MB"), ("notify --to telegram:1 -", "16,000")])
+def test_piped_input_is_refused_under_a_memory_cap(tmp_path, command, why):
+    write(tmp_path / "cardloop.yaml", "{adapters: {telegram: {}}, access: {owners: 'telegram:1'}}")
+    with write(tmp_path / "input", HUGE).open() as stdin:
+        assert why in capped(tmp_path, *command.split(), stdin=stdin)
+
+
+def test_a_huge_skill_is_not_installed(tmp_path):
+    write(tmp_path / "cook" / "SKILL.md", front(""))
+    write(tmp_path / "cook" / "film", HUGE)
+    assert "more than 20 MB" in capped(tmp_path, "skills", "add", "cook")
+
+
+def test_a_history_may_be_longer_than_any_one_message(tmp_path):
+    said = [{"id": number, "time": "2024-05-31", "text": "", "unread": "a" * 1_000_000} for number in range(20)]
+    file = write(tmp_path / "a.json", json.dumps([*said, {"time": "never", "text": "Tea"}]))
+    assert "Message 21: 'never' is not a time" in capped(tmp_path, *IMPORT.split(), file)
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [lambda depth: "[" * (depth - 1) + "x" + "]" * (depth - 1), lambda depth: "- " * (depth - 1) + "x"],
+    ids=["brackets", "dashes"],
+)
+def test_yaml_nests_to_the_limit_and_no_further(nested):
+    assert "x" in str(load_as_text(nested(MAX_DEPTH)))
+    with pytest.raises(PastLimit, match="nested"):
+        load_as_text(nested(MAX_DEPTH + 1))
+
+
+@pytest.mark.parametrize(
+    "text", ["&a [*a]", f"[&a {'x' * 10_000}{', *a' * (MAX_VALUES // 100)}]"], ids=["itself", "long text"]
+)
+def test_an_alias_counts_for_what_it_repeats(text):
+    assert load_as_text("[&a {b: 1}, *a]") == [{"b": "1"}] * 2
+    with pytest.raises(PastLimit, match="values"):
+        load_as_text(text)
+
+
+# Markdown
+
+
+def shown(source):
+    parts = rendering.render(source, markdown=True)
+    return "".join(part.text for part in parts), {entity.type for part in parts for entity in part.entities}
+
+
+def test_markdown_with_too_many_marks_is_sent_as_written():
+    within = "*a* " * (rendering.MAX_MARKS // 2 - 1) + "end"
+    assert shown(within) == (within.replace("*", ""), {"italic"})
+    assert shown(past := f"*a* {within}") == (past, set())
+
+
+def test_marks_in_a_block_of_code_do_not_count():
+    assert shown("**Code**\n```\n" + "a_b * c\n" * rendering.MAX_MARKS + "```")[1] == {"bold", "pre"}
+
+
+def test_too_many_formulas_are_left_unconverted():
+    assert shown(r"\(\alpha\) " * rendering.MAX_FORMULAS)[0].count("α") == rendering.MAX_FORMULAS
+    assert shown(r"\(\alpha\) " * (rendering.MAX_FORMULAS + 1))[0].count("alpha") == rendering.MAX_FORMULAS + 1
+
+
+# A running bot
+
+TYPED = {
+    "more than 1,000,000 characters": "a" * 1_000_001,
+    "2,?000 characters": "/recall " + "a" * 2001,
+    "up to 2,000 characters": "/remind 10m " + "x" * 2001,
+    "10 years": "/remind in 11 years tea",
+    "once in 1 min": "/remind every 59 seconds tea",
+}
+
+
+async def test_what_is_typed_is_refused_without_the_model(bot):
+    for why, text in TYPED.items():
+        assert re.search(why, await bot.ana.say(text))
+    assert not bot.model.requests and not bot.sql("SELECT 1 FROM events")
+
+
+async def test_messages_past_the_rate_are_skipped_with_one_warning(start):
+    bot = await start(adapters={"test": {"rate_limit": True}})
+    for number in range(20):
+        await bot.ana.send(f"Number {number}")
+    await bot.settled()
+    assert sum("more than 30 messages a minute" in reply for reply in bot.ana.replies) == 1
+    assert bot.sql("SELECT count(*) FROM events WHERE content LIKE 'Number %'") == [(15,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "most", "why"),
+    [("/remind 1h tea", 100, "You have 100 such reminders"), ("/link 0000-0000-0000", 5, "Too many wrong codes")],
+)
+async def test_one_too_many_is_refused(bot, text, most, why):
+    assert [why in await bot.ana.say(text) for _ in range(most + 1)] == [False] * most + [True]
+
+
+CALLS = {
+    "once in 15 min": ("remind", {"text": "Tea", "when": "every 14 minutes", "run_agent": True}),
+    "120,000 bytes": ("exec", {"command": "#" * 120_001}),
+    "1024 characters": ("read_file", {"path": "a" * 1025}),
+    "32 folders": ("read_file", {"path": "a/" * 33 + "b"}),
+    "pattern may have 2,000": ("grep", {"pattern": "a" * 2001}),
+    "more than 2,000 characters": ("memory", {"action": "remember", "name": "tea", "text": "a" * 2001}),
+    "20,000 characters": ("aide", {"request": "a" * 20_001}),
+    "up to 5 MB": ("write_file", {"path": "film", "action": "append", "content": "a"}),
+    "may have 20 MB": ("send_file", {"path": "film"}),
+    "quota of 1000 MB": ("write_file", {"path": "new", "content": "a"}),
+    "larger than 5 MB": ("data_query", {"action": "count", "type_name": "huge"}),
+    "1,000,000 cells": ("data_query", {"action": "count", "type_name": "wide"}),
+}
+
+
+@pytest.mark.parametrize("why", CALLS)
+async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
+    film = write(tmp_path / "data" / "workspaces" / "1" / "film", HUGE)
+    wide = write(tmp_path / "wide.csv", ",".join(map(str, range(20_000))) + "\na" * 20_000)
+    bot = await start(
+        agents={"main": {"tools": ["*", {"agent": "aide", "description": "Helps"}]}, "aide": {}},
+        data_sources={"huge": {"file": film}, "wide": {"file": wide}},
+        gate=[{"tool": "*", "level": "always"}],
+    )
+    tool, arguments = CALLS[why]
+    assert why in await bot.ana.use(tool, **arguments)
+
+
+async def test_status_names_a_manifest_that_is_too_large(start, tmp_path):
+    write(tmp_path / "data" / "plugins" / "cook" / "agent" / "manifest.json", HUGE)
+    assert "larger than 64 kB" in await (await start()).owner.say("/status")
+
+
+@pytest.mark.parametrize("announced", [True, False])
+async def test_a_large_body_gets_413(web, announced):
+    async def chunks():
+        yield bytes(4 * 2**20 + 1)
+
+    response = await web.http.post("/agent/chat", content=await anext(chunks()) if announced else chunks())
+    assert (response.status_code, response.json()["message"]) == (413, "A body may have 4 MiB. Send it in parts.")
