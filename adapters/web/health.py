@@ -18,6 +18,7 @@ from bot.store import overview
 router = APIRouter(tags=["health"])
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", openapi_extra={"security": [{}]})
 async def alive(api: TheApi) -> Json:
     """It needs no token."""

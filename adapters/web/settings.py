@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from adapters.web.api import MAIN, Body, InSession, SessionId, TheApi
 from adapters.web.errors import ApiError
 from bot.core.chat import Style
+from bot.core.errors import Refused
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.storage import Db
@@ -87,7 +88,10 @@ async def list_skills(api: TheApi, session: SessionId = MAIN) -> dict[str, list[
 @router.post("/skills/toggle")
 async def toggle_skill(api: TheApi, switch: SkillSwitch) -> Switchable:
     skills, ctx = api.feature(Skills), await api.context(switch.session)
-    skill = skills.find(ctx, switch.name)
+    try:
+        skill = skills.find(ctx, switch.name)
+    except Refused as why:
+        raise ApiError(404, "not_found", str(why)) from None
     await skills.enable(ctx, skill.name, switch.activate)
     return Switchable(name=skill.name, description=skill.description, enabled=switch.activate)
 

@@ -21,7 +21,7 @@ MOST_MESSAGES = 1000
 ACCEPTED = {"status": "accepted"}
 
 
-class Ping(Body):
+class Ping(Body, extra="ignore"):
     to: Annotated[str, Field(max_length=300, examples=["web:main"]), AfterValidator(parse_address)]
     text: str = Field(min_length=1, max_length=MAX_CHARACTERS)
 

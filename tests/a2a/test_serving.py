@@ -61,6 +61,13 @@ async def test_the_answer_streams(bot, name):
 
 
 @both
+async def test_a_caller_that_does_not_stream_gets_the_answer_in_one_part(bot, name):
+    bot.model.script("The bridge is 412 metres long.")
+    [artifact] = (await ask(bot, name, saying("How long?"))).artifacts
+    assert [part.text for part in artifact.parts] == ["The bridge is 412 metres long."]
+
+
+@both
 async def test_each_context_is_its_own_conversation_and_outlasts_a_restart(bot, name):
     await ask(bot, name, saying("My code is 4417", "上下文 / one"))
     await bot.restart()

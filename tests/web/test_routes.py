@@ -77,6 +77,7 @@ async def test_a_skill_is_switched_for_one_session(web):
     await web.post("/agent/skills/toggle", name=name, activate=False)
     assert not (await web.get("/agent/skills"))["skills"][0]["enabled"]
     assert (await web.get("/agent/skills", session="other"))["skills"][0]["enabled"]
+    assert (await web.http.post("/agent/skills/toggle", json={"name": "nope", "activate": True})).status_code == 404
 
 
 async def test_memories_and_style_reach_the_prompt(web):
@@ -100,7 +101,7 @@ async def test_a_ping_reaches_any_chat_and_its_history(web):
     await web.ana.say("What happened?")
     assert "Build passed" in web.model.last.prompt and len(web.model.requests) == 1
     async with web.stream("/agent/sessions/main/events") as frames:
-        await web.post("/notify", to="web:main", text="Deployed")
+        await web.post("/notify", to="web:main", text="Deployed", pipeline="a field of the sender's own")
         assert (await first(frames, "posted"))["text"] == "🔔 Deployed"
     refusal = await web.http.post("/notify", json={"to": "telegram:1", "text": "Lost"})
     assert refusal.status_code == 404 and "test, web" in refusal.text

@@ -34,6 +34,7 @@ async def test_every_described_route_needs_the_token(web):
                 assert (response.status_code == 401) is (operation["security"] == [{"HTTPBearer": []}]), path
     assert (await web.http.get("/health")).json()["error"] == "unauthorized"
     assert await web.get("/healthz") == {"status": "ok", "loop_active": True}
+    assert (await web.http.head("/healthz")).status_code == 200
 
 
 async def test_refusals_come_before_the_body(web):

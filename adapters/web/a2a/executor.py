@@ -55,7 +55,7 @@ class Executor(AgentExecutor):
                 self.tasks.tie(task.task_id, self._api.address(session))
             async with AsyncExitStack() as stack:
                 chat, events = await self._begin(stack, session, text)
-                await self._follow(task, chat, events)
+                await self._follow(task, chat, events, context.call_context.state["method"] == "SendStreamingMessage")
         except CardloopError as error:
             await task.reject(_words(task, str(error)))
 
@@ -103,7 +103,7 @@ class Executor(AgentExecutor):
         stack.callback(work.cancel)
         return chat, chat.events()
 
-    async def _follow(self, task: TaskUpdater, chat: Chat, events: AsyncIterator[StreamEvent]) -> None:
+    async def _follow(self, task: TaskUpdater, chat: Chat, events: AsyncIterator[StreamEvent], streams: bool) -> None:
         streamed, is_running = "", False
         answer = partial(task.add_artifact, artifact_id="answer", name="answer")
         try:
@@ -112,7 +112,7 @@ class Executor(AgentExecutor):
                     case TurnStarted():
                         is_running = True
                         await task.start_work()
-                    case TextDelta():
+                    case TextDelta() if streams:  # others would get each piece as a part, to be joined by newlines
                         await answer([_part(event.text)], append=bool(streamed))
                         streamed += event.text
                     case Answer():  # it replaces what was streamed if that held remarks between tool calls too
