@@ -3,18 +3,28 @@
 Limits that need a platform, a model's steps or a running job to reach are tried in those features' tests.
 """
 
+import asyncio
+import io
 import json
 import re
 import subprocess
 import sys
+import tracemalloc
+from datetime import UTC
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from adapters.telegram import rendering
 from bot.core.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
 from bot.core.config import Config
+from bot.features.data_query.source import DataSource
+from bot.features.plugins import pdf_pages
+from bot.features.transfer.reading import BadFile, HistoryFile
+from bot.features.transfer.times import Times
+from tests.support.clock import until
 from tests.test_docs import code_in, rows
 from tests.web.support import start_web, web
 
@@ -155,6 +165,26 @@ def test_a_huge_skill_is_not_installed(tmp_path):
     assert "more than 20 MB" in capped(tmp_path, "skills", "add", "cook")
 
 
+def test_a_run_of_brackets_is_refused_before_it_takes_memory():
+    """Under a cap this would pass unseen, since ijson goes on after running out."""
+    tracemalloc.start()
+    try:
+        with pytest.raises(BadFile, match="nested too deeply"):
+            list(HistoryFile(io.BytesIO(b"[" * 5000), Times(UTC), "", "telegram").events())
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_pdf_is_cut_and_a_large_page_scaled_down(tmp_path, capsys):
+    small = [Image.new("L", (9, 9)) for _ in range(50)]
+    Image.new("L", (9000, 9)).save(tmp_path / "a.pdf", save_all=True, append_images=small)
+    pdf_pages.main(str(tmp_path / "a.pdf"), str(tmp_path))
+    assert "first 50 of the PDF's 51 pages" in capsys.readouterr().out and len(list(tmp_path.glob("*.png"))) == 50
+    with Image.open(tmp_path / "page_001.png") as page:
+        assert page.width == 4000
+
+
 def test_a_history_may_be_longer_than_any_one_message(tmp_path):
     said = [{"id": number, "time": "2024-05-31", "text": "", "unread": "a" * 1_000_000} for number in range(20)]
     file = write(tmp_path / "a.json", json.dumps([*said, {"time": "never", "text": "Tea"}]))
@@ -249,6 +279,8 @@ CALLS = {
     "up to 5 MB": ("write_file", {"path": "film", "action": "append", "content": "a"}),
     "may have 20 MB": ("send_file", {"path": "film"}),
     "quota of 1000 MB": ("write_file", {"path": "new", "content": "a"}),
+    "arguments may have 120,000 bytes": ("cook", {"dish": "a" * 120_001}),
+    "files of up to 50 MB": ("cook", {"file_path": "film"}),
     "larger than 5 MB": ("data_query", {"action": "count", "type_name": "huge"}),
     "1,000,000 cells": ("data_query", {"action": "count", "type_name": "wide"}),
 }
@@ -258,6 +290,10 @@ CALLS = {
 async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
     film = write(tmp_path / "data" / "workspaces" / "1" / "film", HUGE)
     wide = write(tmp_path / "wide.csv", ",".join(map(str, range(20_000))) + "\na" * 20_000)
+    schema = {"type": "object", "properties": {"dish": {}, "file_path": {}}}
+    manifest = {"name": "cook", "description": "Cooks", "argMode": "args", "schema": schema}
+    script = write(tmp_path / "data" / "plugins" / "cook" / "agent" / "cook.py", "print('Done')")
+    write(script.with_name("manifest.json"), json.dumps(manifest))
     bot = await start(
         agents={"main": {"tools": ["*", {"agent": "aide", "description": "Helps"}]}, "aide": {}},
         data_sources={"huge": {"file": film}, "wide": {"file": wide}},
@@ -265,6 +301,43 @@ async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
     )
     tool, arguments = CALLS[why]
     assert why in await bot.ana.use(tool, **arguments)
+
+
+async def test_a_slow_data_source_is_given_up(start, monkeypatch):
+    monkeypatch.setattr("bot.features.data_query.source.FETCH_SECONDS", 0.01)
+    bot = await start(DataSource("slow", asyncio.Event().wait))
+    assert "did not answer within" in await bot.ana.use("data_query", action="get", type_name="slow")
+
+
+async def test_a_full_profile_takes_no_more(bot, monkeypatch):
+    monkeypatch.setattr("bot.features.profile.entries.MOST_ENTRIES", 1)
+    assert "full" not in await bot.ana.use("memory", action="remember", name="tea", text="Likes tea")
+    assert "memory is full" in await bot.ana.use("memory", action="remember", name="cat", text="Has a cat")
+
+
+async def test_a_long_listing_says_that_it_is_cut(bot, tmp_path, monkeypatch):
+    monkeypatch.setattr("bot.features.workspace.reading.MOST_LISTED", 2)
+    for name in "abc":
+        write(tmp_path / "data" / "workspaces" / "1" / name, "")
+    assert "Only 2 of this folder's entries" in await bot.ana.use("workspace")
+
+
+async def test_status_names_an_mcp_server_with_too_many_tools(start, monkeypatch):
+    monkeypatch.setattr("bot.features.mcp.connection.MAX_TOOLS", 1)
+    bot = await start(mcp={"time": {"command": sys.executable, "args": ["-m", "mcp_server_time"]}})
+
+    async def is_told():
+        return "It has 2 tools" in await bot.owner.say("/status")
+
+    await until(is_told, timeout=60)
+
+
+async def test_a_connection_too_many_gets_503(start_web, monkeypatch):
+    monkeypatch.setattr("adapters.web.adapter.MOST_CONNECTIONS", 2)
+    web = await start_web()
+    _, idle = await asyncio.open_connection("127.0.0.1", web.port)
+    assert (await web.http.get("/healthz")).status_code == 503
+    idle.close()
 
 
 async def test_status_names_a_manifest_that_is_too_large(start, tmp_path):
