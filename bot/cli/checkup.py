@@ -132,7 +132,7 @@ def _database(config: Config, report: Report) -> None:
         report.say("FAIL", f"{file} is damaged ({fault}). Stop the bot, and run: cardloop restore BACKUP")
     else:
         schema.refuse_unknown(file)
-        report.say("ok", f"It is intact ({file.stat().st_size / 1e6:,.1f} MB).")
+        report.say("ok", "It is intact.")
 
 
 def _disk(config: Config, report: Report) -> None:

@@ -55,7 +55,8 @@ async def test_people_and_their_choices(bot):
 
 
 async def test_reminders_and_tasks(bot):
-    assert "echo build-ok" in await bot.ana.use("list_tasks") and "BUILD-OK" in await bot.ana.say("/recall build")
+    assert "echo build-ok" in await bot.ana.use("list_tasks")
+    assert "BUILD-OK" in await bot.ana.use("recall", query="build ok")
     bot.clock.advance(3 * DAY + 60)
     await bot.ana.expect("renew the passport")
     await bot.ana.expect("water the plants")
