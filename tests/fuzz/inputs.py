@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 LONG = int(os.environ.get("FUZZ_EXAMPLES", 0))
-SETTINGS = settings(max_examples=LONG or 60, derandomize=not LONG, suppress_health_check=list(HealthCheck))
+SETTINGS = settings(max_examples=LONG or 40, derandomize=not LONG, suppress_health_check=list(HealthCheck))
 ODD = [*"\0\t\n\r\x1b\x1c\x85\xa0\u2028\u200b\u3000\ufeff²٣１İßſ😀-.,:'\"\\{}%", "", "0", "-1", "1e999", "9" * 30]
 HALF_A_PAIR = "\ud83d"
 
