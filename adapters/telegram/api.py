@@ -70,7 +70,7 @@ class Place(NamedTuple):
 
 
 class RawMethod(TelegramMethod[T], Generic[T]):
-    """Plain JSON both ways. Building a form and validating the reply would take a fifth of a turn's time."""
+    """Plain JSON both ways. The calls of every turn are spared building a form and validating the reply."""
 
     __returning__ = Any
 
