@@ -133,7 +133,8 @@ async def say(api: TheApi, message: Message) -> dict[str, str]:
 @router.get(HERE)
 async def conversation(api: TheApi, ctx: Here) -> Json:
     described = await ctx.host.store.read(_described, api, ctx.conversation)
-    return described | {"state": state_of(ctx.host, ctx.conversation.id)}
+    here = ctx.conversation.id
+    return described | {"state": state_of(ctx.host, here), "asking": ctx.host.controller.awaits_approval(here)}
 
 
 @router.get(f"{HERE}/events")

@@ -15,7 +15,7 @@ from bot.core.storage import Db
 from bot.core.stream import ApprovalRequest
 from bot.core.words import Language, Words
 from bot.runtime.access import Access
-from bot.store import conversations, outbox
+from bot.store import conversations, outbox, turns
 
 PATIENCE_SECONDS = 300
 APPROVE, DENY = Words("Approve", "批准"), Words("Deny", "拒绝")
@@ -108,7 +108,10 @@ class Approvals:
                 outbox.add(db, chat.id, message(heading, language, None))
                 asked.add(chat.id)
         heading = ctx.say(ASK_OWNER if question.level == "approve" else ASK_REQUESTER)
-        outbox.add(db, ctx.conversation.id, message(heading, ctx.language, ctx.turn))
+        # A background agent may ask after its turn has ended, when front ends no longer follow that turn's stream.
+        namespace = ctx.host.config.entry_agent.memory.path
+        is_late = ctx.child and ctx.turn and turns.has_ended(db, ctx.conversation.id, namespace, ctx.turn)
+        outbox.add(db, ctx.conversation.id, message(heading, ctx.language, None if is_late else ctx.turn))
         return asked
 
 

@@ -26,6 +26,12 @@ def get(db: Db, conversation_id: int) -> OpenTurn | None:
     return OpenTurn(row[0], _INPUTS.validate_json(row[1]), row[2], frozenset(row[3].split())) if row else None
 
 
+def has_ended(db: Db, conversation_id: int, namespace: str, turn: int) -> bool:
+    query = """SELECT 1 FROM events WHERE key >= ?3 AND +conversation_id = ?1 AND namespace = ?2
+               AND turn = ?3 AND type = 'agent_output'"""
+    return db.execute(query, (conversation_id, namespace, turn)).fetchone() is not None
+
+
 def involving(db: Db, addresses: set[str]) -> list[int]:
     """The conversations whose open turn was started by, or is in the group at, one of these addresses."""
     rows = db.execute(

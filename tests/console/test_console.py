@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from playwright.async_api import expect
 
 from bot.core.adapter import Undeliverable
@@ -142,6 +143,28 @@ async def test_an_approval_survives_a_reload_and_decides_the_call(start_web, vis
     await button(page, "Approve").click()
     await expect(page.get_by_role("log")).to_contain_text("Shipped.")
     assert deployed == ["staging"]
+
+
+@pytest.mark.parametrize("asks", ["during the turn", "after it", "after a reload"])
+async def test_a_background_agent_can_be_approved_once_its_turn_has_ended(start_web, visit, asks):
+    agents = {"main": {"tools": [{"agent": "worker", "description": "Works"}]}, "worker": {"tools": ["recall"]}}
+    web = await start_web(agents=agents, gate=[{"tool": "recall", "level": "confirm"}])
+    web.model.script(call("worker", request="Dig"), held := Held(call("recall", query="ferry")), "On it.")
+    page = await visit(web)
+    await say(page, "Go")
+    await held.reached.wait()
+    if asks == "during the turn":
+        held.release()
+        await expect(button(page, "Approve")).to_be_visible()
+    web.clock.advance(11)
+    await web.clock.run_until(page.get_by_role("log").get_by_text("On it.").count, step=0.01)
+    await expect(button(page, "Stop")).to_be_hidden()
+    if asks == "after a reload":
+        await page.reload()
+    held.release()
+    await button(page, "Approve").click()
+    await until(lambda: any("Nothing found" in seen.last for seen in web.model.requests))
+    assert await button(page, "Approve").count() <= 1
 
 
 async def test_stop_ends_the_turn(web, visit):

@@ -141,6 +141,14 @@ export async function chat(conversation, signal) {
     view.querySelector("textarea").focus();
   }
 
+  /** A background agent's question outlasts the turn that started it. */
+  async function dropStaleChoices() {
+    const [buttons, question] = [view.querySelectorAll(".approval button"), sessionStorage.getItem(questionKey)];
+    if (!(buttons.length || question) || (await api(`conversations/${conversation.id}`)).asking) return;
+    for (const button of buttons) button.remove();
+    if (sessionStorage.getItem(questionKey) === question) sessionStorage.removeItem(questionKey);
+  }
+
   function setWorking(working) {
     view.classList.toggle("working", working);
     stop.hidden = !working;
@@ -182,16 +190,18 @@ export async function chat(conversation, signal) {
       transcript.add(prose(conversation, frame.text));
     },
     posted(frame) {
-      if (frame.buttons[0]?.[0]?.command.startsWith("/approve "))
+      const [command, id] = frame.buttons[0]?.[0]?.command.split(" ") ?? [];
+      if (command === "/approve") {
+        if (JSON.parse(sessionStorage.getItem(questionKey))?.id === id) return; // it came as a request too
         sessionStorage.setItem(questionKey, JSON.stringify(frame));
+      }
       for (const [text, node] of transcript.trailing) if (frame.text.includes(text)) node.remove();
       transcript.add(posted(conversation, frame, say));
     },
     turn_done(frame) {
       endDraft(true);
       setWorking(false);
-      sessionStorage.removeItem(questionKey);
-      for (const button of view.querySelectorAll(".approval button")) button.remove();
+      dropStaleChoices().catch(toast);
       for (const line of view.querySelectorAll(".tool.waiting")) settle(line, "", true);
       if (frame.cancelled) transcript.add(h("p.hint", t("Stopped.", "已停止。")));
       else if (frame.error) transcript.add(h("p.problem", frame.error));
@@ -208,7 +218,8 @@ export async function chat(conversation, signal) {
   );
   transcript.prepend(await api(`conversations/${conversation.id}/events`, undefined, signal));
   const question = sessionStorage.getItem(questionKey);
-  if (question && conversation.state === "awaiting_approval") show(JSON.parse(question));
+  sessionStorage.removeItem(questionKey);
+  if (question && conversation.asking) show(JSON.parse(question));
   await watch(`conversations/${conversation.id}`, signal, ({ state }) => setWorking(state !== "idle"));
   listen(`/agent/sessions/${encodeURIComponent(session)}/events`, signal, show);
   return view;
