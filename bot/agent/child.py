@@ -12,7 +12,7 @@ from bot.context import render
 from bot.context.compaction import Policy, compact
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.archive import Archive
-from bot.core.config import AgentConfig
+from bot.core.config_agent import AgentConfig
 from bot.core.errors import ToolError
 from bot.core.events import Entry, EventType
 from bot.core.host import Context

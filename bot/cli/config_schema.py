@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from bot.core import config, config_types
+from bot.core import config, config_agent, config_types
 from bot.core.model import Json
 
 _NULL: Json = {"type": "null"}
@@ -18,7 +18,7 @@ _OFF: Json = {"const": False}
 def config_schema() -> Json:
     """It covers the adapters that are installed."""
     sections = {entry.name: entry.load().Config for entry in sorted(entry_points(group="cardloop.adapters"))}
-    models: list[type[BaseModel]] = [config.Config, config.SkillsPolicy, *sections.values()]
+    models: list[type[BaseModel]] = [config.Config, config_agent.SkillsPolicy, *sections.values()]
     refs, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
     by_name, by_type = {}, []
     for name, section in sections.items():
@@ -86,9 +86,9 @@ class _AsWritten(GenerateJsonSchema):
             return self._or({"type": "number", "exclusiveMinimum": 0}, _TEXT | {"pattern": duration})
         if reader is config_types._address:  # the object is `- telegram: 1`, typed with a space
             return self._or(_TEXT | {"pattern": ":"}, {"type": "object", "minProperties": 1, "maxProperties": 1})
-        if reader is config._tool_list:
+        if reader is config_agent._tool_list:
             one = self._or(_TEXT, read["anyOf"][0]["items"])
-            policy = self.generate_inner(config.SkillsPolicy.__pydantic_core_schema__)
+            policy = self.generate_inner(config_agent.SkillsPolicy.__pydantic_core_schema__)
             return self._or({"type": "array", "items": one}, one, policy)
         return self._or(read, _TEXT, _OFF)  # a name that stands for a section, or a bare `off`
 

@@ -10,7 +10,7 @@ from bot.context.chains import fold
 from bot.context.render import shortened
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.archive import Archive, Card
-from bot.core.config import AgentConfig
+from bot.core.config_agent import AgentConfig
 from bot.core.events import Entry, Event, EventType
 
 FORCE = 0.95

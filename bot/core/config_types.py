@@ -3,12 +3,22 @@
 import os
 import re
 from difflib import get_close_matches
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
 from bot.core.chat import parse_address
 
@@ -100,11 +110,19 @@ def parse_zone(name: str) -> str:
     raise ValueError(f"{name!r} is not a time zone. Write one such as {zones.get(guess or '', 'Europe/Berlin')}")
 
 
+def _network(value: object) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(value))  # as text, or `true` would be read as 0.0.0.1
+    except ValueError as error:
+        raise ValueError(f"{error}. Write an address or a network, such as 192.168.1.0/24") from None
+
+
 Keyword = BeforeValidator(_keyword)
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 """Seconds, written as `2s`, `30m`, `1h30m` or a bare number."""
 Address = Annotated[str, BeforeValidator(_address)]
+Network = Annotated[IPv4Network | IPv6Network, PlainValidator(_network, json_schema_input_type=str)]
 Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 LocalPath = Annotated[Path, AfterValidator(_from_folder)]

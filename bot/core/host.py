@@ -11,7 +11,8 @@ from pydantic import JsonValue
 
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
-from bot.core.config import AgentConfig, Config
+from bot.core.config import Config
+from bot.core.config_agent import AgentConfig
 from bot.core.errors import Refused
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts

@@ -12,7 +12,8 @@ from bot.agent.turn import Agent
 from bot.core.adapter import Adapter
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
-from bot.core.config import AgentConfig, Config
+from bot.core.config import Config
+from bot.core.config_agent import AgentConfig
 from bot.core.errors import CardloopError
 from bot.core.feature import Feature
 from bot.core.host import Context, State

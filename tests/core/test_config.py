@@ -68,6 +68,7 @@ def test_json_is_read_and_paths_start_at_the_files_folder(load, tmp_path):
         ("a: " + "[" * 5000, "nested more than 32 deep"),
         ("#" * (2 << 20), "larger than 1 MB"),
         ("model: 模型".encode("gbk"), "Save it as UTF-8"),
+        ("web: {allow_networks: true}", "such as 192.168.1.0/24"),
         ("entry: boss", "'boss' is not among agents"),
         ("agents: {main: {tools: [{agent: ghost, description: Boo}]}}", "'ghost', which is not among agents"),
         ("agents: {main: {tools: [{agent: aide}]}, aide: {}}", "give the sub-agent 'aide' a description"),

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from bot import Feature, tool
-from bot.core.config import AgentConfig
+from bot.core.config_agent import AgentConfig
 from bot.core.events import format_key
 from bot.core.host import Context
 from bot.core.model import Message, Request

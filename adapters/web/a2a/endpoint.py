@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from adapters.web.a2a.executor import Executor
 from adapters.web.api import Api
-from bot.core.config import Served
+from bot.core.config_agent import Served
 from bot.features.subagents.feature import SubAgents
 
 

@@ -22,7 +22,7 @@ from adapters.web.a2a.recent import RecentTasks
 from adapters.web.api import Api
 from bot.core.chat import Conversation, Input, Role, Sender
 from bot.core.command import parse_command
-from bot.core.config import AgentConfig, Served
+from bot.core.config_agent import AgentConfig, Served
 from bot.core.errors import CardloopError, Refused
 from bot.core.host import Context
 from bot.core.secrets import redact

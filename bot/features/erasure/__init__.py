@@ -3,7 +3,8 @@
 import asyncio
 import logging
 
-from bot.core.config import Config, MemoryConfig
+from bot.core.config import Config
+from bot.core.config_agent import MemoryConfig
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Host
 from bot.features.erasure import expiry, fragments

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from bot.core.config import Lifecycle
+from bot.core.config_agent import Lifecycle
 from bot.core.config_types import nearest
 from bot.core.errors import ConfigError
 from bot.core.events import EventType

@@ -21,9 +21,10 @@ _NUMBER = "voice_note"  # in an event's details: which of its turn's voice notes
 
 UNHEARD = Words("⚠️ I could not listen to your voice note. {why}", "⚠️ 我没能听取你的语音。{why}")
 NOT_SET_UP = Words(
-    "Transcription is not set up here, so please type it. The owner can install the `voice` extra or set "
-    "media.transcription.",
-    "这里没有开启语音转写，请改用文字。机器人的主人可以安装 `voice` 扩展或设置 media.transcription。",
+    "Transcription is not set up here, so please type it. The owner can set media.transcription, or add the "
+    "`voice` extra with the command that `cardloop doctor` gives.",
+    "这里没有开启语音转写，请改用文字。机器人的主人可以设置 media.transcription，"
+    "或按 `cardloop doctor` 给出的命令安装 `voice` 扩展。",
 )
 SILENT = Words("I found no speech in it. Please record it again.", "其中没有听到人声，请重新录制。")
 TOO_SLOW = Words("Transcribing it took too long. Send a shorter one.", "转写耗时过长，请发送短一些的语音。")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.core.clock import Clock
-from bot.core.config import AgentConfig, Config
+from bot.core.config import Config
+from bot.core.config_agent import AgentConfig
 from bot.core.errors import CardloopError
 from bot.core.events import Event
 from bot.core.secrets import redact_diagnostic

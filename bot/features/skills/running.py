@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from bot.context.tokens import estimate
-from bot.core.config import ToolReference
+from bot.core.config_agent import ToolReference
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.words import clip

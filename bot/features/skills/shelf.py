@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from bot.context.tokens import estimate
 from bot.core.chat import Role
-from bot.core.config import SkillsPolicy
+from bot.core.config_agent import SkillsPolicy
 from bot.features.skills.choices import Choice, Chosen
 from bot.features.skills.library import Catalogue
 from bot.features.skills.skill import Skill, slug

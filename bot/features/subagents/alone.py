@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.core.config import AgentConfig
+from bot.core.config_agent import AgentConfig
 from bot.core.events import Event, EventType
 from bot.core.host import Context
 from bot.core.model import Message

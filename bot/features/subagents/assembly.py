@@ -6,7 +6,8 @@ from typing import cast
 
 from pydantic import InstanceOf
 
-from bot.core.config import AgentConfig, GateRule, Level
+from bot.core.config import GateRule, Level
+from bot.core.config_agent import AgentConfig
 from bot.core.host import Context, Host
 from bot.core.tool import Tool
 

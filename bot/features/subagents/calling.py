@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from bot.core.config import AgentConfig, ToolReference
+from bot.core.config_agent import AgentConfig, ToolReference
 from bot.core.host import Context, Host
 from bot.core.model import Json, Message
 from bot.core.secrets import redact

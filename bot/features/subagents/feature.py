@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from importlib.util import find_spec
 
 from bot.core.chat import Conversation
-from bot.core.config import ToolReference
+from bot.core.config_agent import ToolReference
 from bot.core.errors import ConfigError, Refused
 from bot.core.extras import install_command
 from bot.core.feature import Erasure, Feature, Hook, ToolUse

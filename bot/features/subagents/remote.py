@@ -14,7 +14,7 @@ from a2a.utils.errors import A2AError
 from google.protobuf.json_format import ParseError
 
 from bot.core.clock import Clock
-from bot.core.config import Remote
+from bot.core.config_agent import Remote
 from bot.core.errors import ToolError
 from bot.core.model import Json
 from bot.core.secrets import read_secret, redact, redact_diagnostic

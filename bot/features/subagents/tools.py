@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 
 from bot.core.chat import Role
-from bot.core.config import ToolReference
+from bot.core.config_agent import ToolReference
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec

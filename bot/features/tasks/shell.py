@@ -13,7 +13,8 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from bot.core.clock import Clock
-from bot.core.config import Config, Level, ToolProperties
+from bot.core.config import Config, Level
+from bot.core.config_agent import ToolProperties
 from bot.core.errors import ConfigError, ToolError
 from bot.core.host import Context
 from bot.core.model import Json

@@ -17,7 +17,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Literal
 
-from bot.core.config import Config, ToolProperties
+from bot.core.config import Config
+from bot.core.config_agent import ToolProperties
 from bot.core.errors import ToolError
 from bot.core.words import clip, well_formed
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 
 from bot.core.chat import Role
-from bot.core.config import AgentConfig
+from bot.core.config_agent import AgentConfig
 from bot.core.errors import ToolError
 from bot.features.workspace.folder import MAX_DEPTH, Missing, Workspace, open_folder
 
