@@ -98,7 +98,7 @@ class Model(FakeModel):
         words = [f"answer {token}" for _, token in asked]
         if "Paid." in results:
             words.append("paid")
-        for status in re.findall(r'"task_id": "\w+", "status": "(completed|failed|dead)"', said + results):
+        for status in re.findall(r'"task_id": "\w+", "status": "(completed|failed|dead)"(?!, "note")', said + results):
             words.append(f"job {status}")
         return ", ".join(words) or "Noted."
 

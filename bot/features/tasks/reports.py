@@ -74,7 +74,7 @@ def result(task: Task) -> str:
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
     note = "It goes on in the background, and its result will come to you as a message."
     if not task.active:
-        note = "Its result is in a separate message."
+        note = "Its result is in a separate message. Report it only from there."
     return _dump(task, {"note": f"Already started. {note}" if duplicate else note})
 
 
