@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -20,9 +21,8 @@ CARDLOOP = Path(sys.executable).with_name("cardloop")
 async def running(folder, token):
     with (folder / "log").open("a") as log:
         environment = os.environ | {"TELEGRAM_BOT_TOKEN": token}
-        process = await asyncio.create_subprocess_exec(
-            CARDLOOP, "run", cwd=folder, env=environment, stdout=log, stderr=log
-        )
+        command = "sh", "-c", 'ulimit -Sn 256 && exec "$0" run', CARDLOOP
+        process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
         yield process
     finally:
@@ -51,6 +51,8 @@ async def test_from_claiming_the_bot_to_an_answer_across_a_sigkill(tmp_path):
             await until(lambda: not telegram.pending)
         async with running(tmp_path, telegram.token) as process:
             await until(lambda: "Still here." in telegram.texts(7), timeout=60)
+            if sys.platform == "linux":
+                assert resource.prlimit(process.pid, resource.RLIMIT_NOFILE)[0] > 256
             process.send_signal(signal.SIGTERM)
             assert await process.wait() == 0
     log = (tmp_path / "log").read_text()

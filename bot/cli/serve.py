@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import resource
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ from bot.store.database import FILE_NAME
 
 log = logging.getLogger(__name__)
 
+MOST_DESCRIPTORS = 65_536
+
 
 async def serve(config_file: Path | None) -> None:
     bot = Bot.from_config(config_file)
@@ -28,6 +31,7 @@ async def serve(config_file: Path | None) -> None:
             "and, if you have a configuration file, add `adapters: {telegram: {}}` to it. `cardloop chat` needs none."
         )
     _mention_earlier_data(bot.config)
+    _allow_many_connections()
     if this_task := asyncio.current_task():
         for stop in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(stop, this_task.cancel)
@@ -42,6 +46,15 @@ async def serve(config_file: Path | None) -> None:
                 click.echo(f"This bot has no owner yet. To become it, send it this in a private chat: /start {code}")
             await bot.serve_forever()
     log.info("Stopped.")
+
+
+def _allow_many_connections() -> None:
+    """Each chat that waits for a model holds one, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MOST_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS allows fewer than its hard limit says
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _mention_earlier_data(config: Config) -> None:
