@@ -42,7 +42,7 @@ async def beside_a_flood(turns):
 async def beside_a_slow_tool(turns):
     begun = asyncio.Event()
 
-    @tool
+    @tool(read_only=True)
     async def dawdle(ctx: Context) -> str:
         """Never finish."""
         begun.set()

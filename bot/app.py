@@ -18,6 +18,7 @@ from bot.llm import Models
 from bot.runtime import services
 from bot.runtime.chat import Chat
 from bot.runtime.host import Runtime
+from bot.runtime.local import LocalAdapter
 from bot.runtime.run_lock import sole_runner
 from bot.store.database import Database
 
@@ -71,9 +72,12 @@ class Bot:
         return Chat(self._runtime, parse_address(address), name, role)
 
     async def owner_claim_code(self) -> str | None:
-        """If the bot has no owner: a code that makes whoever first sends `/start CODE` the owner."""
-        access = self._runtime.access
-        return None if await self._runtime.store.read(access.owners) else access.offer_claim()
+        """If the bot serves a platform and has no owner: a code that makes whoever first sends `/start CODE` the owner."""
+        runtime = self._runtime
+        only_owners_write = all(isinstance(adapter, LocalAdapter) for adapter in runtime.adapters.values())
+        if only_owners_write or await runtime.store.read(runtime.access.owners):
+            return None
+        return runtime.access.offer_claim()
 
     async def serve_forever(self) -> None:
         """Wait until cancelled. Raises `ConfigError` if a platform refuses the bot for good."""

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from bot import Bot
 from bot.core.errors import StoreError
 from bot.core.stream import TurnDone
 from bot.runtime.rate_limit import RateLimit
@@ -141,3 +142,9 @@ async def test_revoking_stops_a_turn_wherever_it_runs(bot, chat, whom):
 async def test_revoking_at_an_unknown_adapter_is_refused(bot):
     assert "no adapter named tset" in await bot.owner.say(f"/revoke tset:{ANA}")
     assert not bot.sql("SELECT 1 FROM grants")
+
+
+async def test_there_is_no_claim_code_where_nobody_could_send_one(tmp_path):
+    (tmp_path / "cardloop.yaml").write_text("model: m\nprovider: ollama\nrecall: {embeddings: off}\n")
+    async with Bot.from_config(tmp_path / "cardloop.yaml") as bot:
+        assert await bot.owner_claim_code() is None
