@@ -20,6 +20,11 @@ WHOM = Words(
     "Say whom: a pairing code, or an address such as telegram:12345. In a group, the bare command means that group.",
     "请指明对象：配对码，或 telegram:12345 这样的地址。在群里不带参数则表示本群。",
 )
+WHOM_TO_REVOKE = Words(
+    "Give an address: /revoke telegram:12345. In a group, the bare command means that group.\n\nLet in: {allowed}",
+    "请写上地址：/revoke telegram:12345。在群里不带参数则表示本群。\n\n已获准：{allowed}",
+)
+NOBODY = Words("nobody", "无")
 NO_SUCH_ADAPTER = Words(
     "There is no adapter named {name}. Start the address with one of: {known}",
     "没有名为 {name} 的适配器。地址应以下列之一开头：{known}",
@@ -37,12 +42,20 @@ async def allow(ctx: Context, whom: str) -> str:
 
 @command("revoke", Words("Shut a person or group out", "禁止某人或某个群使用"), usage="ADDRESS", role=Role.OWNER)
 async def revoke(ctx: Context, whom: str) -> str:
+    if not whom and not ctx.conversation.group:
+        allowed = ", ".join(await ctx.host.store.read(_allowed, ctx))
+        return ctx.say(WHOM_TO_REVOKE, allowed=clip(allowed, 3000) or ctx.say(NOBODY))
     address = await ctx.host.store.write(_grant, ctx, whom, "revoked")
     for conversation_id in await ctx.host.store.read(
         lambda db: turns.involving(db, conversations.aliases(db, address))
     ):
         await ctx.host.controller.stop(conversation_id)
     return ctx.say(REVOKED, address=address)
+
+
+def _allowed(db: Db, ctx: Context) -> list[str]:
+    listed = [address for address in ctx.host.config.access.allow if not grants.statuses(db, [address])]
+    return [*listed, *grants.allowed(db)]
 
 
 def _grant(db: Db, ctx: Context, whom: str, status: grants.Status) -> str:

@@ -29,6 +29,10 @@ PAIRING = Words(
     "Your address is {address}.",
     "这是私人机器人。如需使用，请让它的主人在一小时内向它发送：\n\n/allow {code}\n\n你的地址是 {address}。",
 )
+UNCLAIMED = Words(
+    "This bot has no owner yet. If you run it, send me the /start line, with its code, that it printed as it started.",
+    "这个机器人还没有主人。如果它是你运行的，请把它启动时打印的 /start 命令连同代码一起发给我。",
+)
 TOO_FAST = Words(
     "That is more than {limit} messages a minute, so I am skipping some. Wait a moment, then send them again.",
     "消息超过了每分钟 {limit} 条，有些被跳过了。请稍等片刻再重新发送。",
@@ -117,7 +121,10 @@ class Intake:
             return
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
         if grants.add_pairing(db, address, code, db.clock.now_ms() + PAIRING_MS, MOST_PAIRINGS):
-            _tell(db, self._conversation(db, message), message, PAIRING, code=code, address=address)
+            words = PAIRING
+            if not self._access.owners(db):  # most likely its operator, who has pressed the platform's Start button
+                words = Words(f"{UNCLAIMED.en}\n\n{PAIRING.en}", f"{UNCLAIMED.zh}\n\n{PAIRING.zh}")
+            _tell(db, self._conversation(db, message), message, words, code=code, address=address)
 
     def _conversation(self, db: Db, message: Incoming) -> Conversation:
         return conversations.ensure(db, message.address, message.group, self._language(message.language))

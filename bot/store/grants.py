@@ -24,6 +24,11 @@ def owners(db: Db) -> list[str]:
     return [address for (address,) in db.execute("SELECT address FROM grants WHERE status = 'owner'")]
 
 
+def allowed(db: Db) -> list[str]:
+    query = "SELECT address FROM grants WHERE status = 'allowed' ORDER BY address"
+    return [address for (address,) in db.execute(query)]
+
+
 def add_pairing(db: Db, address: str, code: str, expires: int, most_waiting: int) -> bool:
     """False if the address already has a live code, or too many others do."""
     db.execute("DELETE FROM pairings WHERE expires <= ?", (db.clock.now_ms(),))

@@ -148,3 +148,17 @@ async def test_there_is_no_claim_code_where_nobody_could_send_one(tmp_path):
     (tmp_path / "cardloop.yaml").write_text("model: m\nprovider: ollama\nrecall: {embeddings: off}\n")
     async with Bot.from_config(tmp_path / "cardloop.yaml") as bot:
         assert await bot.owner_claim_code() is None
+
+
+async def test_a_bot_without_an_owner_says_how_to_claim_it(start):
+    bot = await start()
+    assert "no owner yet" not in await bot.person(STRANGER).say("/start")
+    await bot.restart(access={"owners": []})
+    assert "no owner yet" in await bot.person(STRANGER + 1).say("/start")
+
+
+async def test_a_bare_revoke_lists_who_is_let_in(bot):
+    await bot.owner.say("/allow test:900")
+    await bot.owner.say("/revoke test:3")
+    listed = (await bot.owner.say("/revoke")).partition("Let in: ")[2].split(", ")
+    assert {"test:2", "test:900"} <= set(listed) and "test:3" not in listed
