@@ -328,3 +328,19 @@ async def test_zones_as_people_type_them(bot):
     }
     for typed, answer in answers.items():
         assert answer in await bot.ana.say(f"/timezone {typed}")
+
+
+async def test_remind_points_the_way_when_reminders_was_meant(bot):
+    await bot.ana.say("/remind 10m tea")
+    assert "/reminders cancel 7" in await bot.ana.say("/remind Cancel 1")
+    assert "tea" in await bot.ana.say("/remind list")
+
+
+async def test_a_server_left_in_utc_asks_for_the_zone_until_it_is_given(start, monkeypatch):
+    monkeypatch.setattr("bot.core.config.get_localzone", lambda: ZoneInfo("Etc/UTC"))
+    bot = await start(timezone=None)
+    assert "/timezone" in await bot.ana.say("/remind tomorrow 9:00 call Bo")
+    await bot.ana.say("/timezone UTC")
+    assert "/timezone" not in await bot.ana.say("/remind tomorrow 9:00 call Bo")
+    await bot.restart(timezone="UTC")
+    assert "/timezone" not in await bot.bo.say("/remind tomorrow 9:00 call Ana")

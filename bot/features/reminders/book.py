@@ -10,7 +10,7 @@ from bot.core.words import Words
 from bot.features.reminders import wording
 from bot.features.reminders.repeats import comes_within
 from bot.features.reminders.when.doubts import PAST, TOO_FAR, Doubt
-from bot.store import reminders
+from bot.store import people, reminders
 from bot.store.reminders import Reminder, Schedule
 
 MOST_WAITING, MOST_RUNNING_AGENT = 100, 10
@@ -21,6 +21,10 @@ MOST_LISTED = 100
 _YEAR_MS = 366 * 86_400_000
 
 SET = Words("Reminder {id} is set for {timing}: {subject}", "提醒 {id} 已设在 {timing}：{subject}")
+WHICH_ZONE = Words(
+    "I do not know your time zone, so I used UTC. Tell me yours like this: /timezone Berlin",
+    "我还不知道你的时区，所以按 UTC 计算。可以这样告诉我：/timezone 北京",
+)
 CANCELLED = Words("Cancelled reminder {id}: {subject}", "已取消提醒 {id}：{subject}")
 NONE_WAITING = Words(
     "No reminders are waiting. Set one like this: /remind 10m tea", "目前没有提醒。可以这样设置：/remind 10分钟后 喝茶"
@@ -73,7 +77,14 @@ async def set_once(ctx: Context, plan: Plan) -> str:
     timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
     confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=wording.subject(reminder, ctx.language, 200))
     warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
-    return f"{confirmation}\n\n{warning}" if warning else confirmation
+    hint = ctx.say(WHICH_ZONE) if await store.read(_zone_is_unknown, ctx) else None
+    return "\n\n".join(filter(None, (confirmation, hint, warning)))
+
+
+def _zone_is_unknown(db: Db, ctx: Context) -> bool:
+    """A server's clock is usually left in UTC, which says nothing of where its people live."""
+    left_in_utc = not ctx.host.config.timezone and str(ctx.zone) in ("UTC", "Etc/UTC")
+    return left_in_utc and not people.chosen_zone(db, ctx.sender.address)
 
 
 def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> Reminder:

@@ -34,6 +34,10 @@ _ACTION = r"(?s)(?:(cancel|delete|remove|取消|删除)|(done|完成)|snooze|推
 async def remind(ctx: Context, arguments: str) -> str:
     if not arguments:
         return ctx.say(HOW_TO_SET)
+    if arguments.lower() == "list":
+        return await book.listing(ctx)
+    if re.fullmatch(r"(?i)(cancel|delete|remove|取消|删除)\s*#?\d{0,18}", arguments):
+        return ctx.say(HOW_TO_MANAGE)
 
     def plan() -> Reminder:
         if len(arguments) > book.MOST_CHARACTERS + when.LONGEST_PHRASE:
