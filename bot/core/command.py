@@ -13,6 +13,13 @@ Handler = Callable[[Context, str], Awaitable[str | Outgoing]]
 # The full-width slash and space are what a Chinese keyboard types. A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"\s*[/／]([A-Za-z][A-Za-z0-9_]{0,31})(?:\s+(.*))?", re.DOTALL)
 
+ROLE_NAMES = {
+    Role.GUEST: Words("guest", "访客"),
+    Role.MEMBER: Words("member", "成员"),
+    Role.ADMIN: Words("admin", "管理员"),
+    Role.OWNER: Words("owner", "主人"),
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Command:

@@ -4,7 +4,7 @@ import logging
 
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.chat import Role
-from bot.core.command import command
+from bot.core.command import ROLE_NAMES, command
 from bot.core.config import Config
 from bot.core.feature import Feature
 from bot.core.host import Context
@@ -22,12 +22,6 @@ YOU_OWN = Words(
     "You are this bot's owner. /allow lets others in.", "你是这个机器人的主人。用 /allow 可以允许其他人使用。"
 )
 WHO = Words("You: {sender}\nRole: {role}\nThis chat: {chat}", "你：{sender}\n角色：{role}\n当前会话：{chat}")
-ROLES = {
-    Role.GUEST: Words("guest", "访客"),
-    Role.MEMBER: Words("member", "成员"),
-    Role.ADMIN: Words("admin", "管理员"),
-    Role.OWNER: Words("owner", "主人"),
-}
 MODEL = Words("Model: {model}", "模型：{model}")
 CONTEXT = Words(
     "History in context: about {used:,} of {budget:,} tokens", "上下文中的历史：约 {used:,} / {budget:,} token"
@@ -61,7 +55,7 @@ async def help_(ctx: Context, _: str) -> str:
 @command("whoami", Words("Show your address and role", "查看你的地址和角色"))
 async def whoami(ctx: Context, _: str) -> str:
     role = max(ctx.role, Role.ADMIN) if ctx.conversation.group and await ctx.host.is_admin(ctx) else ctx.role
-    return ctx.say(WHO, sender=ctx.sender.address, role=ctx.say(ROLES[role]), chat=ctx.conversation.address)
+    return ctx.say(WHO, sender=ctx.sender.address, role=ctx.say(ROLE_NAMES[role]), chat=ctx.conversation.address)
 
 
 @command("status", Words("Show the model, the queue and anything wrong", "查看模型、队列和当前问题"))

@@ -55,7 +55,11 @@ class _Setting:
 
 _MODEL = _Setting("model", "model", Words("Model", "模型"), lambda ctx: [*ctx.host.models.listed, DEFAULT])
 _THINK = _Setting(
-    "think", "effort", Words("Thinking", "思考强度"), lambda _: [*get_args(Effort), DEFAULT], {"none": "off"}
+    "think",
+    "effort",
+    Words("Thinking", "思考强度"),
+    lambda _: [*get_args(Effort), DEFAULT],
+    {"none": "off", "关": "off", "关闭": "off", "低": "low", "中": "medium", "高": "high", "默认": DEFAULT},
 )
 _STYLE = _Setting("style", "style", Words("Style", "风格"), lambda _: [*get_args(Style), DEFAULT], {"off": DEFAULT})
 _LANGUAGE = _Setting(

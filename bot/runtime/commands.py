@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from difflib import get_close_matches
 
 from bot.core.chat import Outgoing, Role
-from bot.core.command import Command, parse_command
-from bot.core.config_types import nearest
+from bot.core.command import ROLE_NAMES, Command, parse_command
 from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 UNKNOWN = Words("There is no /{name}. /help lists the commands.", "没有 /{name} 这个命令。/help 可以查看所有命令。")
 MISSPELT = Words("There is no /{name}. Did you mean /{guess}?", "没有 /{name} 这个命令。你是想用 /{guess} 吗？")
-NOT_YOURS = Words("/{name} needs the role of {role}.", "/{name} 需要 {role} 权限。")
+NOT_YOURS = Words("/{name} needs the role of {role}.", "/{name} 需要{role}权限。")
 BROKE = Words("/{name} failed. The bot's log has the details.", "/{name} 执行失败，详情见机器人的日志。")
 SET_ASIDE = Words(
     "⚠️ I was cut off {attempts} times during /{name} and have set it aside. It may be only partly done.",
@@ -97,12 +97,13 @@ class Commands:
 
     async def _dispatch(self, ctx: Context, name: str, arguments: str) -> str | Outgoing:
         if not (command := self._index.get(name)):
-            guess = nearest(name, [known for known, command in self._index.items() if ctx.role >= command.role])
-            return ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess)
+            usable = [known for known, command in self._index.items() if ctx.role >= command.role]
+            guesses = get_close_matches(name, usable, n=1, cutoff=0.65)
+            return ctx.say(MISSPELT, name=name, guess=guesses[0]) if guesses else ctx.say(UNKNOWN, name=name)
         if command.role is Role.ADMIN:
             await ctx.require_admin()
         elif ctx.role < command.role:
-            return ctx.say(NOT_YOURS, name=name, role=command.role.name.lower())
+            return ctx.say(NOT_YOURS, name=name, role=ctx.say(ROLE_NAMES[command.role]))
         return await command.run(ctx, arguments)
 
 

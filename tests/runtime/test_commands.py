@@ -143,3 +143,19 @@ async def test_a_command_that_kills_the_process_is_set_aside_but_clean_stops_do_
     await bot.ana.expect("Noted.")
     assert ("set it aside" if set_aside else "Finished.") in bot.ana.replies[0]
     assert begun.empty() == set_aside
+
+
+async def test_a_command_that_resembles_none_gets_no_wild_guess(bot):
+    assert await bot.ana.say("/cancel") == "There is no /cancel. /help lists the commands."
+    assert "Did you mean /lang?" in await bot.ana.say("/language zh")
+
+
+async def test_roles_and_thinking_levels_have_chinese_names(bot):
+    await bot.ana.say("/lang zh")
+    assert await bot.ana.say("/allow test:900") == "/allow 需要主人权限。"
+    assert await bot.ana.say("/think 高") == "思考强度：high"
+
+
+async def test_list_is_the_same_as_no_argument(bot):
+    for name in ("tasks", "reminders", "skills", "memory"):
+        assert await bot.ana.say(f"/{name} list") == await bot.ana.say(f"/{name}")

@@ -117,7 +117,7 @@ class Tasks(Feature):
 
     async def _command(self, ctx: Context, arguments: str) -> str:
         match arguments.lower().split():
-            case []:
+            case [] | ["list"]:
                 lines = [_line(ctx, tracker.task) for tracker in self.manager.current(ctx.conversation.id)]
                 return "\n".join(lines) or ctx.say(NO_TASKS)
             case ["cancel" | "取消", task_id]:
