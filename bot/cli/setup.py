@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -42,6 +43,12 @@ COMMENTS = {
 }
 
 
+def _program() -> str:
+    """What to type to run this command again. `scripts/start` runs it from a folder that is not on the PATH."""
+    is_off_path = Path(sys.argv[0]).name == "cardloop" and not shutil.which("cardloop")
+    return shlex.quote(sys.argv[0]) if is_off_path else "cardloop"
+
+
 @dataclass
 class Setup:
     config_file: Path
@@ -77,7 +84,7 @@ class Setup:
         option = "" if self.config_file == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(self.config_file))}"
         steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in SCANNED]
         steps.append("run" if "adapters" in self._document else "chat")
-        click.echo("Next: " + ", then ".join(f"cardloop {step}{option}" for step in steps))
+        click.echo("Next: " + ", then ".join(f"{_program()} {step}{option}" for step in steps))
 
     def _data_dir(self) -> str:
         """Where the bot has kept its data until now, so that setting it up again does not look like amnesia."""

@@ -129,3 +129,9 @@ async def test_wecom_asks_for_its_id_and_tries_its_secret(cardloop, model):
     config, secrets = written()
     assert status == 0 and said.count("Trying wecom") == 2
     assert config["adapters"]["wecom"]["bot_id"] == BOT_ID and secrets == {"WECOM_SECRET": SECRET}
+
+
+async def test_the_next_step_can_be_typed_when_cardloop_is_not_on_the_path(init, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["/my clone/.venv/bin/cardloop"])
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert (await init())[1].endswith("Next: '/my clone/.venv/bin/cardloop' run\n")
