@@ -96,7 +96,7 @@ async def test_the_model_reads_plain_talk_in_one_call_when_no_tool_has_examples(
 
     ((system, *talk),) = map(contents, model.requests)
     assert talk == ["hi", "Hello", "note: be kind"]
-    assert system.startswith("You are Cardloop")
+    assert system.startswith("You are a friendly personal assistant")
 
 
 async def test_another_model_and_a_background_call_keep_their_system_prompt(model):
