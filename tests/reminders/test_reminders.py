@@ -344,3 +344,11 @@ async def test_a_server_left_in_utc_asks_for_the_zone_until_it_is_given(start, m
     assert "/timezone" not in await bot.ana.say("/remind tomorrow 9:00 call Bo")
     await bot.restart(timezone="UTC")
     assert "/timezone" not in await bot.bo.say("/remind tomorrow 9:00 call Ana")
+
+
+async def test_recall_does_not_put_a_sent_reminder_in_its_creators_mouth(bot):
+    await bot.ana.say("/remind 10m tea")
+    bot.clock.advance(600)
+    await bot.ana.expect("⏰")
+    await bot.settled()
+    assert "] <reminder>: " in await bot.ana.say("/recall tea")
