@@ -118,9 +118,9 @@ async def test_damage_that_is_met_later_is_reported_and_what_was_accepted_stays_
     [(waiting,)] = bot.sql("SELECT count(*) FROM inbox WHERE instr(input, 'Are you there?')")
     assert waiting == 1 and len(bot.ana.replies) == 1
     assert backup.damage(bot.database) and "Traceback" not in caplog.text
-    await bot.bo.send("/whoami")
-    await bot.clock.run_until(lambda: bot.bo.replies)
-    assert any("malformed" in problem for problem in bot.host.problems())  # though other writes have worked since
+    await bot.owner.send("/status")
+    await until(lambda: bot.owner.replies)
+    assert "malformed" in bot.owner.replies[0]  # though other writes have worked since
 
 
 async def test_a_message_is_refused_if_it_would_land_on_a_damaged_page(bot):

@@ -55,8 +55,8 @@ class Database:
 
     def __init__(self, path: Path, clock: Clock) -> None:
         self.path, self._clock = path, clock
-        self.problem: str | None = None
-        """Why writes are failing, while they are."""
+        self._failure: str | None = None
+        self._damage: str | None = None
         self._writer: aiosqlite.Connection
         self._readers: asyncio.LifoQueue[aiosqlite.Connection] = asyncio.LifoQueue()
         self._closed = False
@@ -93,6 +93,11 @@ class Database:
                 if self._committer:
                     await self._committer
                 self._closed = True
+
+    @property
+    def problem(self) -> str | None:
+        """Why writes are failing, while they are; or damage, which no later write mends."""
+        return self._damage or self._failure
 
     async def read(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def on_snapshot(db: Db) -> T:
@@ -183,9 +188,9 @@ class Database:
         fragments.note_removed(db)
 
     def _note(self, problem: str | None) -> None:
-        if problem != self.problem:
+        if problem != self._failure:
             log.log(logging.ERROR if problem else logging.INFO, "%s", problem or "The database takes writes again.")
-        self.problem = problem
+        self._failure = problem
 
     def _connect(self) -> aiosqlite.Connection:
         return aiosqlite.connect(self.path, factory=Db, isolation_level=None, timeout=LOCK_SECONDS)
@@ -200,6 +205,8 @@ class Database:
             return cast(T, await connection._execute(work, db, *args))  # type: ignore[no-untyped-call]
         except sqlite3.Error as error:
             if explained := self._explain(error):
+                if _code(error) == sqlite3.SQLITE_CORRUPT:
+                    self._damage = str(explained)
                 raise explained from None
             raise
 
@@ -215,9 +222,13 @@ def create_folder(folder: Path) -> None:
         raise StoreError(f"Cannot create the folder {folder}: {error.strerror}. Set data_dir to another.") from None
 
 
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def _remedy(error: Exception) -> str | None:
     """None for an error in the work itself rather than in the file or the disk."""
-    return _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+    return _REMEDIES.get(_code(error))
 
 
 def _run(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -126,7 +126,7 @@ async def stop(play):
     await play.world.until(lambda: play.failed_visibly or any(token in r.last for r in play.world.model.requests[-20:]))
     play.command("/stop")
     await play.settle()
-    play.require("answered", re.search("Stopped|Nothing is running|/stop and", play.text))
+    play.require("answered", re.search(f"Stopped|Nothing is running|/stop and|{UNSTORED}", play.text))
 
 
 async def reminder_by_command(play):
@@ -179,7 +179,8 @@ async def compaction(play):
     await long_answer(play)
     play.command("/compact")
     await play.settle()
-    play.require("answered", re.search("history went from|nothing to compact|will compact|/compact and", play.text))
+    outcomes = "history went from|nothing to compact|will compact|/compact and"
+    play.require("answered", play.failed_visibly or re.search(outcomes, play.text))
 
 
 async def erasure(play, everything=False):

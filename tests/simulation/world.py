@@ -146,7 +146,7 @@ async def _act(verb, token):
 
 
 class World:
-    """The seed fixes what is said and which faults are drawn. How they interleave is up to the machine."""
+    """The seed fixes the order of episodes and the draws. Which call meets which draw is up to the machine."""
 
     def __init__(self, folder, seed=0, *, bug=None):
         self.folder, self._bug = folder, bug
