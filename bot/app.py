@@ -75,9 +75,8 @@ class Bot:
         """If the bot serves a platform and has no owner: a code that makes whoever first sends `/start CODE` the owner."""
         runtime = self._runtime
         only_owners_write = all(isinstance(adapter, LocalAdapter) for adapter in runtime.adapters.values())
-        if only_owners_write or await runtime.store.read(runtime.access.owners):
-            return None
-        return runtime.access.offer_claim()
+        owners = await runtime.store.read(runtime.access.owners)
+        return None if owners or only_owners_write else runtime.access.offer_claim()
 
     async def serve_forever(self) -> None:
         """Wait until cancelled. Raises `ConfigError` if a platform refuses the bot for good."""
