@@ -72,7 +72,7 @@ class Bot:
         return Chat(self._runtime, parse_address(address), name, role)
 
     async def owner_claim_code(self) -> str | None:
-        """If the bot serves a platform and has no owner: a code that makes whoever first sends `/start CODE` the owner."""
+        """If the bot serves a platform and has no owner: a code, with which `/start CODE` makes its sender one."""
         runtime = self._runtime
         only_owners_write = all(isinstance(adapter, LocalAdapter) for adapter in runtime.adapters.values())
         owners = await runtime.store.read(runtime.access.owners)
