@@ -31,6 +31,10 @@ def counting(most):
     class Counting(Db):
         sql, steps = "", 0
 
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            super().execute("SELECT * FROM sqlite_master").fetchall()  # or reading it counts against the first query
+
         def execute(self, sql, *values):
             self._begin(sql)
             return super().execute(sql, *values)
