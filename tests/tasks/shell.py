@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import json
 import os
+from pathlib import Path
 
 from tests.support.clock import until
 
@@ -50,11 +51,14 @@ def supervisor(bot, task):
 
 
 def is_gone(pid):
+    """A zombie counts: tmux can miss a pane's exit, and then reaps it only with the next."""
     try:
         os.kill(pid, 0)
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
     except ProcessLookupError:
         return True
-    return False
+    except FileNotFoundError:
+        return False
 
 
 async def run(person, command, **arguments):
