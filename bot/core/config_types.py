@@ -26,8 +26,8 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
 
 
-def nearest(word: str, valid: list[str]) -> str | None:
-    return next(iter(get_close_matches(word.lower(), valid, n=1, cutoff=0.5)), None)
+def nearest(word: str, valid: list[str], cutoff: float = 0.5) -> str | None:
+    return next(iter(get_close_matches(word.lower(), valid, n=1, cutoff=cutoff)), None)
 
 
 class Section(BaseModel):

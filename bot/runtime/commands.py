@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from difflib import get_close_matches
 
 from bot.core.chat import Outgoing, Role
 from bot.core.command import ROLE_NAMES, Command, parse_command
+from bot.core.config_types import nearest
 from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
@@ -98,8 +98,8 @@ class Commands:
     async def _dispatch(self, ctx: Context, name: str, arguments: str) -> str | Outgoing:
         if not (command := self._index.get(name)):
             usable = [known for known, command in self._index.items() if ctx.role >= command.role]
-            guesses = get_close_matches(name, usable, n=1, cutoff=0.65)
-            return ctx.say(MISSPELT, name=name, guess=guesses[0]) if guesses else ctx.say(UNKNOWN, name=name)
+            guess = nearest(name, usable, cutoff=0.65)
+            return ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess)
         if command.role is Role.ADMIN:
             await ctx.require_admin()
         elif ctx.role < command.role:

@@ -54,7 +54,7 @@ class AdapterGateway:
             await self.host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
 
     async def admits(self, message: Incoming) -> bool:
-        return await self.host.store.read(Access(self.config.access).role, message.sender, message.group) is not None
+        return await self.host.store.read(self._intake.admits, message)
 
     async def joined(self, membership: Membership) -> None:
         await self.host.store.write(self._intake.joined, self.name, membership)

@@ -59,6 +59,9 @@ class Intake:
         for key, value in cursor.items():
             state.put(db, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
 
+    def admits(self, db: Db, message: Incoming) -> bool:
+        return self._access.role(db, message.sender, message.group) is not None
+
     def joined(self, db: Db, adapter: str, membership: Membership) -> None:
         self._joining.accept(db, adapter, membership, self._language(membership.language))
 
