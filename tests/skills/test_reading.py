@@ -42,7 +42,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     assert skill.body == "One\n\n---\n\nTwo"
 
 
-@pytest.mark.parametrize("text", ["Plan: trains", "Fix issue #12 now", "[Beta]", "No", '"Hi" in French', "*Any* day"])
+@pytest.mark.parametrize("text", ["Plan: trains", "Track order #12", "[Beta]", "No", '"Hi" in French', "*Any* day"])
 def test_a_description_is_what_was_written(text):
     skill = read(f"description: {text}\nmode: subagent")
     assert skill.description == text and skill.isolated

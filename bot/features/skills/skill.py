@@ -142,7 +142,7 @@ def _fields(header: str, warnings: list[str]) -> dict[str, object]:
         warnings.append(f"these keys are ignored: {clip(', '.join(ignored), 200)}.")
     fields = {known: value for key, value in given.items() if (known := _known(key)) and value not in _NULLS}
     for key, text in written:
-        # YAML would end "Fix issue #12" at the #, and take "[Beta]" for a list.
+        # YAML would end "Track order #12" at the #, and take "[Beta]" for a list.
         if _known(key) == "description" and text.strip()[:1] not in "\"'|>&*#":
             fields["description"] = re.sub(r"\n[^\S\n]*#.*", "", text)
     return fields
