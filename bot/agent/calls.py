@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
@@ -40,6 +41,7 @@ class CallRunner:
     ) -> None:
         self._journal, self._tools, self._hooks, self._approver = journal, tools, hooks, approver
         self._storm = StormBreaker()
+        self._in_line = asyncio.Lock()
 
     async def run_pending(self) -> None:
         """In the model's order, except that neighbouring reads, or concurrent writes, run together."""
@@ -99,9 +101,11 @@ class CallRunner:
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
         await gate.clear(ctx, self._approver, gate.level_of(ctx, tool, use.arguments), tool.name, given)
-        for hook in self._hooks:
-            if hook.when == "pre_tool_use" and hook.matches(tool.name) and (reason := await hook.run(ctx, use)):
-                raise ToolError(f"Blocked: {reason}")
+        # Hooks take varying time, and a write must not overtake its neighbour in them.
+        async with nullcontext() if tool.read_only else self._in_line:
+            for hook in self._hooks:
+                if hook.when == "pre_tool_use" and hook.matches(tool.name) and (reason := await hook.run(ctx, use)):
+                    raise ToolError(f"Blocked: {reason}")
 
     async def _observe(self, ctx: Context, tool: Tool, use: ToolUse, failed: bool) -> None:
         if not tool.read_only:

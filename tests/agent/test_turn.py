@@ -93,6 +93,26 @@ async def test_reads_run_together_and_writes_in_order(start):
     assert bot.model.last.results == list("01234")
 
 
+async def test_concurrent_writes_begin_in_order_however_long_their_hooks_take(start):
+    begun, all_begun = [], asyncio.Barrier(3)
+
+    async def slowest_for_the_first(ctx, use):
+        for _ in range(10 * (3 - use.arguments["n"])):
+            await asyncio.sleep(0)
+
+    @tool(level="always", concurrent=True)
+    async def write(n: int) -> int:
+        """Write."""
+        begun.append(n)
+        await all_begun.wait()
+        return n
+
+    bot = await start(Feature("f", tools=[write], hooks=[Hook("pre_tool_use", slowest_for_the_first)]))
+    bot.model.script(Reply(calls=[("write", {"n": n}) for n in range(3)]))
+    await bot.ana.say("Go")
+    assert begun == [0, 1, 2]
+
+
 async def test_three_failures_in_a_row_switch_a_write_off_for_the_turn(start):
     runs = []
 
