@@ -122,8 +122,10 @@ class Scenario:
         self.sql("VACUUM INTO ?", str(snapshot := self.folder / "snapshot.db"))
         on_send, self.platform.on_send = self.platform.on_send, _dead
         with contextlib.ExitStack() as stack:
+            # These two reach outside the database. The others must stop, or their work would outlive the "process".
             for feature in self.host.features:
-                stack.enter_context(patch.object(feature, "stop", _nothing))
+                if feature.name in ("tasks", "trajectories"):
+                    stack.enter_context(patch.object(feature, "stop", _nothing))
             await self.stop()
         self.platform.on_send = on_send
         for file in self.database.parent.glob("cardloop.db*"):

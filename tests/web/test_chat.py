@@ -72,7 +72,12 @@ async def test_what_a_plain_request_had_collected_is_kept_when_it_leaves(web):
     await until(lambda: parked(web))
     held.release()
     await web.settled()
-    posted = str(texts(await web.chat("Back"), "posted"))
+    web.model.script(held := Held("Welcome back."))
+    request = asyncio.create_task(web.chat("Back"))
+    await held.reached.wait()
+    await until(lambda: not web.sql("SELECT 1 FROM outbox"))
+    held.release()
+    posted = str(texts(await request, "posted"))
     assert "Build passed" in posted and "Late." in posted
 
 
