@@ -6,10 +6,14 @@ import pytest
 
 from bot.core.chat import File, Outgoing
 from bot.store import conversations
+from tests.contract.platforms import PLATFORMS
 from tests.support.connected import full_disk
 from tests.support.model import Held, call
 
 LONG = "\n".join(f"第 p{number:03}x 行：河水流过老磨坊 🌊 and on to the sea." for number in range(400))
+
+# A front end has no redelivery, size limit, send that can fail or upload, and has its own way to ask for approval.
+platforms_only = pytest.mark.parametrize("chat", PLATFORMS, indirect=True)
 
 
 def marks(text):
@@ -39,6 +43,7 @@ async def test_nothing_is_acknowledged_or_lost_while_the_store_fails(chat):
     assert marks(chat.model.last.prompt) == ["p001x", "p002x"]
 
 
+@platforms_only
 async def test_a_message_that_comes_again_is_answered_once_even_after_a_crash(chat):
     chat.model.script("One.", "Two.", "Three.")
     message = await chat.say("p001x")
@@ -53,13 +58,14 @@ async def test_a_message_that_comes_again_is_answered_once_even_after_a_crash(ch
 
 
 @pytest.mark.parametrize("answer", [LONG, LONG.replace("\n", " ")], ids=["lines", "one line"])
-async def test_a_long_answer_is_split_and_arrives_whole(chat, answer):
+async def test_a_long_answer_arrives_whole_and_is_split_for_a_platform(chat, answer):
     chat.model.script(answer)
     shown = await chat.ask("Tell a long story")
-    assert len(chat.texts) > 1
+    assert (len(chat.texts) > 1) == (type(chat) in PLATFORMS)
     assert marks(shown) == marks(answer) and shown.count("🌊") == 400
 
 
+@platforms_only
 async def test_sends_are_retried_in_order_after_a_fault(chat):
     chat.fail_sends(2)
     chat.model.script("First.")
@@ -79,6 +85,7 @@ async def test_a_turn_that_a_crash_cut_short_is_answered_once(chat):
     assert chat.texts == ["At last."]
 
 
+@platforms_only
 async def test_a_split_answer_goes_on_after_a_crash_from_where_it_stopped(chat, monkeypatch):
     adapter = chat.bot.host.adapters[chat.name]
 
@@ -107,6 +114,7 @@ async def test_a_chat_can_be_written_to_unasked_after_a_restart(chat):
     assert ["tea" in text for text in chat.texts[1:]] == [True]
 
 
+@platforms_only
 async def test_files_travel_both_ways(chat):
     data = bytes(range(256)) * 5
     await chat.upload("纪要.bin", data)
@@ -127,6 +135,7 @@ async def test_every_command_is_answered_when_typed(chat):
 
 
 @pytest.mark.parametrize(("verb", "runs"), [("approve", ["prod"]), ("deny", [])])
+@platforms_only
 async def test_an_approval_is_decided_by_typing_what_the_question_shows(chat, deployed, verb, runs):
     chat.model.script(call("deploy", target="prod"), "Over.")
     await chat.say("Deploy")
