@@ -37,7 +37,7 @@ TABLE = {what: cells for _, (what, *cells) in rows("docs/limits.md", "What") if 
 CONSTANTS = {
     "A message": "bot.runtime.intake MAX_MESSAGE_CHARACTERS",
     "Input piped to `cardloop chat`": "adapters.terminal.launch MAX_INPUT_BYTES",
-    "A ping": "bot.cli.pings MAX_CHARACTERS",
+    "A ping": "bot.runtime.pings MAX_CHARACTERS",
     "Wrong `/link` codes": ".link MOST_GUESSES",
     "Markdown in a Telegram answer": "adapters.telegram.rendering MAX_MARKS MAX_FORMULAS",
     "A request's body": "adapters.web.guard MAX_BODY_BYTES",

@@ -8,11 +8,10 @@ from pydantic import AfterValidator, Field, HttpUrl
 from adapters.web import history
 from adapters.web.api import Body, SessionId, TheApi
 from adapters.web.errors import ApiError
-from bot.cli import pinging
-from bot.cli.pings import MAX_CHARACTERS
 from bot.core.chat import parse_address
 from bot.core.storage import Db
 from bot.features.trajectories import episodes
+from bot.runtime import pings
 from bot.store import conversations, inbox
 
 router = APIRouter(tags=["work"])
@@ -23,7 +22,7 @@ ACCEPTED = {"status": "accepted"}
 
 class Ping(Body, extra="ignore"):
     to: Annotated[str, Field(max_length=300, examples=["web:main"]), AfterValidator(parse_address)]
-    text: str = Field(min_length=1, max_length=MAX_CHARACTERS)
+    text: str = Field(min_length=1, max_length=pings.MAX_CHARACTERS)
 
 
 class Task(Body, extra="ignore"):
@@ -37,14 +36,14 @@ class Task(Body, extra="ignore"):
 @router.post("/notify", status_code=202)
 async def notify(api: TheApi, ping: Ping) -> dict[str, str]:
     """Send text to any chat and its history, without a turn."""
-    if not (text := pinging.plain(ping.text)):
+    if not (text := pings.plain(ping.text)):
         raise ApiError(400, "invalid_request", "text: it is blank. Give some text to send.")
     adapters = [*api.host.config.adapters, "terminal"]
 
     def store(db: Db) -> None:
         if ping.to.partition(":")[0] not in adapters and not conversations.find(db, ping.to):
             raise ApiError(404, "not_found", f"to: no adapter has that name. Use one of: {', '.join(adapters)}.")
-        pinging.queue(db, api.ensure(db, ping.to).id, text)
+        pings.queue(db, api.ensure(db, ping.to).id, text)
 
     await api.host.store.write(store)
     return ACCEPTED

@@ -1,6 +1,7 @@
 """Words a ping and stores it, for the bot to deliver whenever it is up."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -8,13 +9,13 @@ from pathlib import Path
 import click
 
 from bot.cli.data import checked_address, open_data
-from bot.core.chat import Input, Outgoing
 from bot.core.config import Config
 from bot.core.errors import CardloopError
 from bot.core.secrets import read_secret, redact
 from bot.core.storage import Db
-from bot.core.words import Language, Words, clip, readable, well_formed
-from bot.store import conversations, inbox, outbox
+from bot.core.words import Language, Words, clip
+from bot.runtime.pings import MAX_CHARACTERS, plain, queue
+from bot.store import conversations
 
 LAST_LINES = 15
 LAST_CHARACTERS = 2000
@@ -51,11 +52,6 @@ async def ping(config_file: Path | None, given: str, language: Language, text: s
         await store.write(add)
 
 
-def queue(db: Db, conversation_id: int, text: str) -> None:
-    outbox.add(db, conversation_id, Outgoing(text=f"🔔 {text}"))
-    inbox.add(db, conversation_id, Input(text=text, time=db.clock.now_ms(), source="notify", answer="none"))
-
-
 def report(language: Language, command: Sequence[str], status: int, seconds: float, output: bytes) -> str:
     time = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
     shown = clip(plain(shlex.join(map(redact, command))), 200)
@@ -64,9 +60,16 @@ def report(language: Language, command: Sequence[str], status: int, seconds: flo
     return f"{heading}\n\n{last if len(last) <= LAST_CHARACTERS else '…' + last[-LAST_CHARACTERS:]}".strip()
 
 
-def plain(text: str) -> str:
-    """Without escapes, secrets or blank lines around it."""
-    return redact(readable(well_formed(text).encode()).rstrip().lstrip("\n"))
+def read_text(words: Sequence[str]) -> str:
+    """The words, or for a lone dash enough of stdin to tell whether it is too long."""
+    given = " ".join(words)
+    if given == "-":
+        given = sys.stdin.buffer.read(4 * (MAX_CHARACTERS + 2)).decode("utf-8-sig", "replace")
+    if len(given) > MAX_CHARACTERS:
+        raise CardloopError(f"A ping may have {MAX_CHARACTERS:,} characters. Send a part of it, with `tail` say.")
+    if not (text := plain(given)):
+        raise CardloopError("The ping is empty. Give some text to send.")
+    return text
 
 
 def _protect_secrets(config: Config) -> None:

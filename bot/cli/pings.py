@@ -10,8 +10,6 @@ import click
 from bot.cli.options import config_option
 from bot.core.errors import CardloopError
 
-MAX_CHARACTERS = 16_000
-
 to_option = click.option("--to", required=True, metavar="ADDRESS", help="The chat, as /whoami shows it: telegram:123.")
 
 
@@ -26,12 +24,7 @@ def notify(config_file: Path | None, to: str, text: tuple[str, ...]) -> None:
     from bot.cli import pinging
 
     language = asyncio.run(pinging.check(config_file, to))
-    given = _read_stdin() if text == ("-",) else " ".join(text)
-    if len(given) > MAX_CHARACTERS:
-        raise CardloopError(f"A ping may have {MAX_CHARACTERS:,} characters. Send a part of it, with `tail` say.")
-    if not (message := pinging.plain(given)):
-        raise CardloopError("The ping is empty. Give some text to send.")
-    asyncio.run(pinging.ping(config_file, to, language, message))
+    asyncio.run(pinging.ping(config_file, to, language, pinging.read_text(text)))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -55,11 +48,6 @@ def watch(config_file: Path | None, to: str, command: tuple[str, ...]) -> None:
     except CardloopError as error:
         click.echo(f"The command has ended, but its ping was not stored. {error}", err=True)
     sys.exit(status)
-
-
-def _read_stdin() -> str:
-    """Enough of it to tell whether it is too long."""
-    return sys.stdin.buffer.read(4 * (MAX_CHARACTERS + 2)).decode("utf-8-sig", "replace")
 
 
 COMMANDS: list[click.Command] = [notify, watch]
