@@ -33,6 +33,10 @@ UNCLAIMED = Words(
     "This bot has no owner yet. If you run it, send me the /start line, with its code, that it printed as it started.",
     "这个机器人还没有主人。如果它是你运行的，请把它启动时打印的 /start 命令连同代码一起发给我。",
 )
+WRONG_CODE = Words(
+    "That is not my code. I print a new one each time I start, so copy the newest /start line whole.",
+    "代码不对。我每次启动都会打印一个新代码，请完整复制最新的那条 /start 命令。",
+)
 TOO_FAST = Words(
     "That is more than {limit} messages a minute, so I am skipping some. Wait a moment, then send them again.",
     "消息超过了每分钟 {limit} 条，有些被跳过了。请稍等片刻再重新发送。",
@@ -73,7 +77,7 @@ class Intake:
             self._admit_aside(db, adapter, message, limited)
             return
         if name == "start" and arguments and not message.group:
-            self._access.claim(db, message.sender.address, arguments)
+            self._claim(db, message, arguments)
         role = self._access.role(db, message.sender, message.group)
         outside = role is None
         if outside and message.group and self._access.personal_role(db, message.sender) is Role.OWNER:
@@ -116,6 +120,15 @@ class Intake:
         aside = {"aside": "edit", "attachments": (), "quote": None} if message.edited else {"aside": "overheard"}
         news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
         inbox.add(db, conversation.id, news)
+
+    def _claim(self, db: Db, message: Incoming, code: str) -> None:
+        self._access.claim(db, message.sender.address, code)
+        if self._access.owners(db) or self._access.personal_role(db, message.sender) is not None:
+            return
+        # Their first message had the pairing notice, so without this a mistyped code would meet silence.
+        conversation = conversations.find(db, message.address)
+        if conversation and self._judge(message.id, (message.sender.address, False), message.time) == "pass":
+            _tell(db, conversation, message, WRONG_CODE)
 
     def _offer_pairing(self, db: Db, message: Incoming) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""

@@ -68,7 +68,11 @@ async def test_the_claim_code_makes_one_owner(start):
     bot = await start(access={"owners": []})
     code = await bot.bot.owner_claim_code()
     assert "private" in await bot.person(901).say("/start 密码wrong")
+    assert "not my code" in await bot.person(901).say(f"/start {code[:-1]}")
     assert "owner" in await bot.person(902).say(f"/start {code}")
+    await bot.person(901).send("/start wrong")
+    await bot.settled()
+    assert len(bot.person(901).sent) == 2
     assert "private" in await bot.person(903).say(f"/start {code}")
     await bot.restart()
     assert "Role: owner" in await bot.person(902).say("/whoami")
