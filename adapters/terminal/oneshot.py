@@ -58,7 +58,7 @@ class OneShot:
                         raise CardloopError(render.harmless(event.error or NO_ANSWER(await self._chat.language())))
                     return answer
                 case stream.Posted(message) if message.reply_to == message_id:
-                    if not parse_command(text):
+                    if message.failed or not parse_command(text):
                         raise CardloopError(render.harmless(message.text))
                     return await with_file_saved(message, await self._chat.language())
                 case stream.Retrying():

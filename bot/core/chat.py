@@ -168,3 +168,5 @@ class Outgoing(BaseModel, frozen=True):
     """Set when that turn's event stream carries the same news, so that a front end shows it once."""
     late: bool = False
     """Its text already says that it is late."""
+    failed: bool = False
+    """It says why the command that it answers was not carried out."""

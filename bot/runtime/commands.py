@@ -8,7 +8,7 @@ from contextlib import suppress
 from bot.core.chat import Outgoing, Role
 from bot.core.command import ROLE_NAMES, Command, parse_command
 from bot.core.config_types import nearest
-from bot.core.errors import CardloopError, ConfigError, StoreError
+from bot.core.errors import CardloopError, ConfigError, Refused, StoreError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.waiting import is_cancelled
@@ -73,7 +73,7 @@ class Commands:
             name, _ = parse_command(ctx.inputs[0].text) or ("", "")
             log.error("/%s was set aside: the process died %d times while it ran.", name, MOST_ATTEMPTS)
             text = ctx.say(SET_ASIDE, name=name, attempts=MOST_ATTEMPTS)
-            return Outgoing(text=text, reply_to=ctx.inputs[0].message_id)
+            return Outgoing(text=text, reply_to=ctx.inputs[0].message_id, failed=True)
         try:
             return await self._reply(ctx)
         except asyncio.CancelledError:
@@ -86,12 +86,12 @@ class Commands:
         try:
             reply = await self._dispatch(ctx, name, arguments)
         except CardloopError as refusal:
-            reply = str(refusal)
+            reply = Outgoing(text=str(refusal), failed=True)
         except (Exception, asyncio.CancelledError):  # the latter also leaks from awaiting something cancelled
             if is_cancelled():
                 raise
             log.exception("/%s failed.", name)
-            reply = ctx.say(BROKE, name=name)
+            reply = Outgoing(text=ctx.say(BROKE, name=name), failed=True)
         reply = reply if isinstance(reply, Outgoing) else Outgoing(text=reply or "✓")
         return reply.model_copy(update={"reply_to": ctx.inputs[0].message_id})
 
@@ -99,11 +99,11 @@ class Commands:
         if not (command := self._index.get(name)):
             usable = [known for known, command in self._index.items() if ctx.role >= command.role]
             guess = nearest(name, usable, cutoff=0.65)
-            return ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess)
+            raise Refused(ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess))
         if command.role is Role.ADMIN:
             await ctx.require_admin()
         elif ctx.role < command.role:
-            return ctx.say(NOT_YOURS, name=name, role=ctx.say(ROLE_NAMES[command.role]))
+            raise Refused(ctx.say(NOT_YOURS, name=name, role=ctx.say(ROLE_NAMES[command.role])))
         return await command.run(ctx, arguments)
 
 

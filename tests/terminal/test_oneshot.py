@@ -37,8 +37,10 @@ def test_a_dash_sends_all_of_stdin_as_one_message(run, model):
         (b"a" * 2**21, "1 MB"),
         (b"forbidden", "key"),
         (b"overloaded", "not answering"),
+        (b"/halp", "Did you mean /help"),
+        (b"/timezone Nowhere/Atlantis", "Atlantis"),
     ],
-    ids=["empty", "binary", "huge", "wrong key", "outage"],
+    ids=["empty", "binary", "huge", "wrong key", "outage", "unknown command", "refused command"],
 )
 def test_a_failure_names_its_cause_and_prints_no_answer(run, stdin, cause):
     status, output, errors = run(stdin=stdin)

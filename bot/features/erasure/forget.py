@@ -77,10 +77,10 @@ async def forget(ctx: Context, arguments: str) -> str:
         return ctx.say(ARE_YOU_SURE)
     key = parse_key(arguments)
     if not key and words != ["all", "confirm"]:
-        return ctx.say(USAGE)
+        raise Refused(ctx.say(USAGE))
     receipt = await ctx.host.store.read(_earlier_receipt, ctx) or await _erase(ctx, key)
     if not receipt:
-        return ctx.say(NO_SUCH_KEY)
+        raise Refused(ctx.say(NO_SUCH_KEY))
     report = [ERASED_KEY if key else ERASED_ALL]
     report += [UNSENT] if receipt.unsent else []
     report += [STOPPED] if receipt.stopped else []

@@ -54,7 +54,7 @@ UNLINKED = Words(
 
 
 @command("link", Words("Link your chat on another platform", "关联你在另一个平台的会话"), usage="[CODE]")
-async def link(ctx: Context, code: str) -> str:
+async def link(ctx: Context, code: str) -> str | Outgoing:
     code = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", code[:100]))
     if ctx.conversation.group:
         await ctx.host.store.write(links.void_code, code)  # any member could have used it
@@ -69,7 +69,7 @@ async def unlink(ctx: Context, _: str) -> str:
     return await ctx.host.store.write(_unlink, ctx)
 
 
-def _link(db: Db, ctx: Context, code: str) -> str:
+def _link(db: Db, ctx: Context, code: str) -> str | Outgoing:
     here, now = ctx.conversation, db.clock.now_ms()
     if other := links.other(db, here.address):
         return ctx.say(ALREADY, other=other)
@@ -77,12 +77,12 @@ def _link(db: Db, ctx: Context, code: str) -> str:
         links.put_code(db, here.address, code := f"{secrets.randbelow(10**12):012}", now + CODE_MS)
         return ctx.say(CODE, code=f"{code[:4]}-{code[4:8]}-{code[8:]}")
     if links.count_guesses(db, here.address, since=now - GUESSES_MS) >= MOST_GUESSES:
-        return ctx.say(TOO_MANY)
+        raise Refused(ctx.say(TOO_MANY))
     if not (issuer := links.issuer(db, code)):
         links.add_guess(db, here.address, forget_before=now - GUESSES_MS)
-        return ctx.say(WRONG)
+        return Outgoing(text=ctx.say(WRONG), failed=True)  # raising would undo the count
     if (there := conversations.ensure(db, issuer)).adapter == here.adapter:
-        return ctx.say(SAME_PLATFORM)
+        raise Refused(ctx.say(SAME_PLATFORM))
     moved = sharing.join(db, there, here, ctx.host.config.zone)
     zone = zone_name(people.zone(db, here.address, ctx.host.config.zone))
 

@@ -56,12 +56,12 @@ async def memory(ctx: Context, arguments: str) -> str | Outgoing:
             return ctx.say(REMOVED, count=len(own))
         case ["forget" | "remove" | "delete" | "删除", *words] if words:
             if not (named := [entry for entry in memories if entry.name == name_for(" ".join(words))]):
-                return ctx.say(NO_SUCH)
+                raise Refused(ctx.say(NO_SUCH))
             if named[0] not in own and not await ctx.host.is_admin(ctx):
                 raise Refused(ctx.say(NOT_YOURS))
             await ctx.host.store.write(lambda db: remove_for_good(db, ctx.conversation, named, events.next_key(db)))
             return ctx.say(REMOVED, count=1)
-    return ctx.say(USAGE)
+    raise Refused(ctx.say(USAGE))
 
 
 def _remove_all(db: Db, ctx: Context) -> None:

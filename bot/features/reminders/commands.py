@@ -5,6 +5,7 @@ import unicodedata
 
 from bot.core.chat import Outgoing
 from bot.core.command import command
+from bot.core.errors import Refused
 from bot.core.host import Context
 from bot.core.words import Words
 from bot.features.reminders import book, when, wording
@@ -37,7 +38,7 @@ async def remind(ctx: Context, arguments: str) -> str:
     if arguments.lower() == "list":
         return await book.listing(ctx)
     if re.fullmatch(r"(?i)(cancel|delete|remove|取消|删除)\s*#?\d{0,18}", arguments):
-        return ctx.say(HOW_TO_MANAGE)
+        raise Refused(ctx.say(HOW_TO_MANAGE))
 
     def plan() -> Reminder:
         if len(arguments) > book.MOST_CHARACTERS + when.LONGEST_PHRASE:
@@ -56,7 +57,7 @@ async def manage(ctx: Context, arguments: str) -> str | Outgoing:
         return await book.listing(ctx)
     action = re.fullmatch(_ACTION, arguments) if len(arguments) <= when.LONGEST_PHRASE else None
     if not action or (action[4] and (action[1] or action[2])):
-        return ctx.say(HOW_TO_MANAGE)
+        raise Refused(ctx.say(HOW_TO_MANAGE))
     if action[1]:
         return await book.cancel(ctx, int(action[3]))
     reminder = await book.find(ctx, int(action[3]))

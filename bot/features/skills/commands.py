@@ -68,7 +68,7 @@ async def _skills(skills: "Skills", ctx: Context, arguments: str) -> str | Outgo
         case "accept" | "discard" as verb, draft_id:
             return await skills.drafts.decide(ctx, draft_id, verb == "accept")
         case _:
-            return ctx.say(USAGE)
+            raise Refused(ctx.say(USAGE))
 
 
 async def _change(skills: "Skills", ctx: Context, verb: str, typed: str) -> str | Outgoing:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from bot.core.chat import Role
 from bot.core.command import Command
 from bot.core.config import Config
-from bot.core.errors import ToolError
+from bot.core.errors import Refused, ToolError
 from bot.core.events import EventType, format_key
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Context, Host
@@ -125,7 +125,7 @@ class Tasks(Feature):
                 await asyncio.shield(tracker.cancel("history"))
                 return _line(ctx, tracker.task)
             case _:
-                return ctx.say(USAGE)
+                raise Refused(ctx.say(USAGE))
 
 
 def _line(ctx: Context, task: Task) -> str:
