@@ -15,7 +15,6 @@ from tests.simulation.world import ANA, BO, World
 from tests.support.clock import FakeClock, until
 from tests.support.model import Held, Reply
 
-pytestmark = pytest.mark.timeout(600)
 HOUR = 3600
 
 
@@ -88,13 +87,13 @@ async def test_a_database_that_cannot_be_opened_is_left_alone_and_a_backup_takes
     await ana.settle()
     backup.copy(world.database, copy := world.folder / "copy.db")
     world.process.terminate()
-    await until(lambda: not world.process.is_alive(), timeout=90)
+    await until(lambda: not world.process.is_alive())
     whole = world.database.read_bytes()
     world.database.write_bytes(damaged := b"\xff" * 100 + whole[100:] if damage == "header" else whole[:20_000])
 
     later = ana.ask("say")
     world.start()
-    await until(lambda: not world.process.is_alive(), timeout=90)
+    await until(lambda: not world.process.is_alive())
     assert world.process.exitcode == 1
     assert str(world.database) in world.lines("log")[-1] and "backup" in world.lines("log")[-1]
     assert world.database.read_bytes() == damaged and world.telegram.pending

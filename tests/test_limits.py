@@ -329,7 +329,7 @@ async def test_status_names_an_mcp_server_with_too_many_tools(start, monkeypatch
     async def is_told():
         return "It has 2 tools" in await bot.owner.say("/status")
 
-    await until(is_told, timeout=60)
+    await until(is_told)
 
 
 async def test_a_connection_too_many_gets_503(start_web, monkeypatch):

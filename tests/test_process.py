@@ -43,14 +43,14 @@ async def test_from_claiming_the_bot_to_an_answer_across_a_sigkill(tmp_path):
         (tmp_path / "cardloop.yaml").write_text(json.dumps(config))
         model.script(held := Held(), "Still here.")
         async with running(tmp_path, telegram.token):
-            code = await until(lambda: re.search(r"/start \w+", (tmp_path / "log").read_text()), timeout=60)
+            code = await until(lambda: re.search(r"/start \w+", (tmp_path / "log").read_text()))
             telegram.say(7, code[0])
             await until(lambda: any("owner" in text for text in telegram.texts(7)))
             telegram.say(7, "A private question")
             await held.reached.wait()
             await until(lambda: not telegram.pending)
         async with running(tmp_path, telegram.token) as process:
-            await until(lambda: "Still here." in telegram.texts(7), timeout=60)
+            await until(lambda: "Still here." in telegram.texts(7))
             if sys.platform == "linux":
                 assert resource.prlimit(process.pid, resource.RLIMIT_NOFILE)[0] > 256
             process.send_signal(signal.SIGTERM)

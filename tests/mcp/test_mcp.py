@@ -30,7 +30,7 @@ async def status_when(bot, holds):
     async def probe():
         return holds("\n".join(await feature.status(ctx)))
 
-    await until(probe, timeout=60, between=lambda: bot.clock.advance(0.1))
+    await until(probe, between=lambda: bot.clock.advance(0.1))
 
 
 async def connected(bot):

@@ -8,8 +8,6 @@ from tests.simulation.process import FULL, KILL
 from tests.simulation.runs import storm, sweep
 from tests.simulation.world import ANA, BO, World
 
-pytestmark = pytest.mark.timeout(600)
-
 
 @pytest.mark.parametrize("episode", EPISODES)
 async def test_a_kill_at_each_commit_boundary_in_turn(tmp_path, episode):

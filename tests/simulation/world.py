@@ -172,7 +172,7 @@ class World:
         await self._stack.aclose()
 
     async def until(self, probe):
-        return await until(probe, timeout=90, between=self._supervise)
+        return await until(probe, between=self._supervise)
 
     def kill(self):
         if self.process.exitcode is None:

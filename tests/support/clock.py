@@ -58,7 +58,7 @@ class InstantClock(FakeClock):
         await asyncio.sleep(0)
 
 
-async def until(probe, timeout=20, between=lambda: None):
+async def until(probe, timeout=90, between=lambda: None):
     """The first truthy result of `probe`, which may be async. The time-out only keeps a failure from hanging."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout

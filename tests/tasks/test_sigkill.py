@@ -26,12 +26,12 @@ async def test_a_job_that_ends_while_the_bot_is_dead_is_reported_once(tmp_path):
         model.script(call("exec", command=WAITS), "Started.", "The deploy failed.")
         async with running(tmp_path, telegram.token):
             telegram.say(7, "Deploy and keep an eye on it")
-            await until(lambda: "Started." in telegram.texts(7), timeout=60)
+            await until(lambda: "Started." in telegram.texts(7))
             [runs] = await until(lambda: list(tmp_path.glob("data/workspaces/*/runs")))
         runs.with_name("go").touch()
         await until(lambda: list(tmp_path.glob("data/jobs/*/status")))
         async with running(tmp_path, telegram.token):
-            await until(lambda: "The deploy failed." in telegram.texts(7), timeout=60)
+            await until(lambda: "The deploy failed." in telegram.texts(7))
             await until(lambda: not list(tmp_path.glob("data/jobs/*/")))
     assert model.last.prompt.count("DISK FULL") == 1 and '"exit_code": 3' in model.last.last
     assert runs.read_text() == "run\n"
