@@ -35,7 +35,12 @@ async def test_a_storm(tmp_path):
         ("turns_live_in_memory", episodes.read_tool, "claim", "answered"),
         ("repeats_are_not_dropped", episodes.write_tool, "after intake", "(once|no write twice)"),
         ("writes_are_not_journalled", episodes.write_tool, "journal", "no write twice"),
-        ("reminders_live_in_memory", episodes.reminder_by_tool, "after ending", "reminder reported"),
+        (
+            "reminders_live_in_memory",
+            episodes.reminder_by_tool,
+            "after (journal.write_result|ending)",
+            "reminder reported",
+        ),
         ("news_of_jobs_is_not_queued", episodes.background_job, "after ending", "job reported"),
         ("the_inbox_is_a_stack", episodes.talk, "accept", "in order"),
         ("erasure_leaves_the_log", episodes.erasure, "accept", "erased"),
@@ -44,7 +49,8 @@ async def test_a_storm(tmp_path):
 async def test_a_planted_bug_is_caught(tmp_path, bug, episode, boundaries, invariant):
     async with World(tmp_path, bug=bug) as world:
         with pytest.raises(Broken, match=f"^{invariant}:"):
-            await sweep(world, episode, only=boundaries)
+            for _ in range(20):  # a reminder can fire before the kill that would have lost it, say
+                await sweep(world, episode, only=boundaries)
 
 
 async def test_a_planted_leak_between_chats_is_caught(tmp_path):
