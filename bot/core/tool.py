@@ -35,7 +35,7 @@ class Tool:
     resumable: bool = False
     """A write that, run again with the same `ctx.id`, picks up its earlier work instead of repeating it."""
     concurrent: bool = False
-    """A write that, like a read, may run together with its neighbours in a step. They still begin in order."""
+    """A write that, like a read, may run beside its neighbours. They begin in order, unless one awaits approval."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):

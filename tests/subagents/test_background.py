@@ -166,3 +166,22 @@ async def test_forget_reaches_an_agents_request_and_rounds(bot, what, finished):
     held.release()
     await bot.stop()
     assert not [file for file in bot.folder.rglob("*") if file.is_file() and b"zanzibar" in file.read_bytes()]
+
+
+async def test_children_that_run_the_same_command_each_get_its_result(bot):
+    command = "echo >> arrived; until [ $(wc -l < arrived) = 2 ]; do sleep 0.02; done; echo met"
+    results, script = [], bot.model.next_step
+
+    async def next_step(seen):
+        if seen.body["model"] != "small":
+            return await script(seen)
+        results.extend(seen.results)
+        return "Done." if seen.results else call("exec", command=command)
+
+    bot.model.next_step = next_step
+    bot.model.script(Reply(calls=[("worker", {"request": request}) for request in ("North", "South")]))
+    await bot.ana.send("Go")
+    await until(lambda: results)
+    assert "Already started" not in results[0]
+    await bot.settled()
+    assert [json.loads(result)["output"] for result in results] == ["met\n", "met\n"]

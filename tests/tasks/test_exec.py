@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 import shutil
+import time
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from bot.core.words import readable
 from bot.features.tasks import Tasks
 from bot.features.tasks.job import Job
 from bot.features.tasks.supervisor import Recorder
+from bot.store import tasks
 from tests.support.clock import until
 from tests.support.model import Reply
 from tests.support.scenario import GROUP
@@ -151,6 +153,20 @@ async def test_duplicates_and_the_limit_on_jobs(start):
     assert (await run(bot.ana, WAITS))["task_id"] == task["task_id"]
     assert "max_jobs" in await bot.ana.use("exec", command="true")
     assert (await run(bot.bo, "true"))["status"] == "completed"
+
+
+async def test_the_first_of_a_steps_commands_gets_the_last_place_although_its_read_is_slow(start, monkeypatch):
+    bot, delays = await start(tasks={"max_jobs": 1}), [0.1]
+
+    def slow_at_first(*arguments, get=tasks.get):
+        time.sleep(delays.pop() if delays else 0)
+        return get(*arguments)
+
+    monkeypatch.setattr(tasks, "get", slow_at_first)
+    bot.model.script(Reply(calls=[("exec", {"command": f"{WAITS} # {n}"}) for n in "12"]))
+    await as_time_passes(bot, bot.ana.say("Both"))
+    first, second = bot.model.last.results
+    assert '"running"' in first and "max_jobs" in second
 
 
 async def test_only_its_creator_or_an_owner_controls_a_task(bot):

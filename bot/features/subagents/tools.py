@@ -35,18 +35,17 @@ def agent_tool(reference: ToolReference, description: str) -> Tool:
         return given
 
     async def run(ctx: Context, arguments: Json) -> str:
-        manager = Tasks.of(ctx.host).manager
-        as_task = reference.run_async and not ctx.child  # a child has no later turn in which to hear of a task
-        if as_task and (result := await manager.rejoin(ctx)):
-            return result
-        keys = await handover.choose(ctx, arguments.get("event_keys")) if reference.event_params else []
         message = _message(arguments)
-        if not as_task:
-            return (await calling.call(ctx, reference, message, keys, {})).text
+
+        async def spec() -> Json:
+            keys = await handover.choose(ctx, arguments.get("event_keys")) if reference.event_params else []
+            return {"agent": reference.name, "message": message, "event_keys": keys}
+
+        if ctx.child or not reference.run_async:  # a child has no later turn in which to hear of a task
+            return (await calling.call(ctx, reference, message, (await spec())["event_keys"], {})).text
         identity = hashlib.blake2s(json.dumps(arguments.get("name", message)).encode()).hexdigest()
-        spec = {"agent": reference.name, "message": message, "event_keys": keys}
         title = f"{reference.name}: {arguments.get('name', arguments['request'])}"
-        return await manager.run(ctx, KIND, title, spec, key=f"{reference.name}:{identity}")
+        return await Tasks.of(ctx.host).manager.run(ctx, KIND, title, spec, key=f"{reference.name}:{identity}")
 
     return Tool(
         ToolSpec(reference.name, description, schema),

@@ -1,9 +1,10 @@
 """The tasks of every kind that are active or have just ended."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from bot.core.chat import Role
 from bot.core.errors import ConfigError, ToolError
@@ -16,6 +17,9 @@ from bot.features.tasks.runner import Runner
 from bot.features.tasks.tracker import NOTICE_MS, Tracker
 from bot.store import tasks
 from bot.store.tasks import Task
+
+Spec = Json | Callable[[], Awaitable[Json]]
+"""A function is called only if the call has not started its task already."""
 
 STOP_SECONDS = 15
 UNKNOWN = Words("No current task here has the id {id!r}.", "这里没有编号为 {id!r} 的当前任务。")
@@ -36,51 +40,29 @@ class Manager:
         self._runners: dict[str, Runner] = {}
         self._trackers: dict[int, dict[str, Tracker]] = {}
         self._recovered: list[Task] = []
+        self._lines: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     def register(self, kind: str, runner: Runner) -> None:
         """Call it in a feature's `start`, so that its tasks are taken up again after a restart."""
         if self._runners.setdefault(kind, runner) is not runner:
             raise ConfigError(f"Two features run tasks of the kind {kind!r}. Rename one of them.")
 
-    async def run(self, ctx: Context, kind: str, description: str, spec: Json, *, key: str, wait: bool = True) -> str:
+    async def run(self, ctx: Context, kind: str, description: str, spec: Spec, *, key: str, wait: bool = True) -> str:
         """Start a task for this tool call, and return the call's result. Safe to run again with the same `ctx.id`.
 
         With `wait=False` it is acknowledged at once.
         """
-        here = ctx.conversation.id
-        if result := await self.rejoin(ctx):
-            return result
-        if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
-            return reports.acknowledgement(same, duplicate=True)
-        self._check_room(here)
-        task = Task(
-            id=tasks.id_for(here, ctx.id),
-            conversation_id=here,
-            kind=kind,
-            description=reports.describe(description),
-            spec=spec,
-            key=key,
-            creator=ctx.sender,
-            role=ctx.role,
-            answer=ctx.inputs[0].answer if ctx.inputs else "send",
-            started=self.host.clock.now_ms(),
-            call=ctx.id,
-            turn=ctx.turn,
-            held=wait,
-        )
-        tracker = self._track(task)
-        tracker.follow(partial(tracker.runner.start, ctx, task))
+        # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
+        async with self._lines.setdefault(ctx.conversation.id, asyncio.Lock()):
+            found = await self._earlier(ctx)
+            found = found or self._start(ctx, kind, description, await spec() if callable(spec) else spec, key, wait)
         await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
-        return await tracker.wait(ctx)
+        return await found.wait(ctx) if isinstance(found, Tracker) else found
 
     async def rejoin(self, ctx: Context) -> str | None:
         """The result of this call, if it had started its task before a crash."""
-        here = ctx.conversation.id
-        task_id = tasks.id_for(here, ctx.id)
-        if tracker := self._trackers.get(here, {}).get(task_id):
-            return await tracker.wait(ctx)
-        earlier = await self.host.store.read(tasks.get, here, task_id)
-        return reports.acknowledgement(earlier) if earlier else None
+        found = await self._earlier(ctx)
+        return await found.wait(ctx) if isinstance(found, Tracker) else found
 
     async def resume(self, ctx: Context, tracker: Tracker, text: str) -> str:
         task = tracker.task
@@ -143,6 +125,40 @@ class Manager:
     async def erase(self, doomed: Iterable[Task]) -> None:
         trackers = [tracker for task in doomed if (tracker := self._drop(task))]
         await asyncio.gather(*(tracker.erase() for tracker in trackers))
+
+    async def _earlier(self, ctx: Context) -> Tracker | str | None:
+        """This call's task if it is current, or its acknowledgement if it is long over."""
+        here = ctx.conversation.id
+        task_id = tasks.id_for(here, ctx.id)
+        if tracker := self._trackers.get(here, {}).get(task_id):
+            return tracker
+        earlier = await self.host.store.read(tasks.get, here, task_id)
+        return reports.acknowledgement(earlier) if earlier else None
+
+    def _start(self, ctx: Context, kind: str, description: str, spec: Json, key: str, wait: bool) -> Tracker | str:
+        """The new task, or the acknowledgement of an active one with the same key."""
+        here = ctx.conversation.id
+        if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
+            return reports.acknowledgement(same, duplicate=True)
+        self._check_room(here)
+        task = Task(
+            id=tasks.id_for(here, ctx.id),
+            conversation_id=here,
+            kind=kind,
+            description=reports.describe(description),
+            spec=spec,
+            key=key,
+            creator=ctx.sender,
+            role=ctx.role,
+            answer=ctx.inputs[0].answer if ctx.inputs else "send",
+            started=self.host.clock.now_ms(),
+            call=ctx.id,
+            turn=ctx.turn,
+            held=wait,
+        )
+        tracker = self._track(task)
+        tracker.follow(partial(tracker.runner.start, ctx, task))
+        return tracker
 
     def _reattach(self) -> None:
         """Not in `load`, because the features that start after this one have yet to register their runners."""

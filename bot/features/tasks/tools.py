@@ -27,6 +27,8 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     async def run(ctx: Context, spec: Spec, description: str) -> str:
         spec = shell.placed(spec)
         key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds"}).encode()).hexdigest()
+        if ctx.child:  # a job has one report, which a child and whoever else ran the command cannot share
+            key = ctx.id
         return await manager.run(ctx, KIND, description, spec.model_dump(exclude_defaults=True), key=key)
 
     @tool(
