@@ -25,7 +25,7 @@ def frame(event: StreamEvent) -> Json:
     if not isinstance(event, Posted):
         return {name: _shown(value) if isinstance(value, str) else value for name, value in asdict(event).items()}
     file = event.message.file
-    fields = event.message.model_dump(include={"text", "markdown", "buttons", "reply_to", "late"})
+    fields = event.message.model_dump(include={"text", "markdown", "buttons", "reply_to", "late", "failed"})
     attached = {"name": file.name, "base64": base64.b64encode(file.data).decode()} if file else None
     return {"type": event.type, **fields, "file": attached}
 

@@ -169,4 +169,4 @@ class Outgoing(BaseModel, frozen=True):
     late: bool = False
     """Its text already says that it is late."""
     failed: bool = False
-    """It says why the command that it answers was not carried out."""
+    """It says why the message or command that it answers was not acted on."""

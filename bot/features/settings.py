@@ -50,7 +50,7 @@ class _Setting:
         buttons = [Button(label=choice, command=f"/{self.name} {choice}") for choice in choices]
         buttons = [button for button in buttons if len(button.command.encode()) <= 64][:24]
         rows = tuple(tuple(buttons[start : start + 2]) for start in range(0, len(buttons), 2))
-        return Outgoing(text="\n".join(lines), buttons=rows)
+        return Outgoing(text="\n".join(lines), buttons=rows, failed=bool(typed))
 
 
 _MODEL = _Setting("model", "model", Words("Model", "模型"), lambda ctx: [*ctx.host.models.listed, DEFAULT])

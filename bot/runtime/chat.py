@@ -65,8 +65,11 @@ class Chat:
         It takes no events away from `events`, where any request for approval appears.
         """
         watcher, answer = self._adapter.attach(self.address), ""
-        async for event in self._follow(watcher, await self.send(text), text):
+        message_id = await self.send(text)
+        async for event in self._follow(watcher, message_id, text):
             match event:
+                case Posted(message) if message.failed and message.reply_to == message_id:
+                    raise Refused(message.text)
                 case Answer(text=said) | Posted(message=Outgoing(text=said)):
                     answer = said
                 case TurnDone() if event.error or event.cancelled:

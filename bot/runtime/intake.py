@@ -76,14 +76,14 @@ class Intake:
         if message.edited or not (message.addressed or name in self._commands):
             self._admit_aside(db, adapter, message, limited)
             return
-        if name == "start" and arguments and not message.group:
-            self._claim(db, message, arguments)
+        if is_claim := name == "start" and arguments != "" and not message.group:
+            self._access.claim(db, message.sender.address, arguments)
         role = self._access.role(db, message.sender, message.group)
         outside = role is None
         if outside and message.group and self._access.personal_role(db, message.sender) is Role.OWNER:
             role = Role.OWNER
         if role is None:
-            self._offer_pairing(db, message)
+            self._offer_pairing(db, adapter, message, is_claim)
             return
         if not inbox.first_sight(db, adapter, message.id):
             return
@@ -121,16 +121,7 @@ class Intake:
         news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
         inbox.add(db, conversation.id, news)
 
-    def _claim(self, db: Db, message: Incoming, code: str) -> None:
-        self._access.claim(db, message.sender.address, code)
-        if self._access.owners(db) or self._access.personal_role(db, message.sender) is not None:
-            return
-        # Their first message had the pairing notice, so without this a mistyped code would meet silence.
-        conversation = conversations.find(db, message.address)
-        if conversation and self._judge(message.id, (message.sender.address, False), message.time) == "pass":
-            _tell(db, conversation, message, WRONG_CODE)
-
-    def _offer_pairing(self, db: Db, message: Incoming) -> None:
+    def _offer_pairing(self, db: Db, adapter: str, message: Incoming, is_claim: bool) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""
         address = message.sender.address
         if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(db, address):
@@ -141,6 +132,10 @@ class Intake:
             if not self._access.owners(db):  # most likely its operator, who has pressed the platform's Start button
                 words = Words(f"{UNCLAIMED.en}\n\n{PAIRING.en}", f"{UNCLAIMED.zh}\n\n{PAIRING.zh}")
             _tell(db, self._conversation(db, message), message, words, code=code, address=address)
+        elif is_claim and not self._access.owners(db) and (known := conversations.find(db, message.address)):
+            is_new = inbox.first_sight(db, adapter, message.id)
+            if is_new and self._judge(message.id, (address, False), message.time) == "pass":
+                _tell(db, known, message, WRONG_CODE)
 
     def _conversation(self, db: Db, message: Incoming) -> Conversation:
         return conversations.ensure(db, message.address, message.group, self._language(message.language))
@@ -151,7 +146,7 @@ class Intake:
 
 def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, **fields: object) -> None:
     text = words(conversation.settings.language, **fields)
-    outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id))
+    outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id, failed=True))
 
 
 def _as_input(message: Incoming, role: Role, now: int) -> Input:

@@ -99,6 +99,12 @@ async def test_cancelling_stops_the_turn(bot, name):
     assert answer(await ask(bot, name, saying("Still there?"))) == "Noted."
 
 
+async def test_a_refused_command_fails_the_task(bot):
+    assert (await ask(bot, "main", saying("/help"))).status.state == TaskState.TASK_STATE_COMPLETED
+    status = (await ask(bot, "main", saying("/halp"))).status
+    assert status.state == TaskState.TASK_STATE_FAILED and "Did you mean" in get_message_text(status.message)
+
+
 @both
 async def test_a_models_error_fails_the_task(bot, name):
     bot.model.script(Reply("No such thing.", status=422))

@@ -81,6 +81,7 @@ async def test_a_turn_that_a_crash_cut_short_is_answered_once(chat):
     await chat.say("Think hard")
     await chat.wait(held.reached.is_set)
     await chat.bot.crash()
+    await chat.expect("At last.")
     await chat.settled()
     assert chat.texts == ["At last."]
 

@@ -60,6 +60,8 @@ async def test_ask_raises_when_there_is_no_answer(config, model):
         chat = bot.conversation("app:ana", role=Role.OWNER)
         with pytest.raises(Refused, match="No such thing"):
             await chat.ask("One")
+        with pytest.raises(Refused, match="Did you mean /help"):
+            await chat.ask("/halp")
         asking = asyncio.create_task(chat.ask("Two"))
         await held.reached.wait()
         assert chat.state == "running" and await chat.cancel()

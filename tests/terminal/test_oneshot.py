@@ -38,7 +38,7 @@ def test_a_dash_sends_all_of_stdin_as_one_message(run, model):
         (b"forbidden", "key"),
         (b"overloaded", "not answering"),
         (b"/halp", "Did you mean /help"),
-        (b"/timezone Nowhere/Atlantis", "Atlantis"),
+        (b"/think atlantis", "atlantis"),
     ],
     ids=["empty", "binary", "huge", "wrong key", "outage", "unknown command", "refused command"],
 )

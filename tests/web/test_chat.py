@@ -47,6 +47,7 @@ async def test_a_failed_turn_says_why(web):
 async def test_a_command_is_answered_without_a_model(web):
     reply, done = await web.chat("/whoami")
     assert "owner" in reply["text"] and (done["type"], done["error"]) == ("turn_done", None)
+    assert not reply["failed"] and (await web.chat("/halp"))[0]["failed"]
     assert not web.model.requests
 
 

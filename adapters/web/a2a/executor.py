@@ -104,7 +104,7 @@ class Executor(AgentExecutor):
         return chat, chat.events()
 
     async def _follow(self, task: TaskUpdater, chat: Chat, events: AsyncIterator[StreamEvent], streams: bool) -> None:
-        streamed, is_running = "", False
+        streamed, is_running, refusal = "", False, None
         answer = partial(task.add_artifact, artifact_id="answer", name="answer")
         try:
             async for event in events:
@@ -120,13 +120,15 @@ class Executor(AgentExecutor):
                         await answer([_part("" if is_whole else event.text)], append=is_whole, last_chunk=True)
                     case Posted():  # a command's reply, or news from between two requests
                         await task.add_artifact([_part(event.message.text)], name="message", last_chunk=True)
+                        refusal = event.message.text if event.message.failed else None
                     case ApprovalRequest():
                         how = f"/approve {event.id} or /deny {event.id}"
                         await task.start_work(_words(task, f"Waiting for {how}: {event.name} {event.arguments}"))
                     case TurnDone():
+                        error = event.error or (None if is_running else refusal)
                         is_running = False
-                        end = task.cancel if event.cancelled else task.failed if event.error else task.complete
-                        await end(_words(task, event.error) if event.error else None)
+                        end = task.cancel if event.cancelled else task.failed if error else task.complete
+                        await end(_words(task, error) if error else None)
                         return
         except asyncio.CancelledError:
             if is_running and self._api.active:
