@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from adapters.web import history
 from adapters.web.api import Api, Body, SessionId, TheApi
 from adapters.web.errors import ApiError
+from bot.core.errors import Refused
 from bot.core.events import Event, EventType, format_key
 from bot.core.storage import Db
 from bot.runtime.chat import State, state_of
@@ -78,6 +79,8 @@ async def delete_session(api: TheApi, session: SessionId) -> dict[str, str]:
     chat = api.chat(session)
     try:
         report = await chat.ask("/forget all confirm")
+    except Refused as refusal:
+        report = str(refusal)
     finally:
         api.adapter.hang_up(chat.address)  # or what a listener has not read would be stored again
     if await kept.get("witness"):
