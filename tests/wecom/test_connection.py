@@ -61,14 +61,16 @@ async def test_a_wrong_or_missing_secret_stops_the_bot(bot, monkeypatch):
         await bot.restart()
 
 
-async def test_heartbeats_go_on_while_the_store_fails_and_only_so_much_waits(bot, wecom, monkeypatch):
+async def test_heartbeats_go_on_while_the_store_fails_and_only_so_much_waits(bot, wecom, ask, monkeypatch):
     monkeypatch.setattr("adapters.wecom.receiving.MOST_WAITING", 2)
     await bot.restart()
+    await ask("Hello")  # or the subscription, as it succeeds, could clear the report below
+    await bot.settled()
     with full_disk():
         for number in range(5):
             await wecom.say("ana", f"note{number}")
         await bot.clock.run_until(lambda: wecom.commands.count("ping") >= 3, step=10)
         assert any("Messages were lost" in problem for problem in bot.host.problems())
-    await bot.clock.run_until(lambda: bot.model.requests and "note1" in bot.model.last.prompt)
+    await bot.clock.run_until(lambda: "note1" in bot.model.last.prompt)
     await bot.settled()
     assert "note0" in bot.model.last.prompt and "note3" not in bot.model.last.prompt
