@@ -9,9 +9,11 @@ from bot.agent.journal import Journal
 from bot.agent.model_call import OnOutage, call_model
 from bot.agent.registry import Registry
 from bot.agent.window import Gauges, Window
+from bot.context.render import LabelFilter, strip_labels
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
+from bot.core.stream import Emit, Retrying, StreamEvent, TextDelta
 from bot.core.words import Words
 from bot.llm import Models
 
@@ -90,10 +92,26 @@ class Turn:
             messages = [*await window.messages(), *correction]
             request = Request(system, messages, self._specs, effort, ctx.agent.temperature)
             try:
-                completion = await call_model(self._agent.models, ctx, ctx.model, request, ctx.emit, self._on_outage)
+                emit = _without_labels(ctx.emit)
+                completion = await call_model(self._agent.models, ctx, ctx.model, request, emit, self._on_outage)
             except ModelError as error:
                 if error.reason == "context_overflow" and window.refused():
                     continue
                 raise
             window.accepted(None if completion.images == "seen" else completion.usage)  # images are not estimated
-            return completion
+            return replace(completion, text=strip_labels(completion.text))
+
+
+def _without_labels(emit: Emit) -> Emit:
+    labels = LabelFilter()
+
+    def filtered(event: StreamEvent) -> None:
+        nonlocal labels
+        if isinstance(event, Retrying):
+            labels = LabelFilter()
+        if not isinstance(event, TextDelta):
+            emit(event)
+        elif text := labels.feed(event.text):
+            emit(TextDelta(text))
+
+    return filtered

@@ -34,6 +34,9 @@ class ProviderConfig(Section):
     type: Name | None = None
     """The well-known service whose dialect it speaks. By default its name, or else plain OpenAI."""
     proxy: Url | None = None
+    api: Annotated[Literal["auto", "chat", "responses"], Keyword] = "auto"
+    """Which of OpenAI's two APIs it is spoken to in."""
+    context_window: int | None = Field(default=None, ge=1000)
 
 
 class ModelConfig(Section):

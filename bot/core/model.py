@@ -105,6 +105,8 @@ class ModelError(CardloopError):
         super().__init__(message)
         self.reason, self.message = reason, message
         self.recoverable, self.retry_after = recoverable, retry_after
+        self.hung = False
+        """The server took the request and then used up a whole time-out."""
 
     @property
     def needs_operator(self) -> bool:

@@ -159,7 +159,9 @@ class Connection:
             cause = f"cannot be reached at {service.host}" + (" through the proxy" if self._proxy else "")
             remedy = f"Check the network, that the server is up, and providers.{service.name}.api_endpoint."
             quote = str(error) or type(error).__name__
-        return failure(service, "connection_timeout", cause, remedy, quote)
+        unreachable = failure(service, "connection_timeout", cause, remedy, quote)
+        unreachable.hung = out_of_time or isinstance(error, httpx.ReadTimeout)
+        return unreachable
 
 
 class _RefusedOutright(Exception):

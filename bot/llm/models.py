@@ -14,8 +14,9 @@ from bot.core.errors import ConfigError
 from bot.core.model import Completion, ModelChoice, ModelError, Request, ToolSpec
 from bot.core.stream import Emit, Retrying, discard
 from bot.llm.catalog import EMBEDDED, Catalog
-from bot.llm.provider import Provider
+from bot.llm.provider import Provider, open_provider
 from bot.llm.sight import Sight
+from bot.llm.windows import Windows
 
 if TYPE_CHECKING:
     from bot.llm.embedded import EmbeddedProvider
@@ -46,6 +47,7 @@ class Models:
         self.listed = self._catalog.listed
         """What a conversation may choose, by the name to type."""
         self._providers: dict[str, Provider] = {}
+        self._windows = Windows(config, self._catalog, clock)
         self._sight = Sight(config, self._call)
         self._problems: dict[str, tuple[ModelChoice, ModelError]] = {}
 
@@ -70,7 +72,12 @@ class Models:
             await provider.close()
 
     def context_limit(self, choice: ModelChoice) -> int | None:
-        return self._embedded.context_limit if choice.provider == EMBEDDED else None
+        return self._embedded.context_limit if choice.provider == EMBEDDED else self._windows.known(choice)
+
+    async def learn_context_limit(self, choice: ModelChoice) -> None:
+        """Ask the model's server for its window, if that is due, so that `context_limit` is up to date."""
+        if choice.provider != EMBEDDED:
+            await self._windows.refresh(choice)
 
     def problems(self) -> list[str]:
         return [error.message for _, error in self._problems.values()]
@@ -170,12 +177,7 @@ class Models:
         if name == EMBEDDED:
             return self._embedded
         if name not in self._providers:
-            from bot.llm.anthropic import AnthropicProvider
-            from bot.llm.openai import OpenAIProvider
-
-            service = self._catalog.service(name)
-            speaks_anthropic = service.preset.protocol == "anthropic"
-            self._providers[name] = AnthropicProvider(service) if speaks_anthropic else OpenAIProvider(service)
+            self._providers[name] = open_provider(self._catalog.service(name))
         return self._providers[name]
 
     @cached_property

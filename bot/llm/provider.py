@@ -4,6 +4,7 @@ from typing import Protocol
 
 from bot.core.model import Completion, Request
 from bot.core.stream import Emit
+from bot.llm.service import Service
 
 
 class Provider(Protocol):
@@ -11,3 +12,11 @@ class Provider(Protocol):
         """One attempt, which raises `ModelError` if it fails."""
 
     async def close(self) -> None: ...
+
+
+def open_provider(service: Service) -> Provider:
+    """Make the client for the protocol that the service speaks."""
+    from bot.llm.anthropic import AnthropicProvider
+    from bot.llm.openai import OpenAIProvider
+
+    return AnthropicProvider(service) if service.preset.protocol == "anthropic" else OpenAIProvider(service)
