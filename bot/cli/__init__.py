@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bot.cli import memory, operating, pings, recall, run, skills, transfer
+from bot.cli import errands, memory, operating, pings, recall, run, skills, transfer
 from bot.core.errors import CardloopError
 from bot.core.secrets import redact_diagnostic
 
@@ -29,7 +29,7 @@ class _Commands(click.Group):
             raise click.ClickException(redact_diagnostic(str(error))) from None
 
 
-_MODULES = (operating, recall, transfer, memory, pings, skills)
+_MODULES = (operating, errands, recall, transfer, memory, pings, skills)
 _BUILT_IN = [run.run, *(command for module in _MODULES for command in module.COMMANDS)]
 
 

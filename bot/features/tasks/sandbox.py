@@ -29,6 +29,8 @@ class Sandbox:
     def __init__(self, config: Config, identity: tuple[int, int] | None, workspaces: Path) -> None:
         self._config, self._identity, self._workspaces = config, identity, workspaces
         self.mounts: list[Mounts] = []
+        self.hidden: list[Path] = []
+        """Paths to hide from jobs besides this bot's own. Add to it before the sandbox is first used."""
 
     @cached_property
     def problem(self) -> str | None:
@@ -85,7 +87,7 @@ class Sandbox:
             elif path.exists():
                 arguments += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
                 shown[path.resolve()] = path
-        for private in self._private_paths():
+        for private in self.private_paths():
             for outside, inside in shown.items():
                 if private.is_relative_to(outside):
                     place = str(inside / private.relative_to(outside))
@@ -93,9 +95,9 @@ class Sandbox:
                     arguments += [*cover, place]
         return arguments
 
-    def _private_paths(self) -> list[Path]:
+    def private_paths(self) -> list[Path]:
         """Each before any folder that holds it, so that there is still something to cover."""
         config = self._config
         folders = (config.data_dir, config.folder, config.prompt_dir, config.trajectory_dir, self._workspaces)
-        paths = (*folders, config.folder / FILE_NAME, config.folder / ".env")
+        paths = (*folders, config.folder / FILE_NAME, config.folder / ".env", *self.hidden)
         return sorted({path.resolve() for path in paths if path and path.exists()}, reverse=True)

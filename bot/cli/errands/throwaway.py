@@ -1,0 +1,81 @@
+"""A bot that has the owner's model and prompts, and nothing else of theirs."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import date
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bot import features
+from bot.cli.errands.person import ModelLog, Person
+from bot.cli.errands.platform import NAME, OWNER, Platform
+from bot.core.clock import Clock
+from bot.core.config import Config
+from bot.core.config_file import validate
+from bot.core.model import ModelChoice, ToolSpec
+from bot.features.tasks import Tasks
+from bot.features.tasks.sandbox import Sandbox
+from bot.features.workspace.folder import Workspace
+from bot.llm import Models
+from bot.runtime import services
+from bot.runtime.host import Runtime
+from bot.store import conversations, usage
+from bot.store.database import Database
+
+MAX_STEPS = 12  # which bounds what a model that goes round in circles can cost
+_KEPT = ("prompt_dir", "timezone", "language", "providers", "request_timeout_seconds")
+_KEPT_OF_AGENT = ("system_prompt", "max_tokens", "temperature", "reasoning_effort")
+
+
+class _ColdModels(Models):
+    async def warm(self, tools: Callable[[], Sequence[ToolSpec]]) -> None:
+        """Do nothing: the embedded model must not be loaded before the owner has agreed, nor for each errand."""
+
+
+class ThrowawayBots:
+    """Starts a new bot for each errand, so that all begin with the same prompt and none sees another's traces."""
+
+    def __init__(self, owners: Config, choice: ModelChoice) -> None:
+        self._owners, self._choice, self._clock = owners, choice, Clock()
+        self.models = _ColdModels(self._config(Path("unused")), self._clock)
+        self.spent: list[usage.Spending] = []
+
+    @asynccontextmanager
+    async def start(self, log: ModelLog) -> AsyncIterator[Person]:
+        with TemporaryDirectory(prefix="cardloop-errand-") as folder:
+            config = self._config(Path(folder))
+            # Not `built_in`, which adds the features of installed packages: they may reach the owner's systems.
+            own = [import_module(f"{features.__name__}.{name}").create(config) for name in features._BUILT_IN]
+            async with Database.open(config.data_dir, self._clock) as store:
+                runtime = Runtime(config, self._clock, store, self.models, [*own, log])
+                Tasks.of(runtime).sandbox.hidden += self._private_paths()
+                try:
+                    async with services.running(runtime):
+                        local = runtime.adapter(NAME)
+                        assert local is not None  # only a configured adapter can be missing
+                        runtime.adapters[NAME] = platform = Platform(local.gateway)
+                        chat = await store.write(conversations.ensure, OWNER.address, None, config.language or "en")
+                        yield Person(runtime, platform, log, chat)
+                finally:
+                    self.spent += await store.read(usage.since, date.min, None)
+
+    def _config(self, data_dir: Path) -> Config:
+        """Names what is kept rather than what is left out, so that a key added later stays the owner's own."""
+        owners = self._owners
+        agent = {key: getattr(owners.entry_agent, key) for key in _KEPT_OF_AGENT}
+        given = {key: getattr(owners, key) for key in _KEPT} | {
+            "data_dir": data_dir,
+            "provider": self._choice.provider,
+            "model": self._choice.model,
+            "agents": {"main": agent | {"max_tool_iterations": MAX_STEPS, "meditation": {"enabled": False}}},
+            "tasks": {"sandbox": "required"},
+            "web": {"search": False, "fetch": False},
+            "recall": {"embeddings": "off"},
+            "media": {"transcription": "off"},
+            "profile": {"extract": False},
+        }
+        return validate(Config, given, owners.folder, source="The errands' configuration")
+
+    def _private_paths(self) -> list[Path]:
+        return Sandbox(self._owners, None, Workspace(self._owners, 0).path.parent).private_paths()
