@@ -64,6 +64,7 @@ class Setup:
     _document: dict[str, Any] = field(default_factory=dict)
     _answers: dict[str, str] = field(default_factory=dict)
     _secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    _relay: dict[str, str] = field(default_factory=dict, repr=False)
 
     def run(self) -> None:
         logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
@@ -143,6 +144,11 @@ class Setup:
             if not self.api_endpoint and (guess := nearest(name, [*PRESETS, EMBEDDED])):
                 click.echo(f"{name} is not a well-known provider. Did you mean {guess}?")
             section["api_endpoint"] = self._ask(f"Base URL of {name}", "--api-endpoint", self.api_endpoint, None, again)
+        self._relay = {}
+        if not section and (relay := preset.endpoint_in_environment()):
+            # Kept beside the key, or a start from another shell would send the relay's key to the vendor.
+            self._relay = {relay[0]: os.environ[relay[0]].strip()}
+            click.echo(f"Using {relay[0]}, which is set already, as the address of {name}.")
         if preset.key_variable:
             self._ask_secret(preset.key_variable, f"the key for {name}", again)
         elif is_other and self._ask_secret("MODEL_API_KEY", "its key, if it needs one", again, required=False):
@@ -198,7 +204,8 @@ class Setup:
 
     def _write(self) -> None:
         stored = dotenv_values(self._env_file, encoding="utf-8-sig", interpolate=False)
-        changed = {variable: secret for variable, secret in self._secrets.items() if stored.get(variable) != secret}
+        wanted = self._relay | self._secrets
+        changed = {variable: value for variable, value in wanted.items() if stored.get(variable) != value}
         for variable in filter(stored.get, changed):
             self._confirm_replacing(f"Another {variable} in {self._env_file}")
         try:

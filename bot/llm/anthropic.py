@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from bot.core.chat import Effort
 from bot.core.model import Completion, Json, Message, Request, Usage
@@ -12,8 +11,9 @@ from bot.core.stream import Emit
 from bot.core.words import well_formed
 from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, count
-from bot.llm.errors import Rejection
 from bot.llm.history import NOTHING, acceptable
+from bot.llm.presets import THINKING_TOKENS
+from bot.llm.replay import own_reasoning, split_as_written
 from bot.llm.schemas import plain_object
 from bot.llm.service import Service
 
@@ -21,10 +21,8 @@ _VERSION, _GATEWAY_VERSION = "2026-10-21", "2023-06-01"
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _THINKING = ("thinking", "redacted_thinking")
 _OUTPUT_TOKENS = 16_000
-_BUDGETS: dict[Effort, int] = {"low": 1024, "medium": 4096, "high": 10_000, "max": 16_000}
 _TAKES_BUDGET = re.compile(r"claude-(3|[a-z]+-4($|-[015]\b|-\d{8}))")  # the models before adaptive thinking
 _ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|(opus|sonnet)-(5[-.][5-9]|[6-9]))")
-_STALE_THINKING = re.compile(r"bound to a different conversation|invalid .?signature|cannot be modified")
 
 
 class AnthropicProvider:
@@ -33,24 +31,14 @@ class AnthropicProvider:
         headers = {"anthropic-version": _VERSION if service.host == "api.anthropic.com" else _GATEWAY_VERSION}
         if service.key:
             headers["x-api-key"] = service.key
-        # Anthropic's own libraries take the base without its /v1, so gateways advertise it that way.
-        versioned = urlsplit(service.endpoint).path.endswith(("/v1", "/messages"))
-        self._connection = Connection(service, "/messages" if versioned else "/v1/messages", headers)
-
-    async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
-        if request.effort == "off" and _ALWAYS_THINKS.search(model):
-            request = replace(request, effort="low")
-        try:
-            return await self._complete(model, request, emit, replay=True)
-        except Rejection as error:
-            if error.reason != "http_400" or not _STALE_THINKING.search(error.detail):
-                raise
-        return await self._complete(model, request, emit, replay=False)
+        self._connection = Connection(service, "/messages", headers)
 
     async def close(self) -> None:
         await self._connection.close()
 
-    async def _complete(self, model: str, request: Request, emit: Emit, *, replay: bool) -> Completion:
+    async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
+        if request.effort == "off" and _ALWAYS_THINKS.search(model):
+            request = replace(request, effort="low")
         body: Json = {"model": model, "stream": True}
         if request.tools:
             body["tools"] = [
@@ -60,15 +48,15 @@ class AnthropicProvider:
         if request.system.strip():
             body["system"] = [_text(request.system) | _CACHE]
         history = acceptable(request.messages)
-        if history[-1].role == "assistant":
-            history.append(NOTHING)
         contents = [_blocks(message) for message in history]
         replayable, prefix = self._replayable(model, body, history, contents)
-        for position, layout in replayable if replay else ():
+        for position, layout in replayable:
             contents[position] = _with_thinking(history[position], layout)
         body["messages"] = turns = _turns(history, contents)
         # Thinking counts against the limit, so it gets room of its own.
-        body["max_tokens"] = (request.max_output_tokens or _OUTPUT_TOKENS) + _BUDGETS.get(request.effort or "off", 0)
+        body["max_tokens"] = (request.max_output_tokens or _OUTPUT_TOKENS) + THINKING_TOKENS.get(
+            request.effort or "off", 0
+        )
 
         reader = _Reader(emit)
         await self._connection.post(body, _thinking(model, request.effort, turns), reader)
@@ -89,9 +77,8 @@ class AnthropicProvider:
         fingerprint = hashlib.sha256(encode(preamble))
         replayable: list[tuple[int, list[Json]]] = []
         for position, (message, blocks) in enumerate(zip(history, contents, strict=True)):
-            reasoning = message.reasoning
-            own = reasoning and (reasoning.provider, reasoning.model) == (self._service.name, model)
-            if reasoning and own and "layout" in reasoning.opaque:
+            reasoning = own_reasoning(message, self._service, model)
+            if "layout" in reasoning.opaque:
                 if binds and reasoning.opaque["prefix"] != fingerprint.hexdigest()[:32]:
                     replayable.clear()
                 else:
@@ -118,18 +105,23 @@ def _blocks(message: Message) -> list[Json]:
 
 
 def _with_thinking(message: Message, layout: list[Json]) -> list[Json]:
-    """The message's text and calls, with its thinking back in the places where it stood."""
+    """The message's text and calls, with its thinking back in the places where it stood.
+
+    Text after a call is refused, so all of it goes before the first.
+    """
     calls = [block for block in _blocks(message) if block["type"] == "tool_use"]
-    text, blocks = message.text, []
-    for block in layout:
+    first_call = next((at for at, block in enumerate(layout) if block["type"] == "tool_use"), len(layout))
+    before, after = layout[:first_call], layout[first_call:]
+    if not any(block["type"] == "text" for block in before):
+        before.append({"type": "text", "length": 0})
+    texts = split_as_written(message.text, [block["length"] for block in before if block["type"] == "text"])
+    blocks = [_text(texts.pop(0)) if block["type"] == "text" else block for block in before]
+    for block in after:
         if block["type"] in _THINKING:
             blocks.append(block)
-        elif block["type"] == "text":
-            blocks.append(_text(text[: block["length"]]))
-            text = text[block["length"] :]
-        elif calls:
+        elif block["type"] == "tool_use" and calls:
             blocks.append(calls.pop(0))
-    blocks = [block for block in [*blocks, _text(text), *calls] if block["type"] != "text" or block["text"].strip()]
+    blocks = [block for block in [*blocks, *calls] if block["type"] != "text" or block["text"].strip()]
     while blocks[-1]["type"] in _THINKING:  # an answer cut short; a message may not end in thinking
         blocks.pop()
     return blocks
@@ -165,7 +157,7 @@ def _thinking(model: str, effort: Effort | None, turns: list[Json]) -> Json:
             break
     if opening and opening["type"] not in _THINKING:
         return {}
-    return {"thinking": {"type": "enabled", "budget_tokens": _BUDGETS[effort]}}
+    return {"thinking": {"type": "enabled", "budget_tokens": THINKING_TOKENS[effort]}}
 
 
 class _Reader:

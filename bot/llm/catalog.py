@@ -41,16 +41,17 @@ class Catalog:
         """Reads the key, so it raises `ConfigError` if one is needed and missing."""
         settings, preset = self._settings(name), self._preset(name)
         variable, key = self._key_variable(name), None
-        if variable and (settings.api_key_env or settings.api_endpoint in (None, preset.endpoint)):
+        setting, endpoint = self._endpoint(name)
+        if variable and (settings.api_key_env or endpoint == preset.endpoint):
             key = require_secret(variable, f"the key for the provider {name}")
         elif variable:  # a well-known name at an address of the user's own, which may need no key
             key = read_secret(variable)
         if key and not (key.isascii() and key.isprintable()):
             raise ConfigError(f"{variable} holds a character that no key has. Copy the key again, on one line.")
-        endpoint = settings.api_endpoint or preset.endpoint or ""
         if key and urlsplit(endpoint).username:
-            raise ConfigError(f"providers.{name} has both a key and a login in its api_endpoint. Remove one.")
-        service = Service(name, endpoint, key, variable, preset, settings.proxy, self._config.request_timeout_seconds)
+            raise ConfigError(f"The provider {name} has both a key and a login in {setting}. Remove one.")
+        timeout = self._config.request_timeout_seconds
+        service = Service(name, endpoint, key, variable, preset, settings.proxy, timeout, setting, api=settings.api)
         if (proxy := service.route()) and not _is_proxy(proxy):
             source = f"providers.{name}.proxy" if settings.proxy else "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
             raise ConfigError(f"{source} is not a proxy's URL. Write http://HOST:PORT or socks5://HOST:PORT.")
@@ -76,14 +77,23 @@ class Catalog:
         return ModelChoice(provider, model)
 
     def _check(self, name: str) -> None:
-        endpoint = self._settings(name).api_endpoint or self._preset(name).endpoint
+        setting, endpoint = self._endpoint(name)
         if not endpoint:
             known = [*PRESETS, EMBEDDED, *(other for other in self._config.providers if other != name)]
             guess = nearest(name, known)
             remedy = f"Did you mean {guess!r}? If not, set" if guess else f"Choose one of {', '.join(known)}, or set"
             raise ConfigError(f"The provider {name!r} is unknown. {remedy} providers.{name}.api_endpoint.")
-        if urlsplit(endpoint).scheme not in ("http", "https"):
-            raise ConfigError(f"providers.{name}.api_endpoint is not a web address. Start it with https:// or http://.")
+        if not _is_web_address(endpoint):
+            raise ConfigError(f"{setting} is not a web address. Start it with https:// or http://.")
+
+    def _endpoint(self, name: str) -> tuple[str, str]:
+        """The setting that says where a provider is, and the address. Empty if nothing says."""
+        settings, preset = self._settings(name), self._preset(name)
+        # A relay's variable goes with the preset's name or key. A second account's key must not follow it.
+        follows = PRESETS.get(name) is preset or self._key_variable(name) == preset.key_variable
+        if not settings.api_endpoint and follows and (relay := preset.endpoint_in_environment()):
+            return relay
+        return f"providers.{name}.api_endpoint", settings.api_endpoint or preset.endpoint or ""
 
     def _default_model(self, provider: str) -> str | None:
         if provider == EMBEDDED:
@@ -106,6 +116,14 @@ class Catalog:
         settings = self._settings(name)
         owner = PRESETS.get(name, PLAIN) if settings.api_endpoint else self._preset(name)
         return settings.api_key_env or owner.key_variable
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False
 
 
 def _is_proxy(url: str) -> bool:

@@ -15,6 +15,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from bot.core.model import Json, ModelError
 from bot.core.words import well_formed
 from bot.llm.errors import Rejection, failure, gist, rejection
+from bot.llm.replay import is_stale
 from bot.llm.service import Service
 from bot.llm.transport import is_hang_up, network_errors, open_transport
 
@@ -25,6 +26,10 @@ LINGER = 3.0
 """Seconds to wait, once an answer is whole, for its usage and for the stream's end, which frees the connection."""
 _LARGEST_ERROR = 2**16
 _CONNECT_SECONDS = 15
+# The Responses API's codes for a request that would fail again. In a stream they come with no status.
+_CONTENT_FAULT = re.compile(
+    r'"code": *"(invalid_prompt|invalid_encrypted_content|data_residency_mismatch|\w*(image|_policy)\w*)"'
+)
 
 
 class Reader(Protocol):
@@ -126,7 +131,7 @@ class Connection:
                 if (data := event.data.strip()) == "[DONE]":
                     reader.finished = True
                 elif event.event == "error":
-                    raise rejection(self._service, model, 200, data, {})
+                    raise self._error_in_answer(model, data)
                 elif data:
                     self._deliver(model, data, reader, whole=False)
                 if reader.finished and not was_finished and not deadline.expired():
@@ -135,17 +140,23 @@ class Connection:
     def _deliver(self, model: str, data: str, reader: Reader, *, whole: bool) -> None:
         try:
             parsed = json.loads(data)
-            if isinstance(parsed, list) or parsed.get("error") or parsed.get("object") == "error":
-                raise rejection(self._service, model, 200, data[:_LARGEST_ERROR], {})
+            if isinstance(parsed, list) or parsed.get("error") or "error" in (parsed.get("object"), parsed.get("type")):
+                raise self._error_in_answer(model, data)
+            if parsed.get("type") == "response.failed":
+                raise self._error_in_answer(model, json.dumps(parsed["response"].get("error") or {}))
             if whole:
                 reader.read_whole(parsed)
             else:
                 reader.read_event(parsed)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            remedy = f"Check providers.{self._service.name}.api_endpoint, which often ends in /v1."
+            remedy = f"Check {self._service.endpoint_setting}, which often ends in /v1."
             # Anything but a web page may be part of an answer, which must stay out of the log.
             quote = gist(data[:_LARGEST_ERROR]) if data.lstrip().startswith("<") else ""
             raise failure(self._service, "server_error", "sent no model's answer", remedy, quote) from error
+
+    def _error_in_answer(self, model: str, data: str) -> Rejection:
+        data = data[:_LARGEST_ERROR]
+        return rejection(self._service, model, 400 if _CONTENT_FAULT.search(data) else 200, data, {})
 
     def _unreachable(self, error: BaseException, *, out_of_time: bool) -> ModelError:
         service, quote = self._service, ""
@@ -157,7 +168,7 @@ class Connection:
             remedy = "If this lasts, check its status or configure a fallback."
         else:
             cause = f"cannot be reached at {service.host}" + (" through the proxy" if self._proxy else "")
-            remedy = f"Check the network, that the server is up, and providers.{service.name}.api_endpoint."
+            remedy = f"Check the network, that the server is up, and {service.endpoint_setting}."
             quote = str(error) or type(error).__name__
         unreachable = failure(service, "connection_timeout", cause, remedy, quote)
         unreachable.hung = out_of_time or isinstance(error, httpx.ReadTimeout)
@@ -197,7 +208,7 @@ async def _beginning(response: httpx.Response) -> str:
 
 
 def _setting_named(error: Rejection, settings: Collection[str]) -> str | None:
-    if error.reason not in ("http_400", "http_422"):
+    if error.reason not in ("http_400", "http_422") or is_stale(error):
         return None
     # A field may be named by its last word alone: "does not support the effort parameter".
     aliases = {"output_config": "effort", "reasoning_effort": "thinking"}

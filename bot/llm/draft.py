@@ -59,6 +59,9 @@ class Draft:
         finish = _FINISHES.get(self.stop_reason)
         # An answer that was cut short may have lost calls, or the end of one, so none of them may run.
         calls = self._finished_calls(request) if self.calls and not finish else ()
+        given = [well_formed(call.id) for call in self.calls]
+        if any(theirs and theirs != ours.id for theirs, ours in zip(given, calls, strict=False)):
+            opaque = opaque | {"call_ids": given}  # ours suit every provider, but a model may need its own back
         reasoning = Reasoning(service.name, model, thoughts, opaque) if thoughts or opaque else None
         return Completion(ModelChoice(service.name, model), text, calls, reasoning, self.usage, finish or "stop")
 

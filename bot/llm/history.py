@@ -27,17 +27,24 @@ def is_json_object(text: str) -> bool:
 
 
 def acceptable(messages: Sequence[Message]) -> list[Message]:
-    """It starts with a user's turn, nothing in it is blank, and each call is well formed and has its result next."""
+    """A history in which nothing is blank, and each call is well formed and has its result next.
+
+    It neither starts nor ends with the model's turn, and the model never speaks twice in a row.
+    """
     history: list[Message] = []
     used_ids: set[str] = set()
     for position, message in enumerate(messages):
-        if message.calls:
-            history += _with_results(message, _results_after(messages, position), used_ids)
-        elif message.role != "tool" and message.text and not message.text.isspace():
-            history.append(message)
-    if not history or history[0].role != "user":
-        history.insert(0, NOTHING)
-    return history
+        has_text = message.text and not message.text.isspace()
+        if not message.calls and (message.role == "tool" or not (has_text or message.images)):
+            continue
+        if message.role == "assistant" and _awaits_user(history):
+            history.append(NOTHING)
+        history += _with_results(message, _results_after(messages, position), used_ids) if message.calls else [message]
+    return [*history, NOTHING] if _awaits_user(history) else history
+
+
+def _awaits_user(history: list[Message]) -> bool:
+    return not history or history[-1].role == "assistant"
 
 
 def _results_after(messages: Sequence[Message], position: int) -> list[Message]:

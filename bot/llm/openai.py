@@ -3,13 +3,19 @@
 import json
 import re
 
-from bot.core.model import Completion, Json, Message, Request, ToolSpec, Usage
+from bot.core.model import Completion, Image, Json, Message, Request, ToolSpec, Usage
 from bot.core.stream import Emit
+from bot.core.words import well_formed
+from bot.llm import gpt
 from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, ThinkTags, count
+from bot.llm.errors import Rejection
 from bot.llm.history import acceptable, is_json_object
-from bot.llm.schemas import plain_object
+from bot.llm.presets import PLAIN
+from bot.llm.replay import own_reasoning
+from bot.llm.schemas import for_grammar, plain_object
 from bot.llm.service import Service
+from bot.llm.templates import Strictness, breaks_template, fit, strictness_of, with_expected_ids
 
 _UNSIGNED = "skip_thought_signature_validator"  # Gemini's word for a call that another model made
 
@@ -17,18 +23,31 @@ _UNSIGNED = "skip_thought_signature_validator"  # Gemini's word for a call that 
 class OpenAIProvider:
     def __init__(self, service: Service) -> None:
         self._service, self._preset = service, service.preset
-        headers = {"Authorization": f"Bearer {service.key}"} if service.key else {}
-        self._connection = Connection(service, "/chat/completions", headers)
+        self._connection = Connection(service, "/chat/completions", service.bearer)
+        self._strictness: dict[str, Strictness] = {}
 
     async def complete(self, model: str, request: Request, emit: Emit, extra: Json | None = None) -> Completion:
-        """`extra` adds fields to the request's body."""
-        body: Json = {"model": model, "stream": True, "messages": self._messages(model, request)}
-        if request.tools:
-            body["tools"] = [_tool(tool) for tool in request.tools]
-        reader = _Reader(emit)
-        await self._connection.post(body | (extra or {}), self._settings(model, request), reader)
+        """Ask once, or again in a stricter form if the model's chat template refuses. `extra` adds to the body."""
+        strictness = self._strictness.get(model) or strictness_of(model)
+        while True:
+            body: Json = {"model": model, "stream": True, "messages": self._messages(model, request, strictness)}
+            if request.tools:
+                body["tools"] = [self._tool(tool) for tool in request.tools]
+            reader = _Reader(emit)
+            try:
+                await self._connection.post(body | (extra or {}), self._settings(model, request), reader)
+                break
+            except Rejection as error:
+                if strictness == max(Strictness) or not breaks_template(error):
+                    raise
+                strictness = Strictness(strictness + 1)
+        if strictness:
+            self._strictness[model] = strictness
         reader.content.flush()
-        return reader.draft.completion(self._service, model, request, reader.opaque())
+        opaque = reader.opaque()
+        if self._preset.replays_verbatim:
+            opaque["verbatim"] = reader.verbatim()
+        return reader.draft.completion(self._service, model, request, opaque)
 
     async def close(self) -> None:
         await self._connection.close()
@@ -44,32 +63,46 @@ class OpenAIProvider:
             settings["cache_control"] = {"type": "ephemeral"}
         if request.tools:
             settings |= preset.tool_fields
-            if preset.no_reasoning_with_tools and re.match(preset.no_reasoning_with_tools, model):
+        if preset.serves_gpt and gpt.can_reason(model):
+            # A relay that was chosen for its chat completions may translate them, and so take both.
+            may_take_both = preset is PLAIN and self._service.api == "chat"
+            if request.tools and gpt.reasons_only_without_tools(model) and not may_take_both:
                 effort = "off"
+            return settings | {"reasoning_effort": gpt.level(model, effort, "xhigh")} if effort else settings
         own = (efforts for pattern, efforts in preset.efforts_by_model.items() if re.match(pattern, model))
         return settings | next(own, preset.efforts)[effort] if effort else settings
 
-    def _messages(self, model: str, request: Request) -> list[Json]:
+    def _tool(self, tool: ToolSpec) -> Json:
+        schema = plain_object(tool.parameters)
+        if self._preset.compiles_grammar:
+            schema = for_grammar(schema)
+        return {
+            "type": "function",
+            "function": {"name": tool.name, "description": tool.description, "parameters": schema},
+        }
+
+    def _messages(self, model: str, request: Request, strictness: Strictness) -> list[Json]:
         messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        for message in acceptable(request.messages):
+        for message in with_expected_ids(acceptable(request.messages), self._service, model, strictness):
             if message.role == "tool":
                 messages.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
-            elif message.calls or (message.role == "assistant" and self._preset.always_replays_reasoning):
-                messages.append(self._with_reasoning(model, message))
+            elif message.role == "assistant":
+                messages.append(self._answer(model, message))
             else:
-                messages.append({"role": message.role, "content": _content(message)})
-        return messages
+                messages.append({"role": "user", "content": _content(message)})
+        return fit(messages, strictness)
 
-    def _with_reasoning(self, model: str, message: Message) -> Json:
-        thoughts, opaque = "", {}
-        if (reasoning := message.reasoning) and (reasoning.provider, reasoning.model) == (self._service.name, model):
-            thoughts, opaque = reasoning.text, reasoning.opaque
+    def _answer(self, model: str, message: Message) -> Json:
+        reasoning = own_reasoning(message, self._service, model)
+        thoughts, opaque = reasoning.text, reasoning.opaque
         rendered: Json = {"role": "assistant", "content": message.text or None}
-        if self._preset.always_replays_reasoning:
+        if "verbatim" in opaque and opaque["verbatim"]["calls"] == len(message.calls):
+            rendered |= opaque["verbatim"]["fields"]
+        elif self._preset.always_replays_reasoning:
             rendered["reasoning_content"] = thoughts
-        elif "details" in opaque:
+        elif message.calls and "details" in opaque:
             rendered["reasoning_details"] = opaque["details"]
-        elif "field" in opaque:
+        elif message.calls and "field" in opaque:
             rendered[opaque["field"]] = thoughts
         if message.calls:
             calls: list[Json] = [
@@ -87,13 +120,12 @@ class OpenAIProvider:
 def _content(message: Message) -> str | list[Json]:
     if not message.images:
         return message.text
-    urls = [f"data:{image.media_type};base64,{image.base64}" for image in message.images]
-    return [{"type": "text", "text": message.text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+    text: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    return text + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
 
 
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": plain_object(tool.parameters)}
-    return {"type": "function", "function": function}
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
 
 
 class _Reader:
@@ -105,6 +137,7 @@ class _Reader:
         self._reasoning_field: str | None = None
         self._details: list[Json] = []
         self._signature: str | None = None
+        self._written: dict[str, list[str]] = {"content": []}
 
     def read_event(self, event: Json) -> None:
         if usage := event.get("usage"):
@@ -137,15 +170,22 @@ class _Reader:
                 opaque["signatures"] = [call.signature for call in calls]
         return opaque
 
+    def verbatim(self) -> Json:
+        """The answer's text and reasoning as the server wrote them, before any tag or heading is taken out."""
+        fields = {field: well_formed("".join(parts)) for field, parts in self._written.items()}
+        return {"fields": fields, "calls": len(self.draft.calls)}
+
     def _read_delta(self, delta: Json) -> None:
         for field in ("reasoning_content", "reasoning"):
             if thought := delta.get(field):
                 self._reasoning_field = field
                 self.draft.think(thought)
+                self._written.setdefault(field, []).append(thought)
                 break
         if content := delta.get("content"):
             parts = [content] if isinstance(content, str) else [part.get("text") or "" for part in content]
             self.content.feed("".join(parts))
+            self._written["content"] += parts
         if refusal := delta.get("refusal"):
             self.draft.say(refusal)
             self.draft.stop_reason = "refusal"

@@ -1,5 +1,6 @@
 """The well-known services, and how each departs from the plain OpenAI protocol."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,8 @@ from bot.core.model import Json
 
 Efforts = Mapping[Effort, Json]
 _THINKING_LEVELS: tuple[Effort, ...] = ("low", "medium", "high", "max")
+THINKING_TOKENS: dict[Effort, int] = {"low": 1024, "medium": 4096, "high": 10_000, "max": 16_000}
+"""The room that thinking gets at each effort, where it counts against the output limit."""
 
 
 def _levels(off: str, highest: str) -> dict[Effort, str]:
@@ -29,6 +32,8 @@ class Preset:
     key_variable: str | None = None
     default_model: str | None = None
     protocol: Literal["openai", "anthropic"] = "openai"
+    root_variables: Mapping[str, str] = field(default_factory=dict)
+    """Variables in which the service's own SDK reads a relay's root, with the path to add to it."""
     efforts: Efforts = field(default_factory=lambda: _reasoning_effort("high"))
     """The body fields that ask for each effort."""
     efforts_by_model: Mapping[str, Efforts] = field(default_factory=dict)
@@ -36,8 +41,12 @@ class Preset:
     output_limit_field: str = "max_tokens"
     tool_fields: Json = field(default_factory=dict)
     """Added to a request that offers tools."""
-    no_reasoning_with_tools: str | None = None
-    """A pattern for the models that refuse tools unless their reasoning is switched off."""
+    serves_gpt: bool = False
+    """It may be OpenAI or a relay to it, so a model with one of OpenAI's names has that model's needs."""
+    compiles_grammar: bool = False
+    """It may be llama.cpp, which turns the tools' schemas into a grammar."""
+    replays_verbatim: bool = False
+    """It recognises a conversation only if its own answers come back exactly as it sent them."""
     cached_on_request: str | None = None
     """A pattern for the models that cache a prompt only when told to."""
     always_replays_reasoning: bool = False
@@ -48,8 +57,19 @@ class Preset:
     longest_silence: float = 300
     """Seconds without a byte after which a request counts as stalled."""
 
+    def endpoint_in_environment(self) -> tuple[str, str] | None:
+        """The variable that points this service's key at a relay, and the address that it gives."""
+        if not self.key_variable:
+            return None
+        prefix = self.key_variable.removesuffix("_API_KEY")
+        paths = {f"{prefix}_BASE_URL": "", f"{prefix}_API_BASE": "", **self.root_variables}
+        for variable, path in paths.items():
+            if url := os.environ.get(variable, "").strip():
+                return variable, url.rstrip("/").removesuffix(path) + path
+        return None
 
-PLAIN = Preset()
+
+PLAIN = Preset(serves_gpt=True, compiles_grammar=True)
 LOCAL_SILENCE = 900  # a processor may take many minutes over a long prompt before it writes anything
 
 _THINKING_ON = {"thinking": {"type": "enabled"}}
@@ -66,7 +86,7 @@ PRESETS = {
         "gpt-5.4-mini",
         efforts=_reasoning_effort("xhigh"),
         output_limit_field="max_completion_tokens",
-        no_reasoning_with_tools=r"gpt-(5\.([4-9]|\d\d)|[6-9])",
+        serves_gpt=True,
     ),
     "anthropic": Preset("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5-6", protocol="anthropic"),
     "deepseek": Preset(
@@ -86,6 +106,7 @@ PRESETS = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         "gemini-flash-latest",
+        root_variables={"GOOGLE_GEMINI_BASE_URL": "/v1beta/openai"},
         efforts=_reasoning_effort("high", off="low"),  # most of its models cannot stop thinking
         efforts_by_model={r"gemini-2\.5-flash": _reasoning_effort("high")},
         signs_calls=True,
@@ -103,7 +124,7 @@ PRESETS = {
     "qwen": Preset(
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
         "DASHSCOPE_API_KEY",
-        "qwen-plus",
+        "qwen3.7-plus",
         efforts={
             "off": {"enable_thinking": False},
             "low": {"enable_thinking": True, "thinking_budget": 1024},
@@ -121,6 +142,8 @@ PRESETS = {
         cached_on_request=r"~?anthropic/",
     ),
     "ollama": Preset("http://localhost:11434/v1", longest_silence=LOCAL_SILENCE),
-    "llama.cpp": Preset("http://localhost:8080/v1", efforts=_TEMPLATE_SWITCH, longest_silence=LOCAL_SILENCE),
+    "llama.cpp": Preset(
+        "http://localhost:8080/v1", efforts=_TEMPLATE_SWITCH, compiles_grammar=True, longest_silence=LOCAL_SILENCE
+    ),
     "vllm": Preset("http://localhost:8000/v1", efforts=_TEMPLATE_SWITCH, longest_silence=LOCAL_SILENCE),
 }

@@ -17,6 +17,8 @@ class Provider(Protocol):
 def open_provider(service: Service) -> Provider:
     """Make the client for the protocol that the service speaks."""
     from bot.llm.anthropic import AnthropicProvider
-    from bot.llm.openai import OpenAIProvider
+    from bot.llm.either_api import EitherApi
+    from bot.llm.replay import WithoutStaleReasoning
 
-    return AnthropicProvider(service) if service.preset.protocol == "anthropic" else OpenAIProvider(service)
+    client = AnthropicProvider(service) if service.preset.protocol == "anthropic" else EitherApi(service)
+    return WithoutStaleReasoning(client, service)

@@ -13,7 +13,7 @@ from tests.support.clock import InstantClock
 @pytest.fixture(autouse=True)
 def bare_environment(monkeypatch):
     keys = [preset.key_variable for preset in PRESETS.values() if preset.key_variable]
-    for name in [*keys, *(name for name in os.environ if name.lower().endswith("_proxy"))]:
+    for name in [*keys, *(name for name in os.environ if name.lower().endswith(("_proxy", "_base_url", "_api_base")))]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TEST_KEY", KEY)
 

@@ -119,7 +119,7 @@ async def test_deepseek_gets_reasoning_on_every_assistant_message(wire, connect)
     own, foreign = Reasoning("main", "m", "mine"), Reasoning("else", "m", "theirs")
     turns = [Message("assistant", "a", reasoning=reasoning) for reasoning in (own, foreign, None)]
     await ask(connect("deepseek"), Request("", [*HELLO.messages, *turns, *HELLO.messages]))
-    assert [turn["reasoning_content"] for turn in wire.bodies[0]["messages"][1:4]] == ["mine", "", ""]
+    assert [turn["reasoning_content"] for turn in wire.bodies[0]["messages"][1::2]] == ["mine", "", ""]
 
 
 async def test_gemini_gets_its_signature_back_or_a_waiver(wire, connect):
@@ -148,7 +148,9 @@ async def test_openrouter_gets_whole_reasoning_blocks_back(wire, connect):
     ("dialect", "model", "effort", "fields"),
     [
         ("openai", "o3", "low", {"reasoning_effort": "low", "max_completion_tokens": 7}),
-        ("openai", "gpt-5.6", None, {"reasoning_effort": "none"}),
+        ("openai", "gpt-5.6", "off", {"reasoning_effort": "none"}),
+        ("openai", "gpt-5-mini", "off", {"reasoning_effort": "minimal"}),
+        ("openai", "o3", "max", {"reasoning_effort": "high"}),
         ("deepseek", "m", "off", {"thinking": {"type": "disabled"}, "max_tokens": 7}),
         ("zhipu", "m", "high", {"thinking": {"type": "enabled"}, "tool_stream": True}),
         ("zhipu", "glm-5.3", "off", {"reasoning_effort": "low"}),

@@ -91,14 +91,13 @@ class RemoteTranscriber:
 
         service = self._service
         url = httpx.URL(service.url("/audio/transcriptions"))
-        headers = {"Authorization": f"Bearer {service.key}"} if service.key else {}
         subtype = (media_type or "").partition(";")[0].partition("/")[2].removeprefix("x-")
         files = {"file": (f"voice.{_EXTENSIONS.get(subtype, 'ogg')}", audio)}
         failures: tuple[type[Exception], ...] = (*network_errors(), ValueError, LookupError, TypeError)
         try:
             transport = open_transport(url, service.route())
             async with httpx.AsyncClient(transport=transport, timeout=REMOTE_SECONDS) as client:
-                response = await client.post(url, headers=headers, data={"model": self._model}, files=files)
+                response = await client.post(url, headers=service.bearer, data={"model": self._model}, files=files)
             if response.is_success:
                 return str(response.json()["text"] or "")
             cause = f"HTTP {response.status_code}"

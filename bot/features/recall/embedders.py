@@ -120,11 +120,10 @@ class RemoteEmbedder:
 
         service = self._service
         url = httpx.URL(service.url("/embeddings"))
-        headers = {"Authorization": f"Bearer {service.key}"} if service.key else {}
         failures: tuple[type[Exception], ...] = (*network_errors(), ValueError, LookupError, TypeError)
         try:
             async with httpx.AsyncClient(transport=open_transport(url, service.route()), timeout=60) as client:
-                response = await client.post(url, headers=headers, json={"model": self._model, "input": texts})
+                response = await client.post(url, headers=service.bearer, json={"model": self._model, "input": texts})
             if response.is_success:
                 rows = sorted(response.json()["data"], key=lambda row: row.get("index", 0))
                 return [list(map(float, row["embedding"])) for row, _ in zip(rows, texts, strict=True)]

@@ -7,12 +7,15 @@ from bot.core.model import Completion, Request
 from bot.core.storage import Db
 from bot.core.stream import Emit
 from bot.llm.models import Diverted
+from bot.llm.presets import Preset
 from bot.llm.service import Service
 from bot.store import state
 
 NAME = "trajectories"
 PREFIX = "rl:"
 TRAINER = "trainer"
+OUTPUT_TOKENS = 4096  # asked for no limit, AReaL may stop at 512
+_DIALECT = Preset(replays_verbatim=True)  # AReaL joins a call to the one before only if it extends that one exactly
 
 
 def session_id(address: str) -> str | None:
@@ -34,6 +37,7 @@ async def divert(ctx: Context, request: Request) -> Request | None:
     if not (url := await ctx.host.store.read(_url)):
         return None
     same = {field.name: getattr(request, field.name) for field in fields(Request)}
+    same["max_output_tokens"] = request.max_output_tokens or OUTPUT_TOKENS
     return Diverted(**same, provider=Trainer(ctx, url), provider_name=TRAINER)
 
 
@@ -51,7 +55,13 @@ class Trainer:
         self.url, key = await host.store.read(self._route)
         timeout = host.config.request_timeout_seconds
         service = Service(
-            TRAINER, self.url, key, timeout=timeout, endpoint_field="llm_base_url", key_field="llm_api_key"
+            TRAINER,
+            self.url,
+            key,
+            preset=_DIALECT,
+            timeout=timeout,
+            endpoint_field="llm_base_url",
+            key_field="llm_api_key",
         )
         provider = OpenAIProvider(service)
         try:
