@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from bot.core.model import Message, Reasoning, ToolCall, Usage
-from tests.llm.wire import HELLO, KEY, TOOLS, error, page, results, said, stream
+from tests.llm.sdk import checked, claude_says
+from tests.llm.wire import HELLO, KEY, TOOLS, error, page, step, stream
 
 CACHE = {"cache_control": {"type": "ephemeral"}}
 
@@ -29,11 +30,6 @@ def thinks_and_calls(signature="signed", stop="tool_use"):
         {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": final},
         {"type": "message_stop"},
     )
-
-
-async def step(models, request):
-    completion = await models.complete(models.default, request)
-    return replace(request, messages=[*request.messages, said(completion), *results(completion)])
 
 
 def signatures(body):
@@ -85,10 +81,11 @@ async def test_thinking_bound_to_another_beginning_is_left_out(wire, connect, ch
 
 
 async def test_thinking_that_the_server_refuses_is_left_out(wire, connect):
-    wire.script(thinks_and_calls(), error(400, "Invalid `signature` in `thinking` block"), thinks_and_calls())
+    wire.script(thinks_and_calls(), error(400, "Invalid `signature` in `thinking` block"), thinks_and_calls("new"))
     models = connect("anthropic")
-    await step(models, await step(models, HELLO))
-    assert [signatures(body) for body in wire.bodies] == [[], ["signed"], []]
+    await step(models, await step(models, await step(models, replace(HELLO, effort="high"))))
+    assert [signatures(body) for body in wire.bodies] == [[], ["signed"], [], ["new"]]
+    assert all("thinking" in body for body in wire.bodies)
 
 
 async def test_another_models_history_forms_a_valid_request(wire, connect):
@@ -136,3 +133,38 @@ async def test_an_overload_in_the_stream_is_retried_and_a_whole_answer_is_read(w
     models = connect("anthropic")
     completion = await models.complete(models.default, HELLO)
     assert (completion.text, completion.finish) == ("Hi", "length")
+
+
+BLOCKS = {
+    "thinking": {"type": "thinking", "thinking": "hm", "signature": "signed"},
+    "text": {"type": "text", "text": "Let me look."},
+    "call": {"type": "tool_use", "id": "toolu_1", "name": "look", "input": {}},
+}
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "thinking text call",
+        "thinking call",
+        "thinking call text",
+        "thinking text thinking text call",
+        "text thinking call",
+    ],
+)
+@pytest.mark.parametrize(
+    "edit",
+    [str, "[#12 step] {}".format, "{}\n\nReminder set.".format, lambda text: text[4:], lambda text: ""],
+    ids=["unchanged", "labelled", "confirmed", "shortened", "emptied"],
+)
+async def test_no_text_follows_a_call_whatever_became_of_the_text(wire, connect, written, edit):
+    wire.script(claude_says(*(BLOCKS[name] for name in written.split())))
+    models = connect("anthropic")
+    request = await step(models, replace(HELLO, tools=TOOLS, effort="high"))
+    question, answer, result = request.messages
+    await step(models, replace(request, messages=[question, replace(answer, text=edit(answer.text)), result]))
+    blocks = checked(wire)[1]["messages"][1]["content"]
+    texts = [block["text"] for block in blocks if block["type"] == "text"]
+    assert blocks[-1] == BLOCKS["call"] and blocks.count(BLOCKS["thinking"]) == written.count("thinking")
+    assert "".join(texts) == edit(answer.text) and all(text.strip() for text in texts)
+    assert (blocks[0]["type"] == "thinking") == (written.startswith("thinking") or not texts)

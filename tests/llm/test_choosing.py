@@ -1,14 +1,21 @@
 import asyncio
 
 import pytest
+from click.testing import CliRunner
+from dotenv import dotenv_values
 
+from bot.cli import main
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import ModelChoice, ModelError
+from bot.features.media.transcribers import RemoteTranscriber
+from bot.features.recall.embedders import RemoteEmbedder
 from bot.llm import Models
+from bot.llm.catalog import Catalog
 from bot.llm.service import Service
-from tests.llm.wire import HELLO, KEY, says
+from tests.llm.sdk import claude_says
+from tests.llm.wire import HELLO, KEY, page, says
 
 
 def configured(**settings):
@@ -100,3 +107,64 @@ async def test_a_socks_proxy_that_hangs_up_is_an_outage(wire, connect):
             await models.complete(models.default, HELLO)
     assert caught.value.recoverable and "word" not in caught.value.message
     assert greetings == [b"\x05"] * 4
+
+
+@pytest.mark.parametrize(
+    ("key", "variable", "base", "path"),
+    [
+        ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1/", "/v1/chat/completions"),
+        ("OPENAI_API_KEY", "OPENAI_API_BASE", "/v1", "/v1/chat/completions"),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/claude", "/claude/v1/messages"),
+        ("DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "", "/chat/completions"),
+        ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "", "/v1beta/openai/chat/completions"),
+    ],
+)
+async def test_a_relays_key_goes_to_the_relay(wire, monkeypatch, key, variable, base, path):
+    monkeypatch.setenv(key, KEY)
+    monkeypatch.setenv(variable, wire.url + base)
+    catalog = Catalog(Config())
+    assert catalog.service(catalog.default.provider).endpoint.startswith(wire.url)  # before anything is sent
+    wire.script(claude_says() if "claude" in base else says("Hi"))
+    models = configured()
+    await models.complete(models.default, HELLO)
+    await models.close()
+    assert wire.requests[0].path == path and KEY in str(list(wire.requests[0].headers.values()))
+
+
+async def test_embeddings_and_transcripts_go_to_the_relay_too(wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{wire.url}/v1/chat/completions")
+    assert Catalog(Config()).service("openai").endpoint.startswith(wire.url)  # before anything is sent
+    wire.script(page(200, {"data": [{"embedding": [1]}], "text": "Hi"}))
+    await RemoteEmbedder("e", "openai", Config()).embed(["a"])
+    await RemoteTranscriber("t", "openai", Config()).transcribe(b"", None, "en")
+    assert [request.path for request in wire.requests] == ["/v1/embeddings", "/v1/audio/transcriptions"]
+    assert {request.headers["Authorization"] for request in wire.requests} == {f"Bearer {KEY}"}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "host"),
+    [
+        ("openai", {"api_endpoint": "https://chosen.test/v1"}, "chosen.test"),
+        ("openai", {"api_key_env": "TEST_KEY"}, "relay.test"),
+        ("alias", {"type": "openai"}, "relay.test"),
+        ("second", {"type": "openai", "api_key_env": "TEST_KEY"}, "api.openai.com"),
+    ],
+)
+def test_the_relays_variable_goes_with_the_presets_name_or_key(monkeypatch, name, settings, host):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://relay.test/v1")
+    assert Catalog(Config.model_validate({"providers": {name: settings}})).service(name).host == host
+
+
+@pytest.mark.parametrize("url", ["relay.test/v1", "https://", "https://relay.test:port", "http://[::1"])
+def test_a_malformed_relay_is_reported_rather_than_passed_over(monkeypatch, url):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL is not a web address"):
+        configured(model="m")
+
+
+def test_init_keeps_the_relays_address_beside_its_key(tmp_path):
+    variables = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "https://relay.test/v1"}
+    options = ["--config", str(tmp_path / "cardloop.yaml"), "--platform", "terminal", "--no-check"]
+    done = CliRunner().invoke(main, ["init", *options], env=variables)
+    assert done.exit_code == 0 and dotenv_values(tmp_path / ".env") == variables

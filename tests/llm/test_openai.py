@@ -8,11 +8,23 @@ from bot.core.model import Message, ModelChoice, Reasoning, Request, ToolCall, U
 from bot.core.stream import ReasoningDelta, TextDelta
 from bot.llm.draft import Draft, ThinkTags
 from bot.llm.history import LEGAL_ID, acceptable
-from tests.llm.wire import HELLO, KEY, TOOLS, call, chunks, delta, error, page, results, said, says, stream
-
-
-async def ask(models, request=HELLO):
-    return await models.complete(models.default, request)
+from tests.llm.wire import (
+    HELLO,
+    KEY,
+    TOOLS,
+    ask,
+    call,
+    chunks,
+    delta,
+    error,
+    page,
+    random_message,
+    results,
+    said,
+    says,
+    step,
+    stream,
+)
 
 
 def after(completion):
@@ -203,14 +215,6 @@ async def test_a_schema_that_branches_at_its_top_is_sent_as_one_object(wire, con
     assert sent == {"type": "object", "properties": {"by": {"anyOf": [by_id, by_url]}, "id": text, "note": text}}
 
 
-def random_message(chance):
-    ids = ["a", "b", "", "x.y:0", "call_1", "z" * 80]
-    arguments = ["{}", "", '{"a": 1', "[1]", '{"a": NaN}']
-    role, text = chance.choice(["user", "assistant", "tool"]), chance.choice(["", " ", "text"])
-    calls = [ToolCall(*map(chance.choice, (ids, ["f", "", "a b"], arguments))) for _ in range(chance.randrange(3))]
-    return Message(role, text, tuple(calls) if role == "assistant" else (), call_id=chance.choice(ids))
-
-
 def test_any_history_becomes_valid_and_grows_only_at_its_end():
     chance = random.Random(1)
     for _ in range(300):
@@ -221,7 +225,7 @@ def test_any_history_becomes_valid_and_grows_only_at_its_end():
             if message.role == "tool":
                 assert message.call_id == waiting.pop(0)
                 continue
-            assert not waiting and (message.calls or message.text.strip())
+            assert not waiting and (message.calls or message.images or message.text.strip())
             for made in message.calls:
                 assert made.id not in seen and LEGAL_ID.fullmatch(made.id) and LEGAL_ID.fullmatch(made.name)
                 assert isinstance(json.loads(made.arguments, parse_constant=pytest.fail), dict)
@@ -230,3 +234,42 @@ def test_any_history_becomes_valid_and_grows_only_at_its_end():
         assert not waiting
         longer = acceptable([*messages, Message("assistant", "more"), random_message(chance)])
         assert longer[: len(history)] == history
+
+
+async def test_signed_reasoning_that_openrouter_refuses_is_left_out_from_then_on(wire, connect):
+    def signs(name):
+        details = [{"type": "reasoning.text", "index": 0, "text": "hm", "signature": name}]
+        return chunks(delta(reasoning_details=details), call("look", "{}", index=0, id=name))
+
+    raw = '{"error":{"message":"messages.1.content.0: Invalid `signature` in `thinking` block"}}'
+    refusal = page(200, {"error": {"code": 400, "message": "Provider returned error", "metadata": {"raw": raw}}})
+    wire.script(signs("old"), refusal, signs("new"), says("ok"))
+    models = connect("openrouter", model="anthropic/claude")
+    await ask(models, await step(models, await step(models, replace(HELLO, effort="high"))))
+    details = [[d for m in body["messages"] for d in m.get("reasoning_details", ())] for body in wire.bodies]
+    assert [[detail["signature"] for detail in each] for each in details] == [[], ["old"], [], ["new"]]
+    assert all(body["reasoning"] == {"effort": "high"} for body in wire.bodies)
+
+
+@pytest.mark.parametrize("dialect", ["llama.cpp", None])
+async def test_what_breaks_llama_cpps_grammar_is_left_out_of_a_schema(wire, connect, dialect):
+    text = {"type": "string"}
+    given_and_sent = {
+        "long": (text | {"maxLength": 4000, "minLength": 1}, text | {"minLength": 1}),
+        "many": ({"type": "array", "items": True, "maxItems": 5000}, {"type": "array", "items": {}}),
+        "nested": ({"anyOf": [text | {"minLength": 3000}]}, {"anyOf": [text]}),
+        "pattern": (text | {"pattern": r"^\d+$"}, text | {"description": r"Must match ^\d+$"}),
+        "huge": ({"type": "integer", "minimum": 0, "maximum": 1e30}, {"type": "integer", "minimum": 0}),
+        "odd": ({"type": "file"}, {}),
+        "root": ({"$ref": "#"}, {}),
+        "lost": ({"$ref": "#/$defs/lost"}, {}),
+        "found": ({"$ref": "#/$defs/found"},) * 2,
+        "data": ({"type": "object", "default": {"pattern": "x"}, "additionalProperties": False},) * 2,
+    }
+    given, sent = ({name: pair[side] for name, pair in given_and_sent.items()} for side in (0, 1))
+    schema = {"type": "object", "properties": given, "$defs": {"found": text | {"maxLength": 2000}}}
+    wire.script(says("ok"))
+    for each in (dialect, "openai"):
+        await ask(connect(each), replace(HELLO, tools=[replace(TOOLS[0], parameters=schema)]))
+    simple, whole = (body["tools"][0]["function"]["parameters"] for body in wire.bodies)
+    assert (simple, whole) == ({"type": "object", "properties": sent, "$defs": {"found": text}}, schema)

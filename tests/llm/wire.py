@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 from aiohttp import web
 
-from bot.core.model import Message, Request, ToolSpec
+from bot.core.model import Image, Message, Request, ToolCall, ToolSpec
 
 KEY = "sk-test-0123456789"
 HELLO = Request("Be brief.", [Message("user", "hello")])
+PHOTO = Image("image/png", "UElYRUxT")
 TOOLS = [ToolSpec("look", "Look it up.", {"type": "object", "properties": {}})]
 
 
@@ -83,3 +85,22 @@ def said(completion):
 
 def results(completion):
     return [Message("tool", "found", call_id=made.id) for made in completion.calls]
+
+
+async def ask(models, request=HELLO):
+    return await models.complete(models.default, request)
+
+
+async def step(models, request):
+    """The request that follows, once the answer's calls have their results."""
+    completion = await ask(models, request)
+    return replace(request, messages=[*request.messages, said(completion), *results(completion)])
+
+
+def random_message(chance):
+    ids = ["a", "b", "", "x.y:0", "call_1", "z" * 80]
+    arguments = ["{}", "", '{"a": 1', "[1]", '{"a": NaN}']
+    role, text = chance.choice(["user", "assistant", "tool"]), chance.choice(["", " ", "text"])
+    calls = [ToolCall(*map(chance.choice, (ids, ["f", "", "a b"], arguments))) for _ in range(chance.randrange(3))]
+    images = (PHOTO,) if role == "user" and chance.random() < 0.3 else ()
+    return Message(role, text, tuple(calls) if role == "assistant" else (), call_id=chance.choice(ids), images=images)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -210,3 +211,18 @@ async def test_images_are_not_recorded(web):
     await web.stop()
     assert "UElYRUxT" in str(web.model.last.body)
     assert "What is this?" in (recorded := str(lines(web, web.ana.address))) and "UElYRUxT" not in recorded
+
+
+async def test_each_call_extends_the_one_before_exactly_and_has_an_output_limit(web, trainer):
+    """AReaL joins calls into one sequence only if its own messages come back equal, and by default stops at 512."""
+    written = ["<think>\nHm.\n</think>\n\nLet me look. ", "", "<think></think>Found it.\n"]
+    looks = [("recall", {"query": "anything"})]
+    trainer.script(Reply(written[0], looks), Reply(written[1], looks), written[2])
+    for text in ("Solve it", "And again"):
+        await task(web, text, llm_base_url=trainer.url)
+        await web.settled()
+    for text, (earlier, later) in zip(written, pairwise(trainer.requests), strict=True):
+        *beginning, answer = later.messages[: len(earlier.messages) + 1]
+        assert beginning == earlier.messages
+        assert {name: answer[name] for name in answer.keys() - {"tool_calls"}} == {"role": "assistant", "content": text}
+    assert all(seen.body["max_tokens"] > 512 for seen in trainer.requests)
