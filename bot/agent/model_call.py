@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from bot.core.feature import ModelCall
 from bot.core.host import Context
-from bot.core.model import Completion, ModelChoice, ModelError, Request
+from bot.core.meter import Meter
+from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
 from bot.core.secrets import redact
 from bot.core.stream import Emit, UsageReport, discard
 from bot.llm import Models
+from bot.llm.metering import Caller
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +25,19 @@ async def call_model(
     request: Request,
     emit: Emit = discard,
     on_outage: OnOutage | None = None,
+    *,
+    once: bool = False,
 ) -> Completion:
+    """Call the model, with every feature's say before and after. `once` allows no retry and no fallback."""
     for feature in ctx.host.features:
         request = await feature.before_model(ctx, request) or request
     clock = ctx.host.clock
     started = clock.now_ms()
     try:
-        completion = await models.complete(choice, request, emit, on_outage)
+        if once:
+            completion = await models.complete_once(choice, request, _caller(ctx))
+        else:
+            completion = await models.complete(choice, request, emit, on_outage, _caller(ctx))
     except ModelError as error:
         await _report(ctx, ModelCall(choice, request, clock.now_ms() - started, error=error))
         raise
@@ -37,6 +45,21 @@ async def call_model(
         emit(UsageReport(completion.usage))
     await _report(ctx, ModelCall(completion.model, request, clock.now_ms() - started, completion))
     return replace(completion, text=redact(completion.text.strip()))
+
+
+def _caller(ctx: Context) -> Caller:
+    meters = [feature for feature in ctx.host.features if isinstance(feature, Meter)]
+
+    async def admit() -> None:
+        for meter in meters:
+            await meter.admit(ctx)
+
+    def count(attempt: Attempt) -> None:
+        for meter in meters:
+            meter.count(ctx, attempt)
+
+    attended = any(news.source == "user" and news.answer == "send" for news in ctx.inputs)
+    return Caller(ctx.conversation.id, attended, admit, count)
 
 
 async def _report(ctx: Context, call: ModelCall) -> None:

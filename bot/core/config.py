@@ -182,6 +182,7 @@ class Config(Section):
     fallback: Annotated[tuple[ListedModel, ...], OneOrMany] = ()
     models: Annotated[tuple[ListedModel, ...], OneOrMany] = ()
     request_timeout_seconds: Duration = 3600
+    max_concurrent_calls: PositiveInt = 256
     access: AccessConfig = AccessConfig()
     adapters: dict[Name, AnyAdapterConfig] = {}
     gate: Annotated[tuple[GateRule, ...], OneOrMany] = ()

@@ -1,6 +1,6 @@
 """What is sent to a model and what comes back, in no provider's dialect."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -41,7 +41,11 @@ class Reasoning:
 @dataclass(frozen=True, slots=True)
 class Image:
     media_type: str
-    base64: str = field(repr=False)
+    base64: str = field(default="", repr=False)
+    read: Callable[[], Awaitable[bytes]] | None = field(default=None, repr=False)
+    """Given in place of `base64`, so that the image is in memory only during an attempt."""
+    size: int = 0
+    """How many bytes `read` gives."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +101,22 @@ class Completion:
     """Whether the request had images and, if so, whether this model could take them."""
 
 
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One request that a provider worked on, and so may bill."""
+
+    model: ModelChoice
+    request: Request
+    completion: Completion | None = None
+    streamed: str = ""
+    """The text and reasoning that had arrived, if the answer broke off or was cancelled."""
+
+
+_REQUEST_FAULTS = ("context_overflow", "refusal", "failing_request", "http_200", "http_400", "http_422", "http_451")
+
+
 class ModelError(CardloopError):
-    """`reason` is connection_timeout, rate_limited or server_error (all recoverable), or else invalid_api_key,
-    insufficient_balance, unsupported_model, context_overflow or http_<code>."""
+    """A model call that failed. `docs/model-failures.md` lists the reasons."""
 
     def __init__(self, reason: str, message: str, *, recoverable: bool = False, retry_after: float | None = None):
         super().__init__(message)
@@ -107,8 +124,19 @@ class ModelError(CardloopError):
         self.recoverable, self.retry_after = recoverable, retry_after
         self.hung = False
         """The server took the request and then used up a whole time-out."""
+        self.billed = False
+        """The model had begun work, so the attempt may cost tokens."""
+        self.status: int | None = None
+        """The HTTP status, if the server itself said no."""
+        self.model: ModelChoice | None = None
+        """Who failed, which may be a fallback."""
 
     @property
     def needs_operator(self) -> bool:
         """The set-up is at fault, whatever was asked."""
         return self.reason in ("invalid_api_key", "insufficient_balance", "unsupported_model")
+
+    @property
+    def concerns_request(self) -> bool:
+        """This request is at fault, and the provider would take another."""
+        return self.reason in _REQUEST_FAULTS

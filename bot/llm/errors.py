@@ -17,9 +17,18 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|exceeds? the context window|maximum context length|prompt is too long"
     r"|input token count.{0,40} exceeds the maximum|range of input length|exceeds the available context size"
     r"|model_context_window_exceeded|exceed context limit|longer than the maximum model length"
+    r"|context (size|length|window|limit) (has been |was |is )?exceeded|greater than the context length"
+    r"|exceed(s|ed)? (the )?(model.s )?(max(imum)?[ _])?(allowed )?(context[ _](length|size|window)|total[ _]tokens"
+    r"|model[ _]len|(prompt|input|sequence)[ _](length|tokens)|(model )?token limit)"
+    r"|(input|prompt|conversation) (is )?too (long|large)|longer than the model.s context|maximum prompt length is"
+    r"|reduce the length of the (messages|prompt|input)|too large for model with|tokens \+ .max_new_tokens. must be"
 )
+# A 429 for one request that is larger than a whole minute's allowance, which no wait would let through.
+_OVER_ALLOWANCE = re.compile(r"request too large for .{0,200}tokens per min")
 _NO_MONEY = re.compile(
     r"billing_error|arrearage|insufficient.balance|credit balance is too low|spend(ing)?.limit|api usage limits"
+    r"|insufficient.(credits|funds|user.quota)|out of credits|used all available credits|key limit exceeded"
+    r"|billing.(hard.limit|not.active)|exceeded_current_quota|budget.(has been )?exceeded|余额不足"
 )
 _BAD_KEY = re.compile(r"invalid.api.key|api key not valid|api_key_invalid|pass a valid api key|api key expired")
 _NO_MODEL = re.compile(
@@ -27,6 +36,7 @@ _NO_MODEL = re.compile(
     r"|\bmodels?[ /:]+(\S+ )?(is |was |does )?not (found|exist)|not_found_error model:"
     r"|no endpoints (found|available)|does not support tools"
 )
+_ERROR_CODE = re.compile(r'"error_code":\s*"([a-z_]{1,100})"')  # at whatever depth
 _ZHIPU_OVERFLOW, _ZHIPU_NO_MONEY, _ZHIPU_NO_MODEL = "1261", "1113", "1211"
 # An error that arrives under HTTP 200 has only its type or code to say what its status would have been.
 _IMPLIED_STATUS = {
@@ -64,6 +74,7 @@ def rejection(service: Service, model: str, status: int, body: str, headers: Map
     kind, code = str(error.get("type") or ""), str(error.get("code") or "")
     said = str(error.get("message") or error.get("detail") or code or kind)
     detail = f"{code} {kind} {said[:2000]} {error.get('param') or ''} {error.get('metadata') or ''}".lower()
+    detail = " ".join([detail, *_ERROR_CODE.findall(body)])
     if status == 200:
         implied = _IMPLIED_STATUS.get(code) or _IMPLIED_STATUS.get(kind, 500)
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else implied
@@ -77,7 +88,7 @@ def rejection(service: Service, model: str, status: int, body: str, headers: Map
     cause, remedy = _explain(service, model, reason)
     message = _message(service, f"{cause} (HTTP {status})", said, remedy)
     refusal = Rejection(reason, message, recoverable=recoverable, retry_after=delay)
-    refusal.detail = detail
+    refusal.detail, refusal.status = detail, status
     return refusal
 
 
@@ -106,7 +117,7 @@ def _reason(service: Service, status: int, code: str, detail: str, *, can_wait: 
     if status == 402 or code == _ZHIPU_NO_MONEY or out_of_quota or _NO_MONEY.search(detail):
         return "insufficient_balance"
     if status == 429:
-        return "rate_limited"
+        return "context_overflow" if _OVER_ALLOWANCE.search(detail) else "rate_limited"
     if status == 413 or code == _ZHIPU_OVERFLOW or _OVERFLOW.search(detail):
         return "context_overflow"
     if status == 401 or (status < 500 and _BAD_KEY.search(detail)):
@@ -130,7 +141,7 @@ def _explain(service: Service, model: str, reason: str) -> tuple[str, str]:
         case "invalid_api_key":
             return "needs a key", f"Put one in an environment variable, and name that in {settings}.api_key_env."
         case "insufficient_balance":
-            return "says that the account is out of credit", "Top it up, or choose another provider."
+            return "says that the account is out of credit", "Top it up, raise its limit, or choose another provider."
         case "unsupported_model":
             return f"cannot serve the model {model!r}", "Correct its name in the configuration, or choose another."
         case "context_overflow":

@@ -1,34 +1,33 @@
 """Every configured model behind one call, which retries, falls back and waits out an outage."""
 
-import logging
-import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from traceback import clear_frames
 from typing import TYPE_CHECKING
 
-from bot.core.clock import Clock, backoff
+from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import Completion, ModelChoice, ModelError, Request, ToolSpec
 from bot.core.stream import Emit, Retrying, discard
 from bot.llm.catalog import EMBEDDED, Catalog
+from bot.llm.failover import Failover, OnOutage
+from bot.llm.health import Health
+from bot.llm.metering import Caller, metered
 from bot.llm.provider import Provider, open_provider
-from bot.llm.sight import Sight
+from bot.llm.sight import Sight, image_bytes
+from bot.llm.slots import Slots
 from bot.llm.windows import Windows
 
 if TYPE_CHECKING:
     from bot.llm.embedded import EmbeddedProvider
 
-log = logging.getLogger(__name__)
-
-OnOutage = Callable[[ModelError], Awaitable[None]]
-_QUICK_RETRIES = 3
-_LONGEST_PAUSE = 15
-_LONGEST_SERVER_DELAY = 300
-# These concern one request, not the provider, and may quote it, so they stay out of /status and the log.
-_REQUEST_FAULTS = ("context_overflow", "http_400", "http_422")
+MOST_IMAGE_BYTES = 24_000_000
+"""In all the calls under way. Sending an image takes several times its size in memory."""
+_ANYONE = Caller()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,8 +47,11 @@ class Models:
         """What a conversation may choose, by the name to type."""
         self._providers: dict[str, Provider] = {}
         self._windows = Windows(config, self._catalog, clock)
-        self._sight = Sight(config, self._call)
-        self._problems: dict[str, tuple[ModelChoice, ModelError]] = {}
+        self._sight = Sight(config)
+        self.health = Health(clock)
+        # For each provider, so that one that hangs cannot hold up the calls to another.
+        self._slots: defaultdict[str, Slots] = defaultdict(lambda: Slots(config.max_concurrent_calls))
+        self._image_room: defaultdict[str, Slots] = defaultdict(lambda: Slots(MOST_IMAGE_BYTES))
 
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
         """What is None is inherited from the default."""
@@ -80,98 +82,75 @@ class Models:
             await self._windows.refresh(choice)
 
     def problems(self) -> list[str]:
-        return [error.message for _, error in self._problems.values()]
+        return self.health.problems()
 
     async def complete(
-        self, choice: ModelChoice, request: Request, emit: Emit = discard, on_outage: OnOutage | None = None
+        self,
+        choice: ModelChoice,
+        request: Request,
+        emit: Emit = discard,
+        on_outage: OnOutage | None = None,
+        caller: Caller = _ANYONE,
     ) -> Completion:
-        """With `on_outage`, an outage is reported to it once and then waited out. Without, it is raised."""
-        if isinstance(request, Diverted):
-            return await self._persist(ModelChoice(request.provider_name, choice.model), request, emit, on_outage)
-        try:
-            return await self._persist(choice, request, emit, on_outage)
-        except ModelError as error:
-            if error.reason != "unsupported_model" or choice == self.default:
+        """Get an answer from the model or a fallback.
+
+        With `on_outage`, an outage is waited out, and that is awaited before each pause. Without, it is raised.
+        """
+
+        async def attempt(candidate: ModelChoice) -> Completion:
+            try:
+                return await self._attempt(candidate, request, emit, caller, as_fallback=candidate != choice)
+            except ModelError as error:
+                if error.reason == "unsupported_model" and candidate == choice and has_default:
+                    raise _NoSuchModel from None
                 raise
-            emit(Retrying(error.reason, 1, 0))
-        return await self._persist(self.default, request, emit, on_outage)
 
-    async def _persist(
-        self, choice: ModelChoice, request: Request, emit: Emit, on_outage: OnOutage | None
+        if isinstance(request, Diverted):
+            choice, fallbacks, has_default = ModelChoice(request.provider_name, choice.model), [], False
+        else:
+            fallbacks, has_default = [*self._catalog.fallbacks], choice != self.default
+        with suppress(_NoSuchModel):
+            return await Failover([choice, *fallbacks], self.health, self._clock, emit, on_outage).run(attempt)
+        emit(Retrying("unsupported_model", 1, 0))
+        return await self.complete(self.default, request, emit, on_outage, caller)
+
+    async def complete_once(self, choice: ModelChoice, request: Request, caller: Caller = _ANYONE) -> Completion:
+        """Make a single attempt, with no retry and no fallback."""
+        if isinstance(request, Diverted):
+            choice = ModelChoice(request.provider_name, choice.model)
+        return await self._attempt(choice, request, discard, caller, as_fallback=False)
+
+    async def _attempt(
+        self, choice: ModelChoice, request: Request, emit: Emit, caller: Caller, as_fallback: bool
     ) -> Completion:
-        fallbacks = [
-            other for other in self._catalog.fallbacks if other != choice and not isinstance(request, Diverted)
-        ]
-        attempts = 0
-        while True:
-            attempts += 1
+        """Wait for a slot, and hold it for this one attempt: never during a pause, or while a tool runs."""
+        earlier_hang = self.health.hangs.get(choice)
+        async with (
+            self._image_room[choice.provider].hold(caller.conversation, caller.attended, image_bytes(request)),
+            self._slots[choice.provider].hold(caller.conversation, caller.attended),
+        ):
+            if (hang := self.health.hangs.get(choice)) and hang is not earlier_hang:
+                raise hang.error()  # this call has sat through that time-out in the queue
+            if caller.admit:
+                await caller.admit()
+            started = self._clock.now_ms()
             try:
-                return await self._attempt(choice, request, emit)
-            except ModelError as raised:
-                if not raised.recoverable:
-                    raise
-                error = raised
-            delay = _server_delay(error) or backoff(attempts, _LONGEST_PAUSE) + random.uniform(0, 0.25)
-            # Nobody should sit through a long delay while another model could answer, or without being told.
-            if attempts > _QUICK_RETRIES or (delay > _LONGEST_PAUSE and (fallbacks or on_outage)):
-                break
-            emit(Retrying(error.reason, attempts, delay))
-            await self._clock.sleep(delay)
-
-        waits = {choice: _outage_pause(error, attempts), **dict.fromkeys(fallbacks, 0.0)}
-        reported = False
-        while True:
-            candidate = min(waits, key=waits.__getitem__)
-            if (delay := waits[candidate]) and not reported:
-                if on_outage is None:
-                    raise error
-                await on_outage(error)
-                reported = True
-            emit(Retrying(error.reason, attempts, delay))
-            if delay:
-                await self._clock.sleep(delay)
-                waits = {other: wait - delay for other, wait in waits.items()}
-            attempts += 1
-            try:
-                return await self._attempt(candidate, request, emit)
-            except ModelError as raised:
-                if raised.recoverable:
-                    waits[candidate] = _outage_pause(raised, attempts)
-                elif candidate == choice:
-                    raise
-                else:  # a fallback's own fault is no reason to give up on the rest
-                    del waits[candidate]
-                if candidate == choice:
-                    error = raised
-
-    async def _attempt(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
-        try:
-            completion = await self._sight.complete(choice, request, emit)
-        except ModelError as error:
-            self._note_failure(choice, error)
-            raise
-        if problem := self._problems.get(choice.provider):
-            failed, last = problem
-            if failed == choice or last.reason != "unsupported_model":
-                log.info("The provider %s answers again", choice.provider)
-                del self._problems[choice.provider]
+                completion = await self._sight.complete(choice, request, emit, partial(self._call, choice, caller))
+            except ModelError as error:
+                _release_request(error)
+                error.model = choice
+                self.health.note_failure(choice, error, self._clock.now_ms() - started)
+                raise
+        self.health.note_answer(choice, as_fallback)
         return completion
 
-    async def _call(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
+    async def _call(self, choice: ModelChoice, caller: Caller, request: Request, emit: Emit) -> Completion:
         try:
             provider = request.provider if isinstance(request, Diverted) else self._provider(choice.provider)
-            return await provider.complete(choice.model, request, emit)
+            return await metered(provider, choice, request, emit, caller)
         except ConfigError as error:  # from a model that `start` had no reason to check
             reason = "unsupported_model" if choice.provider == EMBEDDED else "invalid_api_key"
             raise ModelError(reason, str(error)) from error
-
-    def _note_failure(self, choice: ModelChoice, error: ModelError) -> None:
-        if error.reason in _REQUEST_FAULTS:
-            return
-        known = self._problems.get(choice.provider)
-        if not known or known[1].reason != error.reason:  # an outage is one line, however many are waiting
-            log.warning("%s", error.message)
-        self._problems[choice.provider] = (choice, error)
 
     def _provider(self, name: str) -> Provider:
         if name == EMBEDDED:
@@ -188,10 +167,14 @@ class Models:
         return embedded
 
 
-def _server_delay(error: ModelError) -> float:
-    return min(error.retry_after or 0, _LONGEST_SERVER_DELAY)
+class _NoSuchModel(Exception):
+    """A conversation's own choice of model does not exist, so the default takes its place."""
 
 
-def _outage_pause(error: ModelError, attempts: int) -> float:
-    """Spread out, so that the waiting conversations do not all come back in the same instant."""
-    return max(backoff(attempts, _LONGEST_PAUSE) * random.uniform(0.7, 1), _server_delay(error))
+def _release_request(error: ModelError) -> None:
+    """Cut the error loose from the frames that hold the encoded request, since it is kept through an outage."""
+    link: BaseException | None = error
+    while link:
+        clear_frames(link.__traceback__)
+        link = link.__cause__ or link.__context__
+    error.__traceback__ = error.__cause__ = error.__context__ = None

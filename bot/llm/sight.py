@@ -1,12 +1,14 @@
-"""A model that cannot take a request's images gets the request without them, and is told so."""
+"""Reads a request's images for one attempt. A model that cannot take them is told so instead."""
 
+import base64
 import logging
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bot.core.config import Config
-from bot.core.model import Completion, ModelChoice, Request
+from bot.core.errors import CardloopError
+from bot.core.model import Completion, Image, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.stream import Emit, Retrying
 from bot.llm.catalog import EMBEDDED
@@ -14,7 +16,7 @@ from bot.llm.errors import Rejection
 
 log = logging.getLogger(__name__)
 
-Call = Callable[[ModelChoice, Request, Emit], Awaitable[Completion]]
+Call = Callable[[Request, Emit], Awaitable[Completion]]
 # Only what is said of the model. A complaint about one image's size or format must not blind it for everyone.
 _TEXT_ONLY = re.compile(
     r"support (image input|images\b(?! (of|with|in|over|larger|smaller)))|image input is not supported"
@@ -23,16 +25,17 @@ _TEXT_ONLY = re.compile(
 
 
 class Sight:
-    def __init__(self, config: Config, call: Call) -> None:
-        self._call, self._prompts = call, Prompts(config.folder, config.prompt_dir)
+    def __init__(self, config: Config) -> None:
+        self._prompts = Prompts(config.folder, config.prompt_dir)
         self._text_only = {name.strip().lower() for name in config.media.text_only_models}
 
-    async def complete(self, choice: ModelChoice, request: Request, emit: Emit) -> Completion:
+    async def complete(self, choice: ModelChoice, request: Request, emit: Emit, call: Call) -> Completion:
         if not any(message.images for message in request.messages):
-            return await self._call(choice, request, emit)
-        if choice.provider != EMBEDDED and self._text_only.isdisjoint([choice.model.lower(), str(choice).lower()]):
+            return await call(request, emit)
+        sees = choice.provider != EMBEDDED and self._text_only.isdisjoint([choice.model.lower(), str(choice).lower()])
+        if sees and (with_images := await _with_images_read(request)):
             try:
-                return replace(await self._call(choice, request, emit), images="seen")
+                return replace(await call(with_images, emit), images="seen")
             except Rejection as error:
                 if _TEXT_ONLY.search(error.detail):
                     log.info("%s takes no images, so requests go without them", choice)
@@ -42,7 +45,27 @@ class Sight:
                 emit(Retrying(error.reason, 1, 0))
         notice = self._prompts.get("images-unseen.md")
         messages = [replace(m, text=f"{m.text}\n{notice}", images=()) if m.images else m for m in request.messages]
-        return replace(await self._call(choice, replace(request, messages=messages), emit), images="unseen")
+        return replace(await call(replace(request, messages=messages), emit), images="unseen")
+
+
+def image_bytes(request: Request) -> int:
+    """How much an attempt at this request will read into memory."""
+    return sum(image.size for message in request.messages for image in message.images)
+
+
+async def _with_images_read(request: Request) -> Request | None:
+    """None if an image is no longer to be had."""
+    messages = []
+    for message in request.messages:
+        try:
+            messages.append(replace(message, images=tuple([await _read(image) for image in message.images])))
+        except CardloopError:
+            return None
+    return replace(request, messages=messages)
+
+
+async def _read(image: Image) -> Image:
+    return Image(image.media_type, base64.b64encode(await image.read()).decode()) if image.read else image
 
 
 def _may_concern_images(error: Rejection) -> bool:

@@ -32,7 +32,8 @@ class Claim:
 
 def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
     """The unfinished turn if there is one, else a new one; and when to look at the inbox again."""
-    if turns.get(db, conversation_id):
+    if turn := turns.get(db, conversation_id):
+        turns.note_progress(db, conversation_id, _newest_step(projection.load(db, conversation_id), turn.key))
         turns.count_attempt(db, conversation_id)
         return open_claim(db, conversation_id, config, access), 0
     if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
@@ -63,6 +64,12 @@ def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> 
     return Claim(
         conversation, turn, role, zone, archives.block(db, conversation_id), projection.load(db, conversation_id)
     )
+
+
+def _newest_step(entries: list[Entry], turn: int) -> int:
+    """The key of the turn's latest step or result, or 0. A child agent's do not count, since a crash undoes them."""
+    steps = (entry for entry in entries if entry.turn == turn and entry.type is not EventType.INPUT)
+    return max((entry.chain.last_key if entry.chain else entry.key for entry in steps), default=0)
 
 
 def _seconds_to_hold(waiting: Rows, now: int) -> float:

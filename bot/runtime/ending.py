@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 from bot.agent.calls import OUTCOME_UNKNOWN
 from bot.agent.journal import Journal
-from bot.context.render import label
 from bot.core.chat import Outgoing
-from bot.core.events import EventType
 from bot.core.host import Context
-from bot.core.model import Completion, Json, Message
+from bot.core.model import Completion, Json
 from bot.core.storage import Db
+from bot.runtime.withholding import placeholder
 from bot.store import outbox, projection, turns
 
 
@@ -63,6 +62,5 @@ def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> Non
         projection.change(db, ctx.conversation.id, journal.own_entries, [])
         return
     if set_aside and (own := journal.own_entries):
-        placeholder = Message("user", f"{label(own[0].key, EventType.INPUT)} (This turn failed, and is left out.)")
-        projection.change(db, ctx.conversation.id, own, [replace(own[0], message=placeholder, note="")])
+        projection.change(db, ctx.conversation.id, own, [replace(own[0], message=placeholder(own[0].key), note="")])
     journal.write_output(db, remark, {"unanswered": True})

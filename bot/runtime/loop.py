@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from weakref import WeakValueDictionary
 
 from bot.agent.journal import Journal
@@ -21,6 +20,7 @@ from bot.runtime.access import Access
 from bot.runtime.claim import Claim, claim_turn, open_claim, take_in_unanswered
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
 from bot.runtime.model_trouble import ModelTrouble
+from bot.runtime.rescue import Rescue
 from bot.runtime.workers import Later, Workers
 from bot.store import inbox, turns
 
@@ -48,7 +48,8 @@ class Loops:
     def __init__(self, host: Host, agent: Agent, access: Access, stream_of: Callable[[Conversation], Emit]) -> None:
         self._host, self._store, self._agent, self._access = host, host.store, agent, access
         self._stream_of = stream_of
-        self._trouble = ModelTrouble(access)
+        self._trouble = ModelTrouble(host, access)
+        agent.models.health.on_passed_over = self._trouble.announce_fallback
         self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
         self.workers = Workers(self._take_turn, host.clock)
         host.store.subscribe(inbox.INPUTS, self.workers.wake)
@@ -110,10 +111,8 @@ class Loops:
         while claim and claim.turn.attempts <= MOST_ATTEMPTS:
             if seat.stops_waiting or claim.role is None:
                 return Stopped()
-            journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
             try:
-                turn = Turn(self._agent, journal, partial(self._trouble.announce_outage, ctx))
-                seat.turn = asyncio.create_task(turn.run())
+                seat.turn = asyncio.create_task(self._answer(ctx, claim))
                 return await seat.turn
             except asyncio.CancelledError:
                 if is_cancelled():
@@ -128,6 +127,18 @@ class Loops:
                 ctx.emit(Retrying("internal_error", claim.turn.attempts, 0))
                 claim, _ = await self._store.persist(claim_turn, ctx.conversation.id, self._host.config, self._access)
         return Failed(ctx.say(SET_ASIDE, attempts=MOST_ATTEMPTS), set_aside=True)
+
+    async def _answer(self, ctx: Context, claim: Claim) -> Completion:
+        """Run the turn, and go on with it whenever a failure could be mended."""
+        rescue = Rescue(ctx, self._agent.models, self._trouble)
+        while True:
+            journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
+            try:
+                return await Turn(self._agent, journal, rescue.on_outage).run()
+            except ModelError as error:
+                await rescue.mend(error)
+            mended = await self._store.read(open_claim, ctx.conversation.id, self._host.config, self._access)
+            claim = mended or claim
 
     def _context(self, claim: Claim) -> Context:
         conversation, turn = claim.conversation, claim.turn

@@ -3,7 +3,7 @@
 import logging
 
 from bot.core.chat import Outgoing, Role
-from bot.core.host import Context
+from bot.core.host import Context, Host
 from bot.core.model import ModelError
 from bot.core.storage import Db
 from bot.core.stream import Notice
@@ -25,12 +25,15 @@ NEEDS_OWNER = Words(
     "我无法回答：模型的配置需要机器人的主人处理。请稍后再试。",
 )
 FOR_OWNERS = Words("⚠️ People are getting no answers. {why}", "⚠️ 用户现在得不到回答。{why}")
+FALLBACK_IN_USE = Words(
+    "⚠️ {why} Until then, the other configured models are used.", "⚠️ {why} 在此之前，会改用配置中的其他模型。"
+)
 
 
 class ModelTrouble:
-    def __init__(self, access: Access) -> None:
-        self._access = access
-        self._owners_told: dict[str, int] = {}
+    def __init__(self, host: Host, access: Access) -> None:
+        self._host, self._access = host, access
+        self._owners_told: dict[tuple[Words, str], int] = {}
 
     async def announce_outage(self, ctx: Context, error: ModelError) -> None:
         def tell_once(db: Db) -> None:
@@ -40,18 +43,24 @@ class ModelTrouble:
         await ctx.host.store.persist(tell_once)
         ctx.emit(Notice(ctx.say(OUTAGE), "warn"))
 
+    async def announce_fallback(self, error: ModelError) -> None:
+        await self._tell_owners(FALLBACK_IN_USE, error)
+
     async def explain(self, ctx: Context, error: ModelError) -> Failed:
         detail = error.message if error.needs_operator else "The chat was told why."  # others may quote the request
         log.error("A turn in %s got no answer (%s). %s", ctx.conversation.address, error.reason, detail)
         if not error.needs_operator or (ctx.role is Role.OWNER and not ctx.conversation.group):
-            return Failed(ctx.say(COULD_NOT_ANSWER, why=error.message), set_aside=not error.needs_operator)
-        now = ctx.host.clock.now_ms()
-        if abs(now - self._owners_told.get(error.reason, 0)) >= OWNERS_TOLD_EVERY_MS:
-            self._owners_told[error.reason] = now
-            await ctx.host.store.persist(self._tell_owners, error)
+            return Failed(ctx.say(COULD_NOT_ANSWER, why=error.message), set_aside=error.concerns_request)
+        await self._tell_owners(FOR_OWNERS, error)
         return Failed(ctx.say(NEEDS_OWNER))
 
-    def _tell_owners(self, db: Db, error: ModelError) -> None:
-        for owner in self._access.owners(db):
-            chat = conversations.ensure(db, owner)
-            outbox.add(db, chat.id, Outgoing(text=FOR_OWNERS(chat.settings.language, why=error.message)))
+    async def _tell_owners(self, words: Words, error: ModelError) -> None:
+        def tell_each(db: Db) -> None:
+            for owner in self._access.owners(db):
+                chat = conversations.ensure(db, owner)
+                outbox.add(db, chat.id, Outgoing(text=words(chat.settings.language, why=error.message)))
+
+        now, matter = self._host.clock.now_ms(), (words, f"{error.model and error.model.provider} {error.reason}")
+        if abs(now - self._owners_told.get(matter, 0)) >= OWNERS_TOLD_EVERY_MS:
+            self._owners_told[matter] = now
+            await self._host.store.persist(tell_each)

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from bot.core.chat import Input
 from bot.core.storage import Db
+from bot.store import state
 
 _INPUTS = TypeAdapter(tuple[Input, ...])
 
@@ -49,6 +50,14 @@ def begin(db: Db, conversation_id: int, turn: OpenTurn) -> None:
 
 def count_attempt(db: Db, conversation_id: int, change: int = 1) -> None:
     db.execute("UPDATE turns SET attempts = max(attempts + ?, 0) WHERE conversation_id = ?", (change, conversation_id))
+
+
+def note_progress(db: Db, conversation_id: int, newest_step: int) -> None:
+    """Count the attempts afresh if the turn has stored a step or a result since this was last asked."""
+    noted = state.get(db, conversation_id, "turns", "newest_step")  # keys only rise, so an earlier turn's is lower
+    if newest_step > (noted if isinstance(noted, int) else 0):
+        state.put(db, conversation_id, "turns", "newest_step", newest_step)
+        db.execute("UPDATE turns SET attempts = 0 WHERE conversation_id = ?", (conversation_id,))
 
 
 def start_call(db: Db, conversation_id: int, call: str) -> None:

@@ -5,8 +5,9 @@ import pytest
 from bot.core.chat import NOBODY
 from bot.core.errors import Refused
 from bot.core.model import Message, Request
+from bot.core.stream import Retrying
 from tests.support.clock import until
-from tests.support.model import Held
+from tests.support.model import Held, Reply
 from tests.support.scenario import ANA, BO, GROUP, OWNER
 
 DAY = 86_400
@@ -157,3 +158,31 @@ async def test_a_stopped_call_counts_its_prompt_once(start):
     assert "has used" in await bot.ana.say("Again")
     await bot.restart()
     assert bot.sql("SELECT calls, completion_tokens FROM usage") == [(1, 0)]
+
+
+async def test_answers_that_break_off_count_and_the_cap_ends_the_retries(start):
+    bot = await start(budget={"tokens_per_day": 50_000})
+    bot.model.default = Reply("word" * 30_000, finish="error")
+    await bot.ana.send("Write a long report")
+    await bot.clock.run_until(lambda: bot.ana.replies)
+    assert "all my tokens" in bot.ana.replies[0] and len(bot.model.requests) == 2
+    assert bot.sql("SELECT calls, completion_tokens FROM usage") == [(2, 60_000)]
+
+
+async def test_a_fallbacks_attempts_count_under_its_own_name(start):
+    bot = await start(fallback=["spare"])
+    bot.model.script(Reply(status=402), Reply("Half", finish="error"))
+    await bot.ana.send("Hello")
+    await bot.clock.run_until(lambda: bot.ana.replies)
+    await bot.restart()
+    assert bot.sql("SELECT model, calls FROM usage") == [("spare", 2)]
+
+
+async def test_an_outage_and_a_stop_during_it_cost_nothing(start):
+    bot = await start(budget={"tokens_per_day": 1})
+    bot.model.default = Reply(status=429)
+    await bot.ana.send("Hello")
+    await until(lambda: any(isinstance(event, Retrying) for event in bot.ana.stream))
+    await bot.ana.say("/stop")
+    bot.model.default = "Back."
+    assert await bot.ana.say("Again") == "Back."

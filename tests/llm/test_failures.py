@@ -6,6 +6,8 @@ import pytest
 from bot.core.model import ModelChoice, ModelError
 from bot.core.stream import Retrying, TextDelta
 from bot.llm import connection
+from bot.llm.metering import Caller
+from bot.llm.openai import OpenAIProvider
 from bot.llm.presets import PRESETS
 from tests.llm.wire import HELLO, KEY, chunks, delta, error, page, says, stream
 from tests.support.clock import until
@@ -38,7 +40,21 @@ async def spare(serve):
         (error(429, code="1113"), "insufficient_balance"),
         (error(400, code="Arrearage"), "insufficient_balance"),
         (error(400, "You have reached your specified workspace API usage limits."), "insufficient_balance"),
+        (error(429, details={"error_code": "enforced_spend_limit_reached"}), "insufficient_balance"),
+        (error(429, error_code="enforced_spend_limit_reached"), "insufficient_balance"),
+        (error(403, "Key limit exceeded"), "insufficient_balance"),
+        (error(400, "Budget has been exceeded! Current cost: 11"), "insufficient_balance"),
         (error(429), "rate_limited"),
+        (error(429, "Rate limit reached on tokens per min. Reduce the length of the messages"), "rate_limited"),
+        (error(429, "Request too large for m on tokens per min (TPM): Limit 8, Requested 9"), "context_overflow"),
+        (error(400, "Context size has been exceeded."), "context_overflow"),
+        (page(500, {"detail": "len of prompt tokens 9 exceeds max_total_tokens 8"}), "context_overflow"),
+        (error(400, "prompt too long; exceeded max context length by 9 tokens"), "context_overflow"),
+        (error(400, "Your request exceeded max context length"), "context_overflow"),
+        (error(400, "Please reduce the length of the messages or completion."), "context_overflow"),
+        (error(400, "Your request exceeded model token limit: 8"), "context_overflow"),
+        (error(400, "Input is too long for requested model."), "context_overflow"),
+        (error(500, "context deadline exceeded"), "server_error"),
         (error(408), "connection_timeout"),
         (error(409), "server_error"),
         (error(529), "server_error"),
@@ -142,7 +158,7 @@ async def test_the_fallback_answers_after_three_retries(wire, spare, connect):
     assert ["main is failing" in problem for problem in models.problems()] == [True]
 
 
-async def test_an_outage_is_reported_once_and_waited_out(wire, spare, connect, instant):
+async def test_an_outage_is_reported_before_the_first_pause_and_waited_out(wire, spare, connect, instant):
     wire.script(*[error(503)] * 20, says("Back"))
     spare.script(error(503), error(503), error(401))
     models, reports = connect(**spare.settings), []
@@ -151,7 +167,7 @@ async def test_an_outage_is_reported_once_and_waited_out(wire, spare, connect, i
         reports.append((outage.reason, len(wire.raw), len(spare.raw)))
 
     assert (await models.complete(models.default, HELLO, on_outage=report)).text == "Back"
-    assert reports == [("server_error", 4, 1)]
+    assert reports[0] == ("server_error", 4, 1)
     assert max(instant.slept) <= 15 and len(spare.raw) == 3
 
 
@@ -198,3 +214,124 @@ async def test_stale_connections_cost_no_retry_but_a_server_that_hangs_up_does(w
 
     wire.script(hang_up)
     assert (await failure(models)).reason == "connection_timeout"
+
+
+@pytest.mark.parametrize("status", [401, 402, 403, 404])
+async def test_a_provider_that_will_not_serve_gives_way_to_the_fallback_at_once(wire, spare, connect, instant, status):
+    wire.script(error(status))
+    spare.script(says("Hi"))
+    models = connect(**spare.settings)
+    assert (await models.complete(models.default, HELLO)).text == "Hi"
+    assert len(wire.raw) == 1 and not instant.slept and len(models.problems()) == 1
+
+
+@pytest.mark.parametrize(("status", "reason"), [(401, "insufficient_balance"), (413, "context_overflow")])
+async def test_if_the_fallback_fails_too_a_fault_of_the_request_comes_first(wire, spare, connect, status, reason):
+    wire.script(error(402))
+    spare.script(error(status))
+    assert (await failure(connect(**spare.settings))).reason == reason
+
+
+async def test_a_refused_request_is_not_taken_to_the_fallback(wire, spare, connect):
+    wire.script(error(400))
+    assert (await failure(connect(**spare.settings))).reason == "http_400" and not spare.raw
+
+
+@pytest.fixture
+def hanging(connect, monkeypatch):
+    """Like `connect`, but the default provider `main` hangs for as long as `hanging.on` is true."""
+    complete = OpenAIProvider.complete
+
+    async def complete_or_hang(self, model, request, emit):
+        if model != "m" or not make.on:
+            return await complete(self, model, request, emit)
+        make.time_outs += 1
+        await asyncio.sleep(0)
+        hang = ModelError("connection_timeout", "It hung.", recoverable=True)
+        hang.hung = True
+        raise hang
+
+    def make(**settings):
+        return connect(**settings)
+
+    make.on, make.time_outs = True, 0
+    monkeypatch.setattr(OpenAIProvider, "complete", complete_or_hang)
+    return make
+
+
+async def test_a_hung_model_costs_one_time_out_and_is_avoided_until_it_has_rested(wire, spare, hanging, instant):
+    wire.script(says("Back"))
+    spare.script(says("Hi"))
+    models = hanging(**spare.settings)
+
+    async def three_calls():
+        answers = await asyncio.gather(*(models.complete(models.default, HELLO) for _ in range(3)))
+        return [answer.text for answer in answers]
+
+    assert (await models.complete(models.default, HELLO)).text == "Hi"
+    assert await three_calls() == ["Hi"] * 3 and hanging.time_outs == 1 and not instant.slept
+    instant.advance(60)
+    assert await three_calls() == ["Hi"] * 3 and hanging.time_outs == 2
+    instant.advance(60)
+    hanging.on = False
+    await three_calls()
+    assert await three_calls() == ["Back"] * 3
+
+
+async def test_a_model_that_hung_is_still_tried_if_nothing_else_can_answer(wire, spare, hanging):
+    wire.script(says("Back"))
+    spare.script(says("Hi"), error(401))
+    models = hanging(**spare.settings)
+    await models.complete(models.default, HELLO)
+    hanging.on = False
+    assert (await models.complete(models.default, HELLO)).text == "Back"
+
+
+async def test_calls_queued_behind_a_hang_do_not_each_sit_through_another(spare, hanging):
+    spare.script(says("Hi"))
+    models = hanging(max_concurrent_calls=1, **spare.settings)
+    await asyncio.gather(*(models.complete(models.default, HELLO) for _ in range(5)))
+    assert hanging.time_outs == 1
+
+
+async def test_a_real_time_out_is_reported_at_once_and_counted(wire, connect):
+    wire.script(stream(then="hang"))
+    models, counted = connect(request_timeout_seconds=0.02), []
+
+    async def give_up(outage):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        await models.complete(models.default, HELLO, on_outage=give_up, caller=Caller(count=counted.append))
+    assert len(counted) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "streamed"),
+    [
+        (stream(delta(reasoning_content="Hm. "), delta(content="Ha")), ["Hm. Ha"]),
+        (stream(delta(tool_calls=[{"index": 0, "function": {"name": "f"}}])), [""]),
+        (stream(delta(tool_calls=[{"index": 0, "function": {"name": "f"}}]), then="drop"), [""]),
+        (stream(delta(content="Ha"), {"error": {"code": 529}}), ["Ha"]),
+        (error(503), []),
+        (page(200, "<html>Sign in</html>"), []),
+    ],
+)
+async def test_each_attempt_is_admitted_and_those_that_the_model_began_are_counted(wire, connect, answer, streamed):
+    wire.script(answer, says("Hi"))
+    models, admitted, counted = connect(), [], []
+
+    async def admit():
+        admitted.append(len(wire.raw))
+
+    await models.complete(models.default, HELLO, caller=Caller(admit=admit, count=counted.append))
+    *broken, whole = counted
+    assert admitted == [0, 1] and [attempt.streamed for attempt in broken] == streamed and whole.completion
+
+
+async def test_answers_that_keep_breaking_off_are_not_paid_for_without_end(wire, connect):
+    wire.script(stream(delta(content="Ha")))
+    models = connect()
+    with pytest.raises(ModelError, match="10 times"):
+        await models.complete(models.default, HELLO, on_outage=lambda outage: asyncio.sleep(0))
+    assert len(wire.raw) == 10

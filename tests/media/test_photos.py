@@ -1,4 +1,5 @@
 import base64
+import tracemalloc
 
 import pytest
 
@@ -7,6 +8,7 @@ from bot.core.config_agent import AgentConfig
 from bot.core.events import format_key
 from bot.core.host import Context
 from bot.core.model import Message, Request
+from tests.support.clock import until
 from tests.support.model import Held, Reply, call
 
 JPEG, PNG = b"\xff\xd8\xff a cat", b"\x89PNG a dog"
@@ -104,3 +106,38 @@ async def test_what_is_left_out_is_explained_to_both(bot, upload, others, shown,
     await bot.ana.say("Look", attachments=[upload("photo", data) for data in [PNG, *others]])
     assert len(images(bot.model.last)) == shown
     assert said in bot.ana.replies[0] and said.rpartition(". ")[2] in bot.model.last.last
+
+
+@pytest.mark.parametrize("workspace", [True, False])
+async def test_a_chat_that_waits_out_an_outage_holds_no_photo_in_memory(start, upload, workspace):
+    bot = await start(agents={"main": {"workspace": {"enabled": workspace}}})
+    await bot.ana.say("Hello")
+    photo = upload("photo", data := PNG + bytes(3_000_000))
+    bot.model.default = lambda seen: bot.model.requests.clear() or Reply(status=429)
+    only_the_bot = [tracemalloc.Filter(True, "*/bot/*", all_frames=True)]
+    tracemalloc.start(10)
+    try:
+        await bot.ana.send("Look", attachments=[photo])
+        await bot.clock.run_until(lambda: len(bot.ana.replies) == 2)
+        await until(lambda: not bot.host.models._slots["fake"]._people.held)
+        held = tracemalloc.take_snapshot().filter_traces(only_the_bot).traces
+    finally:
+        tracemalloc.stop()
+    assert max(trace.size for trace in held) < 1_000_000
+    bot.model.default = "A dog."
+    await bot.clock.run_until(lambda: "A dog." in bot.ana.replies)
+    assert images(bot.model.last) == [data]
+
+
+async def test_a_photo_whose_turn_was_set_aside_is_not_shown_again(bot, upload):
+    bot.model.default = lambda seen: Reply(status=400) if "taboo" in seen.prompt else "Fine."
+    await bot.ana.say("Something taboo", attachments=[upload("photo", JPEG)])
+    assert await bot.ana.say("The weather?") == "Fine." and not images(bot.model.last)
+
+
+async def test_an_earlier_photo_that_draws_a_500_does_not_wedge_the_chat(bot, upload):
+    await bot.ana.say("Look", attachments=[upload("photo", JPEG)])
+    bot.model.default = lambda seen: Reply(status=500) if images(seen) else "Fine."
+    await bot.ana.send("The weather?")
+    await bot.clock.run_until(lambda: "Fine." in bot.ana.replies)
+    assert "Look" in bot.model.last.prompt

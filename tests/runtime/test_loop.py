@@ -315,3 +315,26 @@ async def test_a_feature_that_cannot_offer_its_tools_fails_the_turn(start):
     bot = await start(Broken("f"))
     assert "set it aside" in await bot.ana.say("Hello")
     assert TurnDone(cancelled=True) not in bot.ana.stream
+
+
+@pytest.mark.parametrize(("stalls", "reply"), [(1, "Noted."), (3, "set it aside")])
+async def test_only_crashes_without_progress_count(bot, stalls, reply):
+    holds = [Held() for _ in range(4 + stalls)]
+    bot.model.script(*(step for held in holds[:4] for step in (call("recall", query="x"), held)), *holds[4:])
+    await bot.ana.send("A long job")
+    for held in holds:
+        await held.reached.wait()
+        await bot.crash()
+    await bot.settled()
+    assert reply in bot.ana.replies[0]
+
+
+async def test_the_owner_is_told_once_that_a_fallback_stands_in(start):
+    bot = await start(fallback=["spare"])
+    bot.model.default = lambda seen: "Fine." if seen.body["model"] == "spare" else Reply(status=402)
+    for person in bot.ana, bot.bo, bot.ana:
+        assert await person.say("Hello") == "Fine."
+        bot.clock.advance(7200)
+    await bot.settled()
+    [notice] = bot.owner.replies
+    assert "out of credit" in notice and "out of credit" in await bot.owner.say("/status")

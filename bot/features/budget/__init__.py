@@ -1,6 +1,5 @@
 """Daily caps on tokens, and /usage."""
 
-import asyncio
 from collections.abc import Sequence
 
 from bot.core.command import Command
@@ -8,9 +7,10 @@ from bot.core.config import Config
 from bot.core.errors import Refused
 from bot.core.feature import Feature, ModelCall
 from bot.core.host import Context, Host
-from bot.core.model import Request, Usage
+from bot.core.meter import Meter
+from bot.core.model import Attempt, Request
 from bot.core.words import Words
-from bot.features.budget.ledger import Cap, Ledger, prompt_tokens, usage_of
+from bot.features.budget.ledger import Cap, Ledger, spent_by
 from bot.features.budget.report import report
 from bot.store.usage import Spending
 
@@ -25,10 +25,9 @@ UNTIL = Words(
 )
 
 
-class Budget(Feature):
+class Budget(Meter):
     def __init__(self) -> None:
         super().__init__("budget", commands=[Command("usage", DESCRIPTION, self._usage)])
-        self._under_way: dict[asyncio.Future[object], tuple[Context, Request]] = {}
 
     async def start(self, host: Host) -> None:
         self._ledger = Ledger(host)
@@ -40,19 +39,20 @@ class Budget(Feature):
         await self._ledger.unwritten.flush()
 
     async def before_model(self, ctx: Context, request: Request) -> None:
+        await self.admit(ctx)  # a call that is sure to be refused need not queue first
+
+    async def admit(self, ctx: Context) -> None:
         if cap := await self._ledger.reached(ctx.conversation.id):
+            await self._ledger.unwritten.flush()
             raise Refused(self._notice(ctx, cap), quiet=_is_background(ctx) or not await self._is_news(ctx, cap))
-        if task := asyncio.current_task():
-            self._under_way[task] = ctx, request
-            task.add_done_callback(self._count_if_cancelled)
+
+    def count(self, ctx: Context, attempt: Attempt) -> None:
+        spending = Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt))
+        self._ledger.count(ctx.conversation.id, spending)
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
-        if (task := asyncio.current_task()) and self._under_way.pop(task, None):
-            task.remove_done_callback(self._count_if_cancelled)
-        if call.completion:
-            used = usage_of(call.request, call.completion)
-            spending = Spending(self._ledger.today(), call.model, _is_background(ctx), used)
-            await self._ledger.record(ctx.conversation.id, spending)
+        if await self._ledger.reached(ctx.conversation.id):
+            await self._ledger.unwritten.flush()  # so that no crash can lift the cap
 
     async def status(self, ctx: Context) -> Sequence[str]:
         cap = await self._ledger.reached(ctx.conversation.id)
@@ -61,13 +61,6 @@ class Budget(Feature):
     async def _usage(self, ctx: Context, _: str) -> str:
         await self._ledger.unwritten.flush()
         return await report(ctx, self._ledger.today())
-
-    def _count_if_cancelled(self, task: asyncio.Future[object]) -> None:
-        """Such a call never reaches `after_model`, but the provider has read its prompt and bills it."""
-        if (call := self._under_way.pop(task, None)) and task.cancelled():
-            ctx, request = call
-            spending = Spending(self._ledger.today(), ctx.model, _is_background(ctx), Usage(prompt_tokens(request)))
-            self._ledger.count(ctx.conversation.id, spending)
 
     def _notice(self, ctx: Context, cap: Cap) -> str:
         spent = ctx.say(SPENT_EVERYWHERE if cap.whole_bot else SPENT_HERE, tokens=cap.tokens)

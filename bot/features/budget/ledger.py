@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
-from bot.context.tokens import message_tokens, overhead_tokens
+from bot.context.tokens import estimate, message_tokens, overhead_tokens
 from bot.core.host import Host
-from bot.core.model import Completion, Message, Request, Usage
+from bot.core.model import Attempt, Completion, Message, Request, Usage
 from bot.store import usage
 from bot.store.behind import WriteBehind
 
@@ -25,6 +25,13 @@ def usage_of(request: Request, completion: Completion) -> Usage:
         prompt_tokens=reported.prompt_tokens or prompt_tokens(request),
         completion_tokens=reported.completion_tokens or message_tokens(answer),
     )
+
+
+def spent_by(attempt: Attempt) -> Usage:
+    """What an attempt cost. One that did not finish is estimated from what was sent and what had arrived."""
+    if attempt.completion:
+        return usage_of(attempt.request, attempt.completion)
+    return Usage(prompt_tokens(attempt.request), estimate(attempt.streamed))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +61,6 @@ class Ledger:
         if spending.day == self._day:
             self._spent[conversation_id] += spending.tokens
             self._total += spending.tokens
-
-    async def record(self, conversation_id: int, spending: usage.Spending) -> None:
-        if self._capped:
-            await self._load_today()
-        self.count(conversation_id, spending)
-        if await self.reached(conversation_id):
-            await self.unwritten.flush()  # so that no crash can lift the cap
 
     async def reached(self, conversation_id: int) -> Cap | None:
         if not self._capped:

@@ -13,6 +13,7 @@ from bot.core.model import Message, Request
 from bot.core.words import Words
 from bot.features.media import photos, transcribers, voice
 from bot.features.media.received import inputs_of
+from bot.runtime.withholding import placeholder
 
 FOLLOW_UPS = 3
 MOST_ALBUMS = 1000
@@ -24,7 +25,7 @@ UNSEEN = Words(
 
 @dataclass(slots=True)
 class _Album:
-    """A conversation's latest photos. Their bytes are held only while a turn runs."""
+    """A conversation's latest photos. Their bytes stay on disk, and are read for each attempt."""
 
     turn: int
     photos: list[photos.Photo]
@@ -54,6 +55,8 @@ class Media(Feature):
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
         album = self._albums.get(ctx.conversation.id)
+        if album and album.turn != ctx.turn and call.error and call.error.reason == "failing_request":
+            del self._albums[ctx.conversation.id]  # an earlier photo may be what the provider fails on
         unseen = call.completion and call.completion.images == "unseen"
         if unseen and album and album.turn == ctx.turn and not album.told_unseen:
             album.told_unseen = True
@@ -88,7 +91,7 @@ class Media(Feature):
         if not album or ctx.inputs[0].source != "user":
             return request
         place = inputs_of(album.turn, request.messages)
-        if not any("[attached " in request.messages[index].text for index in place) and album.turn != turn:
+        if album.turn != turn and (not place or request.messages[place.start].text == placeholder(album.turn).text):
             return request  # its message was compacted, cleared or set aside
         if not album.messages:
             album.messages, notice = await photos.load(ctx, album.photos)

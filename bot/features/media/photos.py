@@ -1,6 +1,5 @@
 """Which of a turn's attachments a model is shown, as images."""
 
-import base64
 import re
 
 from bot.core.chat import Attachment, Input
@@ -43,10 +42,11 @@ async def load(ctx: Context, photos: list[Photo]) -> tuple[list[Message], str]:
                 raise CardloopError(ctx.say(TOO_MANY))
             if not (found := _FORMATS.match(data)):
                 raise CardloopError(ctx.say(WRONG_FORMAT))
+            read = await received.keep(ctx, news, file, data)
         except CardloopError as error:
             faults.append(str(error))
         else:
-            images.append(Image(f"image/{found.lastgroup}", base64.b64encode(data).decode()))
+            images.append(Image(f"image/{found.lastgroup}", read=read, size=len(data)))
             room -= len(data)
     prompts = ctx.host.prompts
     messages = [Message("user", prompts.get("media-images.md"), images=tuple(images))] if images else []

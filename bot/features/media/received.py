@@ -1,6 +1,12 @@
 """What a person sent: its bytes, and its place in a request."""
 
-from collections.abc import Sequence
+import asyncio
+import os
+import tempfile
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
 
 from bot.context.render import label
 from bot.core.chat import Attachment, Input
@@ -15,6 +21,10 @@ from bot.features.workspace.threads import in_thread
 
 MB = 1_000_000
 TOO_LARGE = Words("It is larger than {most:g} MB. Send a smaller one.", "它超过了 {most:g} MB，请发送小一些的。")
+NO_ROOM = Words(
+    "I could not store it ({why}). Ask this bot's owner to check the disk.",
+    "我无法保存它（{why}），请机器人的主人检查磁盘。",
+)
 
 
 async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> bytes:
@@ -30,6 +40,29 @@ async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> 
     if len(data) > most:
         raise too_large
     return data
+
+
+async def keep(ctx: Context, news: Input, attachment: Attachment, data: bytes) -> Callable[[], Awaitable[bytes]]:
+    """Return a way to read the attachment again, which holds none of it in memory and needs no new download."""
+    if ctx.agent.workspace.enabled:
+        return partial(read, ctx, news, attachment, len(data))
+    try:
+        return (await asyncio.to_thread(_Spool, ctx.host.config.data_dir, data)).read
+    except OSError as error:
+        raise CardloopError(ctx.say(NO_ROOM, why=error.strerror)) from error
+
+
+class _Spool:
+    """Bytes in a file that has no name, so that nothing is left once this object or the process is gone."""
+
+    def __init__(self, folder: Path, data: bytes) -> None:
+        self._file, self._size = tempfile.TemporaryFile(dir=folder), len(data)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._file.write(data)
+        self._file.flush()
+
+    async def read(self) -> bytes:
+        return await asyncio.to_thread(lambda: os.pread(self._file.fileno(), self._size, 0))
 
 
 def inputs_of(turn: int, messages: Sequence[Message]) -> range:

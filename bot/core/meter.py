@@ -1,0 +1,17 @@
+"""The kind of feature that sees every attempt at a model call, retries and fallbacks included."""
+
+from abc import ABC, abstractmethod
+
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.model import Attempt
+
+
+class Meter(Feature, ABC):
+    @abstractmethod
+    async def admit(self, ctx: Context) -> None:
+        """Runs just before each attempt. Raising `Refused` ends the whole call."""
+
+    @abstractmethod
+    def count(self, ctx: Context, attempt: Attempt) -> None:
+        """Runs after each attempt that a provider may bill. It cannot wait, because the call may be cancelled."""
