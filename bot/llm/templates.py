@@ -19,8 +19,8 @@ _KIMI = re.compile(r"kimi|moonshot", re.IGNORECASE)
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _CALL_AS_TEXT = '<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
 _COMPLAINT = re.compile(
-    r"roles must alternate|unexpected role|system role not supported|only user and assistant roles"
-    r"|tool call id.{0,120}length (of )?9"
+    r"roles must alternate|unexpected role|system role not supported|only user.{0,40} roles"
+    r"|tool (call|message).{0,120}(length (of )?9|id of 9 char)"
 )
 
 

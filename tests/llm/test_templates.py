@@ -91,9 +91,10 @@ async def test_joined_messages_keep_each_image_after_its_own_words(wire, connect
     assert as_prompt(checked(wire)[0]) == "<user>nullSummary\n\nAna's<image>Bo's"
 
 
-async def test_a_template_that_nothing_satisfies_is_reported(wire, connect):
-    wire.script(error(400, "roles must alternate"))
-    with pytest.raises(ModelError, match="must alternate"):
+@pytest.mark.parametrize("complaint", ["roles must alternate", "Unexpected role", "A tool call needs an id of 9 chars"])
+async def test_a_template_that_nothing_satisfies_is_reported(wire, connect, complaint):
+    wire.script(error(400, complaint))
+    with pytest.raises(ModelError, match=complaint):
         await ask(connect())
     assert len(wire.requests) == 3
 
