@@ -11,6 +11,7 @@ from bot.core.model import Message, Request
 from bot.llm.slots import Slots
 from tests.support.clock import until
 from tests.support.model import Held, Reply, call
+from tests.support.scenario import ANA, GROUP
 
 
 async def order_of(slots, callers):
@@ -88,3 +89,12 @@ async def test_a_child_agent_needs_no_second_slot(start):
     bot = await start(Feature("delegation", tools=[delegate]), max_concurrent_calls=1)
     bot.model.script(call("delegate"), "From the child", "Done.")
     assert await bot.ana.say("Go") == "Done."
+
+
+async def test_by_default_256_chats_call_at_once_and_the_rest_follow(bot):
+    bot.model.default = held = Held("Fine.")
+    topics = [bot.person(ANA, f"{GROUP}/{n}") for n in range(270)]
+    await bot.platform.gateway.accept([topic.message("Hello") for topic in topics])
+    await until(lambda: len(bot.model.requests) == 256 and len(bot.host.models._slots["fake"]._people.waiting) == 14)
+    held.release()
+    await until(lambda: all(topic.replies == ["Fine."] for topic in topics))
