@@ -1,5 +1,6 @@
 """Delivers one Telegram message, and says what each refusal means."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -19,9 +20,20 @@ from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, without_formatting
 from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
 from bot.core.errors import StoreError
+from bot.core.words import Words
+from bot.runtime.delivery import FileRefused
 
 # Refusals with status 400 that someone in the chat can lift.
 _CLOSED = ("chat not found", "not enough rights", "have no rights", "chat_write_forbidden", "topic_closed")
+# A group can forbid each kind of media separately, and still take text.
+_MEDIA_FORBIDDEN = re.compile(r"rights to send (?!text|a message|messages)|chat_send_(?!plain)\w+_forbidden", re.I)
+
+NO_FILES = Words(
+    "This group does not let me send files. An admin can allow them in the group's permissions, or make me an admin. "
+    "Then ask for it again.",
+    "本群不允许我发送文件。管理员可以在群权限中允许发送文件，或把我设为管理员，之后请再向我要一次。",
+)
+TOO_LARGE = Words("Telegram finds it too large. Ask for it in parts.", "Telegram 认为它太大了，请让我分成几份发送。")
 
 
 class Send(TelegramMethod[Any]):
@@ -81,9 +93,11 @@ class Courier:
         except TelegramBadRequest as error:
             await self._mend(place, part, error.message)
         except TelegramForbiddenError as error:
-            raise Unreachable(error.message) from None
+            if not (part.file and _MEDIA_FORBIDDEN.search(error.message)):
+                raise Unreachable(error.message) from None
+            await self._mend(place, part, error.message)
         except TelegramEntityTooLarge as error:
-            raise Undeliverable(error.message) from None
+            raise (FileRefused(error.message, TOO_LARGE) if part.file else Undeliverable(error.message)) from None
         except TelegramAPIError as error:  # a rejected token too: the message waits for a restart with a good one
             raise RetryLater(f"Cannot send to Telegram ({error.message})") from None
 
@@ -102,9 +116,13 @@ class Courier:
         why = refusal.lower()
         if "message is not modified" in why:
             return
-        if any(phrase in why for phrase in _CLOSED):
+        if part.file and _MEDIA_FORBIDDEN.search(why):
+            if not part.as_photo:
+                raise FileRefused(refusal, NO_FILES)
+            await self.send(place, replace(part, as_photo=False))
+        elif any(phrase in why for phrase in _CLOSED):
             raise Unreachable(refusal)
-        if place.topic and ("thread not found" in why or "topic_deleted" in why):
+        elif place.topic and ("thread not found" in why or "topic_deleted" in why):
             await self.send(Place(place.chat_id), part)
         elif part.reply_to and "replied" in why:
             await self.send(place, replace(part, reply_to=None))

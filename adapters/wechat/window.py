@@ -4,7 +4,9 @@ from pydantic import BaseModel, JsonValue
 
 from bot.core.adapter import Gateway
 
-OPEN_MS = 86_400_000
+OPEN_MS = 12 * 3_600_000
+"""How long sends can be counted on. Users report refusals from about 15 hours, so later ones are only tried."""
+CLOSES_MS = 24 * 3_600_000
 QUOTA = 10
 KEPT_FOR_ANSWER = 3
 MOST_QUOTABLE = 100
@@ -33,7 +35,7 @@ class Window(BaseModel):
         self.sent, self.answered, self.retries, self.retry_at = 0, False, 0, None
 
     def why_closed(self, at: int) -> str | None:
-        if at - self.opened >= OPEN_MS:
+        if at - self.opened >= CLOSES_MS:
             return "WeChat lets a bot write only within 24 hours of the person's last message"
         return f"WeChat allows {QUOTA} messages for each of the person's" if self.sent >= QUOTA else None
 

@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import shutil
+import sqlite3
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from bot.agent.descriptions import description_files
 from bot.cli.trials import try_model, try_platform
 from bot.core.config import Config
 from bot.core.config_file import find_config, load_config
@@ -27,7 +29,7 @@ from bot.features.tasks import Tasks
 from bot.features.tasks.tmux import Tmux
 from bot.llm.catalog import Catalog
 from bot.store import backup, schema
-from bot.store.database import FILE_NAME
+from bot.store.database import FILE_NAME, check_sqlite
 
 LEAST_FREE_BYTES = 100_000_000
 _COLOURS = {"ok": "green", "note": "cyan", "warn": "yellow", "FAIL": "red"}
@@ -66,13 +68,15 @@ async def check_up(config_file: Path | None) -> int:
     logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
     config, report = load_config(config_file), Report()
     with report.on("configuration"):
-        for name in {name for agent in config.agents.values() for name in agent.system_prompt.files}:
-            Prompts(config.folder, config.prompt_dir).get(name)
         source = f"{file.absolute()} is valid" if (file := find_config(config_file)) else "There is no file"
         report.say("ok" if file else "note", f"{source}. The data is in {config.data_dir}.")
+    for name in _prompt_files(config):
+        with report.on("prompts"):
+            Prompts(config.folder, config.prompt_dir).read(name)
     checks = {
         "access": _access,
         "keys": _keys,
+        "SQLite": _sqlite,
         "database": _database,
         "disk": _disk,
         "file modes": _modes,
@@ -94,6 +98,15 @@ async def check_up(config_file: Path | None) -> int:
             with report.on("model"):
                 await report.trial(try_model(config, choice))
     return report.failures
+
+
+def _prompt_files(config: Config) -> list[str]:
+    """Those that the configuration names, and those that replace a packaged prompt."""
+    names = [name for agent in config.agents.values() for name in agent.system_prompt.files]
+    if (meditation := config.entry_agent.meditation).enabled:
+        names.append(meditation.prompt_file)
+    replacements = sorted(file.name for file in config.prompt_dir.glob("[!.]*.md") if file.is_file())
+    return list(dict.fromkeys([*names, *description_files(config), *replacements]))
 
 
 def _access(config: Config, report: Report) -> None:
@@ -121,6 +134,11 @@ def _keys(config: Config, report: Report) -> None:
     for name, server in config.mcp.items():
         if (command := server.command) and not shutil.which(config.folder / command if "/" in command else command):
             report.say("FAIL", f"mcp.{name}.command: there is no program {command!r}. Install it, or give its path.")
+
+
+def _sqlite(config: Config, report: Report) -> None:
+    check_sqlite()
+    report.say("ok", f"Version {sqlite3.sqlite_version} has all that the bot needs.")
 
 
 def _database(config: Config, report: Report) -> None:
@@ -166,7 +184,7 @@ def _shell(config: Config, report: Report) -> None:
     elif not (problem := Tasks(config).sandbox.problem):
         report.say("ok", "tmux is installed, and the sandbox works.")
     elif config.tasks.sandbox == "required":
-        report.say("FAIL", f"No command can run: {problem}. Mend that, or set tasks.sandbox to auto.")
+        report.say("FAIL", f"No command can run: {problem}. Or set tasks.sandbox to auto.")
     else:
         verdict = "note" if config.tasks.sandbox == "off" else "warn"
         report.say(verdict, f"There is no sandbox, so each command needs an owner's approval: {problem}.")

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from bot.core.adapter import Adapter, RetryLater, SendError, Unreachable
-from bot.core.chat import Conversation
+from bot.core.adapter import Adapter, RetryLater, SendError, Undeliverable, Unreachable
+from bot.core.chat import Conversation, Outgoing
 from bot.core.clock import Clock, backoff
 from bot.core.secrets import redact, redact_diagnostic
 from bot.core.storage import Db, Store
+from bot.core.words import Words
 from bot.runtime.local import LocalAdapter
 from bot.runtime.parked import park
 from bot.runtime.workers import Later, Workers
@@ -17,6 +18,15 @@ from bot.store import conversations, outbox
 log = logging.getLogger(__name__)
 
 MOST_FAULTS = 3
+FILE_NOT_SENT = Words("⚠️ I could not send {name}. {advice}", "⚠️ 我没能发送 {name}。{advice}")
+
+
+class FileRefused(Undeliverable):
+    """The chat takes text but not this file, which must be its message's first part. The chat is given `advice`."""
+
+    def __init__(self, why: str, advice: Words) -> None:
+        super().__init__(why)
+        self.advice = advice
 
 
 class Delivery:
@@ -47,6 +57,8 @@ class Delivery:
             if isinstance(error, Unreachable):
                 platforms = {name for name, other in self._adapters.items() if not isinstance(other, LocalAdapter)}
                 await self._store.persist(park, conversation, rows[0], why, platforms, adapter.shows_buttons)
+            elif isinstance(error, FileRefused):
+                await self._store.persist(_give_up_file, conversation, rows[0], why, error.advice)
             else:
                 await self._store.persist(outbox.hold, rows[0].id, "failed", why)
         return 0 if len(rows) > 1 else None
@@ -58,6 +70,19 @@ class Delivery:
             if sent < len(parts):
                 await self._store.persist(outbox.note_progress, row.id, sent)
         await self._store.persist(outbox.remove, row.id)
+
+
+def _give_up_file(db: Db, conversation: Conversation, row: outbox.Row, why: str, advice: Words) -> None:
+    """Send the words that came with the file, and then say why it is missing."""
+    if [first.id for first in outbox.rows(db, conversation.id, "pending", limit=1)] != [row.id]:
+        return  # it was erased or withdrawn during the upload
+    outbox.hold(db, row.id, "failed", why)
+    message, language = row.message, conversation.settings.language
+    if message.text.strip() or message.buttons:
+        outbox.add(db, conversation.id, message.model_copy(update={"file": None}))
+    if message.file:
+        notice = FILE_NOT_SENT(language, name=message.file.name, advice=advice(language))
+        outbox.add(db, conversation.id, Outgoing(text=notice))
 
 
 def _next_rows(db: Db, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, Self, cast
@@ -24,6 +24,9 @@ READERS = 3  # so that a slow search does not hold up delivery
 LOCK_SECONDS = 5
 REST_PER_REWRITE = 9  # so that rewriting takes a tenth of the writer's time, however often it is asked for
 LONGEST_REST_SECONDS = 60
+OLDEST_SQLITE = (3, 35)  # for RETURNING, and ON CONFLICT without a target
+# The parts that SQLite can be built without, each with a statement that needs it.
+SQLITE_PARTS = {"FTS5": "CREATE VIRTUAL TABLE probe USING fts5 (text)", "JSON": "SELECT * FROM json_each('[]')"}
 
 # secure_delete is always on: queues hold copies of messages, and those must not linger in free pages.
 _WRITER_SETTINGS = """
@@ -69,6 +72,7 @@ class Database:
     @classmethod
     @asynccontextmanager
     async def open(cls, folder: Path, clock: Clock) -> AsyncIterator[Self]:
+        check_sqlite()
         self = cls(folder / FILE_NAME, clock)
         async with AsyncExitStack() as stack:
             try:
@@ -213,6 +217,25 @@ class Database:
     def _explain(self, error: sqlite3.Error) -> StoreError | None:
         remedy = _remedy(error)
         return StoreError(f"Cannot use the database {self.path}: {error}. {remedy}.") if remedy else None
+
+
+def check_sqlite() -> None:
+    """Raise `StoreError` if the SQLite library that this Python uses cannot run the bot."""
+    missing = []
+    with closing(sqlite3.connect(":memory:")) as db:
+        for part, statement in SQLITE_PARTS.items():
+            try:
+                db.execute(statement)
+            except sqlite3.OperationalError:
+                missing.append(part)
+    if missing or sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        built = f", built without {' and '.join(missing)}" if missing else ""
+        raise StoreError(
+            f"This Python uses SQLite {sqlite3.sqlite_version}{built}. Cardloop needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later, with {' and '.join(SQLITE_PARTS)}. "
+            "Upgrade the system's SQLite library, or install Cardloop again on a Python that brings its own: "
+            "add --managed-python --reinstall to `uv tool install`, or use the Docker image."
+        )
 
 
 def create_folder(folder: Path) -> None:

@@ -83,6 +83,22 @@ async def test_one_run_finds_every_fault(configure, findings, telegram, model):
     assert [text for text in expected if text not in failed] == []
 
 
+async def test_one_run_names_every_prompt_file_that_cannot_be_read(configure, findings):
+    tools = [{"kind": "tool", "id": "exec", "description_file": "c.md"}, {"agent": "aide", "description_file": "d.md"}]
+    main = {"system_prompt": {"files": ["a.md", "b.md"]}, "tools": tools, "meditation": {"prompt_file": "e.md"}}
+    configure(prompt_dir="own", agents={"main": main, "aide": {"system_prompt": {"files": ["a.md", "f.md"]}}})
+    Path("own").mkdir()
+    Path("own/persona.md").write_bytes("你好".encode("gbk"))
+    named = re.findall(r"(?m)^FAIL  prompts: .*?(\w+)\.md", await findings())
+    assert sorted(named) == [*"abcdef", "persona"]
+
+
+async def test_an_old_sqlite(configure, findings, monkeypatch):
+    configure()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    assert "needs 3.35 or later" in await findings()
+
+
 async def test_a_newer_database(configure, findings):
     configure()
     await create_database()

@@ -1,4 +1,6 @@
+import io
 import re
+from importlib.util import find_spec
 
 import pytest
 from aiohttp import web
@@ -86,40 +88,59 @@ async def test_without_a_transcriber_both_are_told(start, upload, monkeypatch):
     assert "not set up" in bot.ana.replies[0] and "could not hear" in bot.model.last.last
 
 
-FAKE_AV = """
-from contextlib import nullcontext
+# Run before the program: PyAV is real, but refuses on every version the option that version 19 dropped, and of
+# faster-whisper only the model is replaced, by one that describes the samples it is given.
+STAND_INS = """
+import av, faster_whisper
 from types import SimpleNamespace
-time_base, FFmpegError = 1, ValueError
-def open(file):
-    return nullcontext(SimpleNamespace(duration=int(file.read())))
-"""
-FAKE_WHISPER = """
-from types import SimpleNamespace
-def decode_audio(file):
-    return int(file.read())
-class WhisperModel:
+
+def open_as_in_19(*arguments, real=av.open, **options):
+    if "metadata_errors" in options:
+        raise TypeError("open() got an unexpected keyword argument 'metadata_errors'")
+    return real(*arguments, **options)
+
+class Model:
     def __init__(self, name, device, **options):
         self.name = name
-    def transcribe(self, seconds, **options):
-        return [SimpleNamespace(text=f" {self.name} 听到"), SimpleNamespace(text=f" {60 // seconds}")], None
+    def transcribe(self, samples, **options):
+        assert samples.dtype == "float32" and samples.ndim == 1 and samples.any()
+        heard = f" {len(samples) / 16000:.1f} s at {samples.std() * 2**0.5:.1f}"
+        return [SimpleNamespace(text=f" {self.name} 听到"), SimpleNamespace(text=heard)], None
+
+av.open, faster_whisper.WhisperModel = open_as_in_19, Model
 """
+
+
+def recording(container, codec, rate, seconds, volume=0.5):
+    """A real file that holds a tone."""
+    av, numpy = pytest.importorskip("av"), pytest.importorskip("numpy")
+    tone = volume * 32767 * numpy.sin(numpy.arange(rate * seconds) * 2 * numpy.pi * 220 / rate)
+    frame = av.AudioFrame.from_ndarray(tone.astype("int16")[None], format="s16", layout="mono")
+    frame.sample_rate = rate
+    with av.open(file := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, rate, layout="mono")
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
 
 
 @pytest.mark.parametrize(
     ("audio", "said"),
     [
-        (b"5", "transcribed) small 听到 12"),
-        (b"901", "than 15 minutes"),
+        (("ogg", "libopus", 48_000, 2), "transcribed) small 听到 2.0 s at 0.5"),
+        (("wav", "pcm_s16le", 8000, 3), "transcribed) small 听到 3.0 s at 0.5"),
+        (("wav", "pcm_s16le", 1000, 901), "than 15 minutes"),
         (b"junk", "cannot be read"),
-        (b"0", "(exit 1)"),
+        (b"P1 1 1 0 ", "cannot be read"),
+        (("wav", "pcm_s16le", 8000, 1, 0), "(exit 1)"),
     ],
+    ids=["opus", "wav", "long", "junk", "picture", "the model fails"],
 )
-async def test_the_local_model_runs_in_its_own_process(start, upload, tmp_path_factory, monkeypatch, audio, said):
-    folder = tmp_path_factory.mktemp("libraries")
-    (folder / "av.py").write_text(FAKE_AV)
-    (folder / "faster_whisper.py").write_text(FAKE_WHISPER, encoding="utf-8")
+async def test_real_audio_is_decoded_for_the_local_model(start, upload, tmp_path_factory, monkeypatch, audio, said):
+    if not find_spec("faster_whisper"):
+        pytest.skip("needs the `voice` extra")
+    folder = tmp_path_factory.mktemp("stand-ins")
+    (folder / "sitecustomize.py").write_text(STAND_INS, encoding="utf-8")
     monkeypatch.setenv("PYTHONPATH", str(folder))
-    monkeypatch.setattr("bot.features.media.transcribers.find_spec", lambda name: True)
     bot = await start(media={"transcription": "auto"})
-    await bot.ana.say("Listen", attachments=[upload("voice", audio)])
+    await bot.ana.say("Listen", attachments=[upload("voice", audio if isinstance(audio, bytes) else recording(*audio))])
     assert said in bot.model.last.last

@@ -165,3 +165,23 @@ async def test_writes_queue_behind_a_rewrite_and_the_next_one_rests_and_is_share
     clock.advance(9)
     await others
     assert len(begun) == 2 and not await store.read(fragments.may_remain)
+
+
+async def test_an_old_sqlite_is_refused_before_anything_is_created(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(StoreError, match=r"SQLite 3\.34\.1\. Cardloop needs 3\.35 or later.*--managed-python"):
+        async with Database.open(tmp_path / "data", FakeClock()):
+            pass
+    assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(("part", "module"), [("FTS5", "fts5"), ("JSON", "json_each")])
+def test_a_sqlite_that_lacks_a_part_is_refused(monkeypatch, part, module):
+    class Lacking(sqlite3.Connection):
+        def execute(self, statement):
+            return super().execute(statement.replace(module, "left_out"))
+
+    monkeypatch.setattr(sqlite3, "connect", Lacking)
+    with pytest.raises(StoreError, match=rf"built without {part}\."):
+        database.check_sqlite()

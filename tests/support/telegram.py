@@ -69,6 +69,7 @@ class FakeTelegram:
         self.files = {}  # file id -> bytes
         self.admins = set()  # (chat, user)
         self.blocked = set()  # chats
+        self.forbidden = set()  # (group, "text messages" or "photos" or "documents")
         self.migrated = {}  # old chat -> new chat
         self.privacy_mode = True
         self.webhook = {"url": ""}  # the parameters of setWebhook
@@ -282,6 +283,7 @@ class FakeTelegram:
     async def _api_sendMessage(self, params):
         chat, (text, buttons) = self._chat(params), self._content(params)
         require(text.strip(), "message text is empty")
+        require((chat, "text messages") not in self.forbidden, "not enough rights to send text messages to the chat")
         if (reply := params.get("reply_parameters")) and not reply.get("allow_sending_without_reply"):
             require((chat, reply["message_id"]) in self._messages, "message to be replied not found")
         message = self._post(chat, params.get("message_thread_id"), BOT, {"text": text})
@@ -299,6 +301,7 @@ class FakeTelegram:
         caption = {"text": params.get("caption", ""), "entities": params.get("caption_entities", ())}
         chat, (text, buttons) = self._chat(params), self._content(params | caption)
         require(units(text) <= 1024, "message caption is too long")
+        require((chat, f"{kind}s") not in self.forbidden, f"not enough rights to send {kind}s to the chat")
         require(data, "file must be non-empty")
         require(kind == "document" or data.startswith((b"\x89PNG", b"\xff\xd8")), "IMAGE_PROCESS_FAILED")
         message = self._post(chat, params.get("message_thread_id"), BOT, {"caption": text})

@@ -50,6 +50,13 @@ async def test_a_reminder_beyond_the_window_is_warned_of_held_and_delivered_late
     assert not wechat.phone.refused
 
 
+async def test_a_reminder_is_warned_of_from_12_hours_and_still_tried_on_time(wechat):
+    assert "/link" not in (await wechat.ask("/remind 11h stretch"))[0]
+    assert "/link" in (await wechat.ask("/remind 13h rent"))[0]
+    wechat.clock.advance(DAY * 13 / 24 + 1)
+    await until(lambda: sum("rent" in text for text in wechat.phone.texts) == 2)
+
+
 async def test_held_messages_with_buttons_are_merged_and_keep_their_commands(wechat):
     await wechat.post(
         *(Outgoing(text=f"tea {n}", buttons=[[Button(label="Done", command=f"/x {n}")]]) for n in range(12))

@@ -10,6 +10,7 @@ from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.config_file import FILE_NAME
 from bot.core.words import clip
+from bot.features.tasks.sandbox_faults import explain
 from bot.features.workspace.folder import MOUNT
 
 Mounts = Callable[[Conversation], Awaitable[Mapping[str, Path]]]
@@ -39,13 +40,13 @@ class Sandbox:
             return "tasks.sandbox is off"
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed (apt install bubblewrap)"
-        trial = [*self._walls, *self._entry, "true"]
         try:
+            trial = [*self._walls, *self._entry, "true"]
             done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, env={"PATH": PATH}, timeout=10)
         except (OSError, subprocess.TimeoutExpired) as error:
-            return f"bubblewrap does not run here ({type(error).__name__})"
+            return f"bubblewrap does not run here ({type(error).__name__}). Reinstall it, and restart the bot"
         complaint = clip(done.stderr.decode(errors="replace").strip(), 200)
-        return f"bubblewrap fails here ({complaint}); it needs user namespaces" if done.returncode else None
+        return explain(complaint) if done.returncode else None
 
     async def command(self, conversation: Conversation, workspace: Path) -> list[str]:
         """To be followed by the program to run."""
