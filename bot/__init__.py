@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bot.core.feature import Hook as Hook
     from bot.core.host import Context as Context
     from bot.core.host import Host as Host
+    from bot.core.tool import Result as Result
     from bot.core.tool import tool as tool
     from bot.core.words import Words as Words
     from bot.features.data_query.source import DataSource as DataSource
@@ -40,6 +41,7 @@ _HOMES = {
     "Incoming": "bot.core.chat",
     "Outgoing": "bot.core.chat",
     "Refused": "bot.core.errors",
+    "Result": "bot.core.tool",
     "Role": "bot.core.chat",
     "Sender": "bot.core.chat",
     "ToolError": "bot.core.errors",

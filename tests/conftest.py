@@ -19,7 +19,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def own_environment(tmp_path_factory):
     """No test sees the developer's keys, proxies or configuration, or leaves a variable behind."""
     kept = {
-        name: value for name, value in os.environ.items() if not name.upper().endswith(("_KEY", "_TOKEN", "_PROXY"))
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().endswith(("_KEY", "_TOKEN", "_PROXY", "_BASE_URL", "_API_BASE"))
     }
     home = tmp_path_factory.mktemp("home")
     folders = {f"XDG_{kind.upper()}_HOME": str(home / kind) for kind in ("config", "data", "cache")}

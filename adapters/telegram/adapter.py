@@ -12,7 +12,7 @@ from adapters.telegram.downloads import download
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.polling import Poller
 from adapters.telegram.previews import Previews
-from adapters.telegram.receiving import Receiver
+from adapters.telegram.receiving import BOT_NAME, Receiver
 from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import Courier
 from bot.core.adapter import Adapter, Gateway, Undeliverable
@@ -28,6 +28,7 @@ ADMIN_CHECK_SECONDS = 10
 
 class TelegramAdapter(Adapter[Part]):
     Config = TelegramConfig
+    platform = "Telegram"
 
     def __init__(self, config: TelegramConfig, gateway: Gateway) -> None:
         super().__init__(config, gateway)
@@ -35,6 +36,7 @@ class TelegramAdapter(Adapter[Part]):
         pacer = Pacer(gateway.clock, enabled=config.rate_limit)
         self._courier = Courier(self._api, gateway, pacer)
         self._previews = Previews(self._api, gateway.clock, pacer)
+        self._receiver: Receiver | None = None
 
     @classmethod
     async def probe(cls, config: BotConfig, name: str, section: TelegramConfig, running: bool) -> str:
@@ -58,6 +60,7 @@ class TelegramAdapter(Adapter[Part]):
 
     async def listen(self) -> None:
         async with aclosing(Receiver(self._api, self.gateway)) as receiver:
+            self._receiver = receiver
             if url := self._api.config.webhook_url:
                 from adapters.telegram.webhook import Webhook  # brings in a web server
 
@@ -78,6 +81,10 @@ class TelegramAdapter(Adapter[Part]):
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         self._previews.observe(conversation, event)
+
+    async def bot_name(self) -> str:
+        """A turn that a restart takes up may run before Telegram has answered, so the last name is stored."""
+        return (self._receiver and self._receiver.bot_name) or str(await self.gateway.state.get(BOT_NAME) or "")
 
     async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
         place = Place.parse(conversation.chat)

@@ -27,6 +27,7 @@ from bot.core.words import Language, clip
 
 log = logging.getLogger(__name__)
 
+BOT_NAME = "bot_name"
 LONGEST_BACKOFF = 10
 MENU_LENGTH = 100
 RIGHTS_CHECK_SECONDS = 5
@@ -40,6 +41,7 @@ class Receiver:
     def __init__(self, api: Api, gateway: Gateway) -> None:
         self._api, self._gateway = api, gateway
         self._reader: Reader | None = None
+        self.bot_name = ""
         self._errands: set[asyncio.Task[None]] = set()
         self._rights_known: deque[str] = deque(maxlen=1000)  # groups
 
@@ -47,6 +49,10 @@ class Receiver:
         if not self._reader:
             me = await self._api(GetMe())
             log.info("Connected to Telegram as @%s", me.username)
+            self.bot_name = f"{me.full_name} (@{me.username})"
+            with suppress(StoreError):
+                if await self._gateway.state.get(BOT_NAME) != self.bot_name:
+                    await self._gateway.state.set(BOT_NAME, self.bot_name)
             self._start(self._publish_menu())
             self._reader = Reader(self._gateway.name, me, self._gateway.clock)
         return self._reader

@@ -105,7 +105,7 @@ class Reader:
             id=key,
             address=place.address(self._adapter),
             group=place.group(self._adapter),
-            sender=Sender(address=self._address(author.id), name=author.full_name),
+            sender=Sender(address=self._address(author.id), name=author.full_name, username=author.username or ""),
             text=text,
             time=int(message.date.timestamp() * 1000),
             message_id=str(message.message_id),

@@ -118,7 +118,7 @@ class Interactive:
             case stream.TextDelta():
                 self._activity = WORKING
                 await self._print_markdown(self._draft.add(event.text))
-            case stream.Answer():
+            case stream.Answer() | stream.Remark():
                 await self._print_markdown(self._draft.finish(event.text))
             case stream.ToolDispatch():
                 await self._print_markdown(self._draft.finish())

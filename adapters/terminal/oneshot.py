@@ -51,6 +51,8 @@ class OneShot:
             match event := await anext(self._events):
                 case stream.TurnStarted():
                     ours = message_id in event.message_ids
+                case stream.Remark() if ours:
+                    _print_answer(Outgoing(text=event.text, markdown=True))
                 case stream.Answer() if ours:
                     answer = Outgoing(text=event.text, markdown=True)
                 case stream.TurnDone() if ours:
@@ -68,7 +70,7 @@ class OneShot:
                     await self._decide(event)
                 case stream.Posted(message):
                     self._aside.print(render.posted(await with_file_saved(message, await self._chat.language())))
-                case stream.Answer() | stream.Notice():
+                case stream.Answer() | stream.Remark() | stream.Notice():
                     self._aside.print(render.line(event.text))
 
     async def _give_up(self, event: stream.Retrying, ours: bool) -> None:

@@ -40,6 +40,7 @@ class WebConfig(AdapterConfig):
 
 class WebAdapter(LocalAdapter):
     Config = WebConfig
+    platform = "the bot's web console"
 
     def __init__(self, config: WebConfig, gateway: Gateway) -> None:
         super().__init__(gateway)

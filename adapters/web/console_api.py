@@ -282,7 +282,7 @@ def _heading(event: Event) -> Json:
 
 
 def _shown(event: Event) -> Json:
-    details = {name: event.details.get(name) for name in ("calls", "call_id", "failed", "unanswered")}
+    details = {name: event.details.get(name) for name in ("calls", "call_id", "failed", "unanswered", "confirmation")}
     text = event.content if event.type is EventType.STEP else original(event)
     return _heading(event) | details | {"text": redact(text if event.type in SAID else clip(text, 4000))}
 

@@ -157,7 +157,7 @@ async def get_config(api: TheApi) -> Json:
         "language": config.language or "en",
         "adapters": list(config.adapters),
         "features": [feature.name for feature in api.host.features],
-        "max_tokens": config.entry_agent.max_tokens,
+        "max_tokens": config.entry_agent.usual_tokens,
         "max_tool_iterations": config.entry_agent.max_tool_iterations,
         "trajectory_dump": config.trajectory_dump,
     }

@@ -33,6 +33,7 @@ BEYOND_WINDOW = Words(
 class WeChatAdapter(Adapter[Part]):
     Config = WeChatConfig
     shows_buttons = False
+    platform = "WeChat"
 
     def __init__(self, config: WeChatConfig, gateway: Gateway) -> None:
         super().__init__(config, gateway)

@@ -56,7 +56,7 @@ class Courier:
         if why := window.why_closed(now := self._clock.now_ms()):
             raise Unreachable(why)
         message = part.message
-        is_approval = message.turn and not message.reply_to
+        is_approval = message.turn and not (message.reply_to or message.markdown)
         if window.only_answers and message.reply_to != window.message_id and not is_approval:
             window.retry_later(now)
             raise Unreachable("what is left of WeChat's quota is kept for the answer")

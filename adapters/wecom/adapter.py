@@ -24,10 +24,12 @@ CLOSING_SECONDS = 2
 class WeComAdapter(Adapter[Part]):
     Config = WeComConfig
     shows_buttons = False
+    platform = "WeCom"
 
     def __init__(self, config: WeComConfig, gateway: Gateway) -> None:
         super().__init__(config, gateway)
         secret = require_secret(config.secret_env, "the Secret of the WeCom bot")
+        self._name = config.name or ""
         self._admins = {admin.rpartition(":")[2].strip().lower() for admin in config.admins}
         self._session = ClientSession(trust_env=True)
         self._connection = Connection(config, secret, gateway, self._session)
@@ -65,6 +67,9 @@ class WeComAdapter(Adapter[Part]):
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         self._streams.observe(conversation, event)
+
+    async def bot_name(self) -> str:
+        return self._name
 
     async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
         adapter, _, user = sender.address.partition(":")

@@ -16,6 +16,7 @@ from bot.core.secrets import redact
 from bot.core.stream import (
     Answer,
     ApprovalRequest,
+    Remark,
     Retrying,
     StreamEvent,
     TextDelta,
@@ -81,7 +82,7 @@ class Streams:
                     stream.pieces.clear()
                 case Answer() if event.text.strip():
                     self._end(conversation, None)
-                case ApprovalRequest():  # or the answer would appear above the question
+                case ApprovalRequest() | Remark():  # or the answer would appear above it
                     self._end(conversation, FOLLOWS)
                 case TurnDone():
                     self._end(conversation, STOPPED if event.cancelled else NO_ANSWER)

@@ -1,7 +1,6 @@
 """Runs a step's tool calls. Whatever goes wrong becomes a result that the model can act on."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -9,18 +8,21 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from bot.agent import gate
+from bot.agent.arguments import read_arguments
 from bot.agent.journal import Journal, PendingCall
+from bot.agent.registry import Registry
 from bot.agent.storm import StormBreaker
+from bot.core.config_types import nearest
 from bot.core.errors import CardloopError, ToolError
 from bot.core.feature import Hook, ToolUse
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.stream import ToolDispatch, ToolResult
-from bot.core.tool import Tool
+from bot.core.tool import Result, Tool
 from bot.core.waiting import is_cancelled
 from bot.core.words import clip, well_formed
 
@@ -37,8 +39,14 @@ class CallRunner:
     """One for each turn."""
 
     def __init__(
-        self, journal: Journal, tools: Mapping[str, Tool], hooks: Sequence[Hook], approver: gate.Approver
+        self,
+        journal: Journal,
+        tools: Mapping[str, Tool],
+        hooks: Sequence[Hook],
+        approver: gate.Approver,
+        registry: Registry,
     ) -> None:
+        self._registry = registry
         self._journal, self._tools, self._hooks, self._approver = journal, tools, hooks, approver
         self._storm = StormBreaker()
         self._in_line = asyncio.Lock()
@@ -56,47 +64,51 @@ class CallRunner:
         tool = self._tools.get(pending.call.name)
         return "read" if tool and tool.read_only else "concurrent" if tool and tool.concurrent else "write"
 
-    async def _record(self, pending: PendingCall, output: str, failed: bool) -> None:
-        output = clip(redact(well_formed(output)), MAX_RESULT_STORED)
-        await self._journal.add_result(pending.call, output, failed)
+    async def _record(self, pending: PendingCall, result: Result, failed: bool) -> None:
+        output = clip(redact(well_formed(result.text)), MAX_RESULT_STORED)
+        # Kept with the result, or the list of tools would change back, and miss the cache, when the need passes.
+        tools = (*result.tools, *await self._registry.needed(self._journal.ctx))
+        await self._journal.add_result(pending.call, replace(result, text=output, tools=tools), failed)
         shown = output[: self._journal.most_shown]
         self._journal.ctx.emit(ToolResult(pending.id, pending.call.name, shown, failed, len(shown) < len(output)))
 
-    async def _outcome(self, pending: PendingCall) -> tuple[str, bool]:
+    async def _outcome(self, pending: PendingCall) -> tuple[Result, bool]:
         ctx, call = replace(self._journal.ctx, id=pending.id), pending.call
         ctx.emit(ToolDispatch(pending.id, call.name, call.arguments, self._kind(pending) == "read"))
         try:
             return await self._run(ctx, pending), False
         except Exception as error:
-            return _describe(call.name, error), True
+            # It may have failed for want of a schema that it was never sent.
+            tool, why = self._tools.get(call.name), _describe(call.name, error)
+            lacks_schema = tool and (tool.on_demand or any(name in why for name in tool.advanced if "_" in name))
+            return Result(why, tools=(call.name,) if lacks_schema else ()), True
         except asyncio.CancelledError as error:
             if is_cancelled():
                 raise
-            return _describe(call.name, error), True  # only something that the tool awaited was cancelled
+            return Result(_describe(call.name, error)), True  # only something that the tool awaited was cancelled
 
-    async def _run(self, ctx: Context, pending: PendingCall) -> str:
+    async def _run(self, ctx: Context, pending: PendingCall) -> Result:
         tool = self._tools.get(pending.call.name)
         if pending.started and not (tool and tool.resumable):
             raise ToolError(OUTCOME_UNKNOWN)
         if tool is None:
-            raise ToolError(
-                f"There is no tool named {pending.call.name!r}. You have: {', '.join(self._tools) or 'none'}."
-            )
-        given = _parse(pending.call.arguments)
+            guess = nearest(pending.call.name[:64], list(self._tools), cutoff=0.6)
+            remedy = f"Did you mean {guess}?" if guess else f"You have: {clip(', '.join(self._tools), 600) or 'none'}."
+            raise ToolError(f"There is no tool named {clip(pending.call.name, 64)!r}. {remedy}")
+        given = read_arguments(pending.call.arguments, tool.spec.parameters)
         use = ToolUse(tool.name, tool.validate(given))
         if not pending.started:
             await self._admit(ctx, tool, use, given)
             if not tool.read_only:
                 await self._journal.start_call(pending)
         try:
-            result = await tool.run(ctx, use.arguments)
-            output = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+            result = _as_result(await tool.run(ctx, use.arguments))
         except Exception as error:
             failure = _describe(tool.name, error)
             await self._observe(ctx, tool, replace(use, output=failure), failed=True)
             raise ToolError(failure) from None
-        await self._observe(ctx, tool, replace(use, output=output), failed=False)
-        return output
+        await self._observe(ctx, tool, replace(use, output=result.text), failed=False)
+        return result
 
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
@@ -119,14 +131,10 @@ class CallRunner:
                 log.exception("A %s hook for %s failed.", when, tool.name)
 
 
-def _parse(arguments: str) -> Json:
-    try:
-        given = from_json(arguments.strip() or "{}", allow_inf_nan=False)
-    except ValueError as error:
-        raise ToolError(f"The arguments are not valid JSON ({error}). Call it again with a JSON object.") from None
-    if not isinstance(given, dict):
-        raise ToolError(f"The arguments must be a JSON object, not {clip(json.dumps(given), 80)}. Call it again.")
-    return given
+def _as_result(returned: object) -> Result:
+    if isinstance(returned, Result):
+        return returned
+    return Result(returned if isinstance(returned, str) else to_json(returned, fallback=str).decode())
 
 
 def _describe(name: str, error: BaseException) -> str:

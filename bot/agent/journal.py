@@ -2,13 +2,19 @@
 
 from dataclasses import asdict, dataclass, replace
 
+from bot.agent.reply import Told, is_for_the_person
 from bot.context import render
 from bot.context.compaction import Compacted, Policy, compact
+from bot.core.chat import Outgoing
 from bot.core.events import Entry, Event, EventType, format_key
 from bot.core.host import Context
 from bot.core.model import Completion, Json, ToolCall
+from bot.core.secrets import redact
 from bot.core.storage import Db
-from bot.store import archives, events, projection, turns
+from bot.core.stream import Remark
+from bot.core.tool import Result
+from bot.core.words import well_formed
+from bot.store import archives, events, outbox, projection, turns
 
 MAX_RESULT_SHOWN = 16_000
 
@@ -27,7 +33,10 @@ class Journal:
     def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str], block: str = "") -> None:
         self.ctx, self.entries, self._started, self.block = ctx, entries, started_calls, block
         self._store = ctx.host.store
-        self.most_shown = min(ctx.budget // 2, MAX_RESULT_SHOWN)
+
+    @property
+    def most_shown(self) -> int:
+        return min(self.ctx.budget // 2, MAX_RESULT_SHOWN)
 
     @property
     def own_entries(self) -> list[Entry]:
@@ -48,13 +57,20 @@ class Journal:
         return []
 
     async def add_step(self, completion: Completion) -> None:
-        self.entries.append(await self._store.persist(self._write_step, completion))
+        """Store the step and, in the same commit, send its words if they are for the person and new to them."""
+        entry, remark = await self._store.persist(self._write_step, completion)
+        self.entries.append(entry)
+        if remark:
+            self.ctx.emit(Remark(remark))
 
     async def start_call(self, pending: PendingCall) -> None:
         await self._store.persist(turns.start_call, self.ctx.conversation.id, pending.id)
 
-    async def add_result(self, call: ToolCall, output: str, failed: bool) -> None:
-        self.entries.append(await self._store.persist(self.write_result, call, output, failed))
+    async def add_result(self, call: ToolCall, result: Result, failed: bool) -> None:
+        self.entries.append(await self._store.persist(self.write_result, call, result, failed))
+
+    async def told(self) -> Told:
+        return await self._store.read(told_in, self.ctx) if self.steps_taken() else Told()
 
     async def add_note(self, note: str) -> None:
         self.entries[-1] = replace(self.entries[-1], note=note)
@@ -64,18 +80,27 @@ class Journal:
         compacted = await self._store.persist(compact_stored, self.ctx, policy)
         self.block, self.entries = compacted.block, compacted.entries
 
-    def write_result(self, db: Db, call: ToolCall, output: str, failed: bool) -> Entry:
+    def write_result(self, db: Db, call: ToolCall, result: Result, failed: bool) -> Entry:
         details: Json = {"call_id": call.id, "failed": True} if failed else {"call_id": call.id}
-        event = self._append(db, EventType.RESULT, output, details, speaker=call.name)
-        return self._project(db, render.result_entry(event, self.most_shown))
+        if result.confirmation:
+            details["confirmation"] = redact(well_formed(result.confirmation))
+        event = self._append(db, EventType.RESULT, result.text, details, speaker=call.name)
+        entry = render.result_entry(event, self.most_shown)
+        return self._project(db, replace(entry, pinned=result.pinned, tools=result.tools))
 
     def write_output(self, db: Db, text: str, details: Json, completion: Completion | None = None) -> Entry:
         event = self._append(db, EventType.OUTPUT, text, details)
         return self._project(db, render.assistant_entry(event, reasoning=completion.reasoning if completion else None))
 
-    def _write_step(self, db: Db, completion: Completion) -> Entry:
-        event = self._append(db, EventType.STEP, completion.text, {"calls": list(map(asdict, completion.calls))})
-        return self._project(db, render.assistant_entry(event, completion.calls, completion.reasoning))
+    def _write_step(self, db: Db, completion: Completion) -> tuple[Entry, str]:
+        ctx, remark = self.ctx, ""
+        details: Json = {"calls": list(map(asdict, completion.calls))}
+        is_heard = not ctx.child and ctx.inputs[-1].answer == "send"
+        if is_heard and is_for_the_person(completion.text) and (remark := told_in(db, ctx).unsaid(completion.text)):
+            outbox.add(db, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn))
+            details["sent"] = True
+        event = self._append(db, EventType.STEP, completion.text, details)
+        return self._project(db, render.assistant_entry(event, completion.calls, completion.reasoning)), remark
 
     def _append(self, db: Db, kind: EventType, content: str, details: Json, speaker: str = "") -> Event:
         ctx = self.ctx
@@ -94,6 +119,15 @@ class Journal:
     def _project(self, db: Db, entry: Entry) -> Entry:
         projection.put(db, self.ctx.conversation.id, entry)
         return entry
+
+
+def told_in(db: Db, ctx: Context) -> Told:
+    """Read from the turn's events, which include those of the agents that it called."""
+    if ctx.turn is None or ctx.child:
+        return Told()
+    marked = events.marked_in_turn(db, ctx.conversation.id, ctx.turn, ("sent", "confirmation"))
+    remarks = [event.content for event in marked if event.type is EventType.STEP]
+    return Told(remarks, [event.details["confirmation"] for event in marked if event.type is EventType.RESULT])
 
 
 def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:

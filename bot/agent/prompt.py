@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 LATE_MS = 120_000
 
 
-async def system_prompt(ctx: Context) -> str:
+async def system_prompt(ctx: Context, has_tools: bool) -> str:
     """Nothing here changes from turn to turn, so each request extends the one before it."""
     prompts, style = ctx.host.prompts, ctx.conversation.settings.style
     names = [*(ctx.agent.system_prompt.files or ["persona.md"]), "conversation.md"]
@@ -22,6 +22,8 @@ async def system_prompt(ctx: Context) -> str:
     if style:
         names.append(f"style-{style}.md")
     sections = [*map(prompts.get, names), *await _gather(ctx, lambda feature: feature.prompt(ctx))]
+    if has_tools:
+        sections.append(prompts.get("acting.md"))
     return redact("\n\n".join(filter(None, sections)))
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from bot.agent.descriptions import check_descriptions, described
+from bot.agent.toolbox import arranged
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.feature import Feature
@@ -17,6 +19,7 @@ class Registry:
 
     def check(self, config: Config) -> None:
         """Run once the features have started. A pattern may match nothing yet: some tools come and go."""
+        check_descriptions(config)
         names = sorted(tool.name for feature in self._features for tool in feature.tools)
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ConfigError(f"Two tools are named {twice!r}. Rename one of them.")
@@ -30,11 +33,17 @@ class Registry:
 
     def offered(self, ctx: Context) -> dict[str, Tool]:
         """In a stable order, which keeps providers' caches warm. Of two with one name, the earlier feature's wins."""
-        tools: dict[str, Tool] = {}
-        for feature in self._features:
-            for tool in feature.offer(ctx):
-                tools.setdefault(tool.name, tool)
-        return {name: tool for name, tool in sorted(tools.items()) if self._is_allowed(ctx, tool)}
+        seen: dict[str, Tool] = {}
+        by_feature = [
+            [tool for tool in feature.offer(ctx) if tool.name not in seen and seen.setdefault(tool.name, tool)]
+            for feature in self._features
+        ]
+        allowed = [[described(tool, ctx) for tool in tools if self._is_allowed(ctx, tool)] for tools in by_feature]
+        return arranged(ctx, allowed)
+
+    async def needed(self, ctx: Context) -> list[str]:
+        """The on-demand tools that features say the model has a use for just now."""
+        return [name for feature in self._features for name in await feature.needed_tools(ctx)]
 
     def _is_allowed(self, ctx: Context, tool: Tool) -> bool:
         listed = ctx.agent.tools

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
-from bot.agent import prompt
+from bot.agent import leaks, prompt, toolbox
 from bot.agent.calls import CallRunner
 from bot.agent.gate import Approver
 from bot.agent.journal import Journal
 from bot.agent.model_call import OnOutage, call_model
 from bot.agent.registry import Registry
 from bot.agent.window import Gauges, Window
-from bot.context.render import LabelFilter, strip_labels
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
-from bot.core.stream import Emit, Retrying, StreamEvent, TextDelta
+from bot.core.stream import Emit
 from bot.core.words import Words
 from bot.llm import Models
 
@@ -44,19 +43,19 @@ class Turn:
     def __init__(self, agent: Agent, journal: Journal, on_outage: OnOutage | None) -> None:
         self._agent, self._journal, self._on_outage = agent, journal, on_outage
         self._ctx = ctx = journal.ctx
-        tools = agent.registry.offered(ctx)
+        self._tools = agent.registry.offered(ctx)
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
-        self._calls = CallRunner(journal, tools, hooks, agent.approver)
-        self._specs = [tool.spec for tool in tools.values()]
+        self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry)
 
     async def run(self) -> Completion:
         """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
+        await self._agent.models.learn_context_limit(self._ctx.model)  # the prompt's sections take shares of it
         await self._attach_note()
-        return await self.answer(await prompt.system_prompt(self._ctx))
+        return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools)))
 
     async def answer(self, system: str) -> Completion:
         ctx, journal = self._ctx, self._journal
-        window = Window(journal, self._agent.gauges.of(ctx), system, self._specs)
+        window = Window(journal, self._agent.gauges.of(ctx), system)
         await self._calls.run_pending()
         for _ in range(journal.steps_taken(), ctx.agent.max_tool_iterations):
             completion = await self._ready_step(system, window)
@@ -73,45 +72,59 @@ class Turn:
             await self._journal.add_note(note)
 
     async def _ready_step(self, system: str, window: Window) -> Completion:
-        """FinalReadiness: a step with neither words nor calls is asked for again."""
+        """Ask for the next step, and again if it has neither words nor a call that can be run."""
         correction: list[Message] = []
         for _ in range(1 + BLANK_RETRIES):
-            completion = await self._step(system, window, correction)
-            if completion.text or completion.calls:
+            completion, garbled = await self._step(system, window, correction)
+            if completion.calls or (completion.text and not garbled):
                 return completion
             if completion.finish == "refusal":
                 raise ModelError("refusal", self._ctx.say(DECLINED))
-            name = "cut-off.md" if completion.finish == "length" else "blank-answer.md"
+            if completion.finish == "stop" and not garbled and await self._has_said_all():
+                return completion
+            name = (
+                "cut-off.md" if completion.finish == "length" else "call-as-text.md" if garbled else "blank-answer.md"
+            )
             correction = [Message("user", self._ctx.host.prompts.get(name))]
         raise Refused(self._ctx.say(BLANK, tries=1 + BLANK_RETRIES))
 
-    async def _step(self, system: str, window: Window, correction: list[Message]) -> Completion:
-        ctx = self._ctx
+    async def _has_said_all(self) -> bool:
+        """Whether the person has had their answer already: the last step spoke or did a deed, and asked nothing."""
+        step = next((entry for entry in reversed(self._journal.own_entries) if entry.type is EventType.STEP), None)
+        if not step or any(entry.message.failed for entry in self._journal.entries if entry.key > step.key):
+            return False
+        if any((tool := self._tools.get(call.name)) and tool.read_only for call in step.message.calls):
+            return False
+        told = await self._journal.told()
+        return step.message.text in told.remarks or bool(told.confirmations)
+
+    async def _step(self, system: str, window: Window, correction: list[Message]) -> tuple[Completion, bool]:
+        """One model call with its leaks taken out, and whether it wrote a call in a form that cannot be run."""
+        preview = leaks.Preview(self._ctx.emit)
+        completion = await self._complete(system, window, correction, preview)
+        asked = "\n".join(entry.message.text for entry in self._journal.own_entries if entry.type is EventType.INPUT)
+        cleaned = leaks.clean(completion.text, asked, self._tools)
+        # An answer that was cut short may have lost some of its calls.
+        calls = completion.calls or (cleaned.calls if completion.finish == "stop" else ())
+        garbled = not calls and (cleaned.garbled or bool(cleaned.calls))
+        preview.finish("" if garbled else cleaned.text)
+        return replace(completion, text=cleaned.text, calls=calls), garbled
+
+    async def _complete(self, system: str, window: Window, correction: list[Message], emit: Emit) -> Completion:
+        ctx, models = self._ctx, self._agent.models
         effort = (None if ctx.child else ctx.conversation.settings.effort) or ctx.agent.reasoning_effort
+        await models.learn_context_limit(ctx.model)
+        loaded = [name for entry in self._journal.entries for name in entry.tools]
+        tools = toolbox.schemas(self._tools, [*loaded, *await self._agent.registry.needed(ctx)])
         while True:
-            messages = [*await window.messages(), *correction]
-            request = Request(system, messages, self._specs, effort, ctx.agent.temperature)
+            request = Request(
+                system, [*await window.messages(tools), *correction], tools, effort, ctx.agent.temperature
+            )
             try:
-                emit = _without_labels(ctx.emit)
-                completion = await call_model(self._agent.models, ctx, ctx.model, request, emit, self._on_outage)
+                completion = await call_model(models, ctx, ctx.model, request, emit, self._on_outage)
             except ModelError as error:
                 if error.reason == "context_overflow" and window.refused():
                     continue
                 raise
             window.accepted(None if completion.images == "seen" else completion.usage)  # images are not estimated
-            return replace(completion, text=strip_labels(completion.text))
-
-
-def _without_labels(emit: Emit) -> Emit:
-    labels = LabelFilter()
-
-    def filtered(event: StreamEvent) -> None:
-        nonlocal labels
-        if isinstance(event, Retrying):
-            labels = LabelFilter()
-        if not isinstance(event, TextDelta):
-            emit(event)
-        elif text := labels.feed(event.text):
-            emit(TextDelta(text))
-
-    return filtered
+            return completion

@@ -27,7 +27,7 @@ class Gauge:
     """What a model's replies have shown about one conversation's size. Losing it costs only accuracy."""
 
     scale: float = 1.0
-    """The provider's tokens for each one that we estimate."""
+    """The provider's tokens for each one that we estimate. Never below 1: a low count may mean a silent truncation."""
     ceiling: int | None = None
     """In estimated tokens, below a size that the provider refused."""
     last_size: int = 0
@@ -44,11 +44,13 @@ class Gauges:
 class Window:
     """One for each turn."""
 
-    def __init__(self, journal: Journal, gauge: Gauge, system: str, tools: Sequence[ToolSpec]) -> None:
-        self._journal, self._ctx, self._gauge = journal, journal.ctx, gauge
-        self._overhead = overhead_tokens(system, tools)
+    def __init__(self, journal: Journal, gauge: Gauge, system: str) -> None:
+        self._journal, self._ctx, self._gauge, self._system = journal, journal.ctx, gauge, system
+        self._overhead = 0
 
-    async def messages(self) -> list[Message]:
+    async def messages(self, tools: Sequence[ToolSpec]) -> list[Message]:
+        """The history for a request that also carries these tools."""
+        self._overhead = overhead_tokens(self._system, tools)
         ctx, journal = self._ctx, self._journal
         budget, size = self._budget(), self._size()
         if size > budget * ctx.agent.compress_threshold:
@@ -63,7 +65,7 @@ class Window:
     def accepted(self, usage: Usage | None) -> None:
         # Small requests are mostly the provider's own framing, and would mislead.
         if usage and usage.prompt_tokens and self._gauge.last_size > self._budget() // 4:
-            self._gauge.scale = min(max(usage.prompt_tokens / self._gauge.last_size, 0.6), 3.0)
+            self._gauge.scale = min(max(usage.prompt_tokens / self._gauge.last_size, 1.0), 3.0)
 
     def refused(self) -> bool:
         """The provider found the last request too long. Whether a shorter one can be made."""
@@ -72,7 +74,10 @@ class Window:
         return self._budget() < before
 
     def _budget(self) -> int:
-        budget = int(self._ctx.budget / self._gauge.scale)
+        """The usual budget, and beyond it as much as the running turn's own entries need, up to the ceiling."""
+        usual, ceiling = int(self._ctx.budget / self._gauge.scale), int(self._ctx.ceiling / self._gauge.scale)
+        own = sum(map(entry_tokens, self._journal.own_entries)) if ceiling > usual else 0
+        budget = min(usual + int(own / self._ctx.agent.compress_threshold), ceiling)
         least = int((self._overhead + LEAST_HISTORY) / self._ctx.agent.compress_threshold)
         return max(min(budget, self._gauge.ceiling or budget), least)
 

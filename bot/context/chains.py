@@ -1,52 +1,89 @@
-"""Folds runs of tool steps into one line each."""
+"""Folds runs of tool steps into one entry each."""
 
 from collections.abc import Sequence
 from itertools import groupby
 
 from bot.context.cards import first_line
-from bot.context.render import strip_labels
 from bot.core.events import Chain, Entry, EventType, format_key
 from bot.core.model import Message
+from bot.core.words import clip
 
 MOST_NAMES = 12
-MOST_REMARKS = 3
+MOST_REMARKS = 12
+MOST_CALLS = 30
+LONGEST_REMARK = 400
+LONGEST_ARGUMENTS = 240
 
 
-def fold(entries: Sequence[Entry], *, spare: int = 0, remarks: bool = True) -> list[Entry]:
-    """The newest `spare` entries stay as they are, and so does a call whose result is among them."""
+def fold(entries: Sequence[Entry], *, spare: int = 0, details: bool = True, keep_pinned: bool = False) -> list[Entry]:
+    """The newest `spare` entries stay as they are, and so does a call whose result is among them.
+
+    With `details`, a chain keeps each call's arguments and what the model said meanwhile.
+    """
     cut = max(len(entries) - spare, 0)
     while 0 < cut < len(entries) and entries[cut].type is EventType.RESULT:
         cut -= 1
+
+    def may_fold(step: list[Entry]) -> bool:
+        is_tool_use = step[0].type in (EventType.STEP, EventType.RESULT)
+        return is_tool_use and not (keep_pinned and any(entry.pinned for entry in step))
+
     folded: list[Entry] = []
-    for is_tool, neighbours in groupby(entries[:cut], lambda entry: entry.type in (EventType.STEP, EventType.RESULT)):
-        run = list(neighbours)
-        folded += [_chain(run, remarks)] if is_tool else run
+    for foldable, neighbours in groupby(_with_results(entries[:cut]), may_fold):
+        steps = list(neighbours)
+        folded += [_chain(steps, details)] if foldable else [entry for step in steps for entry in step]
     return [*folded, *entries[cut:]]
 
 
-def _chain(run: list[Entry], keep_remarks: bool) -> Entry:
+def _with_results(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Each entry alone, except that a step's results go with it."""
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        if entry.type is EventType.RESULT and groups and groups[-1][0].type is EventType.STEP:
+            groups[-1].append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def _chain(steps: list[list[Entry]], details: bool) -> Entry:
     tools: list[str] = []
     remarks: list[str] = []
-    for entry in run:
-        if entry.chain:
-            tools += entry.chain.tools
-            remarks += entry.chain.remarks
-        elif entry.type is EventType.STEP:
-            tools += [call.name for call in entry.message.calls]
-            remarks += filter(None, [first_line(strip_labels(entry.message.text), 200)])
-    first, last = run[0], run[-1]
+    calls: list[str] = []
+    for step, *results in steps:
+        if step.chain:
+            tools += step.chain.tools
+            remarks += step.chain.remarks
+            calls += step.chain.calls
+            continue
+        tools += [call.name for call in step.message.calls]
+        remarks += filter(None, [_one_line(step.message.text, LONGEST_REMARK)])
+        keys = {result.message.call_id: result.key for result in results if not result.message.failed}
+        for call in step.message.calls:
+            outcome = f"[{format_key(keys[call.id])}]" if call.id in keys else "failed"
+            calls.append(f"{first_line(call.name, 64)} {_one_line(call.arguments, LONGEST_ARGUMENTS)} → {outcome}")
+    first, last = steps[0][0], steps[-1][-1]
     chain = Chain(
         tuple(tools),
-        steps=sum(entry.steps for entry in run),
+        steps=sum(step[0].steps for step in steps),
         last_key=last.chain.last_key if last.chain else last.key,
-        remarks=tuple(remarks[-MOST_REMARKS:]) if keep_remarks else (),
+        remarks=tuple(remarks[-MOST_REMARKS:]) if details else (),
+        calls=tuple(calls[-MOST_CALLS:]) if details else (),
     )
     span = f"[evt_{format_key(first.key)}→evt_{format_key(chain.last_key)}]"
     lines = [
         f"<archive> - tools: {_names(tools)} ({len(tools)} step{'s' * (len(tools) > 1)}) {span}",
         *(f"  you said: {remark}" for remark in chain.remarks),
+        *(f"  {call}" for call in chain.calls),
     ]
-    return Entry(first.key, first.turn, EventType.STEP, Message("user", "\n".join(lines)), chain=chain)
+    # The model has loaded these tools, and may go on using them.
+    loaded = dict.fromkeys(name for step in steps for entry in step for name in entry.tools) if details else {}
+    message = Message("user", "\n".join(lines))
+    return Entry(first.key, first.turn, EventType.STEP, message, chain=chain, tools=tuple(loaded))
+
+
+def _one_line(text: str, length: int) -> str:
+    return clip(" ".join(text[: 4 * length].split()), length)
 
 
 def _names(tools: list[str]) -> str:

@@ -15,6 +15,7 @@ from bot.core.events import Entry, Event, EventType
 
 FORCE = 0.95
 SHORTEST_ENTRY = 24
+SHORTEST_FINDING = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,15 +58,22 @@ class _Segment:
     age: int
     """How many answers have come since. -1 for the turn that is running."""
 
+    @property
+    def topic(self) -> str:
+        """What its turn was asked."""
+        return "\n".join(entry.message.text for entry in self.entries if entry.type is EventType.INPUT)
+
 
 def compact(
     entries: Sequence[Entry], archive: Archive, originals: Mapping[int, Event], policy: Policy, zone: tzinfo
 ) -> Compacted:
     """`originals` are the inputs and answers among `entries`. Every tool call in `entries` must have its result."""
-    plan = _Plan(_segments(fold(entries, spare=policy.keep_entries)), archive, originals, policy, zone)
-    plan.thin(from_age=policy.keep_turns, remarks=True)  # L1
-    plan.thin(from_age=policy.keep_turns * (1 if plan.size() > policy.target else 2), remarks=False)  # L2
+    plan = _Plan(_segments(entries), archive, originals, policy, zone)
+    plan.fold_finished()
+    plan.thin(from_age=policy.keep_turns, details=True)  # L1
+    plan.thin(from_age=policy.keep_turns * (1 if plan.size() > policy.target else 2), details=False)  # L2
     plan.card(from_age=policy.keep_turns, down_to=policy.target)  # L3
+    plan.condense_running()
     if plan.size() > policy.force_above:
         plan.force()
     return plan.result()
@@ -86,11 +94,40 @@ class _Plan:
         entries = [entry for segment in self._segments for entry in segment.entries]
         return Compacted(self._archive, rolling.render(self._archive, self._policy.block), entries)
 
-    def thin(self, from_age: int, remarks: bool) -> None:
+    def fold_finished(self) -> None:
+        """Fold the tool steps of finished turns, except among the newest entries."""
+        spare = self._policy.keep_entries
+        for segment in reversed(self._segments):
+            count = len(segment.entries)
+            if segment.age >= 0:
+                segment.entries = fold(segment.entries, spare=max(spare, 0))
+            spare -= count
+
+    def condense_running(self) -> None:
+        """Cut the running turn's earlier results down to their findings, and fold its steps only if that is too little.
+
+        Its calls, and so the addresses of what it has read, outlast its results. Pinned results stay whole.
+        """
+        if not (self._segments and self._segments[-1].age < 0 and self._too_large()):
+            return
+        running, goal = self._segments[-1], self._policy.forced_target * 3 // 4
+        steps = [index for index, entry in enumerate(running.entries) if entry.type is EventType.STEP]
+        earlier, newest = running.entries[: max(steps, default=0)], running.entries[max(steps, default=0) :]
+        longest = goal // 4
+        while self.size() > goal and longest >= SHORTEST_FINDING:
+            earlier = [
+                entry if entry.pinned or entry.type is EventType.INPUT else shortened(entry, longest, running.topic)
+                for entry in earlier
+            ]
+            running.entries, longest = [*earlier, *newest], longest * 3 // 4
+        if self._too_large():
+            running.entries = fold(running.entries, spare=self._policy.keep_entries, keep_pinned=True)
+
+    def thin(self, from_age: int, details: bool) -> None:
         """Leave these segments their inputs, their answers and a line for their tool steps."""
         for segment in self._segments:
             if segment.age >= from_age:
-                segment.entries = [_bare(entry) for entry in fold(segment.entries, remarks=remarks)]
+                segment.entries = [_bare(entry) for entry in fold(segment.entries, details=details)]
 
     def card(self, from_age: int, down_to: int) -> None:
         """Turn segments into cards, oldest first."""
@@ -108,14 +145,18 @@ class _Plan:
         goal = self._policy.forced_target
         self._shorten(goal * 2 // 3)
         if self._too_large():
-            self.thin(from_age=0, remarks=False)
+            self.thin(from_age=0, details=False)
         self.card(from_age=0, down_to=goal)
         if not (self._segments and self._too_large()):
             return
         [running] = self._segments  # every other has become cards
         whole = running.entries
-        self._squeeze(running, fold(whole, spare=1))
+        self._squeeze(running, fold(whole, spare=1, keep_pinned=True))
         if self._too_large():  # its last step has a host of calls
+            self._squeeze(running, fold(whole, spare=0, keep_pinned=True))
+        if self._too_large():  # its pinned results alone are too large
+            self._squeeze(running, [replace(entry, pinned=False) for entry in fold(whole, spare=1, keep_pinned=True)])
+        if self._too_large():
             self._squeeze(running, fold(whole, spare=0))
         if self._too_large():  # it has a backlog of more messages than fit even when cut short
             self._segments = _split_backlog(running)
@@ -133,7 +174,9 @@ class _Plan:
 
     def _shorten(self, tokens: int) -> None:
         for segment in self._segments:
-            segment.entries = [shortened(entry, tokens) for entry in segment.entries]
+            segment.entries = [
+                entry if entry.pinned and segment.age < 0 else shortened(entry, tokens) for entry in segment.entries
+            ]
 
     def _cards(self, entries: list[Entry]) -> list[Card]:
         events = [event for entry in entries if (event := self._originals.get(entry.key))]

@@ -23,7 +23,8 @@ def message_tokens(message: Message) -> int:
 
 
 def entry_tokens(entry: Entry) -> int:
-    return message_tokens(entry.message) + (_PER_MESSAGE + estimate(entry.note) if entry.note else 0)
+    note = _PER_MESSAGE + estimate(entry.note) if entry.note else 0
+    return estimate(entry.heading) + message_tokens(entry.message) + note
 
 
 def overhead_tokens(system: str, tools: Iterable[ToolSpec]) -> int:

@@ -96,6 +96,8 @@ class Adapter(ABC, Generic[Part]):
     Config: ClassVar[type[AdapterConfig]] = AdapterConfig
     shows_buttons: ClassVar[bool] = True
     """If not, `split` begins with `buttons_as_text`."""
+    platform: ClassVar[str] = ""
+    """The platform's name, as the model is told it. By default the adapter's name in the configuration."""
 
     def __init__(self, config: AdapterConfig, gateway: Gateway) -> None:
         """`config` is an instance of the adapter's own `Config`."""
@@ -127,6 +129,10 @@ class Adapter(ABC, Generic[Part]):
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         """Sees each turn as it runs, for typing signs and previews. It must not block."""
+
+    async def bot_name(self) -> str:
+        """What people call the bot on this platform, if that is known. It goes in the system prompt."""
+        return ""
 
     async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
         """Whether the platform says, now, that the sender is an admin of this group."""

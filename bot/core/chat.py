@@ -34,6 +34,8 @@ class Sender(BaseModel, frozen=True):
     name: Text = ""
     vouched: Role | None = None
     """Set by a front end that has itself established who this is. The access lists are then not consulted."""
+    username: Text = ""
+    """What others type after @ to mention them, where the platform has that."""
 
 
 NOBODY = Sender(address="", vouched=Role.GUEST)

@@ -18,6 +18,11 @@ from bot.core.config_types import (
     Variable,
 )
 
+USUAL_TOKENS = 32_000
+"""Where `max_tokens` is not set: the size of a request, and the window of a model whose own is unknown."""
+MOST_TOKENS = 128_000
+"""Where `max_tokens` is not set: the size to which a long turn may grow, however large the model's window."""
+
 LowestRole = Annotated[Literal["guest", "member", "owner"], Keyword]
 
 
@@ -158,7 +163,7 @@ class AgentConfig(Section):
     skills: SkillsPolicy = SkillsPolicy()
     preset: Annotated[Literal["qa-basic", "research-full", "code-assistant"] | None, Keyword] = None
     max_tool_iterations: PositiveInt = 50
-    max_tokens: int = Field(default=32_000, ge=1000)
+    max_tokens: int | None = Field(default=None, ge=1000)
     temperature: float | None = Field(default=None, ge=0, le=2)
     reasoning_effort: Annotated[Effort | None, Keyword] = None
     compress_threshold: float = Field(default=0.8, ge=0.5, le=0.95)
@@ -170,6 +175,11 @@ class AgentConfig(Section):
     meditation: MeditationConfig = MeditationConfig()
     workspace: WorkspaceConfig = WorkspaceConfig()
     a2a: Served | None = None
+
+    @property
+    def usual_tokens(self) -> int:
+        """The size of an ordinary request, whichever model takes it."""
+        return self.max_tokens or USUAL_TOKENS
 
     def lists(self, tool: str) -> bool:
         return self.tools is None or any(fnmatchcase(tool, reference.name) for reference in self.tools)

@@ -44,6 +44,8 @@ class Chain:
     steps: int
     last_key: int
     remarks: tuple[str, ...]
+    calls: tuple[str, ...] = ()
+    """Each call with its arguments, such as a page's address, and the key of its result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,12 @@ class Entry:
     note: str = ""
     """What features observed when the turn began. It follows the message, and is no part of the event."""
     chain: Chain | None = None
+    heading: str = ""
+    """For an input, the line above its words: its key, its time and who it is from."""
+    pinned: bool = False
+    """A result that stays whole while its turn runs."""
+    tools: tuple[str, ...] = ()
+    """On-demand tools whose schemas are sent for as long as this entry is in the context."""
 
     @property
     def steps(self) -> int:
@@ -64,7 +72,7 @@ class Entry:
         return self.chain.steps if self.chain else int(self.type is EventType.STEP)
 
 
-_KEY = re.compile(r"\[?\s*(?:evt_)?(?:0x)?([0-9a-f]{1,16})(?:\|\w*)?\s*\]?")
+_KEY = re.compile(r"\[?\s*(?:evt_)?(?:0x)?([0-9a-f]{1,16})(?:\|[^\]\n]*)?\s*\]?")
 
 
 def format_key(key: int) -> str:
@@ -72,6 +80,6 @@ def format_key(key: int) -> str:
 
 
 def parse_key(text: str) -> int | None:
-    """Reads a key as models and people copy it: `1a2b`, `0x1A2B`, `[evt_1a2b|agent_output]`."""
+    """Reads a key as models and people copy it: `1a2b`, `0x1A2B`, or a whole heading, `[evt_1a2b|…]`."""
     match = _KEY.fullmatch(text.strip().lower())
     return key if match and 0 < (key := int(match[1], 16)) < 2**63 else None

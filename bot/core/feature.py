@@ -1,7 +1,7 @@
 """The one extension point. Built-in features use exactly what a third party's does."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -77,6 +77,10 @@ class Feature:
     def offer(self, ctx: Context) -> Sequence[Tool]:
         """The tools for this turn, before its role and its agent's list narrow them."""
         return self.tools
+
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        """The names of on-demand tools that the model has a use for just now. It is asked before every step."""
+        return ()
 
     async def prompt(self, ctx: Context) -> str:
         """A section of the system prompt. Keep it the same from turn to turn, or providers' caches miss."""

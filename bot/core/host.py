@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
 from bot.core.config import Config
-from bot.core.config_agent import AgentConfig
+from bot.core.config_agent import MOST_TOKENS, AgentConfig
 from bot.core.errors import Refused
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
@@ -168,8 +168,15 @@ class Context:
 
     @property
     def budget(self) -> int:
-        """The most tokens that a request may have."""
-        return min(self.agent.max_tokens, self.host.models.context_limit(self.model) or self.agent.max_tokens)
+        """The most tokens that an ordinary request may have."""
+        return min(self.agent.usual_tokens, self.ceiling)
+
+    @property
+    def ceiling(self) -> int:
+        """The most tokens that a request may have when its own turn has grown long."""
+        if not (window := self.host.models.context_limit(self.model)):
+            return self.agent.usual_tokens
+        return min(self.agent.max_tokens or MOST_TOKENS, window - window // 8)  # the rest is room for the answer
 
     def now(self) -> datetime:
         return self.host.clock.now().astimezone(self.zone)

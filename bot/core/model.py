@@ -58,6 +58,10 @@ class Message:
     failed: bool = False
     images: tuple[Image, ...] = ()
     """On a user's message, beside its text. They are for one request, and never stored."""
+    key: int = 0
+    """For an input in a turn's request, its event's key."""
+    words: str = ""
+    """With `key`, its text without the heading and the note."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """What a front end sees of a conversation as it happens. None of it is stored.
 
-A turn is `TurnStarted`; per step `ReasoningDelta`, `TextDelta`, `ToolDispatch` and `ToolResult`; one `Answer` if
-it succeeded; and exactly one `TurnDone`. The other kinds may come at any point.
+A turn is `TurnStarted`; per step `ReasoningDelta`, `TextDelta`, `Remark`, `ToolDispatch` and `ToolResult`; one
+`Answer` if it succeeded; and exactly one `TurnDone`. The other kinds may come at any point.
 """
 
 from collections.abc import Callable
@@ -30,6 +30,14 @@ class ReasoningDelta:
 class TextDelta:
     text: str
     type: Literal["text"] = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """The whole of a step's text, when it is meant for the person. The answer does not repeat it."""
+
+    text: str
+    type: Literal["remark"] = "remark"
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +136,7 @@ StreamEvent = (
     TurnStarted
     | ReasoningDelta
     | TextDelta
+    | Remark
     | ToolDispatch
     | ToolProgress
     | ToolResult

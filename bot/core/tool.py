@@ -21,10 +21,23 @@ ToolFunction = Callable[..., Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True)
+class Result:
+    """What a tool returns when its text alone does not say enough."""
+
+    text: str
+    confirmation: str = ""
+    """A lasting deed, in words for the person. The bot adds it to the answer, whatever the model says."""
+    pinned: bool = False
+    """The text is instructions, and stays whole in the context for as long as the turn runs."""
+    tools: tuple[str, ...] = ()
+    """Tools that the model will need next. Their whole schemas are sent from now on."""
+
+
+@dataclass(frozen=True, slots=True)
 class Tool:
     spec: ToolSpec
     run: Callable[[Context, Json], Awaitable[object]]
-    """Gets what `validate` returned. Text is the result as it is; anything else is sent as JSON."""
+    """Gets what `validate` returned. Text or a `Result` is the result as it is; anything else is sent as JSON."""
     validate: Callable[[Json], Json] = dict
     """Raises `ToolError` for bad arguments, before anyone is asked to approve them."""
     read_only: bool = False
@@ -36,6 +49,10 @@ class Tool:
     """A write that, run again with the same `ctx.id`, picks up its earlier work instead of repeating it."""
     concurrent: bool = False
     """A write that, like a read, may run beside its neighbours. They begin in order, unless one awaits approval."""
+    on_demand: bool = False
+    """Its schema is sent only once it is needed or the model asks for it. It can always be called."""
+    advanced: tuple[str, ...] = ()
+    """Parameters that its schema leaves out until then. They are always accepted."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -53,6 +70,8 @@ class ToolOptions(TypedDict, total=False):
     role: Role
     resumable: bool
     concurrent: bool
+    on_demand: bool
+    advanced: tuple[str, ...]
     examples: Sequence[tuple[str, Json]]
 
 
@@ -65,7 +84,8 @@ def tool(
 ) -> Tool | Callable[[ToolFunction], Tool]:
     """Make a tool of an async function. Its docstring is the description and its signature the schema.
 
-    A parameter annotated `Context` is filled in by the runtime and hidden from the model.
+    `Annotated[str, "What it is for"]` describes a parameter. One annotated `Context` is filled in by the runtime and
+    hidden from the model.
     """
     return partial(_from_function, options=options) if function is None else _from_function(function, options)
 
@@ -81,9 +101,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
     context_names = [p.name for p in parameters if hints.get(p.name) is Context]
     # Aliased, so that a parameter may be called `json`, `schema` or `copy` without hiding the model's own members.
     fields: dict[str, Any] = {
-        f"arg_{p.name}": (hints.get(p.name, Any), Field(... if p.default is p.empty else p.default, alias=p.name))
-        for p in parameters
-        if p.name not in context_names
+        f"arg_{p.name}": _field(p, hints.get(p.name, Any)) for p in parameters if p.name not in context_names
     }
     model = create_model(name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
 
@@ -100,7 +118,16 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         role=options.get("role", Role.GUEST),
         resumable=options.get("resumable", False),
         concurrent=options.get("concurrent", False),
+        on_demand=options.get("on_demand", False),
+        advanced=options.get("advanced", ()),
     )
+
+
+def _field(parameter: inspect.Parameter, hint: Any) -> tuple[Any, Any]:
+    texts = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
+    described: Json = {"description": texts[-1]} if texts else {}
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return hint, Field(default, alias=parameter.name, **described)
 
 
 def _validate(model: type[BaseModel], arguments: Json) -> Json:
@@ -124,7 +151,7 @@ class _LeanSchema(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+        return {key: value for key, value in super().default_schema(schema).items() if value not in (None, "")}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         full = super().model_schema(schema)

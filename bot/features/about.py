@@ -1,10 +1,11 @@
-"""Commands that say what the bot is and how it is doing."""
+"""Says what the bot is and how it is doing: to people by command, and to the model in its prompt."""
 
 import logging
+from functools import lru_cache
 
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.chat import Role
-from bot.core.command import ROLE_NAMES, command
+from bot.core.command import ROLE_NAMES, Command, command
 from bot.core.config import Config
 from bot.core.feature import Feature
 from bot.core.host import Context
@@ -86,5 +87,23 @@ def _conversation_lines(db: Db, ctx: Context, busy: bool, sees_all: bool) -> lis
     ]
 
 
+class About(Feature):
+    async def prompt(self, ctx: Context) -> str:
+        """The same for everyone in a kind of chat, so that they share a provider's cache."""
+        host, conversation = ctx.host, ctx.conversation
+        adapter = host.adapter(conversation.adapter)
+        kind, platform = "a group chat" if conversation.group else "a private chat", adapter and adapter.platform
+        place = host.prompts.get("whereabouts.md", kind=kind, platform=platform or conversation.adapter)
+        if adapter and (name := await adapter.bot_name()):
+            place += f" {host.prompts.get('own-name.md', name=name)}"
+        return f"{place} {host.prompts.get('commands.md', commands=_for_the_model(tuple(host.commands)))}"
+
+
+@lru_cache(maxsize=1)
+def _for_the_model(commands: tuple[Command, ...]) -> str:
+    only = {Role.OWNER: " (owners)", Role.ADMIN: " (admins)"}
+    return "; ".join(f"/{each.name} {each.description.en}{only.get(each.role, '')}" for each in commands)
+
+
 def create(config: Config) -> Feature:
-    return Feature("about", commands=[start, help_, status, whoami])
+    return About("about", commands=[start, help_, status, whoami])

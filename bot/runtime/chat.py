@@ -9,7 +9,7 @@ from bot.core.command import parse_command
 from bot.core.errors import ConfigError, Refused
 from bot.core.host import Context, Host
 from bot.core.storage import Db
-from bot.core.stream import Answer, ApprovalRequest, Posted, StreamEvent, TurnDone, TurnStarted
+from bot.core.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
 from bot.core.words import Language
 from bot.runtime.local import Listener, LocalAdapter
 from bot.store import conversations, erasure, outbox, turns
@@ -65,16 +65,18 @@ class Chat:
         It takes no events away from `events`, where any request for approval appears.
         """
         watcher, answer = self._adapter.attach(self.address), ""
-        message_id = await self.send(text)
+        message_id, remarks = await self.send(text), []
         async for event in self._follow(watcher, message_id, text):
             match event:
                 case Posted(message) if message.failed and message.reply_to == message_id:
                     raise Refused(message.text)
+                case Remark():
+                    remarks.append(event.text)
                 case Answer(text=said) | Posted(message=Outgoing(text=said)):
                     answer = said
                 case TurnDone() if event.error or event.cancelled:
                     raise Refused(event.error or "The turn was stopped.")
-        return answer
+        return "\n\n".join(filter(None, [*remarks, answer]))
 
     async def close(self, unshown: Sequence[StreamEvent] = ()) -> None:
         """Stop listening. Messages that are unread, or were read but are `unshown`, wait for the next listener."""
@@ -143,7 +145,7 @@ def _as_message(event: StreamEvent) -> Outgoing | None:
     match event:
         case Posted():
             return event.message.model_copy(update={"turn": None})
-        case Answer():
+        case Answer() | Remark() if event.text:
             return Outgoing(text=event.text, markdown=True)
         case TurnDone(error=str(why)):
             return Outgoing(text=f"⚠️ {why}")

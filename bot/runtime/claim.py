@@ -97,7 +97,7 @@ def _take_in(
     here, first, agent = conversation.id, inputs[0], config.entry_agent
     if first.aside:
         said = [_event(news, 0, None, agent.memory.path) for news in inputs]
-        asides.take_in(db, conversation, said, config.zone, agent.max_tokens)
+        asides.take_in(db, conversation, said, config.zone, agent.usual_tokens)
         return None
     role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
     turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
@@ -125,6 +125,8 @@ def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
         mode="json", include={"source", "quote", "attachments", "aside", "metadata"}, exclude_defaults=True
     )
     sender = news.sender
+    if news.source == "user":
+        details |= {"role": news.role.name.lower()} | ({"username": sender.username} if sender.username else {})
     return Event(
         EventType.INPUT,
         news.time,

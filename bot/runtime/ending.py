@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 from bot.agent.calls import OUTCOME_UNKNOWN
-from bot.agent.journal import Journal
+from bot.agent.journal import Journal, told_in
 from bot.core.chat import Outgoing
 from bot.core.host import Context
 from bot.core.model import Completion, Json
 from bot.core.storage import Db
-from bot.runtime.withholding import placeholder
+from bot.core.tool import Result
+from bot.runtime.withholding import without_message
 from bot.store import outbox, projection, turns
 
 
@@ -28,19 +29,26 @@ class Stopped:
 Outcome = Completion | Failed | Stopped
 
 
-def end_turn(db: Db, ctx: Context, outcome: Outcome) -> None:
+def end_turn(db: Db, ctx: Context, outcome: Outcome) -> str:
+    """Returns the answer as the person gets it, or else the confirmations of what was done before the turn ended."""
+    told = told_in(db, ctx)
     match outcome:
         case Completion():
             details: Json = {"starred": True} if ctx.inputs[0].answer == "keep" else {}
             Journal(ctx, [], frozenset()).write_output(db, outcome.text, details, outcome)
-            tell(db, ctx, outcome.text, markdown=True)
+            text = told.confirmed(told.unsaid(outcome.text))
         case Failed():
             _close_unanswered(db, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
-            if not outcome.quiet:
-                tell(db, ctx, f"⚠️ {outcome.why}")
+            text = told.confirmed("")
         case Stopped():
             _close_unanswered(db, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
+            text = told.confirmed("")
+    if text:
+        tell(db, ctx, text, markdown=True)
+    if isinstance(outcome, Failed) and not outcome.quiet:
+        tell(db, ctx, f"⚠️ {outcome.why}")
     turns.end(db, ctx.conversation.id)
+    return text
 
 
 def tell(db: Db, ctx: Context, text: str, markdown: bool = False) -> None:
@@ -57,10 +65,10 @@ def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> Non
     journal = Journal(ctx, projection.load(db, ctx.conversation.id), turn.started_calls if turn else frozenset())
     for pending in journal.pending_calls():
         output = OUTCOME_UNKNOWN if pending.started else "Not run: the turn ended first."
-        journal.entries.append(journal.write_result(db, pending.call, output, failed=True))
+        journal.entries.append(journal.write_result(db, pending.call, Result(output), failed=True))
     if ctx.inputs[0].idle_only:  # nobody asked for it, so it need leave no trace in the context
         projection.change(db, ctx.conversation.id, journal.own_entries, [])
         return
     if set_aside and (own := journal.own_entries):
-        projection.change(db, ctx.conversation.id, own, [replace(own[0], message=placeholder(own[0].key), note="")])
+        projection.change(db, ctx.conversation.id, own, [replace(without_message(own[0]), note="")])
     journal.write_output(db, remark, {"unanswered": True})

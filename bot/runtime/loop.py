@@ -13,7 +13,7 @@ from bot.core.chat import Conversation, Role
 from bot.core.errors import Refused, StoreError
 from bot.core.host import Context, Host
 from bot.core.model import Completion, ModelError
-from bot.core.stream import Answer, Emit, Retrying, TurnDone, TurnStarted, discard
+from bot.core.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
 from bot.core.waiting import is_cancelled
 from bot.core.words import Words
 from bot.runtime.access import Access
@@ -93,9 +93,10 @@ class Loops:
             ctx = seat.ctx = self._context(claim)
             ctx.emit(TurnStarted(claim.turn.key, tuple(news.message_id for news in ctx.inputs if news.message_id)))
             outcome: Outcome = Stopped()
+            said = ""
             try:
                 outcome = await self._run(seat, ctx, claim)
-                await self._store.persist(end_turn, ctx, outcome)
+                said = await self._store.persist(end_turn, ctx, outcome)
             except asyncio.CancelledError:
                 with suppress(StoreError):  # The bot is stopping, which is not held against the turn.
                     await self._store.write(turns.count_attempt, conversation_id, -1)
@@ -103,7 +104,7 @@ class Loops:
             finally:
                 seat.ctx = seat.turn = None
                 seat.turns_stopped += isinstance(outcome, Stopped)
-                _announce(ctx, outcome)
+                _announce(ctx, outcome, said)
         await _after_turn(ctx)
         return later
 
@@ -147,9 +148,11 @@ class Loops:
         return Context(self._host, conversation, sender, role, claim.zone, turn.inputs, turn.key, emit=emit)
 
 
-def _announce(ctx: Context, outcome: Outcome) -> None:
+def _announce(ctx: Context, outcome: Outcome, said: str) -> None:
     if isinstance(outcome, Completion):
-        ctx.emit(Answer(outcome.text))
+        ctx.emit(Answer(said))
+    elif said:
+        ctx.emit(Remark(said))
     ctx.emit(TurnDone(outcome.why if isinstance(outcome, Failed) else None, cancelled=isinstance(outcome, Stopped)))
 
 

@@ -6,8 +6,7 @@ from typing import Literal
 
 from bot.context import archive as rolling
 from bot.context.compaction import Policy
-from bot.context.render import label
-from bot.core.events import Entry, EventType
+from bot.core.events import Entry
 from bot.core.host import Context
 from bot.core.model import Message
 from bot.core.storage import Db
@@ -32,11 +31,6 @@ def parts_of(entries: Iterable[Entry]) -> list[Part]:
     return parts
 
 
-def placeholder(key: int) -> Message:
-    """What stands in the context for an input that has been taken out."""
-    return Message("user", f"{label(key, EventType.INPUT)} {LEFT_OUT}")
-
-
 def without_message(entry: Entry) -> Entry:
     """The entry with none of its words. A call and its result still pair up, as providers demand."""
     message = entry.message
@@ -46,8 +40,10 @@ def without_message(entry: Entry) -> Entry:
         calls = tuple(replace(call, arguments="{}") for call in message.calls)
         return replace(entry, message=Message("assistant", "" if calls else LEFT_OUT, calls))
     if entry.chain:
-        return replace(entry, message=Message("user", LEFT_OUT), chain=replace(entry.chain, remarks=()))
-    return replace(entry, message=placeholder(entry.key))
+        return replace(entry, message=Message("user", LEFT_OUT), chain=replace(entry.chain, remarks=(), calls=()))
+    return replace(
+        entry, message=Message("user", LEFT_OUT), heading=""
+    )  # the heading holds a name, which anyone chooses
 
 
 def withhold(db: Db, ctx: Context, parts: Collection[Part]) -> None:

@@ -68,3 +68,13 @@ def leading_to(db: Db, conversation_id: int, last: Event, limit: int) -> list[Ev
         (last.turn or last.key, last.key, last.turn, conversation_id, limit),
     )
     return [from_row(row) for row in rows][::-1]
+
+
+def marked_in_turn(db: Db, conversation_id: int, turn: int, marks: Iterable[str]) -> list[Event]:
+    """The turn's events whose details have any of these names, oldest first."""
+    rows = db.execute(
+        f"""SELECT {COLUMNS} FROM events WHERE key >= ?1 AND turn = ?1 AND +conversation_id = ?2
+        AND EXISTS (SELECT 1 FROM json_each(?3) WHERE json_extract(details, '$.' || value) IS NOT NULL) ORDER BY key""",
+        (turn, conversation_id, json.dumps(list(marks))),
+    )
+    return [from_row(row) for row in rows]

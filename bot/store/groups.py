@@ -58,7 +58,7 @@ def versions(db: Db, conversation_id: int, message: Event) -> list[Event]:
 
 def asides_since_last_turn(db: Db, conversation_id: int) -> list[tuple[int, str]]:
     """The key and the text of each in the projection, newest first."""
-    query = """SELECT key, text FROM projection p WHERE conversation_id = ?1
+    query = """SELECT key, heading || text FROM projection p WHERE conversation_id = ?1
                AND key > coalesce((SELECT key FROM projection WHERE conversation_id = ?1 AND turn IS NOT NULL
                                    ORDER BY key DESC LIMIT 1), 0)
                AND (SELECT json_extract(details, '$.aside') FROM events WHERE events.key = p.key) IS NOT NULL

@@ -9,32 +9,22 @@ from bot.core.events import Chain, Entry, EventType
 from bot.core.model import Message, Reasoning, ToolCall
 from bot.core.storage import Db
 
+_COLUMNS = "key, turn, type, role, heading, text, note, details"
 _TYPES = {kind.value: kind for kind in EventType}
 
 
 def load(db: Db, conversation_id: int) -> list[Entry]:
-    rows = db.execute(
-        "SELECT key, turn, type, role, text, note, details FROM projection WHERE conversation_id = ? ORDER BY key",
-        (conversation_id,),
-    )
+    rows = db.execute(f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key", (conversation_id,))
     return [_entry(*row) for row in rows]
 
 
 def put(db: Db, conversation_id: int, entry: Entry) -> None:
     """Add the entry, or replace the one for the same event."""
     message = entry.message
+    row = (entry.key, entry.turn, entry.type.value, message.role, entry.heading, message.text, entry.note)
     db.execute(
-        "INSERT OR REPLACE INTO projection VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            entry.key,
-            conversation_id,
-            entry.turn,
-            entry.type.value,
-            message.role,
-            message.text,
-            entry.note,
-            _details(entry),
-        ),
+        f"INSERT OR REPLACE INTO projection (conversation_id, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (conversation_id, *row, _details(entry)),
     )
 
 
@@ -65,15 +55,21 @@ def _details(entry: Entry) -> str | None:
     if not (message.calls or message.reasoning or message.call_id or entry.chain):
         return None
     details = {name: value for name, value in asdict(message).items() if value and name not in ("role", "text")}
-    return json.dumps(details | ({"chain": asdict(entry.chain)} if entry.chain else {}), ensure_ascii=False)
+    own = {"chain": entry.chain and asdict(entry.chain), "pinned": entry.pinned, "tools": entry.tools}
+    return json.dumps(details | {name: value for name, value in own.items() if value}, ensure_ascii=False)
 
 
-def _entry(key: int, turn: int | None, kind: str, role: Any, text: str, note: str, details: str | None) -> Entry:
+def _entry(
+    key: int, turn: int | None, kind: str, role: Any, heading: str, text: str, note: str, details: str | None
+) -> Entry:
     if not details:
-        return Entry(key, turn, _TYPES[kind], Message(role, text), note)
+        return Entry(key, turn, _TYPES[kind], Message(role, text), note, heading=heading)
     fields = json.loads(details)
     calls = tuple(ToolCall(**call) for call in fields.pop("calls", ()))
     reasoning = Reasoning(**fields.pop("reasoning")) if "reasoning" in fields else None
     if chain := fields.pop("chain", None):
-        chain = Chain(tuple(chain["tools"]), chain["steps"], chain["last_key"], tuple(chain["remarks"]))
-    return Entry(key, turn, _TYPES[kind], Message(role, text, calls, reasoning, **fields), note, chain)
+        listed = tuple(chain["remarks"]), tuple(chain.get("calls", ()))
+        chain = Chain(tuple(chain["tools"]), chain["steps"], chain["last_key"], *listed)
+    pinned, tools = fields.pop("pinned", False), tuple(fields.pop("tools", ()))
+    message = Message(role, text, calls, reasoning, **fields)
+    return Entry(key, turn, _TYPES[kind], message, note, chain, heading, pinned, tools)

@@ -3,12 +3,9 @@ import itertools
 from typing import Annotated, Literal
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pydantic import Field
 
 from bot import Context, Feature, Hook, Role, ToolError, tool
-from bot.context.render import LabelFilter
 from bot.core.errors import ConfigError
 from bot.core.secrets import protect
 from tests.support.model import Reply, call
@@ -216,23 +213,6 @@ async def test_a_secret_reaches_neither_the_model_nor_the_store(start):
     await bot.ana.say(f"My key is {secret}")
     assert await bot.ana.use("leak") == "key=[secret] \ufffd"
     assert secret not in bot.model.last.prompt and not bot.sql("SELECT 1 FROM events WHERE instr(content, ?)", secret)
-
-
-async def test_an_imitated_label_is_neither_streamed_nor_sent(bot):
-    bot.model.script("[evt_19a2b3c|agent_output] Hello there")
-    assert await bot.ana.say("Hi") == "Hello there"
-    assert "".join(event.text for event in bot.ana.stream if event.type == "text") == "Hello there"
-
-
-@given(
-    st.sampled_from(["", "[evt_1f|agent_output] "]),
-    st.from_regex(r"\[?(evt)?[a-z ]{0,9}[.\]]", fullmatch=True),
-    st.data(),
-)
-def test_streamed_text_loses_only_its_label_however_it_is_cut(label, answer, data):
-    text, labels = label + answer, LabelFilter()
-    cuts = [0, *sorted(data.draw(st.sets(st.integers(0, len(text))))), len(text)]
-    assert "".join(labels.feed(text[a:b]) for a, b in itertools.pairwise(cuts)) == answer.lstrip()
 
 
 async def test_a_prompt_file_can_be_replaced(start, tmp_path):

@@ -116,7 +116,7 @@ async def test_a_turn_of_200_steps_fits_and_survives_a_crash(small):
     await bot.ana.expect("after 201 steps")
     assert len(turn_requests(bot)) == 202 and {request.status for request in turn_requests(bot)} == {200}
     assert re.search(
-        r"Check every page\n<user><archive> - tools: fetch×1\d\d \(1\d\d steps\) \[evt_", bot.model.last.prompt
+        r"Check every page\n\n<archive> - tools: fetch×1\d\d \(1\d\d steps\) \[evt_", bot.model.last.prompt
     )
 
 

@@ -105,7 +105,7 @@ async def test_a_text_only_model_and_the_person_are_told_and_later_turns_work(st
 async def test_what_is_left_out_is_explained_to_both(bot, upload, others, shown, said):
     await bot.ana.say("Look", attachments=[upload("photo", data) for data in [PNG, *others]])
     assert len(images(bot.model.last)) == shown
-    assert said in bot.ana.replies[0] and said.rpartition(". ")[2] in bot.model.last.last
+    assert said in bot.ana.replies[0] and said.rpartition(". ")[2] in str(bot.model.last.last)
 
 
 @pytest.mark.parametrize("workspace", [True, False])

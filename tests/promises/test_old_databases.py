@@ -1,6 +1,7 @@
 """What each release stored opens whole. `write_database.py` shows what is in the files."""
 
 import gzip
+import re
 import sqlite3
 from contextlib import closing
 
@@ -38,6 +39,15 @@ async def test_history_context_and_search(bot, stored_events):
     assert "07:25" in await bot.ana.say("/recall ferry") and "蓝色抽屉" in await bot.ana.say("/recall 护照")
     await bot.person(ANA, -200).say("When do we meet?")
     assert "We meet on Friday" in bot.model.last.prompt and "Naxos" not in bot.model.last.prompt
+
+
+async def test_old_turns_of_the_model_lose_their_labels_and_old_inputs_get_headings(bot):
+    await bot.ana.say("Where were we?")
+    own = [message["content"] or "" for message in bot.model.last.messages if message["role"] in ("assistant", "tool")]
+    assert own and not any(text.startswith("[evt_") for text in own)
+    inputs = bot.sql("SELECT heading, text, content FROM projection JOIN events USING (key) WHERE role = 'user'")
+    assert all(re.fullmatch(r"\[evt_\w+\|[^|]{27}\|from .+\]", heading) for heading, *_ in inputs)
+    assert len(inputs) > 3 and all(text.endswith(content) and "evt_" not in text for _, text, content in inputs)
 
 
 async def test_people_and_their_choices(bot):

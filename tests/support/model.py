@@ -54,9 +54,9 @@ class Seen:
 
     @property
     def results(self):
-        """What the model was told of the tools that it has just called, without the labels."""
+        """What the model was told of the tools that it has just called."""
         newest = itertools.takewhile(lambda message: message["role"] == "tool", reversed(self.messages))
-        return [message["content"].partition("] ")[2] for message in newest][::-1]
+        return [message["content"] for message in newest][::-1]
 
 
 class Held:

@@ -26,7 +26,7 @@ from bot.core.config_agent import AgentConfig, Served
 from bot.core.errors import CardloopError, Refused
 from bot.core.host import Context
 from bot.core.secrets import redact
-from bot.core.stream import Answer, ApprovalRequest, Posted, StreamEvent, TextDelta, TurnDone, TurnStarted
+from bot.core.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TextDelta, TurnDone, TurnStarted
 from bot.core.words import well_formed
 from bot.features.subagents import alone, calling
 from bot.runtime.chat import Chat
@@ -105,6 +105,7 @@ class Executor(AgentExecutor):
 
     async def _follow(self, task: TaskUpdater, chat: Chat, events: AsyncIterator[StreamEvent], streams: bool) -> None:
         streamed, is_running, refusal = "", False, None
+        remarks: list[str] = []
         answer = partial(task.add_artifact, artifact_id="answer", name="answer")
         try:
             async for event in events:
@@ -115,9 +116,12 @@ class Executor(AgentExecutor):
                     case TextDelta() if streams:  # others would get each piece as a part, to be joined by newlines
                         await answer([_part(event.text)], append=bool(streamed))
                         streamed += event.text
-                    case Answer():  # it replaces what was streamed if that held remarks between tool calls too
-                        is_whole = event.text == streamed
-                        await answer([_part("" if is_whole else event.text)], append=is_whole, last_chunk=True)
+                    case Remark():
+                        remarks.append(event.text)
+                    case Answer():  # it replaces what was streamed if that held more, such as "let me look"
+                        whole = "\n\n".join(filter(None, [*remarks, event.text]))
+                        is_whole = whole == streamed
+                        await answer([_part("" if is_whole else whole)], append=is_whole, last_chunk=True)
                     case Posted():  # a command's reply, or news from between two requests
                         await task.add_artifact([_part(event.message.text)], name="message", last_chunk=True)
                         refusal = event.message.text if event.message.failed else None

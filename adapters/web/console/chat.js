@@ -48,7 +48,7 @@ class Transcript {
     }
     if (event.type === "action_command") {
       if (this.tools.has(event.call_id)) settle(this.tools.get(event.call_id), event.text, event.failed);
-      return [];
+      return event.confirmation ? [h("p.hint", `🔖 ${event.confirmation}`)] : [];
     }
     if (event.unanswered) return [h("p.hint", event.text)];
     if (event.source && event.source !== "notify") return [toolLine(event.source, event.text, event.text)];
@@ -169,6 +169,11 @@ export async function chat(conversation, signal) {
     draft = null;
   }
 
+  function finished(frame) {
+    endDraft(false);
+    if (frame.text) transcript.add(prose(conversation, frame.text));
+  }
+
   const handlers = {
     turn_started: () => setWorking(true),
     text: (frame) => stream(frame.text),
@@ -185,10 +190,8 @@ export async function chat(conversation, signal) {
       sessionStorage.setItem(questionKey, JSON.stringify(frame));
       transcript.add(approval(conversation, frame, decided));
     },
-    message(frame) {
-      endDraft(false);
-      transcript.add(prose(conversation, frame.text));
-    },
+    remark: finished,
+    message: finished,
     posted(frame) {
       const [command, id] = frame.buttons[0]?.[0]?.command.split(" ") ?? [];
       if (command === "/approve") {

@@ -62,7 +62,7 @@ class Compaction(Feature):
         elif erasure.events and not erasure.expired:
             projection.clear_notes(db, here)
             archive = rolling.without(archives.get(db, here), {event.key for event in erasure.events})
-            limits = Policy.of(self._agent, self._agent.max_tokens, 0).block
+            limits = Policy.of(self._agent, self._agent.usual_tokens, 0).block
             archives.put(db, here, archive, rolling.render(archive, limits))
 
     async def _compact(self, ctx: Context, _: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt
 from pydantic_core import to_json
@@ -43,9 +43,14 @@ class DataQuery(Feature):
         return self.tools if self._visible(ctx) else ()
 
     async def data_query(
-        self, ctx: Context, action: Action, type_name: str = "", contains: str = "", offset: NonNegativeInt = 0
+        self,
+        ctx: Context,
+        action: Annotated[Action, "list_types names the sources; get reads one; refresh reads it past the cache"],
+        type_name: Annotated[str, "The source's name"] = "",
+        contains: Annotated[str, "Only the records that hold this text"] = "",
+        offset: Annotated[NonNegativeInt, "How many records to skip"] = 0,
     ) -> object:
-        """Read the owner's data sources; list_types names them. contains and offset narrow a source's records."""
+        """Read the owner's data sources."""
         sources, clock = self._visible(ctx), ctx.host.clock
         if action == "list_types":
             return {name: {"description": s.description, "category": s.category} for name, s in sources.items()}

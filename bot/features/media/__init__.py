@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
-from bot.context.render import label
+from bot.context.render import message_of
 from bot.core.config import Config
 from bot.core.events import Entry
 from bot.core.feature import Erasure, Feature, ModelCall
@@ -13,7 +13,6 @@ from bot.core.model import Message, Request
 from bot.core.words import Words
 from bot.features.media import photos, transcribers, voice
 from bot.features.media.received import inputs_of
-from bot.runtime.withholding import placeholder
 
 FOLLOW_UPS = 3
 MOST_ALBUMS = 1000
@@ -78,9 +77,9 @@ class Media(Feature):
     def _with_transcripts(self, ctx: Context, turn: int, request: Request) -> Request:
         """The turn read its history before they were stored, and reads it again only if it compacts."""
         for entry in self._transcripts.get(ctx.conversation.id, ()):
-            mark, messages = label(entry.key, entry.type), request.messages
-            if not any(message.text.startswith(mark) for message in messages):
-                request = _inserted(request, inputs_of(turn, messages).stop or len(messages), [entry.message])
+            messages = request.messages
+            if not any(message.key == entry.key for message in messages):
+                request = _inserted(request, inputs_of(turn, messages).stop or len(messages), [message_of(entry)])
         return request
 
     async def _with_photos(self, ctx: Context, turn: int, request: Request) -> Request:
@@ -91,7 +90,7 @@ class Media(Feature):
         if not album or ctx.inputs[0].source != "user":
             return request
         place = inputs_of(album.turn, request.messages)
-        if album.turn != turn and (not place or request.messages[place.start].text == placeholder(album.turn).text):
+        if album.turn != turn and not place:
             return request  # its message was compacted, cleared or set aside
         if not album.messages:
             album.messages, notice = await photos.load(ctx, album.photos)

@@ -8,10 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from bot.context.render import label
 from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
-from bot.core.events import EventType
 from bot.core.host import Context
 from bot.core.model import Message
 from bot.core.words import Words
@@ -67,9 +65,8 @@ class _Spool:
 
 def inputs_of(turn: int, messages: Sequence[Message]) -> range:
     """Where that turn's inputs stand. Empty once they have left the context."""
-    first = label(turn, EventType.INPUT)
     for start, message in enumerate(messages):
-        if message.role == "user" and message.text.startswith(first):
+        if message.key == turn:
             later = (index for index in range(start, len(messages)) if messages[index].role != "user")
             return range(start, next(later, len(messages)))
     return range(0)

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from bot.context.render import strip_labels
 from bot.core.config import Config
 from bot.core.errors import Refused
 from bot.core.events import Event
@@ -87,7 +86,7 @@ def _is_meditating(ctx: Context) -> bool:
 def _drop_if_fruitless(db: Db, conversation_id: int, turn: int | None) -> None:
     """Out of the context, it takes no room and never becomes a card."""
     own = [entry for entry in projection.load(db, conversation_id) if entry.turn == turn]
-    if own and strip_labels(own[-1].message.text).strip(" .。!*`\"'").upper() == NOTHING:
+    if own and own[-1].message.text.strip(" .。!*`\"'").upper() == NOTHING:
         projection.change(db, conversation_id, own, [])
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from pathlib import PurePath
 
 from bot.core.chat import Role
 from bot.core.config import Config
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 3
 AT_ONCE = 8
+_NOT_TEXT = (".pdf", ".pptx", ".png", ".jpg", ".jpeg", ".webp", ".gif")
 BROKEN = Words("⚠️ The plugin {name} did not load.", "⚠️ 插件 {name} 未能加载。")
 
 
@@ -49,6 +51,13 @@ class Plugins(Feature):
     async def stop(self, host: Host) -> None:
         await self._residents.close()
 
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        """The bundled plugins work on files, so a document calls for them."""
+        files = [file for news in ctx.inputs for file in news.attachments if file.kind == "file"]
+        if any(PurePath(file.name).suffix.lower() in _NOT_TEXT for file in files):
+            return [name for name, plugin in self._plugins.items() if plugin.bundled]
+        return ()
+
     async def status(self, ctx: Context) -> Sequence[str]:
         return status_lines(ctx, BROKEN, self._problems)
 
@@ -70,6 +79,7 @@ class Plugins(Feature):
             read_only=manifest.read_only,
             role=Role[plugin.settings.role.upper()],
             resumable=resident,
+            on_demand=plugin.bundled,
         )
 
     async def _call(self, plugin: Plugin, ctx: Context, arguments: Json) -> str:

@@ -1,36 +1,48 @@
 """The model's one tool for the profile."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.storage import Db
-from bot.core.tool import tool
+from bot.core.tool import Result, tool
+from bot.core.words import Words, clip
 from bot.features.profile.entries import LONGEST_TEXT, NotKept, name_for, remove_for_good
 from bot.features.profile.section import editor_of, line
 from bot.store import events
 from bot.store.profiles import Priority, Scope
 
 MOST_FOUND = 20
+REMEMBERED = Words("Remembered: {text}", "已记住：{text}")
+FORGOTTEN = Words("Forgot the note {name}.", "已删除记忆 {name}。")
 
 
-@tool(level="always", resumable=True)
+@tool(level="always", resumable=True, advanced=("priority", "scope"))
 async def memory(
     ctx: Context,
-    action: Literal["remember", "forget", "search"],
-    name: str = "",
-    text: str = "",
-    priority: Priority | None = None,
-    scope: Scope | None = None,
-) -> str:
-    """Lasting notes on the person. Change them when asked to; reuse a name to correct one."""
+    action: Annotated[Literal["remember", "forget", "search"], "What to do"],
+    text: Annotated[str, "The fact to remember, as one sentence; or the words to search for"] = "",
+    name: Annotated[str, "An existing note's name, to correct or forget that note"] = "",
+    priority: Annotated[
+        Priority | None,
+        "key_fact: a fact (the default); requirement: how they want you to work; secondary: a preference; "
+        "central: a lasting trait; cardinal: the one trait that dominates all they do",
+    ] = None,
+    scope: Annotated[
+        Scope | None,
+        "global (the default): this person's private chats, or in a group that group alone; "
+        "conversation: only this chat or topic; feature: only this agent",
+    ] = None,
+) -> str | Result:
+    """Remember a fact about the person, or forget one. You keep only what you save here, so call this whenever they
+    tell you to remember, note or forget something."""
     if action == "search":
         return await ctx.host.store.read(_search, ctx, name, text, scope)
     # Other turns are driven by a job's output or a web page, which must not write to every later prompt.
     if ctx.turn is None or not ctx.inputs or ctx.inputs[0].source != "user":
         raise ToolError("Memory can be changed only in answer to a person's message.")
     if action == "forget":
-        return await ctx.host.store.write(_forget, ctx, ctx.turn, name)
+        return await ctx.host.store.write(_forget, ctx, ctx.turn, name, text)
     return await ctx.host.store.write(_remember, ctx, ctx.turn, name, text, priority, scope)
 
 
@@ -44,18 +56,20 @@ def _search(db: Db, ctx: Context, name: str, text: str, scope: Scope | None) -> 
     return "\n".join(map(line, found[:MOST_FOUND])) or "No memory matches. recall searches what was said."
 
 
-def _forget(db: Db, ctx: Context, turn: int, name: str) -> str:
-    if not (entry := editor_of(ctx).find(db, name)):
-        raise ToolError("This person has no memory of that name. Search for it first.")
+def _forget(db: Db, ctx: Context, turn: int, name: str, text: str) -> Result:
+    if not (entry := editor_of(ctx).find(db, name or text)):
+        similar = _search(db, ctx, name, text, None)
+        raise ToolError(f"Nothing was forgotten: they have no note of that name. Give one's name:\n{similar}")
     remove_for_good(db, ctx.conversation, [entry], said_before=turn)
-    return f"Forgot {entry.name}."
+    return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name))
 
 
 def _remember(
     db: Db, ctx: Context, turn: int, name: str, text: str, priority: Priority | None, scope: Scope | None
-) -> str:
+) -> Result:
     sources = list(events.get(db, ctx.conversation.id, [turn]).values())
     try:
-        return f"Remembered as {editor_of(ctx).remember(db, name, text, sources, priority, scope).name}."
+        entry = editor_of(ctx).remember(db, name, text, sources, priority, scope)
     except NotKept as why:
         raise ToolError(f"Not remembered: {why}.") from None
+    return Result(f"Remembered as {entry.name}.", ctx.say(REMEMBERED, text=clip(" ".join(text.split()), 200)))

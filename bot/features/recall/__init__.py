@@ -37,7 +37,7 @@ class Recall(Feature):
         self._tool = RecallTool()
         super().__init__(
             "recall",
-            tools=[tool(self._tool.recall, read_only=True)],
+            tools=[tool(self._tool.recall, read_only=True, advanced=("event_types", "limit", "turn_key", "max_steps"))],
             commands=[command("recall", DESCRIPTION, usage="QUERY")(self._command)],
         )
 

@@ -42,7 +42,13 @@ def _list_of(items: Json) -> Any:
     return WithJsonSchema({"type": "array", "items": items})
 
 
-_ITEM = {"type": "object", "properties": {"key": {"type": "string"}, "offset": {"type": "integer"}}}
+_ITEM = {
+    "type": "object",
+    "properties": {
+        "key": {"type": "string", "description": "From a heading, a card or a result"},
+        "offset": {"type": "integer", "description": "Where to read on in a long text"},
+    },
+}
 Items = Annotated[list[Item], Field(max_length=MOST_RESULTS), BeforeValidator(_as_items), _list_of(_ITEM)]
 Types = Annotated[list[EventType], _list_of({"type": "string", "enum": [kind.value for kind in EventType]})]
 
@@ -53,18 +59,22 @@ class RecallTool:
     async def recall(
         self,
         ctx: Context,
-        query: str = "",
-        since: str | None = None,
-        until: str | None = None,
-        event_types: Types | None = None,
-        limit: int = 10,
-        items: Items | None = None,
-        turn_key: str | None = None,
-        max_steps: int = 20,
+        query: Annotated[str, "The words to search for"] = "",
+        since: Annotated[str | None, "Only from this ISO 8601 date or time on"] = None,
+        until: Annotated[str | None, "Only up to this ISO 8601 date or time"] = None,
+        event_types: Annotated[
+            Types | None,
+            "Only these: external_input (people's messages), agent_output (your answers), "
+            "thinking_plan (your tool calls), action_command (their results)",
+        ] = None,
+        limit: Annotated[int, "The most results to give"] = 10,
+        items: Annotated[Items | None, "Instead of a search: fetch these whole"] = None,
+        turn_key: Annotated[str | None, "Instead of a search: the steps that led to the event with this key"] = None,
+        max_steps: Annotated[int, "With turn_key, the most steps to give"] = 20,
         orchestrate: SkipJsonSchema[bool] = False,
     ) -> str:
-        """Look up anything ever said or done in this chat; use it before saying you don't remember. `query` searches
-        (since, until: ISO 8601); `items` gives exact originals by key; `turn_key` gives the steps that led to a key."""
+        """Search everything ever said in this chat. Call this when asked about something that you were told earlier
+        and cannot see, before you say that you do not know."""
         if orchestrate:
             return Result(ctx, "orchestrate").text("No recall sub-agent is configured. Use query, items or turn_key.")
         if items:

@@ -67,13 +67,13 @@ def draft(ctx: Context, text: str, schedule: Schedule, now: int, run_agent: bool
 
 
 async def set_once(ctx: Context, plan: Plan) -> str:
-    """Run again after a crash, it confirms the reminder that it set before, whose time may have passed by now."""
+    """Set the reminder and return its confirmation, or raise `Doubt`.
+
+    Run again after a crash, it confirms the reminder that it set before, whose time may have passed by now.
+    """
     store = ctx.host.store
     if not (reminder := await store.read(reminders.set_by, ctx.conversation.id, ctx.id)):
-        try:
-            reminder = await store.write(_add, ctx, plan())
-        except Doubt as doubt:
-            raise Refused(doubt.say(ctx.language)) from None
+        reminder = await store.write(_add, ctx, plan())
     timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
     confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=wording.subject(reminder, ctx.language, 200))
     warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
@@ -114,19 +114,28 @@ def _add(db: Db, ctx: Context, reminder: Reminder) -> Reminder:
 
 
 async def listing(ctx: Context) -> str:
+    return lines(ctx, await visible(ctx)) or ctx.say(NONE_WAITING)
+
+
+async def visible(ctx: Context) -> list[Reminder]:
+    """The waiting reminders that the sender may see: their own, or for an admin everyone's."""
     me = ctx.sender.address
     waiting = await ctx.host.store.read(reminders.waiting, ctx.conversation.id, None)
     if any(reminder.sender.address != me for reminder in waiting) and not await ctx.host.is_admin(ctx):
-        waiting = [reminder for reminder in waiting if reminder.sender.address == me]
-    lines = []
+        return [reminder for reminder in waiting if reminder.sender.address == me]
+    return waiting
+
+
+def lines(ctx: Context, waiting: list[Reminder]) -> str:
+    listed = []
     for reminder in waiting[:MOST_LISTED]:
         sender = reminder.sender
-        whose = "" if sender.address == me else f"{sender.name or sender.address} · "
+        whose = "" if sender.address == ctx.sender.address else f"{sender.name or sender.address} · "
         timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
-        lines.append(f"#{reminder.id} {whose}{timing} · {wording.subject(reminder, ctx.language, 80)}")
+        listed.append(f"#{reminder.id} {whose}{timing} · {wording.subject(reminder, ctx.language, 80)}")
     if len(waiting) > MOST_LISTED:
-        lines.append(ctx.say(MORE, count=len(waiting) - MOST_LISTED))
-    return "\n".join(lines) or ctx.say(NONE_WAITING)
+        listed.append(ctx.say(MORE, count=len(waiting) - MOST_LISTED))
+    return "\n".join(listed)
 
 
 async def find(ctx: Context, reminder_id: int) -> Reminder:

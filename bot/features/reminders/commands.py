@@ -47,7 +47,7 @@ async def remind(ctx: Context, arguments: str) -> str:
         schedule, text = when.split(arguments, local(now, ctx.zone))
         return book.draft(ctx, text, schedule, now)
 
-    return await book.set_once(ctx, plan)
+    return await _set(ctx, plan)
 
 
 @command("reminders", Words("List or cancel reminders", "查看或取消提醒"), usage="[cancel ID]")
@@ -77,7 +77,14 @@ async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:
             raise Doubt(SNOOZE_ONCE)
         return book.snoozed(ctx, reminder, schedule, now)
 
-    return await book.set_once(ctx, plan)
+    return await _set(ctx, plan)
+
+
+async def _set(ctx: Context, plan: book.Plan) -> str:
+    try:
+        return await book.set_once(ctx, plan)
+    except Doubt as doubt:
+        raise Refused(doubt.say(ctx.language)) from None
 
 
 def _spoken_at(ctx: Context) -> int:

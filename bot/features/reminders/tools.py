@@ -1,5 +1,6 @@
 """The model's tools."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
@@ -7,12 +8,14 @@ from pydantic import Field
 
 from bot.core.errors import ToolError
 from bot.core.host import Context
-from bot.core.tool import tool
+from bot.core.tool import Result, tool
 from bot.features.reminders import book
 from bot.features.reminders.firing import SOURCE
 from bot.features.reminders.repeats import to_ms
-from bot.features.reminders.when import parse
+from bot.features.reminders.when import doubts, parse
+from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.resolve import by_cron
+from bot.store import reminders
 from bot.store.reminders import Reminder, Schedule
 
 # With only one "remind me in", the embedded model takes that commonest form for small talk.
@@ -22,27 +25,41 @@ _EXAMPLES = [
     ("remind me in 3 hours to call Mum", {"when": "in 3 hours", "text": "call Mum"}),
     ("set a reminder for every Friday at 4pm to go swimming", {"when": "every Friday at 4pm", "text": "go swimming"}),
 ]
+# The person's versions of these tell them which command to type.
+_FOR_THE_MODEL = {
+    doubts.UNREAD: 'That time cannot be read. Call again with it in plain English, like "tomorrow 9:00", or ISO 8601.',
+    doubts.UNCLEAR: "“{words}” cannot be read as part of a time. Call again with only the time as when, put simply.",
+    doubts.PAST: "{time} has passed: it is {now} in {zone}. Call again with a later time, or ask which they mean.",
+    doubts.WHICH_HALF: "That could be {morning} or {evening}. Call again with the one they mean, or ask them.",
+    doubts.WHICH_DAY: "That could be {first} or {second}. Ask them which they mean.",
+    doubts.WHICH_ORDER: "{words} could be {first} or {second}. Ask them which they mean.",
+    doubts.NO_HOUR: "It needs a time of day, such as 9:00. Ask them, if they gave none.",
+    book.NO_TEXT: "text is empty. Call again with what to remind them of.",
+    book.TOO_MANY: "They have {most} such reminders waiting, which is the limit. Ask them which to cancel.",
+}
+_VAGUE = {"a", "about", "for", "my", "of", "reminder", "the", "to"}
 Phrase = Annotated[str, Field(max_length=120)]
 
 
-@tool(level="always", resumable=True, examples=_EXAMPLES)
+@tool(level="always", resumable=True, examples=_EXAMPLES, advanced=("in_seconds", "at", "cron"))
 async def remind(
     ctx: Context,
-    text: str,
-    when: Phrase | None = None,
-    in_seconds: int | None = None,
-    at: Phrase | None = None,
-    cron: str | None = None,
-    run_agent: bool = False,
-) -> str:
-    """Send `text` to this chat later. Give one of: when (as said: "Fri 5pm", "every 2 hours"), in_seconds,
-    at (ISO 8601), cron. Times are the user's local. With run_agent, `text` is instead a prompt that you then act on.
-    """
+    text: Annotated[str, "What to remind them of, copied from their message without the time. Do not translate it"],
+    when: Annotated[
+        Phrase | None,
+        'The time, copied from their message: "in 2 hours", "Friday 5pm", "every day 8am", "下周三下午3点"',
+    ] = None,
+    in_seconds: Annotated[int | None, "Instead of when: this many seconds from now"] = None,
+    at: Annotated[Phrase | None, "Instead of when: an ISO 8601 time, in the person's zone if it names none"] = None,
+    cron: Annotated[str | None, "Instead of when: five cron fields, in the person's zone"] = None,
+    run_agent: Annotated[bool, "Only for a job that you must do then, such as a daily report"] = False,
+) -> Result:
+    """Set a reminder. Call this whenever the person wants to be reminded, woken or told of something later."""
 
     def schedule(now: datetime) -> Schedule:
         # Some models fill in every parameter, with blanks for those that they do not mean.
         if sum(map(bool, (when, in_seconds, at, cron))) != 1:
-            raise ToolError("Give exactly one of when, in_seconds (above 0), at and cron.")
+            raise ToolError('No reminder was set. Give the time once, as when: "tomorrow 9:00", say.')
         if in_seconds:
             return Schedule(to_ms(now) + in_seconds * 1000)
         return by_cron(cron, now) if cron else parse(when or at or "", now)
@@ -53,7 +70,11 @@ async def remind(
         _refuse_breeding(ctx, reminder)
         return reminder
 
-    return await book.set_once(ctx, plan)
+    try:
+        confirmation = await book.set_once(ctx, plan)
+    except Doubt as doubt:
+        raise ToolError(f"No reminder was set. {doubt.say('en', _FOR_THE_MODEL)}") from None
+    return Result(confirmation, confirmation)
 
 
 def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
@@ -66,6 +87,23 @@ def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
 
 
 @tool(name="reminders", level="always", resumable=True)
-async def manage(ctx: Context, cancel: int | None = None) -> str:
-    """List the user's reminders here, or cancel one by its id."""
-    return await (book.cancel(ctx, cancel) if cancel else book.listing(ctx))
+async def manage(
+    ctx: Context,
+    cancel: Annotated[str, "The number of the one to cancel, or a word from its text. Leave out to list them"] = "",
+) -> str | Result:
+    """Cancel one of the person's reminders, or list them."""
+    waiting = await book.visible(ctx)
+    listing = book.lines(ctx, waiting) or "No reminders are waiting."
+    if (wanted := cancel.strip().removeprefix("#")) in ("", "0"):
+        return listing
+    if re.fullmatch(r"[0-9]{1,18}", wanted):
+        if not await ctx.host.store.read(reminders.get, ctx.conversation.id, number := int(wanted)):
+            raise ToolError(f"Nothing was cancelled: there is no reminder {number} here.\n{listing}")
+    else:
+        words = set(re.findall(r"\w+", wanted.casefold())) - _VAGUE
+        matching = [each for each in waiting if words and all(word in each.text.casefold() for word in words)]
+        if len(matching) != 1:
+            raise ToolError(f"Nothing was cancelled. Call again with the number of the right one:\n{listing}")
+        number = matching[0].id
+    confirmation = await book.cancel(ctx, number)
+    return Result(confirmation, confirmation)

@@ -17,7 +17,8 @@ _FOREIGN = {
     "webfetch": ("web_fetch",),
     "websearch": ("web_search",),
 }
-_ALWAYS = ("run_skill", "list_skills")  # a skill's own pages and files; another skill only narrows further
+# These only show a skill's pages and a tool's schema. Another skill can only narrow further.
+_ALWAYS = ("run_skill", "list_skills", "more_tools")
 _ENTRY = re.compile(r"""[^\s,;，、()\[\]"']+(?:\s?\((?:[^()]|\([^()]*\))*\)?)?""")
 _SHELL_SYNTAX = re.compile(r"[;&|<>`$()\n]")
 

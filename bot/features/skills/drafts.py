@@ -6,7 +6,7 @@ import hashlib
 import os
 import unicodedata
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import yaml
 from pydantic import BaseModel, TypeAdapter
@@ -63,7 +63,7 @@ def _write(db: Db, drafts: list[Draft]) -> None:
 def _add(db: Db, draft: Draft) -> None:
     others = [each for each in _read(db) if (each.conversation, each.name) != (draft.conversation, draft.name)]
     if len(others) >= MOST_WAITING or sum(each.conversation == draft.conversation for each in others) >= MOST_PER_CHAT:
-        raise ToolError("Too many drafts are waiting. An owner must first decide on some, with /skills drafts.")
+        raise ToolError("Too many drafts are waiting. Tell the person that an owner must first send /skills drafts.")
     _write(db, [*others, draft])
 
 
@@ -78,11 +78,11 @@ class Drafts:
     async def draft_skill(
         self,
         ctx: Context,
-        name: str,
-        description: str,
-        body: str,
-        run_as: Literal["inline", "subagent"] = "inline",
-        allowed_tools: str = "",
+        name: Annotated[str, "A word or two, joined by hyphens"],
+        description: Annotated[str, "One line that says when to use it"],
+        body: Annotated[str, "Its instructions, in Markdown"],
+        run_as: Annotated[Literal["inline", "subagent"], "subagent runs it apart from this chat's history"] = "inline",
+        allowed_tools: Annotated[str, "The only tools that it may use, separated by commas. By default any"] = "",
     ) -> str:
         """Propose a new or rewritten skill. An owner must accept it."""
         fields = {"name": slug(name), "description": description, "run_as": run_as, "allowed_tools": allowed_tools}

@@ -1,10 +1,11 @@
 """Joins skills to the bot: the prompt's index, the tools, the sandbox and the watch on the folders."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 from bot.core.chat import Conversation, Role
 from bot.core.config import Config
@@ -13,7 +14,7 @@ from bot.core.errors import Refused, ToolError
 from bot.core.feature import Erasure, Feature, Hook
 from bot.core.host import Context, Host
 from bot.core.storage import Db
-from bot.core.tool import Tool, tool
+from bot.core.tool import Result, Tool, tool
 from bot.core.words import Words, clip
 from bot.features.skills import commands, drafts, limits, running
 from bot.features.skills.choices import CHANGED, NAME, Choice, Choices, Chosen
@@ -46,9 +47,9 @@ class Skills(Feature):
         self.library = Library(config)
         self.drafts = drafts.Drafts(self.library)
         self._choices: Choices
-        self._run = tool(self.run_skill, level="always", resumable=True)
+        self._run = tool(self.run_skill, level="always", resumable=True, on_demand=True)
         self._list = tool(self.list_skills, read_only=True)
-        self._draft = tool(self.drafts.draft_skill, level="always")
+        self._draft = tool(self.drafts.draft_skill, level="always", on_demand=True)
         tools, hook = [self._run, self._list, self._draft], Hook("pre_tool_use", limits.enforce)
         super().__init__(NAME, tools=tools, commands=commands.create(self), hooks=[hook])
 
@@ -93,10 +94,13 @@ class Skills(Feature):
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         everything = self._shelf(ctx, None)
-        is_meditation = bool(ctx.inputs) and ctx.inputs[0].source == "meditation"
-        may_draft = (ctx.role is Role.OWNER or is_meditation) and ctx.agent.skills.mode != "none"
+        may_draft = (ctx.role is Role.OWNER or _is_meditation(ctx)) and ctx.agent.skills.mode != "none"
         wanted = ((self._run, everything.skills), (self._list, everything.unlisted), (self._draft, may_draft))
         return [each for each, needed in wanted if needed]
+
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        is_any_on = any(choice != "off" for choice in (await self.shelf(ctx)).choices.values())
+        return [each.name for each, needed in ((self._run, is_any_on), (self._draft, _is_meditation(ctx))) if needed]
 
     async def prompt(self, ctx: Context) -> str:
         shelf, prompts, sections = await self.shelf(ctx), ctx.host.prompts, []
@@ -106,6 +110,9 @@ class Skills(Feature):
                 sections.append(f"{prompts.get('skills.md')}\n{shelf.index}")
             if shelf.unlisted:
                 sections.append(prompts.get("skills-more.md", count=shelf.unlisted))
+            if shelf.switched_off:
+                who = "an admin" if ctx.conversation.group else "they"
+                sections.append(prompts.get("skills-off.md", who=who, skills=shelf.switched_off))
         for skill in shelf.pinned:
             body = running.fill(skill.body, await running.base_dir(ctx, skill))
             sections.append(prompts.get("skill-pinned.md", name=skill.name, body=body))
@@ -127,20 +134,36 @@ class Skills(Feature):
             db.announce(CHANGED, erasure.conversation.id)
 
     async def run_skill(
-        self, ctx: Context, name: str, request: str | None = None, file: str | None = None, offset: int = 0
-    ) -> str:
-        """Use a skill, or just read one `file` of it."""
-        skill, shelf = self.find(ctx, name), await self.shelf(ctx)
-        if shelf.choices.get(skill.name, "off") == "off":
-            raise ToolError(ctx.say(commands.NOT_ENABLED, name=skill.name))
+        self,
+        ctx: Context,
+        name: Annotated[str, "One from the list of skills"],
+        request: Annotated[str | None, "What the person wants from it"] = None,
+        file: Annotated[str | None, "Only read this file of the skill's"] = None,
+        offset: Annotated[int, "Where to read on in a long text"] = 0,
+    ) -> str | Result:
+        """Use one of the listed skills."""
+        shelf = await self.shelf(ctx)
+        if not (skill := shelf.skills.get(slug(name))):
+            names = clip(", ".join(each.name for each in shelf.enabled if each.model_invocable), 600) or "none"
+            raise ToolError(f"No skill named {clip(name, 64)} can be used here. Those that can: {names}.")
+        if shelf.choices[skill.name] == "off":
+            who = "an admin" if ctx.conversation.group else "they"
+            raise ToolError(
+                f"{skill.name} is off here. Tell the person that {who} can send /skills enable {skill.name}"
+            )
         if file:
             return running.page(ctx, await asyncio.to_thread(running.read_file, skill, file), offset)
         if not (skill.model_invocable or any(news.metadata.get("skill") == skill.name for news in ctx.inputs)):
             raise ToolError(f"Only a person can start this skill, with /skill {skill.name}.")
         return await running.run(ctx, skill, request or "", offset)
 
-    async def list_skills(self, ctx: Context, query: str = "", offset: int = 0) -> str:
-        """List the skills, or those that have any word of `query`."""
+    async def list_skills(
+        self,
+        ctx: Context,
+        query: Annotated[str, "Only skills with any of these words"] = "",
+        offset: Annotated[int, "Where to read on in a long list"] = 0,
+    ) -> str:
+        """Find skills that the list in your instructions had no room for."""
         lines = [skill.line for skill in (await self.shelf(ctx)).enabled if skill.model_invocable]
         if words := query.lower().split():
             matches = {line: sum(word in line.lower() for word in words) for line in lines}
@@ -158,5 +181,9 @@ class Skills(Feature):
     async def _mounts(self, config: Config, conversation: Conversation) -> Mapping[str, Path]:
         chosen, agent = await self._choices.of(conversation), config.entry_agent
         in_group = conversation.group is not None
-        shelf = shelf_for(self.library.catalogue, agent.skills, Role.OWNER, in_group, agent.max_tokens, chosen)
+        shelf = shelf_for(self.library.catalogue, agent.skills, Role.OWNER, in_group, agent.usual_tokens, chosen)
         return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in shelf.enabled if skill.folder}
+
+
+def _is_meditation(ctx: Context) -> bool:
+    return bool(ctx.inputs) and ctx.inputs[0].source == "meditation"

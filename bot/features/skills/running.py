@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from bot.context.tokens import estimate
 from bot.core.config_agent import ToolReference
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.tool import Result
 from bot.core.words import clip
 from bot.features.skills import allowance, limits
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, read_text
@@ -21,7 +23,7 @@ FILES_LISTED = 30
 INTERRUPTED = "The skill was interrupted, so its outcome is unknown. Check what took effect before you run it again."
 
 
-async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str:
+async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str | Result:
     base = await base_dir(ctx, skill)
     allowed = tuple(fill(entry, base) for entry in skill.allowed_tools)
     text = fill(skill.body, base).replace("$ARGUMENTS", request or "(see the request)")
@@ -32,7 +34,8 @@ async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str:
         return await _run_child(ctx, skill, allowed, text, request or ctx.inputs[-1].text)
     if allowed:
         await limits.impose(ctx, skill.name, allowed, ctx.depth)
-    return page(ctx, text, offset)
+    mentioned = {*re.findall(r"[\w-]+", " ".join([skill.body, *allowed]))}
+    return Result(page(ctx, text, offset), pinned=True, tools=tuple(sorted(mentioned & {*ctx.host.tools(ctx)})))
 
 
 async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text: str, request: str) -> str:

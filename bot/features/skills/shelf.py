@@ -25,6 +25,8 @@ class Shelf:
     index: str
     unlisted: int
     """How many the index had no room for."""
+    switched_off: str
+    """The index of those that could be switched on, as far as there is room."""
 
     @property
     def enabled(self) -> list[Skill]:
@@ -53,7 +55,10 @@ def shelf_for(
     listed = [skill for name, skill in skills.items() if choices[name] != "off" and skill.model_invocable]
     listed.sort(key=lambda skill: skill.name not in made)  # what was asked for by name keeps its place
     shown = fitting((skill.line for skill in listed), budget * INDEX_SHARE)
-    return Shelf(skills, choices, tuple(pinned), "\n".join(skill.line for skill in listed[:shown]), len(listed) - shown)
+    index = "\n".join(skill.line for skill in listed[:shown])
+    off = [skill.line for name, skill in skills.items() if choices[name] == "off"]
+    off = off[: fitting(off, budget * INDEX_SHARE - estimate(index))]
+    return Shelf(skills, choices, tuple(pinned), index, len(listed) - shown, "\n".join(off))
 
 
 def fitting(texts: Iterable[str], tokens: float) -> int:

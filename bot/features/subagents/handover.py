@@ -25,7 +25,7 @@ async def choose(ctx: Context, given: list[str] | None) -> list[str]:
         raise ToolError(f"Give at most {MAX_COUNT} event_keys.")
     found = await _visible(ctx, given)
     if missing := [clip(key, 40) for key in given if parse_key(key) not in found]:
-        raise ToolError(f"No event here has the key {', '.join(missing)}. Copy keys from labels or from recall.")
+        raise ToolError(f"No event here has the key {', '.join(missing)}. Copy keys from headings or from recall.")
     return list(map(format_key, sorted(found)))
 
 

@@ -77,7 +77,7 @@ def orchestrating(recall: Tool, description: str) -> Tool:
 
 
 def _schema(reference: ToolReference) -> Json:
-    properties: Json = {"request": {"type": "string"}}
+    properties: Json = {"request": {"type": "string", "description": "The whole job: it cannot ask you questions"}}
     if reference.event_params:
         about = "Keys of events to show it. Default: the last five."
         properties["event_keys"] = {"type": "array", "items": {"type": "string"}, "description": about}

@@ -1,8 +1,9 @@
 """Joins tasks to the bot: the board, /tasks, /status, stopping and erasure."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.core.chat import Role
 from bot.core.command import Command
@@ -12,12 +13,13 @@ from bot.core.events import EventType, format_key
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Context, Host
 from bot.core.storage import Db
+from bot.core.tool import Tool
 from bot.core.words import Words
 from bot.features.tasks import reports
 from bot.features.tasks.manager import Manager
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.tmux import Tmux
-from bot.features.tasks.tools import shell_tools, task_tools
+from bot.features.tasks.tools import shell_tools, task_tools, without_pip
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
 from bot.store import tasks
@@ -49,6 +51,7 @@ class Tasks(Feature):
         tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager)]
         super().__init__("tasks", tools=tools, commands=[board])
         self._offers_exec = config.entry_agent.lists("exec")
+        self._offered, self._can_run = self.tools, True
 
     @classmethod
     def of(cls, host: Host) -> "Tasks":
@@ -57,6 +60,12 @@ class Tasks(Feature):
     async def start(self, host: Host) -> None:
         self._shell.clock = host.clock
         await self._shell.sweep({task.id for task in await self.manager.load(host) if task.active})
+        settings = host.config.tasks
+        is_confined = self._offers_exec and not await asyncio.to_thread(lambda: self.sandbox.problem)
+        self._can_run = Tmux.installed() and (is_confined or settings.sandbox != "required")
+        usable = self.tools if self._can_run else [replace(tool, on_demand=True) for tool in self.tools]
+        is_offline = is_confined and not settings.network
+        self._offered = [without_pip(tool) if is_offline and tool.name == "python_runner" else tool for tool in usable]
 
     async def serve(self, host: Host) -> None:
         await self.manager.serve()
@@ -64,8 +73,14 @@ class Tasks(Feature):
     async def stop(self, host: Host) -> None:
         await self.manager.stop(end_work=host.config.tasks.on_exit == "stop")
 
+    def offer(self, ctx: Context) -> Sequence[Tool]:
+        return self._offered
+
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        return ("list_tasks", "cancel_task", "resume_task") if self.manager.active(ctx.conversation.id) else ()
+
     async def prompt(self, ctx: Context) -> str:
-        if ctx.role < Role.MEMBER or not self._offers_exec:
+        if ctx.role < Role.MEMBER or not self._offers_exec or not self._can_run:
             return ""
         return ctx.host.prompts.get("tasks.md", network="has" if ctx.host.config.tasks.network else "has no")
 

@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 import re
 import shlex
+from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 from bot.core.chat import Role
 from bot.core.config import Level
@@ -20,6 +21,7 @@ from bot.features.tasks.shell import KIND, Shell, Spec
 MAX_COMMAND_BYTES = 120_000  # Linux refuses an argument of 128 KiB
 MAX_TIMEOUT_SECONDS = 366 * 86_400
 PYTHON_PACKAGES = ".python-packages"
+TaskId = Annotated[str, "From the result that started it, or from list_tasks"]
 _PYTHON_FACTS = "import platform, sys; print(sys.version, sys.executable, platform.platform(), sep='\\n')"
 
 
@@ -37,27 +39,35 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         level=lambda _, arguments: shell.command_level(_command(**arguments)),
         resumable=True,
         concurrent=True,
+        advanced=("work_dir", "env", "is_tui", "timeout_seconds", "on_host"),
         examples=[("run ls -la", {"command": "ls -la"}), ("execute whoami", {"command": "whoami"})],
     )
     async def exec_(
         ctx: Context,
-        command: str,
-        work_dir: str | None = None,
-        env: dict[str, str] | None = None,
-        is_tui: bool | None = None,
-        timeout_seconds: float | None = None,
-        on_host: bool | None = None,
+        command: Annotated[str, "The whole command line"],
+        work_dir: Annotated[str | None, "The workspace's folder to run it in"] = None,
+        env: Annotated[dict[str, str] | None, "Environment variables to add"] = None,
+        is_tui: Annotated[bool | None, "True for a full-screen program, such as top"] = None,
+        timeout_seconds: Annotated[float | None, "End it after this long. By default there is no limit"] = None,
+        on_host: Annotated[bool | None, "Run outside the sandbox. An owner must approve it"] = None,
     ) -> str:
-        """Run a shell command in the workspace. on_host leaves the sandbox and needs an owner's approval."""
+        """Run a shell command, and get what it prints."""
         return await run(ctx, _command(command, work_dir, env, is_tui, timeout_seconds, on_host), command)
 
     @tool(
         role=Role.MEMBER,
         level=lambda _, arguments: shell.command_level(_python(**arguments)),
         resumable=True,
+        advanced=("action",),
     )
-    async def python_runner(ctx: Context, action: Literal["run", "pip", "sys"] = "run", code: str = "") -> str:
-        """Run Python code (30 s), pip-install the packages named in code, or show the version."""
+    async def python_runner(
+        ctx: Context,
+        code: Annotated[str, "The program. It must print its result"] = "",
+        action: Annotated[
+            Literal["run", "pip", "sys"], "pip installs the packages named in code; sys shows the version"
+        ] = "run",
+    ) -> str:
+        """Run Python code for up to 30 seconds, and get what it prints. Use it for any calculation."""
         spec = shell.placed(_python(action, code))
         if action == "pip" and not (spec.on_host or ctx.host.config.tasks.network):
             raise ToolError("The sandbox has no network, so pip cannot download. An owner can set tasks.network.")
@@ -66,14 +76,22 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     return [exec_, python_runner]
 
 
+def without_pip(python_runner: Tool) -> Tool:
+    """The tool, with a schema that does not offer what must fail for want of a network."""
+    spec = python_runner.spec
+    action = {"type": "string", "enum": ["run", "sys"], "description": "sys shows the version", "default": "run"}
+    parameters = spec.parameters | {"properties": spec.parameters["properties"] | {"action": action}}
+    return replace(python_runner, spec=replace(spec, parameters=parameters))
+
+
 def task_tools(manager: Manager) -> list[Tool]:
     def level(name: str, ctx: Context, arguments: Json) -> Level:
         tracker = manager.find(ctx, arguments["task_id"])
         return tracker.runner.level(ctx, tracker.task, name, arguments)
 
-    @tool(role=Role.MEMBER, read_only=True)
+    @tool(role=Role.MEMBER, read_only=True, on_demand=True)
     async def list_tasks(ctx: Context) -> list[Json]:
-        """List current tasks, with their latest output."""
+        """List the background tasks, with their latest output."""
         listed = []
         for tracker in manager.current(ctx.conversation.id):
             task = tracker.task
@@ -84,21 +102,25 @@ def task_tools(manager: Manager) -> list[Tool]:
             listed.append(entry)
         return listed
 
-    @tool(role=Role.MEMBER, level="always", resumable=True)
-    async def cancel_task(ctx: Context, task_id: str) -> str:
-        """End a task."""
+    @tool(role=Role.MEMBER, level="always", resumable=True, on_demand=True)
+    async def cancel_task(ctx: Context, task_id: TaskId) -> str:
+        """End a background task."""
         tracker = manager.find(ctx, task_id)
         await asyncio.shield(tracker.cancel("caller"))
         return reports.result(tracker.task)
 
-    @tool(role=Role.MEMBER, level=partial(level, "resume_task"), resumable=True, concurrent=True)
-    async def resume_task(ctx: Context, task_id: str, input: str) -> str:
+    @tool(role=Role.MEMBER, level=partial(level, "resume_task"), resumable=True, concurrent=True, on_demand=True)
+    async def resume_task(ctx: Context, task_id: TaskId, input: Annotated[str, "The line or the follow-up"]) -> str:
         """Send a line to a quiet program, or a follow-up to a finished sub-agent."""
         return await manager.resume(ctx, manager.find(ctx, task_id), input)
 
-    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), resumable=True)
-    async def relaunch_task(ctx: Context, task_id: str, command: str | None = None) -> str:
-        """Start a task afresh. For one on the host, repeat its command."""
+    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), resumable=True, on_demand=True)
+    async def relaunch_task(
+        ctx: Context,
+        task_id: TaskId,
+        command: Annotated[str | None, "Its command, repeated for whoever must approve it"] = None,
+    ) -> str:
+        """Start a task afresh."""
         if result := await manager.rejoin(ctx):
             return result
         tracker = manager.find(ctx, task_id)

@@ -35,15 +35,20 @@ class WebTools(Feature):
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return self._usable
 
-    async def web_search(self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400)]) -> str:
-        """Search the web."""
+    async def web_search(
+        self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400), "The words to search for"]
+    ) -> str:
+        """Search the web for news, prices and other things that change. It is not for common knowledge."""
         from bot.features.web_tools.search import search
 
         async with self._places:
             return await search(ctx, query)
 
     async def web_fetch(
-        self, ctx: Context, url: Annotated[str, Field(max_length=4000)], offset: Annotated[int, Field(ge=0)] = 0
+        self,
+        ctx: Context,
+        url: Annotated[str, Field(max_length=4000), "Its whole address"],
+        offset: Annotated[int, Field(ge=0), "Where to read on in a long page"] = 0,
     ) -> str:
         """Read a public web page as text."""
         from bot.features.web_tools.fetch import fetch

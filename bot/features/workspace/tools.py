@@ -36,6 +36,7 @@ Limit = Annotated[int, AfterValidator(_between(1, MAX_LINES))]
 Lines = Annotated[int, AfterValidator(_between(1, 5000))]
 Around = Annotated[int, AfterValidator(_between(0, 20))]
 Line = Annotated[int, AfterValidator(_line_number)]
+FilePath = Annotated[str, "The file's path in this chat's workspace"]
 
 
 def workspace_of(ctx: Context) -> Workspace:
@@ -50,53 +51,60 @@ async def _page(ctx: Context, path: str, offset: int, limit: int = MAX_LINES, co
     return await in_thread(reading.page, workspace_of(ctx), path, offset, limit, column, _room(ctx))
 
 
-@tool(read_only=True)
+@tool(read_only=True, on_demand=True)
 async def workspace(
-    ctx: Context, action: Literal["list", "read"] = "list", path: str = ".", offset: Position = 1
+    ctx: Context,
+    action: Annotated[Literal["list", "read"], "List a folder, or read a file"] = "list",
+    path: Annotated[str, "A folder or file in the workspace"] = ".",
+    offset: Annotated[Position, "The entry or line to start at"] = 1,
 ) -> str:
-    """This chat's own files. All file tools take paths relative to it."""
+    """List the files in this chat's workspace."""
     if action == "read":
         return await _page(ctx, path, offset)
     return await in_thread(reading.listing, workspace_of(ctx), path, offset, _room(ctx))
 
 
-@tool(read_only=True)
+@tool(read_only=True, advanced=("limit",))
 async def read_file(
-    ctx: Context, path: str, offset: Position = 1, limit: Limit = MAX_LINES, column: Position = 1
+    ctx: Context,
+    path: FilePath,
+    offset: Annotated[Position, "The line to start at"] = 1,
+    limit: Annotated[Limit, "The most lines to read"] = MAX_LINES,
+    column: Annotated[Position, "Where to start in a very long line"] = 1,
 ) -> str:
-    """Read numbered lines, from line `offset`."""
+    """Read a text file, such as one that the person has sent."""
     return await _page(ctx, path, offset, limit, column)
 
 
-@tool(read_only=True, role=Role.MEMBER)
-async def read_head(ctx: Context, path: str, lines: Lines = 50) -> str:
-    """A file's first lines."""
+@tool(read_only=True, role=Role.MEMBER, on_demand=True)
+async def read_head(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> str:
+    """Read a file's first lines."""
     return await _page(ctx, path, 1, lines)
 
 
-@tool(read_only=True, role=Role.MEMBER)
-async def read_tail(ctx: Context, path: str, lines: Lines = 50) -> str:
-    """A file's last lines."""
+@tool(read_only=True, role=Role.MEMBER, on_demand=True)
+async def read_tail(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> str:
+    """Read a file's last lines."""
     return await in_thread(reading.tail, workspace_of(ctx), path, lines, _room(ctx))
 
 
-@tool(read_only=True, role=Role.MEMBER)
-async def file_info(ctx: Context, path: str) -> str:
-    """Type, size, modification time."""
+@tool(read_only=True, role=Role.MEMBER, on_demand=True)
+async def file_info(ctx: Context, path: FilePath) -> str:
+    """Give a file's type, size and modification time."""
     return await in_thread(reading.info, workspace_of(ctx), path, ctx.zone)
 
 
-@tool(read_only=True, role=Role.MEMBER)
+@tool(read_only=True, role=Role.MEMBER, on_demand=True)
 async def grep(
     ctx: Context,
-    pattern: str,
-    path: str = ".",
-    file_filter: str = "*",
-    case_sensitive: bool = False,
-    max_matches: Limit = 200,
-    context: Around = 0,
+    pattern: Annotated[str, "A Python regular expression"],
+    path: Annotated[str, "The folder or file to search"] = ".",
+    file_filter: Annotated[str, "Only files whose names match this, such as *.md"] = "*",
+    case_sensitive: Annotated[bool, "Whether letter case must match"] = False,
+    max_matches: Annotated[Limit, "The most matching lines to give"] = 200,
+    context: Annotated[Around, "Lines to show before and after each match"] = 0,
 ) -> str:
-    """Search files by Python regex."""
+    """Search the text of the workspace's files."""
     options = {
         "pattern": pattern,
         "file_filter": file_filter or "*",
@@ -108,27 +116,26 @@ async def grep(
     return await in_thread(patterns.grep, workspace_of(ctx), path, options)
 
 
-@tool(level="always", role=Role.MEMBER)
+@tool(level="always", role=Role.MEMBER, advanced=("start_line", "end_line", "regex"))
 async def write_file(
     ctx: Context,
-    path: str,
-    action: editing.Action = "write",
-    content: str | None = None,
-    start_line: Line | None = None,
-    end_line: Line | None = None,
-    old_text: str | None = None,
-    new_text: str | None = None,
-    regex: bool = False,
+    path: FilePath,
+    content: Annotated[str | None, "The text to write"] = None,
+    action: Annotated[editing.Action, "write replaces the whole file"] = "write",
+    start_line: Annotated[Line | None, "The first line to replace or delete, or the one to insert before"] = None,
+    end_line: Annotated[Line | None, "The last line to replace or delete"] = None,
+    old_text: Annotated[str | None, "For replace_text: the text to find. Every match changes"] = None,
+    new_text: Annotated[str | None, "For replace_text: what to put in its place"] = None,
+    regex: Annotated[bool, "Whether old_text is a Python regular expression"] = False,
 ) -> str:
-    """Create or edit a text file. insert goes before start_line; end_line is inclusive; replace_text changes every
-    match."""
+    """Create or edit a text file. The person does not get it until you call send_file."""
     edit = editing.Edit(action, content, start_line, end_line, old_text, new_text, regex)
     return await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
 
 
 @tool(level="always", role=Role.MEMBER)
-async def send_file(ctx: Context, path: str, caption: str | None = None) -> str:
-    """Send a workspace file to this chat."""
+async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None, "Words to go with it"] = None) -> str:
+    """Send the person a file that exists already."""
     file = await in_thread(_load, workspace_of(ctx), path)
     await ctx.send(Outgoing(text=caption or "", file=file))
     return f"{file.name} is on its way to the chat."

@@ -1,6 +1,5 @@
 """Reduces a conversation to what a tiny model can follow, and can read in a few seconds."""
 
-import re
 from collections.abc import Sequence
 
 from bot.core.model import Message
@@ -10,30 +9,23 @@ HISTORY_BYTES = 3000
 MESSAGE_BYTES = 2400
 _TEMPLATE_BYTES = 12
 
-_INPUT_LABEL = r"\[evt_\w+\|\w+\] \d{4}-\d\d-\d\d \w+ \d\d:\d\d [+-]\d\d:\d\d (?:[^\n]{1,120}?: )?"
-_LABEL = re.compile(rf"^(?:{_INPUT_LABEL}|\[evt_\w+\|\w+\] ?)", re.MULTILINE)
-
 
 def is_conversation(messages: Sequence[Message]) -> bool:
     """False for a background call, such as a summary, whose own prompt is the whole point."""
-    return any(_LABEL.match(message.text) for message in messages)
+    return any(message.key for message in messages)
 
 
-def plain_text(text: str) -> str:
-    """Without event keys, times, speakers and notes, which a tiny model imitates instead of answering."""
-    plain = _LABEL.sub("", text.partition("\n\n[note]")[0]).strip()
-    return plain.encode()[:MESSAGE_BYTES].decode(errors="ignore")
-
-
-def tool_output(message: Message) -> str:
-    return _LABEL.sub("", message.text, count=1).strip("\n")
+def plain_text(message: Message) -> str:
+    """Without the heading and the note, which a tiny model imitates instead of answering."""
+    plain = message.words if message.key else message.text
+    return plain.strip().encode()[:MESSAGE_BYTES].decode(errors="ignore")
 
 
 def plain_history(messages: Sequence[Message]) -> list[Message]:
     """The latest talk, starting with the user and alternating, as every chat template accepts."""
     talk: list[Message] = []
     for message in _without_tool_use(messages):
-        if not (text := plain_text(message.text)):
+        if not (text := plain_text(message)):
             continue
         if talk and talk[-1].role == message.role:
             # The end is kept, because the newest of several unanswered messages is the one to answer.

@@ -15,7 +15,7 @@ from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, R
 from bot.core.prompts import Prompts
 from bot.core.stream import Emit, TextDelta, discard
 from bot.llm.catalog import EMBEDDED
-from bot.llm.embedded.plain import is_conversation, plain_history, plain_text, tool_output
+from bot.llm.embedded.plain import is_conversation, plain_history, plain_text
 from bot.llm.embedded.router import Router
 from bot.llm.embedded.server import Server
 from bot.llm.embedded.weights import DEFAULT_MODEL, is_default, model_file
@@ -92,7 +92,7 @@ class EmbeddedProvider:
     async def _route(self, server: Server, request: Request) -> Completion | None:
         if not request.messages:
             return None
-        router = Router(request.tools, self._prompts, plain_text(request.messages[-1].text))
+        router = Router(request.tools, self._prompts, plain_text(request.messages[-1]))
         if not router.tools:
             return None
         constraint = {"response_format": {"type": "json_schema", "json_schema": {"schema": router.schema}}}
@@ -120,7 +120,7 @@ def _sampling(model: str) -> Json:
 
 
 def _verbatim(result: Message) -> str:
-    output = tool_output(result)
+    output = result.text.strip("\n")
     if not _CHANGED_BY_MARKDOWN.search(output):
         return output
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", output)))

@@ -1,5 +1,7 @@
 """Why a time was not accepted. A reading is never guessed."""
 
+from collections.abc import Mapping
+
 from bot.core.words import Language, Words
 
 UNREAD = Words(
@@ -65,5 +67,8 @@ class Doubt(Exception):
         super().__init__(words("en", **fields))
         self.words, self._fields = words, fields
 
-    def say(self, language: Language) -> str:
+    def say(self, language: Language, instead: Mapping[Words, str] | None = None) -> str:
+        """`instead` has other wordings of some doubts, with the same fields."""
+        if instead and self.words in instead:
+            return instead[self.words].format(**self._fields)
         return self.words(language, **self._fields)

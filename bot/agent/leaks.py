@@ -1,0 +1,164 @@
+"""Takes out of a model's text what was never meant for the person: reasoning, copied headings and tool markup.
+
+What stands in code is an example, and stays.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Container
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+
+from bot.core.model import ToolCall
+from bot.core.stream import Emit, Retrying, StreamEvent, TextDelta
+
+CONFIRMATION_MARK = "🔖"
+"""It begins the lines in which the bot itself confirms a deed, so no line of a model's may begin with it."""
+
+_CALL_STARTS = (
+    *("<tool_call", "<tools>", "<function_call", "<function=", "<invoke name=", "<minimax:tool_call", "[TOOL_CALLS]"),
+    *("<｜DSML｜", "<|DSML|", "<｜tool▁call", "<|tool_call", "<|python_tag|>"),
+)
+_THOUGHT_STARTS, _THOUGHT_ENDS = ("<think>", "<thinking>"), ("</think>", "</thinking>")
+_CODE = re.compile(r"(?ms)^[ \t]*(```+|~~~+).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`")
+_CALL_START = re.compile("|".join(map(re.escape, _CALL_STARTS)))
+_TAGGED_JSON = re.compile(r"(?s)<(tool_call|tools|function_call)>(.*?)(?:</\1>|\Z)")
+_WHOLLY_FENCED = re.compile(r"(?s)```\w*\n(.*)\n```")
+_THOUGHT_END = re.compile("|".join(_THOUGHT_ENDS))
+_ABOUT_MARKUP = re.compile(r"(?i)\b(tool|function)[ _-]?call|DSML|<tools>|</think|工具调用|函数调用")
+_STAMP = r"\d{4}-\d\d-\d\d \w{3} \d\d:\d\d [+-]\d\d:\d\d"
+_HEADING = re.compile(rf"\[(?:evt_\w*|{_STAMP})\|[^\]\n]{{0,300}}\](?:[ \t]*\n|[ \t]?)|\A\s*{_STAMP} [^\n:]{{1,80}}: ")
+_NOTE_OR_MARK = re.compile(rf"(?m)^\[note\] .*\n?|^[ \t>*_-]*(?:{CONFIRMATION_MARK}[ \t]*)+")
+_KEY = re.compile(r"(?<=[\[→])evt_(?=[0-9a-f]+[\]→])")
+_END_TOKEN = re.compile(r"(?:<\|(?:im_end|eot_id|endoftext|end)\|>|<end_of_turn>)\Z")
+
+
+@dataclass(frozen=True, slots=True)
+class Cleaned:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    """Those that it wrote as text."""
+    garbled: bool = False
+    """It wrote a call as text in a form that cannot be run."""
+
+
+def clean(text: str, request: str, tools: Container[str]) -> Cleaned:
+    """`request` is what the person wrote: if that is about such markup, the markup is their answer."""
+    text = _END_TOKEN.sub("", text.strip())
+    if _ABOUT_MARKUP.search(request):
+        return Cleaned(_without_headings(text))
+    text = _without_headings(_without_reasoning(text))
+    fenced = _WHOLLY_FENCED.fullmatch(text)
+    if (calls := _json_calls(fenced[1] if fenced else text)) and all(call.name in tools for call in calls):
+        return Cleaned("", calls)
+    if not (start := _CALL_START.search(_without_code(text))):
+        return _without_last_call(text, tools)
+    words, markup = text[: start.start()], text[start.start() :]
+    found = [_json_calls(match[2]) for match in _TAGGED_JSON.finditer(markup)]
+    rest = _TAGGED_JSON.sub("", markup)
+    if not all(found) or _CALL_START.search(_without_code(rest)):
+        return Cleaned(words.strip(), garbled=True)
+    return Cleaned(f"{words.strip()}\n\n{rest.strip()}".strip(), tuple(call for calls in found for call in calls))
+
+
+def _without_last_call(text: str, tools: Container[str]) -> Cleaned:
+    """Words, and then a bare JSON call on lines of its own."""
+    at = _without_code(text).rfind("\n{") if text.endswith("}") else -1
+    if at > 0 and (calls := _json_calls(text[at:])) and all(call.name in tools for call in calls):
+        return Cleaned(text[:at].strip(), calls)
+    return Cleaned(text)
+
+
+def _without_code(text: str) -> str:
+    """The same length, so that a position in it is one in `text`."""
+    return _CODE.sub(lambda code: " " * len(code[0]), text)
+
+
+def _without_reasoning(text: str) -> str:
+    """A template may open the reasoning itself, so that the text holds only its end."""
+    if "</think" not in text:
+        return text
+    prose = _without_code(text)
+    if not (end := _THOUGHT_END.search(prose)):
+        return text
+    is_mention = any(0 < prose.find(start) < end.start() for start in _THOUGHT_STARTS)
+    return text if is_mention else text[end.end() :]
+
+
+def _without_headings(text: str) -> str:
+    for pattern in _HEADING, _HEADING, _NOTE_OR_MARK, _KEY:  # an old heading has two parts
+        if pattern.search(text):
+            for match in reversed(list(pattern.finditer(_without_code(text)))):
+                text = text[: match.start()] + text[match.end() :]
+    return text.strip()
+
+
+def _json_calls(text: str) -> tuple[ToolCall, ...]:
+    if not text.lstrip().startswith(("{", "[")):
+        return ()
+    try:
+        parsed = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return ()
+    calls = []
+    for each in parsed if isinstance(parsed, list) else [parsed]:
+        match each.get("function", each) if isinstance(each, dict) else None:
+            case {"name": str(name), "arguments": given, **rest} | {"name": str(name), "parameters": given, **rest} if (
+                "description" not in rest  # that would be a tool's definition
+            ):
+                arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+                calls.append(ToolCall(f"call_{secrets.token_hex(12)}", name, arguments))
+            case _:
+                return ()
+    return tuple(calls)
+
+
+class Preview:
+    """Passes a step's events on, holding text back from the first sign of a leak until the step has been cleaned."""
+
+    _SIGNS = (*_CALL_STARTS, *_THOUGHT_STARTS, *_THOUGHT_ENDS, "[evt_", "[note]", CONFIRMATION_MARK, "\n{")
+    _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
+    _BEGINNINGS = frozenset(sign[:length] for sign in _SIGNS for length in range(1, len(sign)))
+    _LONGEST_SIGN = max(map(len, _SIGNS))
+    _ODD_START = re.compile(r"\{|\[\s*[{\d]|```(json)?\s*[\[{]|\d{4}-\d\d-")
+    _MAY_START_ODDLY = re.compile(r"\[?\s*|`{1,3}(j(s(on?)?)?)?\s*|\d{1,4}(-\d{0,2})?")
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._shown: list[str] = []
+        self._held, self._stopped = "", False
+
+    def __call__(self, event: StreamEvent) -> None:
+        if isinstance(event, Retrying):
+            self._shown, self._held, self._stopped = [], "", False
+        if not isinstance(event, TextDelta):
+            self._emit(event)
+        elif not self._stopped:
+            self._feed(self._held + event.text)
+
+    def finish(self, cleaned: str) -> None:
+        """Show the rest of the step's text. If what was shown turns out not to be part of it, that is withdrawn."""
+        shown = "".join(self._shown)
+        if not cleaned.startswith(shown.rstrip()):
+            self(Retrying("unusable_text", 1, 0))
+            shown = ""
+        if rest := cleaned[len(shown) :]:
+            self._emit(TextDelta(rest))
+
+    def _feed(self, text: str) -> None:
+        if not self._shown:
+            text = _HEADING.sub("", text).lstrip()
+            if self._ODD_START.match(text) or self._MAY_START_ODDLY.fullmatch(text) or text.startswith("[evt_"):
+                self._held, self._stopped = text, len(text) > 400  # longer than any heading
+                return
+        if sign := self._SIGN.search(text):
+            safe, self._stopped = sign.start(), True
+        else:
+            ends = range(max(len(text) - self._LONGEST_SIGN, 0), len(text))
+            safe = next((at for at in ends if text[at:] in self._BEGINNINGS), len(text))
+        self._held = text[safe:]
+        if safe:
+            self._shown.append(text[:safe])
+            self._emit(TextDelta(text[:safe]))
