@@ -24,8 +24,8 @@ _COPIES = f"""
         speaker, iif(sender = '', '', c.address), source_id, content, details
         FROM model.events CROSS JOIN conversations c;
     DELETE FROM search_queue;
-    INSERT INTO projection SELECT {_KEY.format("key")}, c.id, {_KEY.format("turn")}, type, role, text, note, details
-        FROM model.projection CROSS JOIN conversations c;
+    INSERT INTO projection SELECT {_KEY.format("key")}, c.id, {_KEY.format("turn")}, type, role, text, note, details,
+        heading FROM model.projection CROSS JOIN conversations c;
     INSERT INTO archives SELECT c.id, block, state FROM model.archives CROSS JOIN conversations c;
     INSERT INTO searchable SELECT {_KEY.format("key")}, c.id, length, needs_vector
         FROM model.searchable CROSS JOIN conversations c;

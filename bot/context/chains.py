@@ -1,9 +1,11 @@
 """Folds runs of tool steps into one entry each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from bot.context.cards import first_line
+from bot.context.tokens import entry_tokens
 from bot.core.events import Chain, Entry, EventType, format_key
 from bot.core.model import Message
 from bot.core.words import clip
@@ -70,23 +72,37 @@ def _chain(steps: list[list[Entry]], details: bool) -> Entry:
         remarks=tuple(remarks[-MOST_REMARKS:]) if details else (),
         calls=tuple(calls[-MOST_CALLS:]) if details else (),
     )
-    span = f"[evt_{format_key(first.key)}→evt_{format_key(chain.last_key)}]"
+    # The model has loaded these tools, and may go on using them.
+    loaded = dict.fromkeys(name for step in steps for entry in step for name in entry.tools) if details else {}
+    return Entry(first.key, first.turn, EventType.STEP, _message(first.key, chain), chain=chain, tools=tuple(loaded))
+
+
+def trimmed(entry: Entry, tokens: int) -> Entry:
+    """A folded entry with as many of its newest calls and remarks as fit in `tokens`."""
+    while (chain := entry.chain) and (chain.calls or chain.remarks) and entry_tokens(entry) > tokens:
+        if len(chain.calls) > len(chain.remarks):
+            chain = replace(chain, calls=chain.calls[1:])
+        else:
+            chain = replace(chain, remarks=chain.remarks[1:])
+        entry = replace(entry, chain=chain, message=_message(entry.key, chain))
+    return entry
+
+
+def _message(first_key: int, chain: Chain) -> Message:
+    span, count = f"[evt_{format_key(first_key)}→evt_{format_key(chain.last_key)}]", len(chain.tools)
     lines = [
-        f"<archive> - tools: {_names(tools)} ({len(tools)} step{'s' * (len(tools) > 1)}) {span}",
+        f"<archive> - tools: {_names(chain.tools)} ({count} step{'s' * (count > 1)}) {span}",
         *(f"  you said: {remark}" for remark in chain.remarks),
         *(f"  {call}" for call in chain.calls),
     ]
-    # The model has loaded these tools, and may go on using them.
-    loaded = dict.fromkeys(name for step in steps for entry in step for name in entry.tools) if details else {}
-    message = Message("user", "\n".join(lines))
-    return Entry(first.key, first.turn, EventType.STEP, message, chain=chain, tools=tuple(loaded))
+    return Message("user", "\n".join(lines))
 
 
 def _one_line(text: str, length: int) -> str:
     return clip(" ".join(text[: 4 * length].split()), length)
 
 
-def _names(tools: list[str]) -> str:
+def _names(tools: Sequence[str]) -> str:
     repeats = [(first_line(name, 64), len(list(same))) for name, same in groupby(tools)]
     names = [name if count == 1 else f"{name}×{count}" for name, count in repeats]
     return "→".join(names if len(names) <= MOST_NAMES else [*names[: MOST_NAMES // 2], "…", *names[-MOST_NAMES // 2 :]])

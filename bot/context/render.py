@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, tzinfo
 
+from bot.context.chains import trimmed
 from bot.context.excerpts import excerpt
 from bot.context.tokens import entry_tokens, estimate, head
 from bot.core.events import Entry, Event, format_key
@@ -61,7 +62,7 @@ def result_entry(event: Event, most_characters: int) -> Entry:
 
 def shortened(entry: Entry, tokens: int, topic: str = "") -> Entry:
     """The entry with each of its parts cut to about `tokens`. A result keeps its passages about `topic`."""
-    if entry_tokens(entry) <= tokens:
+    if entry_tokens(entry := trimmed(entry, tokens)) <= tokens:
         return entry
     message, mark = entry.message, _cut_mark(entry.key)
     text = message.text
