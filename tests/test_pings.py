@@ -42,7 +42,7 @@ async def test_a_ping_waits_for_the_bot_and_joins_the_history(bot, run, tmp_path
     assert (await run("notify", "-", stdin="\ufeffBackup 好\r\nvery-secret-value\r\n".encode()))[0] == 0
     await bot.start()
     assert await delivered(bot) == "🔔 Backup 好\n[secret]"
-    bot.model.script(lambda seen: str("<notify>: Backup 好\n[secret]" in seen.prompt))
+    bot.model.script(lambda seen: str("|system: notify]\nBackup 好\n[secret]" in seen.prompt))
     assert await bot.ana.say("What was that?") == "True"
 
 

@@ -6,7 +6,7 @@ from datetime import tzinfo
 
 from bot.context import archive as rolling
 from bot.context.cards import card_line
-from bot.context.chains import fold
+from bot.context.chains import fold, trimmed
 from bot.context.render import shortened
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.archive import Archive, Card
@@ -114,9 +114,12 @@ class _Plan:
         steps = [index for index, entry in enumerate(running.entries) if entry.type is EventType.STEP]
         earlier, newest = running.entries[: max(steps, default=0)], running.entries[max(steps, default=0) :]
         longest = goal // 4
+        earlier = [trimmed(entry, longest) for entry in earlier]
         while self.size() > goal and longest >= SHORTEST_FINDING:
             earlier = [
-                entry if entry.pinned or entry.type is EventType.INPUT else shortened(entry, longest, running.topic)
+                entry
+                if entry.pinned or entry.chain or entry.type is EventType.INPUT
+                else shortened(entry, longest, running.topic)
                 for entry in earlier
             ]
             running.entries, longest = [*earlier, *newest], longest * 3 // 4

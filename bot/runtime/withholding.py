@@ -6,7 +6,7 @@ from typing import Literal
 
 from bot.context import archive as rolling
 from bot.context.compaction import Policy
-from bot.core.events import Entry
+from bot.core.events import Entry, format_key
 from bot.core.host import Context
 from bot.core.model import Message
 from bot.core.storage import Db
@@ -41,9 +41,8 @@ def without_message(entry: Entry) -> Entry:
         return replace(entry, message=Message("assistant", "" if calls else LEFT_OUT, calls))
     if entry.chain:
         return replace(entry, message=Message("user", LEFT_OUT), chain=replace(entry.chain, remarks=(), calls=()))
-    return replace(
-        entry, message=Message("user", LEFT_OUT), heading=""
-    )  # the heading holds a name, which anyone chooses
+    # The heading goes too, since it holds a name, which anyone chooses.
+    return replace(entry, message=Message("user", LEFT_OUT), heading=f"[evt_{format_key(entry.key)}|left out]")
 
 
 def withhold(db: Db, ctx: Context, parts: Collection[Part]) -> None:

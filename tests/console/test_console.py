@@ -245,9 +245,9 @@ async def test_profile_and_skill_switches(web, visit):
     async with page.expect_response(lambda response: response.request.method == "POST"):
         await page.get_by_role("switch", name="translate").uncheck()
     await web.ana.say("Hello")
-    assert "- translate:" not in web.model.last.prompt
+    assert "- translate:" in web.model.last.prompt.partition("switched off")[2]
     await web.bo.say("Hello")
-    assert "- translate:" in web.model.last.prompt
+    assert "- translate:" in web.model.last.prompt.partition("switched off")[0]
 
 
 async def test_the_task_board_is_live_and_cancels(start_web, visit):

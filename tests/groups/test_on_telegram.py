@@ -20,7 +20,7 @@ async def test_mentions_replies_and_commands_are_answered_in_their_topic(live):
     await live.caught_up()
     assert all(
         text in live.model.requests[0].prompt
-        for text in ("(test:3): [overheard] We sail", "[overheard; edit", "Sunday")
+        for text in ("test:3, member)]\n[overheard] We sail", "[overheard; edit", "Sunday")
     )
     telegram.say(BO, "Thanks", reply_to=telegram.sent[0].message_id, **where)
     telegram.say(ANA, "@card_bot and here?", chat=GROUP)

@@ -28,7 +28,7 @@ async def test_talk_is_labelled_and_recalled_but_not_answered(bot):
     await bot.settled()
     assert not bot.model.requests and not ana.sent
     assert "Friday" in await bo.use("recall", query="sail")
-    assert "Ana (test:2): [overheard] We sail on Friday" in bot.model.requests[0].prompt
+    assert "from Ana (test:2, member)]\n[overheard] We sail on Friday" in bot.model.requests[0].prompt
 
 
 async def test_talk_of_the_revoked_and_of_other_groups_is_not_stored(bot):
@@ -74,7 +74,7 @@ async def test_a_busy_group_keeps_a_small_context_and_its_cache(bot, words):
     await bot.platform.gateway.accept([chance.choice(people).message(text, addressed=False) for text in talk])
     assert len(await stored(bot)) == 302 and len(bot.model.requests) == 1
     [(count, size)] = bot.sql("SELECT count(*), sum(length(text)) FROM projection WHERE turn IS NULL")
-    assert count <= MOST_SHOWN and size <= bot.host.config.entry_agent.max_tokens
+    assert count <= MOST_SHOWN and size <= 32_000
     assert "periwinkle" in await people[1].use("recall", query="code")
     first, second = (seen.prompt for seen in bot.model.requests[:2])
     assert second.startswith(first) and "line299" in second and "periwinkle" not in second

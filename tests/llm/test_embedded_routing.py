@@ -9,9 +9,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from bot import Bot, Feature, Role, tool
+from bot.context.render import message_of
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
+from bot.core.events import Entry, EventType
 from bot.core.model import Message, ModelError, Request, ToolCall, ToolSpec, Usage
 from bot.core.stream import TextDelta
 from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider, weights
@@ -24,12 +26,13 @@ REMIND = ToolSpec("remind", "Reminds", {}, (("remind me in 3 hours", {"when": "i
 UNEXPLAINED = ToolSpec("unexplained", "Has no examples", SCHEMA)
 
 
-def said(text):
-    return Message("user", f"[evt_1f|external_input] 2026-12-25 Fri 20:09 +00:00 Ana Li: {text}")
+def said(text, note=""):
+    heading = "[evt_1f|2026-12-25 Fri 20:09 +00:00|from Ana Li (owner)]"
+    return message_of(Entry(0x1F, 1, EventType.INPUT, Message("user", text), heading=heading, note=note))
 
 
 def answered(text):
-    return Message("assistant", f"[evt_20|agent_output] {text}")
+    return Message("assistant", text)
 
 
 @pytest.fixture
@@ -92,7 +95,7 @@ async def test_anything_else_is_asked_again_freely(model, action):
 async def test_the_model_reads_plain_talk_in_one_call_when_no_tool_has_examples(model):
     model.answers.append("Fine")
 
-    await model.ask(said("hi"), answered("Hello"), said("note: be kind\n\n[note] no tasks"), tools=[UNEXPLAINED])
+    await model.ask(said("hi"), answered("Hello"), said("note: be kind", note="no tasks"), tools=[UNEXPLAINED])
 
     ((system, *talk),) = map(contents, model.requests)
     assert talk == ["hi", "Hello", "note: be kind"]

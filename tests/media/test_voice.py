@@ -41,7 +41,7 @@ async def test_the_transcript_reaches_the_model_in_that_turn_and_stays(bot, uplo
     await bot.ana.say("Listen", attachments=[upload("voice", SAID.encode(), media_type="audio/ogg")])
     await bot.ana.say("Thanks")
     first, second, third = bot.model.requests
-    assert first.last.endswith(f"Ana: (voice note, transcribed) {SAID}")
+    assert first.last.endswith(f"from Ana]\n(voice note, transcribed) {SAID}")
     assert second.prompt.startswith(first.prompt) and third.prompt.startswith(second.prompt)
     assert endpoint[1] == [("/v1/audio/transcriptions", "Bearer sk-ears-123456", "whisper-1", "voice.ogg")]
 

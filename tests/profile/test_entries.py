@@ -70,7 +70,7 @@ async def test_in_a_group_members_change_their_own_and_admins_any(bot):
     ana, bo = bot.person(ANA, GROUP), bot.person(BO, GROUP)
     await remember(ana, "diet", "Vegan.")
     assert "diet-2" in await remember(bo, "diet", "Eats anything.")
-    assert "no memory of that name" in await bo.use("memory", action="forget", name="diet")
+    assert "Nothing was forgotten" in await bo.use("memory", action="forget", name="diet")
     assert "someone else's" in await bo.say("/memory forget diet")
     await bo.say("/memory export")
     assert zipfile.ZipFile(io.BytesIO(bo.sent[-1].file.data)).namelist() == ["diet-2.md", "MEMORY.md"]

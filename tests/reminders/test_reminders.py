@@ -236,15 +236,15 @@ async def test_scheduled_turns_do_not_pile_up_behind_a_slow_model(bot):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({}, "exactly one"),
-        ({"in_seconds": 5, "cron": "* * * * *"}, "exactly one"),
+        ({}, "Give the time once"),
+        ({"in_seconds": 5, "cron": "* * * * *"}, "Give the time once"),
         ({"in_seconds": -5}, "has passed"),
         ({"in_seconds": 10**30}, "10 years"),
         ({"at": "2020-01-01T09:00"}, "has passed"),
         ({"cron": "* * * * * *"}, "five fields"),
         ({"when": "every 10s"}, "once in 1 min"),
         ({"cron": "0,50 0,23 * * *", "run_agent": True}, "once in 15 min"),
-        ({"when": "5m", "text": " "}, "What shall"),
+        ({"when": "5m", "text": " "}, "text is empty"),
         ({"when": "5m", "text": "x" * 2001}, "2,000"),
     ],
 )

@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -17,7 +18,7 @@ async def test_a_message_is_answered_and_remembered_across_a_restart(bot):
     await bot.restart()
     await bot.ana.say("Who am I?")
     assert bot.model.last.prompt.startswith(before)
-    assert "2027-03-01 Mon 12:00 +00:00 Ana: 你好, I am Ana" in before
+    assert "|2027-03-01 Mon 12:00 +00:00|from Ana (member)]\n你好, I am Ana" in before
 
 
 async def test_people_never_see_each_other(bot):
@@ -33,7 +34,7 @@ async def test_a_backlog_is_one_turn_with_each_message_at_its_own_time(bot):
     await bot.platform.gateway.accept(backlog)
     await bot.settled()
     [request] = bot.model.requests
-    assert [message["content"].split()[3] for message in request.messages[1:]] == ["09:00", "10:00", "11:00"]
+    assert re.findall(r"Mon (\S+) .*\]\nPart", request.last) == ["09:00", "10:00", "11:00"]
     assert "It is now 2027-03-01 Mon 12:00" in request.last
     assert bot.ana.replies == ["Noted."]
 
@@ -42,9 +43,9 @@ async def test_a_batch_has_one_sender(bot):
     ana, bo = bot.person(ANA, GROUP), bot.person(BO, GROUP)
     await bot.platform.gateway.accept([ana.message("One"), bo.message("Two")])
     await bot.settled()
-    assert [request.last.partition("+00:00 ")[2] for request in bot.model.requests] == [
-        "Ana (test:2): One",
-        "Bo (test:3): Two",
+    assert [request.last.partition("|from ")[2] for request in bot.model.requests] == [
+        "Ana (test:2, member)]\nOne",
+        "Bo (test:3, member)]\nTwo",
     ]
 
 

@@ -139,14 +139,14 @@ async def reminder_by_command(play):
 async def reminder_by_tool(play):
     token = play.ask("remind")
     await play.settle()
-    play.require_answer(f"answer {token}")
-    play.require("reminder reported", f"answer {token}" not in play.text or re.search(f"⏰.*tea {token}", play.text))
+    play.require_answer("🔖 Reminder")
+    play.require("reminder reported", "🔖 Reminder" not in play.text or re.search(f"⏰.*tea {token}", play.text))
 
 
 async def scheduled_turn(play):
     token = play.ask("schedule")
     await play.settle()
-    play.require_answer(f"answer {token}")
+    play.require_answer("🔖")
     play.require("reminder reported", play.failed_visibly or f"answer {token.replace('n', 'n0')}" in play.text)
 
 

@@ -85,7 +85,8 @@ class Model(FakeModel):
         if self.steps:
             return self.steps.popleft()
         turn = list(itertools.takewhile(_is_not_an_answer, reversed(seen.messages)))[::-1]
-        said = "\n".join(m["content"] for m in turn if m["role"] == "user" and m["content"].startswith("[evt_"))
+        said = "\n".join(m["content"] for m in turn if m["role"] == "user")
+        said = "".join(re.split(r"(?m)^\[evt_\w+\|\d{4}-", said, maxsplit=1)[1:])  # what follows the archive
         said = re.sub(r"(?m)^- .*", "", said)  # what recall adds from earlier turns
         asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang) ({TOKEN})", said)
         if fault := self._fault():

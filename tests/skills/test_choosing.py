@@ -28,7 +28,7 @@ async def test_only_a_current_admin_changes_a_group_and_its_topics_follow(bot, i
 async def test_a_private_choice_is_ones_own_and_is_forgotten_with_the_rest(bot, install):
     install("trips")
     await bot.ana.say("/skills disable trips")
-    assert not await has(bot.ana) and "About trips" not in bot.model.last.prompt
+    assert not await has(bot.ana) and "About trips" not in bot.model.last.prompt.partition("switched off")[0]
     assert await has(bot.bo)
     await bot.ana.say("/forget all confirm")
     assert await has(bot.ana)

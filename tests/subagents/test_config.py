@@ -14,7 +14,7 @@ def test_a_sub_agent_starts_smaller_and_a_preset_and_then_its_own_settings_overr
     given["own"] = {"preset": "code-assistant", "max_tokens": 9000, "tools": {"mode": "none"}, "memory": {"path": ""}}
     agents = load(tmp_path, agents=given).agents.values()
     assert [(each.max_tool_iterations, each.max_tokens, each.tools, each.memory.path) for each in agents] == [
-        (50, 32_000, None, ""),
+        (50, None, None, ""),
         (10, 16_000, (), "agent:plain/"),
         (10, 64_000, None, "agent:coder/"),
         (10, 9000, (), ""),

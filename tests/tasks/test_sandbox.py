@@ -142,6 +142,7 @@ async def test_a_required_sandbox_cannot_be_left(start):
 
 async def test_status_says_what_to_install(bot, monkeypatch):
     monkeypatch.setenv("PATH", str(bot.folder))
+    await bot.restart()
     status = await bot.ana.say("/status")
     assert "install tmux" in status and "install bubblewrap" in status
     assert "tmux is not installed" in await bot.ana.use("exec", command="true")

@@ -16,7 +16,8 @@ class Model(BaseHTTPRequestHandler):
         last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
         self.server.heard.append(last["content"])
         word = last["content"].split()[-1]
-        self.send_response({"forbidden": 401, "overloaded": 503}.get(word, 200))
+        is_down = any(heard.endswith("overloaded") for heard in self.server.heard)
+        self.send_response(503 if is_down else 401 if word == "forbidden" else 200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Retry-After", "60")
         self.end_headers()
