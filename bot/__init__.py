@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from bot.core.feature import Hook as Hook
     from bot.core.host import Context as Context
     from bot.core.host import Host as Host
+    from bot.core.provenance import Note as Note
+    from bot.core.provenance import Origin as Origin
     from bot.core.tool import Result as Result
     from bot.core.tool import tool as tool
     from bot.core.words import Words as Words
@@ -39,6 +41,8 @@ _HOMES = {
     "Hook": "bot.core.feature",
     "Host": "bot.core.host",
     "Incoming": "bot.core.chat",
+    "Note": "bot.core.provenance",
+    "Origin": "bot.core.provenance",
     "Outgoing": "bot.core.chat",
     "Refused": "bot.core.errors",
     "Result": "bot.core.tool",

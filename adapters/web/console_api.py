@@ -277,12 +277,13 @@ def _described(db: Db, api: Api, conversation: Conversation) -> Json:
 
 
 def _heading(event: Event) -> Json:
-    who = {"speaker": event.speaker, "source": event.details.get("source")}
+    who = {"speaker": event.speaker, "source": event.source}
     return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}
 
 
 def _shown(event: Event) -> Json:
-    details = {name: event.details.get(name) for name in ("calls", "call_id", "failed", "unanswered", "confirmation")}
+    stored = event.details.model_dump(mode="json", exclude_defaults=True)
+    details = {name: stored.get(name) for name in ("calls", "call_id", "failed", "unanswered", "confirmation")}
     text = event.content if event.type is EventType.STEP else original(event)
     return _heading(event) | details | {"text": redact(text if event.type in SAID else clip(text, 4000))}
 

@@ -6,6 +6,7 @@ from adapters.web.api import Body, Content
 from bot.context import render
 from bot.core.chat import Conversation, Input, Role, Sender
 from bot.core.config import Config
+from bot.core.details import InputDetails, OutputDetails
 from bot.core.events import Event, EventType
 from bot.core.secrets import redact
 from bot.core.storage import Db
@@ -35,7 +36,7 @@ def add(db: Db, config: Config, conversation: Conversation, given: Given) -> Non
         news.text,
         namespace=config.entry_agent.memory.path,
         sender=conversation.address,
-        details={"source": given.role} if given.role == "system" else {},
+        details=OutputDetails() if is_answer else InputDetails(source="system" if given.role == "system" else None),
     )
     event, zone = events.append(db, here, event), people.zone(db, conversation.address, config.zone)
     projection.put(db, here, render.assistant_entry(event) if is_answer else render.input_entry(event, zone, False))

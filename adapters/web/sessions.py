@@ -124,8 +124,8 @@ def _session(api: Api, found: overview.Session) -> Session:
 
 
 def _message(event: Event) -> StoredMessage:
-    source = event.details.get("source")
+    source = event.source
     is_answer = event.type is EventType.OUTPUT or source == "assistant"
     role = "assistant" if is_answer else "system" if source else "user"
-    key, failed = format_key(event.key), "unanswered" in event.details
+    key, failed = format_key(event.key), event.unanswered
     return StoredMessage(key=key, role=role, content=event.content, time=event.time, source=source, failed=failed)

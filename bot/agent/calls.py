@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
@@ -17,9 +18,11 @@ from bot.agent.registry import Registry
 from bot.agent.storm import StormBreaker
 from bot.core.config_types import nearest
 from bot.core.errors import CardloopError, ToolError
+from bot.core.events import Entry
 from bot.core.feature import Hook, ToolUse
 from bot.core.host import Context
 from bot.core.model import Json
+from bot.core.provenance import sources_of
 from bot.core.secrets import redact
 from bot.core.stream import ToolDispatch, ToolResult
 from bot.core.tool import Result, Tool
@@ -33,6 +36,8 @@ OUTCOME_UNKNOWN = (
     "Interrupted while it was running, so its outcome is unknown. It was not run again. "
     "Check whether it took effect before you repeat it."
 )
+SHOWN_TO_CHILDREN: ContextVar[list[Entry]] = ContextVar("shown_to_children")
+"""What the agents that the running call has asked were shown. The call's result inherits its provenance."""
 
 
 class CallRunner:
@@ -56,7 +61,7 @@ class CallRunner:
         for kind, calls in groupby(self._journal.pending_calls(), self._kind):
             for together in [list(calls)] if kind != "write" else [[call] for call in calls]:
                 async with asyncio.TaskGroup() as group:
-                    running = [(pending, group.create_task(self._outcome(pending))) for pending in together]
+                    running = [(pending, group.create_task(self._traced(pending))) for pending in together]
                     for pending, task in running:
                         await self._record(pending, *await task)
 
@@ -71,6 +76,13 @@ class CallRunner:
         await self._journal.add_result(pending.call, replace(result, text=output, tools=tools), failed)
         shown = output[: self._journal.most_shown]
         self._journal.ctx.emit(ToolResult(pending.id, pending.call.name, shown, failed, len(shown) < len(output)))
+
+    async def _traced(self, pending: PendingCall) -> tuple[Result, bool]:
+        shown: list[Entry] = []
+        SHOWN_TO_CHILDREN.set(shown)
+        result, failed = await self._outcome(pending)
+        outside = result.outside or any(entry.outside for entry in shown)
+        return replace(result, sources=sources_of([result, *shown]), outside=outside), failed
 
     async def _outcome(self, pending: PendingCall) -> tuple[Result, bool]:
         ctx, call = replace(self._journal.ctx, id=pending.id), pending.call

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 
+from bot.agent.calls import SHOWN_TO_CHILDREN
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.turn import Agent, Turn
 from bot.agent.window import Gauges
@@ -13,6 +14,7 @@ from bot.context.compaction import Policy, compact
 from bot.context.tokens import entry_tokens, estimate
 from bot.core.archive import Archive
 from bot.core.config_agent import AgentConfig
+from bot.core.details import InputDetails, OutputDetails
 from bot.core.errors import ToolError
 from bot.core.events import Entry, EventType
 from bot.core.host import Context
@@ -71,8 +73,9 @@ async def run_child(
     finally:
         turn.cancel()
         await asyncio.wait([turn])
+        SHOWN_TO_CHILDREN.get([]).extend(journal.shown)
     journal.charge(turn.result())
-    await parent.host.store.persist(journal.write_output, turn.result().text, {})
+    await parent.host.store.persist(journal.write_output, turn.result().text, OutputDetails())
     return turn.result().text
 
 
@@ -82,9 +85,11 @@ class _ChildJournal(Journal):
     def __init__(self, ctx: Context, spent: _Spent) -> None:
         super().__init__(ctx, [], frozenset())
         self._archive, self._spent = Archive(), spent
+        self.shown: list[Entry] = []
+        """Its entries that hold others' words or outside content, even once they are compacted."""
 
     async def begin(self, request: str, history: Sequence[Message]) -> None:
-        event = await self._store.persist(self._append, EventType.INPUT, request, {"source": "agent"})
+        event = await self._store.persist(self._append, EventType.INPUT, request, InputDetails(source="agent"))
         kinds = {"user": EventType.INPUT, "assistant": EventType.OUTPUT}
         self.entries = [Entry(0, 0, kinds[message.role], message) for message in history]
         self.entries.append(render.input_entry(event, self.ctx.zone, in_group=False))
@@ -108,4 +113,6 @@ class _ChildJournal(Journal):
         self._archive, self.block, self.entries = compacted.archive, compacted.block, compacted.entries
 
     def _project(self, db: Db, entry: Entry) -> Entry:
+        if entry.sources or entry.outside:
+            self.shown.append(entry)
         return entry

@@ -1,14 +1,16 @@
 """A turn's record. Each step is stored before the next begins, so a restart goes on from the last one."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from bot.agent.reply import Told, is_for_the_person
 from bot.context import render
 from bot.context.compaction import Compacted, Policy, compact
 from bot.core.chat import Outgoing
+from bot.core.details import Details, OutputDetails, ResultDetails, StepDetails
 from bot.core.events import Entry, Event, EventType, format_key
 from bot.core.host import Context
-from bot.core.model import Completion, Json, ToolCall
+from bot.core.model import Completion, ToolCall
+from bot.core.provenance import Note, sources_of
 from bot.core.secrets import redact
 from bot.core.storage import Db
 from bot.core.stream import Remark
@@ -72,37 +74,46 @@ class Journal:
     async def told(self) -> Told:
         return await self._store.read(told_in, self.ctx) if self.steps_taken() else Told()
 
-    async def add_note(self, note: str) -> None:
-        self.entries[-1] = replace(self.entries[-1], note=note)
-        await self._store.persist(self._project, self.entries[-1])
+    async def add_note(self, note: Note) -> None:
+        last = self.entries[-1]
+        sources, outside = sources_of([last, note]), last.outside or note.outside
+        self.entries[-1] = replace(last, note=note.text, sources=sources, outside=outside)
+        await self._store.persist(self._write_note, self.entries[-1])
 
     async def compact(self, policy: Policy) -> None:
         compacted = await self._store.persist(compact_stored, self.ctx, policy)
         self.block, self.entries = compacted.block, compacted.entries
 
     def write_result(self, db: Db, call: ToolCall, result: Result, failed: bool) -> Entry:
-        details: Json = {"call_id": call.id, "failed": True} if failed else {"call_id": call.id}
-        if result.confirmation:
-            details["confirmation"] = redact(well_formed(result.confirmation))
+        details = ResultDetails(
+            call_id=call.id,
+            failed=failed,
+            confirmation=redact(well_formed(result.confirmation)),
+            sources=result.sources,
+            outside=result.outside,
+        )
         event = self._append(db, EventType.RESULT, result.text, details, speaker=call.name)
         entry = render.result_entry(event, self.most_shown)
         return self._project(db, replace(entry, pinned=result.pinned, tools=result.tools))
 
-    def write_output(self, db: Db, text: str, details: Json, completion: Completion | None = None) -> Entry:
+    def write_output(self, db: Db, text: str, details: OutputDetails, completion: Completion | None = None) -> Entry:
         event = self._append(db, EventType.OUTPUT, text, details)
         return self._project(db, render.assistant_entry(event, reasoning=completion.reasoning if completion else None))
 
+    def _write_note(self, db: Db, entry: Entry) -> None:
+        events.add_sources(db, entry.key, entry.sources)
+        self._project(db, entry)
+
     def _write_step(self, db: Db, completion: Completion) -> tuple[Entry, str]:
         ctx, remark = self.ctx, ""
-        details: Json = {"calls": list(map(asdict, completion.calls))}
         is_heard = not ctx.child and ctx.inputs[-1].answer == "send"
         if is_heard and is_for_the_person(completion.text) and (remark := told_in(db, ctx).unsaid(completion.text)):
-            outbox.add(db, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn))
-            details["sent"] = True
+            outbox.add(db, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn, origin=ctx.origin))
+        details = StepDetails(calls=tuple(completion.calls), sent=bool(remark))
         event = self._append(db, EventType.STEP, completion.text, details)
         return self._project(db, render.assistant_entry(event, completion.calls, completion.reasoning)), remark
 
-    def _append(self, db: Db, kind: EventType, content: str, details: Json, speaker: str = "") -> Event:
+    def _append(self, db: Db, kind: EventType, content: str, details: Details, speaker: str = "") -> Event:
         ctx = self.ctx
         event = Event(
             kind,
@@ -127,7 +138,7 @@ def told_in(db: Db, ctx: Context) -> Told:
         return Told()
     marked = events.marked_in_turn(db, ctx.conversation.id, ctx.turn, ("sent", "confirmation"))
     remarks = [event.content for event in marked if event.type is EventType.STEP]
-    return Told(remarks, [event.details["confirmation"] for event in marked if event.type is EventType.RESULT])
+    return Told(remarks, [event.details.confirmation for event in marked if isinstance(event.details, ResultDetails)])
 
 
 def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:

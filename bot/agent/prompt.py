@@ -2,13 +2,17 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from bot.context.render import stamp
 from bot.core.feature import Feature
 from bot.core.host import Context
+from bot.core.provenance import Note, sources_of
 from bot.core.secrets import redact
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 LATE_MS = 120_000
 
@@ -27,13 +31,16 @@ async def system_prompt(ctx: Context, has_tools: bool) -> str:
     return redact("\n\n".join(filter(None, sections)))
 
 
-async def note(ctx: Context) -> str:
+async def note(ctx: Context) -> Note:
     now = ctx.host.clock.now_ms()
     late = [f"It is now {stamp(now, ctx.zone)}."] if now - ctx.inputs[-1].time > LATE_MS else []
-    return redact("\n".join([*late, *await _gather(ctx, lambda feature: feature.note(ctx))]))
+    given = [*late, *await _gather(ctx, lambda feature: feature.note(ctx))]
+    notes = [note for each in given if (note := Note(each) if isinstance(each, str) else each).text]
+    text = redact("\n".join(note.text for note in notes))
+    return Note(text, sources_of(notes), any(note.outside for note in notes))
 
 
-async def _gather(ctx: Context, ask: Callable[[Feature], Awaitable[str]]) -> list[str]:
+async def _gather(ctx: Context, ask: Callable[[Feature], Awaitable[T]]) -> list[T]:
     """A feature that fails here costs the turn its section, not its answer."""
     sections = []
     for feature in ctx.host.features:

@@ -68,7 +68,7 @@ class Turn:
 
     async def _attach_note(self) -> None:
         last = self._journal.entries[-1]
-        if last.type is EventType.INPUT and not last.note and (note := await prompt.note(self._ctx)):
+        if last.type is EventType.INPUT and not last.note and (note := await prompt.note(self._ctx)).text:
             await self._journal.add_note(note)
 
     async def _ready_step(self, system: str, window: Window) -> Completion:

@@ -13,9 +13,9 @@ def first_line(text: str, length: int = CARD_TEXT) -> str:
 
 
 def card_line(event: Event, zone: tzinfo, tool_steps: int = 0) -> str:
-    star = "★ " if event.details.get("starred") else ""
+    star = "★ " if event.starred else ""
     time = datetime.fromtimestamp(event.time / 1000, zone)
-    who = "you" if event.type is EventType.OUTPUT else event.details.get("source") or first_line(event.speaker, 20)
-    text = first_line(event.content) or " ".join(f"({file['kind']})" for file in event.details.get("attachments", ()))
+    who = "you" if event.type is EventType.OUTPUT else event.source or first_line(event.speaker, 20)
+    text = first_line(event.content) or " ".join(f"({file.kind})" for file in event.attachments)
     steps = f" ({tool_steps} tool step{'s' * (tool_steps > 1)})" if tool_steps else ""
     return f"- {star}{time:%Y-%m-%d %H:%M} [{format_key(event.key)}] {who}{': ' if who else ''}{text}{steps}"

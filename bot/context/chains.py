@@ -8,6 +8,7 @@ from bot.context.cards import first_line
 from bot.context.tokens import entry_tokens
 from bot.core.events import Chain, Entry, EventType, format_key
 from bot.core.model import Message
+from bot.core.provenance import sources_of
 from bot.core.words import clip
 
 MOST_NAMES = 12
@@ -73,8 +74,11 @@ def _chain(steps: list[list[Entry]], details: bool) -> Entry:
         calls=tuple(calls[-MOST_CALLS:]) if details else (),
     )
     # The model has loaded these tools, and may go on using them.
-    loaded = dict.fromkeys(name for step in steps for entry in step for name in entry.tools) if details else {}
-    return Entry(first.key, first.turn, EventType.STEP, _message(first.key, chain), chain=chain, tools=tuple(loaded))
+    entries = [entry for step in steps for entry in step]
+    loaded = dict.fromkeys(name for entry in entries for name in entry.tools) if details else {}
+    folded = Entry(first.key, first.turn, EventType.STEP, _message(first.key, chain), chain=chain, tools=tuple(loaded))
+    # The calls, remarks and answer that stay may repeat what the results held.
+    return replace(folded, sources=sources_of(entries), outside=any(entry.outside for entry in entries))
 
 
 def trimmed(entry: Entry, tokens: int) -> Entry:

@@ -184,7 +184,7 @@ class _Plan:
     def _cards(self, entries: list[Entry]) -> list[Card]:
         events = [event for entry in entries if (event := self._originals.get(entry.key))]
         tool_steps = sum(len(entry.chain.tools if entry.chain else entry.message.calls) for entry in entries)
-        if starred := [event for event in events if event.details.get("starred")]:
+        if starred := [event for event in events if event.starred]:
             events = starred  # its input is the bot's standing prompt to itself, which is worth no card
         return [
             Card(
@@ -193,7 +193,7 @@ class _Plan:
                 starred=bool(starred),
             )
             for event in events
-            if not event.details.get("unanswered")
+            if not event.unanswered
         ]
 
 

@@ -8,6 +8,7 @@ from datetime import datetime, tzinfo
 from bot.context.chains import trimmed
 from bot.context.excerpts import excerpt
 from bot.context.tokens import entry_tokens, estimate, head
+from bot.core.details import InputDetails, ResultDetails
 from bot.core.events import Entry, Event, format_key
 from bot.core.model import Message, Reasoning, ToolCall
 from bot.core.words import clip
@@ -26,38 +27,41 @@ def stamp(time: int, zone: tzinfo) -> str:
 def input_entry(event: Event, zone: tzinfo, in_group: bool) -> Entry:
     heading = f"[evt_{format_key(event.key)}|{stamp(event.time, zone)}|{_speaker(event, in_group)}]"
     lines = [event.content] if event.content else []
-    for attachment in event.details.get("attachments", ()):
-        lines.append(
-            f"[attached {attachment['kind']}{': ' if attachment.get('name') else ''}{attachment.get('name', '')}]"
-        )
-    if quote := event.details.get("quote"):
-        lines.append(f"[in reply to this quoted text: {clip(quote, MAX_QUOTE)}]")
-    return Entry(event.key, event.turn, event.type, Message("user", "\n".join(lines)), heading=heading)
+    lines += [f"[attached {file.kind}{': ' if file.name else ''}{file.name}]" for file in event.attachments]
+    if event.quote:
+        lines.append(f"[in reply to this quoted text: {clip(event.quote, MAX_QUOTE)}]")
+    return _entry(event, Message("user", "\n".join(lines)), heading)
+
+
+def _entry(event: Event, message: Message, heading: str = "") -> Entry:
+    sources, outside = event.details.sources, event.details.outside
+    return Entry(event.key, event.turn, event.type, message, heading=heading, sources=sources, outside=outside)
 
 
 def _speaker(event: Event, in_group: bool) -> str:
-    if source := event.details.get("source"):
-        return f"system: {source}"
+    details = event.details
+    assert isinstance(details, InputDetails)
+    if details.source:
+        return f"system: {details.source}"
     # These signs mark headings, ids, usernames and roles, so a name may not have any.
     name, username = (
-        clip(" ".join(re.sub(r"[<>()\[\]|@]", " ", each).split()), 64)
-        for each in (event.speaker, event.details.get("username", ""))
+        clip(" ".join(re.sub(r"[<>()\[\]|@]", " ", each).split()), 64) for each in (event.speaker, details.username)
     )
-    facts = [username and f"@{username}", event.sender if in_group else "", event.details.get("role")]
+    facts = [username and f"@{username}", event.sender if in_group else "", details.role]
     return f"from {name or 'User'}" + (f" ({', '.join(filter(None, facts))})" if any(facts) else "")
 
 
 def assistant_entry(event: Event, calls: tuple[ToolCall, ...] = (), reasoning: Reasoning | None = None) -> Entry:
     """Exactly what the model wrote: it would imitate any heading."""
-    return Entry(event.key, event.turn, event.type, Message("assistant", event.content, calls, reasoning))
+    return _entry(event, Message("assistant", event.content, calls, reasoning))
 
 
 def result_entry(event: Event, most_characters: int) -> Entry:
-    text = event.content
+    text, details = event.content, event.details
+    assert isinstance(details, ResultDetails)
     if len(text) > most_characters:
         text = text[:most_characters] + _cut_mark(event.key)
-    message = Message("tool", text, call_id=event.details["call_id"], failed=event.details.get("failed", False))
-    return Entry(event.key, event.turn, event.type, message)
+    return _entry(event, Message("tool", text, call_id=details.call_id, failed=details.failed))
 
 
 def shortened(entry: Entry, tokens: int, topic: str = "") -> Entry:

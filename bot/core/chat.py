@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
+from bot.core.provenance import Origin
 from bot.core.words import Language, Words, well_formed
 
 Text = Annotated[str, AfterValidator(well_formed)]
@@ -102,6 +103,12 @@ class Input(BaseModel, frozen=True):
     """It asks for nothing: it is a group's talk among itself, or the new text of the message with its id and time."""
     metadata: dict[str, JsonValue] = {}
     """The producing feature's own data. It is stored with the event; the runtime never reads it."""
+    origin: Origin | None = None
+    """The turn or command whose work this is news of."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words it holds."""
+    outside: bool = False
+    """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
 
 
 class Incoming(BaseModel, frozen=True):
@@ -172,3 +179,7 @@ class Outgoing(BaseModel, frozen=True):
     """Its text already says that it is late."""
     failed: bool = False
     """It says why the message or command that it answers was not acted on."""
+    origin: Origin | None = None
+    """The turn or command that sent it."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words it holds."""

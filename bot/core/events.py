@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from bot.core.model import Json, Message
+from bot.core.chat import Attachment
+from bot.core.details import Details, InputDetails, OutputDetails, ResultDetails, StepDetails
+from bot.core.model import Message, ToolCall
 
 
 class EventType(StrEnum):
@@ -12,6 +14,15 @@ class EventType(StrEnum):
     STEP = "thinking_plan"
     RESULT = "action_command"
     OUTPUT = "agent_output"
+
+
+DETAILS: dict[EventType, type[Details]] = {
+    EventType.INPUT: InputDetails,
+    EventType.STEP: StepDetails,
+    EventType.RESULT: ResultDetails,
+    EventType.OUTPUT: OutputDetails,
+}
+_NO_DETAILS = InputDetails()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +44,42 @@ class Event:
     """The address of the person who wrote it, or whose turn produced it."""
     source_id: str | None = None
     """The platform's id for the message."""
-    details: Json = field(default_factory=dict)
+    details: Details = field(default_factory=lambda: _NO_DETAILS)
+    """In the shape that `DETAILS` gives for its type."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.details, shape := DETAILS[self.type]):
+            if self.details is not _NO_DETAILS:
+                raise TypeError(f"An event of type {self.type} takes {shape.__name__}.")
+            object.__setattr__(self, "details", shape())
+
+    @property
+    def source(self) -> str | None:
+        return self.details.source if isinstance(self.details, InputDetails) else None
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return self.details.attachments if isinstance(self.details, InputDetails) else ()
+
+    @property
+    def quote(self) -> str | None:
+        return self.details.quote if isinstance(self.details, InputDetails) else None
+
+    @property
+    def aside(self) -> str | None:
+        return self.details.aside if isinstance(self.details, InputDetails) else None
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return self.details.calls if isinstance(self.details, StepDetails) else ()
+
+    @property
+    def starred(self) -> bool:
+        return isinstance(self.details, OutputDetails) and self.details.starred
+
+    @property
+    def unanswered(self) -> bool:
+        return isinstance(self.details, OutputDetails) and self.details.unanswered
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +111,10 @@ class Entry:
     """A result that stays whole while its turn runs."""
     tools: tuple[str, ...] = ()
     """On-demand tools whose schemas are sent for as long as this entry is in the context."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words it, its note or the steps folded into it were given."""
+    outside: bool = False
+    """It, its note or a step folded into it held outside content."""
 
     @property
     def steps(self) -> int:

@@ -10,6 +10,7 @@ from bot.core.command import Command
 from bot.core.events import Event
 from bot.core.host import Context, Host
 from bot.core.model import Completion, Json, ModelChoice, ModelError, Request
+from bot.core.provenance import Note
 from bot.core.storage import Db
 from bot.core.tool import Tool
 
@@ -86,7 +87,7 @@ class Feature:
         """A section of the system prompt. Keep it the same from turn to turn, or providers' caches miss."""
         return ""
 
-    async def note(self, ctx: Context) -> str:
+    async def note(self, ctx: Context) -> str | Note:
         """What is true just now. It is attached to the turn's input and stays there, unchanged."""
         return ""
 

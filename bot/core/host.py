@@ -16,6 +16,7 @@ from bot.core.config_agent import MOST_TOKENS, AgentConfig
 from bot.core.errors import Refused
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
+from bot.core.provenance import Origin
 from bot.core.storage import Store
 from bot.core.stream import Emit, ToolProgress, discard
 from bot.core.words import Language, Words
@@ -156,6 +157,11 @@ class Context:
         return self.conversation.settings.language
 
     @property
+    def origin(self) -> Origin:
+        """What to record with anything that is made here and outlasts the turn or command."""
+        return Origin(conversation=self.conversation.id, turn=self.turn, person=self.sender.address)
+
+    @property
     def agent(self) -> AgentConfig:
         return self.child or self.host.config.entry_agent
 
@@ -192,11 +198,21 @@ class Context:
         self.emit(ToolProgress(self.id, text))
 
     async def send(self, message: str | Outgoing) -> None:
-        await self.host.send(self.conversation.id, Outgoing(text=message) if isinstance(message, str) else message)
+        message = Outgoing(text=message) if isinstance(message, str) else message
+        await self.host.send(self.conversation.id, message.model_copy(update={"origin": message.origin or self.origin}))
 
-    async def wake(self, text: str, *, source: str) -> None:
+    async def wake(self, text: str, *, source: str, sources: Sequence[int] = (), outside: bool = False) -> None:
         """Have the agent take a turn on `text`, with no more rights than the sender has."""
-        news = Input(text=text, time=self.host.clock.now_ms(), source=source, sender=self.sender, role=self.role)
+        news = Input(
+            text=text,
+            time=self.host.clock.now_ms(),
+            source=source,
+            sender=self.sender,
+            role=self.role,
+            origin=self.origin,
+            sources=tuple(sources),
+            outside=outside,
+        )
         await self.host.wake(self.conversation.id, news)
 
     async def require_admin(self) -> None:

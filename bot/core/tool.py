@@ -31,6 +31,10 @@ class Result:
     """The text is instructions, and stays whole in the context for as long as the turn runs."""
     tools: tuple[str, ...] = ()
     """Tools that the model will need next. Their whole schemas are sent from now on."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words it holds, in this conversation or another. /forget then finds the copy."""
+    outside: bool = False
+    """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,14 +28,14 @@ def take_in(db: Db, conversation: Conversation, asides: Iterable[Event], zone: Z
 
 def _mark(db: Db, conversation: Conversation, event: Event) -> str | None:
     """What the model is told that it is. None if it is not to be stored."""
-    if event.details["aside"] == "overheard":
+    if event.aside == "overheard":
         # Asked again, because it may have come on the heels of the command that turned listening off.
         return "overheard" if conversation.group and groups.standing(db, conversation.group).listening else None
     earlier = groups.versions(db, conversation.id, event)  # none for a command, or for what has been erased
     if not earlier or earlier[-1].content == event.content:
         return None
     mark = f"edit of evt_{format_key(earlier[0].key)}"
-    return f"overheard; {mark}" if "aside" in earlier[0].details else mark
+    return f"overheard; {mark}" if earlier[0].aside else mark
 
 
 def _trim(db: Db, conversation_id: int, room: int) -> None:

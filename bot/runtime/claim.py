@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from bot.context import render
 from bot.core.chat import Conversation, Input, Role
 from bot.core.config import Config
+from bot.core.details import InputDetails
 from bot.core.events import Entry, Event, EventType
 from bot.core.storage import Db
 from bot.runtime import asides
@@ -121,12 +122,19 @@ def _role(db: Db, access: Access, conversation: Conversation, inputs: tuple[Inpu
 
 
 def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
-    details = news.model_dump(
-        mode="json", include={"source", "quote", "attachments", "aside", "metadata"}, exclude_defaults=True
+    sender, is_said = news.sender, news.source == "user"
+    details = InputDetails(
+        source=None if is_said else news.source,
+        role=news.role.name.lower() if is_said else None,
+        username=sender.username if is_said else "",
+        quote=news.quote,
+        attachments=news.attachments,
+        aside=news.aside,
+        metadata=news.metadata,
+        origin=news.origin,
+        sources=news.sources,
+        outside=news.outside,
     )
-    sender = news.sender
-    if news.source == "user":
-        details |= {"role": news.role.name.lower()} | ({"username": sender.username} if sender.username else {})
     return Event(
         EventType.INPUT,
         news.time,

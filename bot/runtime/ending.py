@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from bot.agent.calls import OUTCOME_UNKNOWN
 from bot.agent.journal import Journal, told_in
 from bot.core.chat import Outgoing
+from bot.core.details import OutputDetails
 from bot.core.host import Context
-from bot.core.model import Completion, Json
+from bot.core.model import Completion
 from bot.core.storage import Db
 from bot.core.tool import Result
 from bot.runtime.withholding import without_message
@@ -34,7 +35,7 @@ def end_turn(db: Db, ctx: Context, outcome: Outcome) -> str:
     told = told_in(db, ctx)
     match outcome:
         case Completion():
-            details: Json = {"starred": True} if ctx.inputs[0].answer == "keep" else {}
+            details = OutputDetails(starred=ctx.inputs[0].answer == "keep")
             Journal(ctx, [], frozenset()).write_output(db, outcome.text, details, outcome)
             text = told.confirmed(told.unsaid(outcome.text))
         case Failed():
@@ -54,9 +55,8 @@ def end_turn(db: Db, ctx: Context, outcome: Outcome) -> str:
 def tell(db: Db, ctx: Context, text: str, markdown: bool = False) -> None:
     """Queue something that the turn's stream also carries, unless the turn is a silent one."""
     if (last := ctx.inputs[-1]).answer == "send":
-        outbox.add(
-            db, ctx.conversation.id, Outgoing(text=text, markdown=markdown, reply_to=last.message_id, turn=ctx.turn)
-        )
+        message = Outgoing(text=text, markdown=markdown, reply_to=last.message_id, turn=ctx.turn, origin=ctx.origin)
+        outbox.add(db, ctx.conversation.id, message)
 
 
 def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> None:
@@ -71,4 +71,4 @@ def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> Non
         return
     if set_aside and (own := journal.own_entries):
         projection.change(db, ctx.conversation.id, own, [replace(without_message(own[0]), note="")])
-    journal.write_output(db, remark, {"unanswered": True})
+    journal.write_output(db, remark, OutputDetails(unanswered=True))

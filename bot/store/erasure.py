@@ -61,7 +61,7 @@ def remove_quotes(db: Db, conversation_id: int, quoting: Sequence[Event]) -> Non
     search_index.remove(db, conversation_id, [event.key for event in quoting])  # writing them queues them again
     delete(db, conversation_id, quoting)
     for event in quoting:
-        details = {name: value for name, value in event.details.items() if name != "quote"}
+        details = event.details.model_copy(update={"quote": None})
         events.append(db, conversation_id, replace(event, details=details))
 
 

@@ -1,11 +1,11 @@
 """The permanent record. Every read takes a conversation, so no key can reach another's events."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bot.core.events import Event, EventType
+from bot.core.events import DETAILS, Event, EventType
 from bot.core.storage import Db
 
 COLUMNS = "type, time, content, key, turn, namespace, speaker, sender, source_id, details"
@@ -14,8 +14,9 @@ COLUMNS = "type, time, content, key, turn, namespace, speaker, sender, source_id
 def from_row(row: tuple[Any, ...]) -> Event:
     """An event from a row of `COLUMNS`."""
     kind, time, content, key, turn, namespace, speaker, sender, source_id, details = row
-    details = json.loads(details) if details else {}
-    return Event(EventType(kind), time, content, key, turn, namespace, speaker, sender, source_id, details)
+    shape = DETAILS[kind := EventType(kind)]
+    details = shape.model_validate_json(details) if details else shape()
+    return Event(kind, time, content, key, turn, namespace, speaker, sender, source_id, details)
 
 
 def latest_time(db: Db) -> int:
@@ -32,7 +33,7 @@ def next_key(db: Db) -> int:
 def append(db: Db, conversation_id: int, event: Event) -> Event:
     """Store the event, giving it the next key unless it has one. A key that is in use is refused."""
     e = event if event.key else replace(event, key=next_key(db))
-    details = json.dumps(e.details, ensure_ascii=False) if e.details else None
+    details = e.details.model_dump_json(exclude_defaults=True)
     db.execute(
         f"INSERT INTO events (conversation_id, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
@@ -46,10 +47,17 @@ def append(db: Db, conversation_id: int, event: Event) -> Event:
             e.speaker,
             e.sender,
             e.source_id,
-            details,
+            None if details == "{}" else details,
         ),
     )
+    add_sources(db, e.key, e.details.sources)
     return e
+
+
+def add_sources(db: Db, key: int, sources: Sequence[int]) -> None:
+    """Record that the event, or its note, holds those events' words."""
+    if sources:
+        db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?)", [(source, key) for source in sources])
 
 
 def get(db: Db, conversation_id: int, keys: Iterable[int]) -> dict[int, Event]:

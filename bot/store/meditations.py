@@ -62,7 +62,7 @@ def reviews_of(db: Db, conversation_id: int, event: Event) -> list[Event]:
     found: list[Event] = []
     for (turn,) in db.execute(query, (conversation_id, event.time, event.key, SOURCE)):
         found += erasure.of_turn(db, conversation_id, turn)
-        if any(part.details.get("starred") for part in found):
+        if any(part.starred for part in found):
             break
     return found
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bot.core.events import Chain, Entry, EventType
-from bot.core.model import Message, Reasoning, ToolCall
+from bot.core.model import Json, Message, Reasoning, ToolCall
 from bot.core.storage import Db
 
 _COLUMNS = "key, turn, type, role, heading, text, note, details"
@@ -52,10 +52,11 @@ def clear_notes(db: Db, conversation_id: int) -> None:
 
 def _details(entry: Entry) -> str | None:
     message = entry.message
-    if not (message.calls or message.reasoning or message.call_id or entry.chain):
+    if not (message.calls or message.reasoning or message.call_id or entry.chain or entry.sources or entry.outside):
         return None
     details = {name: value for name, value in asdict(message).items() if value and name not in ("role", "text")}
-    own = {"chain": entry.chain and asdict(entry.chain), "pinned": entry.pinned, "tools": entry.tools}
+    own: Json = {"chain": entry.chain and asdict(entry.chain), "pinned": entry.pinned, "tools": entry.tools}
+    own |= {"sources": entry.sources, "outside": entry.outside}
     return json.dumps(details | {name: value for name, value in own.items() if value}, ensure_ascii=False)
 
 
@@ -71,5 +72,6 @@ def _entry(
         listed = tuple(chain["remarks"]), tuple(chain.get("calls", ()))
         chain = Chain(tuple(chain["tools"]), chain["steps"], chain["last_key"], *listed)
     pinned, tools = fields.pop("pinned", False), tuple(fields.pop("tools", ()))
+    sources, outside = tuple(fields.pop("sources", ())), fields.pop("outside", False)
     message = Message(role, text, calls, reasoning, **fields)
-    return Entry(key, turn, _TYPES[kind], message, note, chain, heading, pinned, tools)
+    return Entry(key, turn, _TYPES[kind], message, note, chain, heading, pinned, tools, sources, outside)

@@ -82,7 +82,7 @@ class Staging:
 def _fingerprint(event: Event) -> bytes:
     """An id alone is not enough: every platform, and every file, counts from 1."""
     # A platform's own message is known without its text, which an export words differently: a poll, say.
-    is_live = event.source_id and event.sender and event.details.get("aside") != "edit"
+    is_live = event.source_id and event.sender and event.aside != "edit"
     text = None if is_live else event.content
     return _digest(event.type.value, event.time, event.source_id, event.sender or event.speaker, text)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from bot.core.details import OutputDetails
 from bot.core.errors import ConfigError
 from bot.core.events import Event, EventType
 from bot.core.feature import Feature
@@ -28,7 +29,7 @@ async def test_old_events_expire_at_the_start_but_not_the_exempt(start):
     watcher.erase_rows = lambda db, erasure: erasures.append(erasure)
     bot = await start(watcher)
     await bot.ana.say("Old question")
-    await store(bot, "Lesson", details={"starred": True})
+    await store(bot, "Lesson", details=OutputDetails(starred=True))
     await store(bot, "Another agent's", namespace="helper")
     await store(bot, "Exempt type", EventType.STEP)
     bot.clock.advance(3 * DAY)

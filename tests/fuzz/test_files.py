@@ -58,10 +58,10 @@ MANIFEST = {
     },
 }
 SAID = {"id": 1, "time": "2024-05-03T18:30:00", "speaker": "Zoë", "text": "Tea"}
-DETAILS = {"source": "user", "attachments": [{"kind": "photo"}], "calls": [{"id": "1", "name": "a", "arguments": "{}"}]}
+DETAILS = {"source": "user", "attachments": [{"kind": "photo"}], "quote": "Coffee?", "sources": [25]}
 EXPORTED = SAID | {
     "key": "1a",
-    "type": "thinking_plan",
+    "type": "external_input",
     "turn": "1a",
     "sender": "",
     "namespace": "",
@@ -137,7 +137,7 @@ def test_a_history(sound, data):
     history = HistoryFile(io.BytesIO(data.draw(as_json(sound))), Times(UTC), "", "telegram")
     with suppress(CardloopError):
         for event in filter(None, history.events()):
-            assert storable([event.content, event.speaker, event.sender, event.source_id, event.details])
+            assert storable([event.content, event.speaker, event.sender, event.source_id, event.details.model_dump()])
             assert json.loads(to_line(event, UTC))["text"] == event.content
 
 

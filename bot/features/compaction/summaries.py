@@ -69,7 +69,7 @@ def _sources(db: Db, conversation_id: int) -> tuple[Archive, list[Event]]:
 def _digest_source(ctx: Context, archive: Archive, originals: list[Event]) -> str:
     lines = [f"Digest so far: {archive.digest or '(none)'}", "", "Excerpts:"]
     for event in originals:
-        who = "assistant" if event.type is EventType.OUTPUT else event.speaker or event.details.get("source", "user")
+        who = "assistant" if event.type is EventType.OUTPUT else event.speaker or event.source or "user"
         lines.append(f"{stamp(event.time, ctx.zone)[:10]} {who}: {' '.join(event.content[:MAX_EXCERPT].split())}")
     return "\n".join(lines)
 

@@ -31,7 +31,7 @@ class Copies:
         self.events[event.key] = event
         if event.turn:
             self.turns.add(event.turn)
-        self._names.update([format_key(event.key), *event.details.get("former_keys", ())])
+        self._names.update([format_key(event.key), *event.details.former_keys])
         if event.type in (EventType.INPUT, EventType.OUTPUT) and event.content.strip():
             self._wordings.add(_wording(event.content))
 
@@ -73,7 +73,7 @@ def trace(db: Db, conversation_id: int, origin: Event) -> Copies:
             if event.turn:
                 exposed.add(event.turn)
         elif event.type is EventType.INPUT:
-            if (quote := event.details.get("quote")) and copies.quoted_in(quote):
+            if (quote := event.quote) and copies.quoted_in(quote):
                 copies.quoting.append(event)
                 if event.turn and len(quote) >= DISTINCTIVE:
                     exposed.add(event.turn)

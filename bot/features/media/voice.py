@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bot.context import render
 from bot.core.chat import Attachment, Input
+from bot.core.details import InputDetails
 from bot.core.errors import CardloopError
 from bot.core.events import Entry, Event, EventType
 from bot.core.host import Context
@@ -17,7 +18,6 @@ from bot.store import events, projection
 
 MAX_BYTES = 20 * received.MB
 MAX_SECONDS = 900
-_NUMBER = "voice_note"  # in an event's details: which of its turn's voice notes it transcribes
 
 UNHEARD = Words("⚠️ I could not listen to your voice note. {why}", "⚠️ 我没能听取你的语音。{why}")
 NOT_SET_UP = Words(
@@ -64,10 +64,10 @@ async def _transcript(ctx: Context, transcriber: Transcriber | None, news: Input
     return redact(well_formed(text.strip()))
 
 
-def _transcribed(db: Db, ctx: Context) -> set[int]:
+def _transcribed(db: Db, ctx: Context) -> set[int | None]:
     now = Event(EventType.INPUT, 0, "", events.next_key(db), ctx.turn)
     so_far = events.leading_to(db, ctx.conversation.id, now, limit=-1)
-    return {event.details[_NUMBER] for event in so_far if _NUMBER in event.details}
+    return {event.details.voice_note for event in so_far if isinstance(event.details, InputDetails)}
 
 
 def _record(db: Db, ctx: Context, news: Input, number: int, text: str) -> Entry:
@@ -79,7 +79,7 @@ def _record(db: Db, ctx: Context, news: Input, number: int, text: str) -> Entry:
         namespace=ctx.agent.memory.path,
         speaker=news.sender.name,
         sender=news.sender.address,
-        details={_NUMBER: number},
+        details=InputDetails(voice_note=number),
     )
     event = events.append(db, ctx.conversation.id, event)
     shown = replace(event, content=ctx.host.prompts.get("media-transcript.md", text=text))

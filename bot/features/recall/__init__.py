@@ -74,7 +74,7 @@ def hit_line(event: Event, terms: Sequence[str], zone: tzinfo) -> str:
     text = " ".join(original(event).split())
     if (at := focus(text, terms)) > 50:
         text = "…" + text[at - 20 :]
-    source = event.details.get("source")  # a reminder or a task's report, which its creator did not write
+    source = event.source  # a reminder or a task's report, which its creator did not write
     speaker = f"<{source}>" if source else event.speaker or ("" if event.type is EventType.INPUT else "🤖")
     shown = Event(EventType.INPUT, event.time, text, event.key, speaker=speaker)
     return card_line(shown, zone)

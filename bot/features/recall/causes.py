@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bot.core.details import InputDetails
 from bot.core.events import Event
 from bot.core.storage import Db
 from bot.store import events
@@ -10,7 +11,7 @@ from bot.store import events
 def starting_turn(event: Event) -> int | None:
     """For news of deferred work, such as a task's result, the turn that started the work."""
     match event.details:
-        case {"source": str(), "metadata": {"turn": int(turn)}} if 0 < turn < (event.turn or event.key):
+        case InputDetails(source=str(), metadata={"turn": int(turn)}) if 0 < turn < (event.turn or event.key):
             return turn
     return None
 

@@ -66,7 +66,7 @@ class Result:
     def _entry(self, event: Event, text: str, offset: int, length: int) -> Json:
         time = datetime.fromtimestamp(event.time / 1000, self._ctx.zone).isoformat(timespec="seconds")
         entry: Json = {"key": format_key(event.key), "type": event.type, "time": time}
-        if speaker := event.details.get("source") or event.speaker:
+        if speaker := event.source or event.speaker:
             entry["speaker"] = first_line(speaker, 40)
         if is_copy(event):  # erasure finds a copy by the keys in it, and a page might have none
             entry["copy_of"] = re.findall(r'"([0-9a-f]{8,16})"', text)

@@ -1,5 +1,6 @@
 """Joins the commands, the tools and the service that fires reminders."""
 
+from bot.core.details import InputDetails
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Host
 from bot.core.storage import Db
@@ -36,6 +37,6 @@ class Reminders(Feature):
             reminders.remove_all(db, erasure.conversation.id)
         elif self._serving and not erasure.expired:
             turns = {event.turn for event in erasure.events if event.turn}
-            fired = [event.details for event in erasure.events if event.details.get("source") == SOURCE]
-            delivered = [details.get("metadata", {}).get("reminder") for details in fired]
-            reminders.remove_traces(db, erasure.conversation.id, turns, delivered)
+            fired = [event.details for event in erasure.events if event.source == SOURCE]
+            delivered = [details.metadata.get("reminder") for details in fired if isinstance(details, InputDetails)]
+            reminders.remove_traces(db, erasure.conversation.id, turns, [id for id in delivered if isinstance(id, int)])

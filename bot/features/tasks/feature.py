@@ -157,7 +157,7 @@ def _doomed(db: Db, erasure: Erasure) -> list[Task]:
     for event in erasure.events:
         task_ids = [named] if (named := reports.named_by(event)[0]) else []
         if event.type is EventType.STEP:
-            calls = range(len(event.details.get("calls", ())))
+            calls = range(len(event.calls))
             task_ids += [tasks.id_for(here, f"{format_key(event.key)}-{index}") for index in calls]
         for task_id in task_ids:
             task = tasks.get(db, here, task_id)

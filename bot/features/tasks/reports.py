@@ -104,7 +104,7 @@ def post_notice(db: Db, task: Task) -> None:
 
 def named_by(event: Event) -> tuple[str | None, str | None]:
     """The task that the event is a report of, and the file that holds the rest of that report's output."""
-    is_ours = event.type is EventType.RESULT or event.details.get("source") == SOURCE
+    is_ours = event.type is EventType.RESULT or event.source == SOURCE
     if not (is_ours and (named := _OPENING.match(event.content))):
         return None, None
     spilled = _SPILLED.search(event.content)

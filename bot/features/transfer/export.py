@@ -32,7 +32,7 @@ def to_line(event: Event, zone: tzinfo) -> bytes:
         "turn": format_key(event.turn) if event.turn else None,
         "sender": event.sender,
         "namespace": event.namespace,
-        "details": event.details,
+        "details": event.details.model_dump(mode="json", exclude_defaults=True),
     }
     return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
 
@@ -62,7 +62,7 @@ async def _events(ctx: Context, whole: bool) -> AsyncIterator[Event]:
                 yield event
             # Quotes and recall's results are other people's words.
             elif event.sender == ctx.sender.address and (event.type, event.speaker) != (EventType.RESULT, "recall"):
-                yield replace(event, details={name: value for name, value in event.details.items() if name != "quote"})
+                yield replace(event, details=event.details.model_copy(update={"quote": None})) if event.quote else event
 
 
 def _file(ctx: Context, data: bytearray, suffix: str) -> File:

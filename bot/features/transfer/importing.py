@@ -27,7 +27,7 @@ async def import_history(
     tally = Tally()
     with closing(transfer.Staging()) as staging:
         for event in events:
-            if event and (event.content.strip() or event.details):
+            if event and (event.content.strip() or event.details.model_dump(exclude_defaults=True)):
                 staging.add(event)
                 tally.read += 1
             else:

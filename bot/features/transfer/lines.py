@@ -4,15 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from bot.core.chat import Attachment
-from bot.core.events import Event, EventType, parse_key
-from bot.core.model import Json, ToolCall
+from bot.core.events import DETAILS, Event, EventType, parse_key
+from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import well_formed
 from bot.features.transfer.times import Times
-
-FORMER_KEYS = "former_keys"
-"""In an imported event's details: what it was called before, which is how imported recall results cite it."""
 
 
 class _Said(BaseModel):
@@ -22,17 +18,6 @@ class _Said(BaseModel):
     time: str
     speaker: str | None = None
     text: str
-
-
-class _Details(BaseModel):
-    """Those that other parts of the bot rely on having a certain shape."""
-
-    source: str = ""
-    quote: str | None = None
-    attachments: list[Attachment] = []
-    calls: list[ToolCall] = []
-    metadata: Json = {}
-    former_keys: list[str] = []
 
 
 class _Exported(BaseModel):
@@ -52,7 +37,7 @@ def from_record(record: Any, times: Times, namespace: str) -> Event:
     try:
         said = _Said.model_validate(fields)
         if ours := _Exported.model_validate(fields) if fields.keys() >= _Exported.model_fields.keys() else None:
-            former_keys = [*_Details.model_validate(ours.details).former_keys, ours.key]
+            details = DETAILS[ours.type].model_validate(ours.details, extra="forbid")
     except ValidationError as error:
         fault = error.errors()[0]
         why = "is missing" if fault["type"] == "missing" else f"is wrong ({fault['msg']})"
@@ -60,7 +45,7 @@ def from_record(record: Any, times: Times, namespace: str) -> Event:
     time, speaker, source_id = times.milliseconds(said.time), said.speaker or "", said.id or None
     if not ours:
         return Event(EventType.INPUT, time, said.text, namespace=namespace, speaker=speaker, source_id=source_id)
-    details = ours.details | {FORMER_KEYS: former_keys}
+    details = details.model_copy(update={"former_keys": (*details.former_keys, ours.key)})
     return Event(ours.type, time, said.text, 0, ours.turn, ours.namespace, speaker, ours.sender, source_id, details)
 
 

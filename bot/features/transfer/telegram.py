@@ -8,6 +8,8 @@ from typing import Any
 
 import ijson  # type: ignore[import-untyped]
 
+from bot.core.chat import Attachment
+from bot.core.details import InputDetails
 from bot.core.errors import CardloopError
 from bot.core.events import Event
 from bot.core.model import Json
@@ -97,13 +99,12 @@ def _without_text(message: Json) -> str:
     return ""
 
 
-def _details(message: Json) -> Json:
-    details: Json = {}
+def _details(message: Json) -> InputDetails:
+    files: tuple[Attachment, ...] = ()
     if "photo" in message:
-        details["attachments"] = [{"kind": "photo"}]
+        files = (Attachment(kind="photo"),)
     elif "file" in message:
         kind = str(message.get("media_type", "file"))
-        details["attachments"] = [{"kind": _KINDS.get(kind, kind), "name": str(message.get("file_name", ""))}]
-    if author := message.get("forwarded_from"):
-        details["metadata"] = {"forwarded_from": str(author)}
-    return details
+        files = (Attachment(kind=_KINDS.get(kind, kind), name=str(message.get("file_name", ""))),)
+    author = message.get("forwarded_from")
+    return InputDetails(attachments=files, metadata={"forwarded_from": str(author)} if author else {})

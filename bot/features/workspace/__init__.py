@@ -15,7 +15,7 @@ class Workspaces(Feature):
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         """The tasks feature removes a whole workspace, since it must first end the jobs that write there."""
-        if events := [event for event in erasure.events if event.details.get("attachments")]:
+        if events := [event for event in erasure.events if event.attachments]:
             await in_thread(attachments.remove_saved, Workspace(host.config, erasure.conversation.id), events)
 
 

@@ -46,8 +46,8 @@ async def save_all(ctx: Context) -> str:
 
 def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:
     for event in events:
-        for fields in event.details.get("attachments", ()):
-            workspace.remove(_path(event.time, event.source_id, Attachment.model_validate(fields)))
+        for attachment in event.attachments:
+            workspace.remove(_path(event.time, event.source_id, attachment))
 
 
 def _path(time: int, message_id: str | None, attachment: Attachment) -> str:
