@@ -81,6 +81,7 @@ class TasksConfig(Section):
     on_exit: Annotated[Literal["stop", "keep"], Keyword] = "stop"
     pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
     max_jobs: PositiveInt = 25
+    max_total_jobs: PositiveInt = 100
     max_output_mb: PositiveInt = 6
     max_memory_mb: int = Field(default=2048, ge=32)
     max_processes: int = Field(default=512, ge=8)
@@ -97,8 +98,16 @@ class Price(Section):
 class BudgetConfig(Section):
     tokens_per_day: PositiveInt | None = None
     tokens_per_conversation_per_day: PositiveInt | None = None
+    tokens_per_guest_per_day: PositiveInt | None = 200_000
+    unattended_tokens_per_day: PositiveInt | None = 3_000_000
     prices: dict[str, Price] = {}
     currency: str = "USD"
+
+    @property
+    def guest_cap(self) -> int | None:
+        """The daily cap on each guest. Its default gives way to a cap on each conversation."""
+        gives_way = self.tokens_per_conversation_per_day and "tokens_per_guest_per_day" not in self.model_fields_set
+        return None if gives_way else self.tokens_per_guest_per_day
 
 
 class RecallConfig(Section):

@@ -163,6 +163,7 @@ class AgentConfig(Section):
     skills: SkillsPolicy = SkillsPolicy()
     preset: Annotated[Literal["qa-basic", "research-full", "code-assistant"] | None, Keyword] = None
     max_tool_iterations: PositiveInt = 50
+    max_unattended_turns: NonNegativeInt = 10
     max_tokens: int | None = Field(default=None, ge=1000)
     temperature: float | None = Field(default=None, ge=0, le=2)
     reasoning_effort: Annotated[Effort | None, Keyword] = None

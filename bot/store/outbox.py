@@ -36,12 +36,30 @@ def rows(db: Db, conversation_id: int, status: Status, limit: int = -1) -> list[
     return [Row(row[0], row[1], row[2], row[3], _load(*row[4:])) for row in found]
 
 
-def note_progress(db: Db, row_id: int, parts_sent: int) -> None:
-    db.execute("UPDATE outbox SET parts_sent = ? WHERE id = ?", (parts_sent, row_id))
+def file_bytes(db: Db, conversation_id: int) -> int:
+    """The size of the files that have still to be sent."""
+    query = "SELECT total(length(file)) FROM outbox WHERE status IN ('pending', 'parked') AND conversation_id = ?"
+    return int(db.execute(query, (conversation_id,)).fetchone()[0])
+
+
+def note_progress(db: Db, row_id: int, parts_sent: int) -> bool:
+    """Record how much has been sent. False if the row has been withdrawn or erased meanwhile."""
+    return db.execute("UPDATE outbox SET parts_sent = ? WHERE id = ?", (parts_sent, row_id)).rowcount == 1
+
+
+def withdraw_answers(db: Db, conversation_id: int, person: str | None) -> int:
+    """Delete the unsent answers and files of one person's turns, or with None of everyone's. Says how many."""
+    query = """DELETE FROM outbox WHERE status = 'pending' AND conversation_id = ?1
+               AND json_extract(message, '$.origin.turn') IS NOT NULL
+               AND (?2 IS NULL OR json_extract(message, '$.origin.person') = ?2)
+               AND (json_extract(message, '$.markdown') OR file_name IS NOT NULL)"""
+    return db.execute(query, (conversation_id, person)).rowcount
 
 
 def hold(db: Db, row_id: int, status: Held, error: str) -> None:
     db.execute("UPDATE outbox SET status = ?, error = ? WHERE id = ?", (status, error, row_id))
+    if status == "failed":  # it is never tried again, so its file need take no room
+        db.execute("UPDATE outbox SET file = x'' WHERE id = ? AND file IS NOT NULL", (row_id,))
 
 
 def requeue(db: Db, conversation_id: int, row_id: int, message: Outgoing) -> None:

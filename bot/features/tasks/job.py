@@ -13,10 +13,11 @@ from typing import Any
 
 from bot.core.errors import ToolError
 from bot.features.tasks.tmux import Tmux
+from bot.features.workspace import disk_use
 
 # Imported rather than run as a script, so that its compiled form is cached.
-_BOOT = "import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.main(sys.argv[2])"
-SUPERVISOR = (sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parent))
+_BOOT = "import sys; sys.path += sys.argv[1:3]; import supervisor; supervisor.main(sys.argv[3])"
+SUPERVISOR = (sys.executable, "-I", "-S", "-c", _BOOT, str(Path(__file__).parent), str(Path(disk_use.__file__).parent))
 START_SECONDS = 30
 END_SECONDS = 6
 
@@ -86,6 +87,9 @@ class Job:
     def status(self) -> str | None:
         """The exit code, or the name of the limit that ended the job."""
         return (self._read("status") or b"").decode() or None
+
+    def exited_past_quota(self) -> bool:
+        return self._read("past_quota") is not None
 
     def last_screen(self) -> bytes:
         return self._read("screen") or b""

@@ -70,7 +70,7 @@ class Manager:
             if task.call != ctx.id:  # or else this call is being run again, and must not type twice
                 tracker.runner.check_resume(task, text)
                 if not task.active:
-                    self._check_room(task.conversation_id)
+                    self._check_room(ctx)
                 task.status, task.ended, task.report, task.notice_due = "running", None, None, None
                 task.call, task.turn, task.held = ctx.id, ctx.turn, True
                 tracker.follow(partial(tracker.runner.resume, ctx, task, text))
@@ -140,7 +140,7 @@ class Manager:
         here = ctx.conversation.id
         if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
             return reports.acknowledgement(same, duplicate=True)
-        self._check_room(here)
+        self._check_room(ctx)
         task = Task(
             id=tasks.id_for(here, ctx.id),
             conversation_id=here,
@@ -185,9 +185,13 @@ class Manager:
     def _all(self) -> Iterator[Tracker]:
         return (tracker for trackers in self._trackers.values() for tracker in trackers.values())
 
-    def _check_room(self, conversation_id: int) -> None:
-        if len(self.active(conversation_id)) >= (most := self.host.config.tasks.max_jobs):
+    def _check_room(self, ctx: Context) -> None:
+        limits = self.host.config.tasks
+        if len(self.active(ctx.conversation.id)) >= (most := limits.max_jobs):
             raise ToolError(f"This chat has {most} active tasks, its limit (tasks.max_jobs). Wait, or cancel one.")
+        # Owners are exempt, or other chats could lock them out of their own machine.
+        if ctx.role < Role.OWNER and sum(each.task.active for each in self._all()) >= (most := limits.max_total_jobs):
+            raise ToolError(f"The bot has {most} active tasks in all, its limit (tasks.max_total_jobs). Try later.")
 
     @property
     def _ttl_ms(self) -> int:

@@ -26,7 +26,7 @@ from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
 from bot.features.tasks.tmux import MISSING, Tmux
 from bot.features.workspace.folder import MOUNT, Workspace
-from bot.features.workspace.quota import KEPT_FREE
+from bot.features.workspace.quota import KEPT_FREE, MB, quota_of
 from bot.store.tasks import Task
 
 KIND = "shell"
@@ -34,6 +34,10 @@ MAX_INPUT_BYTES = 4000  # a terminal drops the rest of a longer line
 RESUMED_STABLE_SECONDS = 2
 PEEK_BYTES, PEEK_CHARACTERS = 4000, 400  # more is read than shown, so that no secret is cut in half
 LOST = "It was lost to a reboot, or to a crash as it was starting. Its outcome is unknown: check before you rerun it."
+NO_ROOM = (
+    "The workspace is past its quota of {mb} MB, so writes may fail. "
+    "Remove some files, or ask the owner to raise workspace.quota_mb."
+)
 # The model's variables and folder take effect only here, inside the sandbox and as the job's own user.
 _PROLOGUE = 'cd -- "$1" && shift && exec env -- "$@"'
 
@@ -117,6 +121,7 @@ class Shell:
                 "is_tui": spec.is_tui,
                 "timeout": spec.timeout_seconds,
                 "kept_free": KEPT_FREE,
+                "quota": quota_of(self._config.entry_agent, task.role),
                 "capture": self._tmux.capture_command(task.id),
                 **limits.model_dump(include={"max_output_mb", "max_memory_mb", "max_processes"}),
             },
@@ -212,13 +217,16 @@ class Shell:
             output = await self._text(job, Progress(**task.state).start, job.size())
         if (status := job.status()) is None:
             return replace(without_status, output=output)
+        no_room = NO_ROOM.format(mb=quota_of(self._config.entry_agent, task.role) // MB)
         if status.isdigit():
-            return Settle("completed" if status == "0" else "failed", output, exit_code=int(status))
+            warning = no_room if job.exited_past_quota() else None
+            return Settle("completed" if status == "0" else "failed", output, warning, exit_code=int(status))
         errors = {
             "timeout": f"Timed out after {task.spec.get('timeout_seconds') or 0:g} s, and was ended.",
             "memory": f"Ended for using more than {limits.max_memory_mb} MB of memory (tasks.max_memory_mb).",
             "processes": f"Ended for having over {limits.max_processes} processes and threads (tasks.max_processes).",
             "disk": "Ended for writing to a nearly full disk. Remove some files, or ask the owner to free some space.",
+            "quota": f"Ended for writing too much. {no_room}",
         }
         return Settle("failed", output, errors[status])
 

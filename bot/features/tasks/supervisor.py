@@ -1,6 +1,6 @@
 """The program that tmux runs for each job, so that its output, limits and exit status do not depend on the bot.
 
-It starts for every command, so it imports only what loads at once: nothing of the bot's, and not `pathlib` or `json`.
+It starts for every command, so it imports only what loads at once: not the `bot` package, `pathlib` or `json`.
 """
 # ruff: noqa: PTH104, PTH108, PTH123, PTH208
 
@@ -18,15 +18,20 @@ from types import SimpleNamespace
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+
+    from bot.features.workspace import disk_use
 else:
     import _signal as signal  # the same without enums, which take longer to load than all the rest
+
+    import disk_use
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 1.0
 CHECK_SECONDS = 3.0
+RECOUNT_SECONDS = 10.0
 MEGABYTE = 1 << 20
 FASTEST_WRITING = 2000 * MEGABYTE  # a second
-SMALL_WRITES = MEGABYTE  # what a job may still write to a nearly full disk, so that it can tidy up
+SMALL_WRITES = MEGABYTE  # what a job may still write to a full workspace or disk, so that it can tidy up
 
 
 class Recorder:
@@ -50,11 +55,73 @@ class Recorder:
         self._file = os.open(f"output.{self._size}", os.O_WRONLY | os.O_CREAT, 0o600)
 
 
+class Quota:
+    """Watches the workspace's size. Counting its files is slow, so the disk's free space says when to count again."""
+
+    def __init__(self, workspace: bytes, limit: int) -> None:
+        self._workspace, self._limit = workspace, limit
+        self._allowed, self._written_within = float("inf"), 0
+        self._count()
+
+    @property
+    def room(self) -> float:
+        return max(self._allowed - self._used, 0)
+
+    @property
+    def largest_file(self) -> int:
+        """How far a file may grow. A job in a workspace that is far past its quota can only remove files."""
+        if self._used <= self._limit:
+            return self._limit + SMALL_WRITES
+        return 0 if self._is_far_past else SMALL_WRITES
+
+    def is_broken(self) -> bool:
+        """Whether this job has taken the workspace past its quota."""
+        waited = time.monotonic() - self._counted_at
+        if waited < (
+            3 * self._counting_took if self._may_be_full() else max(RECOUNT_SECONDS, 200 * self._counting_took)
+        ):
+            return False
+        written = sum(map(bytes_written, descendants()))
+        self._count()
+        if self._used <= self._allowed:
+            self._written_within = written
+            return False
+        # One that writes little, such as a server, is spared. But space can also be taken without writing.
+        return written - self._written_within > SMALL_WRITES or self._is_far_past
+
+    def is_past(self) -> bool:
+        """Whether the workspace is past its quota, whoever took it there."""
+        if self._used > self._limit or self._may_be_full():
+            self._count()
+        return self._used > self._limit
+
+    @property
+    def _is_far_past(self) -> bool:
+        return self._used > 2 * self._limit + SMALL_WRITES
+
+    def _may_be_full(self) -> bool:
+        return self._free - free_space(self._workspace) > self.room
+
+    def _count(self) -> None:
+        began, self._free = time.monotonic(), free_space(self._workspace)
+        try:
+            folder = os.open(self._workspace, os.O_RDONLY)
+        except OSError:  # a job on the host may remove its own folder
+            self._used = 0
+        else:
+            self._used = disk_use.bytes_used(folder)
+            os.close(folder)
+        self._allowed = min(self._allowed, self._limit if self._used <= self._limit else self._used + SMALL_WRITES)
+        self._counted_at = time.monotonic()
+        self._counting_took = self._counted_at - began
+
+
 class Supervisor:
     def __init__(self, spec: SimpleNamespace) -> None:
         self.spec, self.recorder = spec, Recorder(spec.max_output_mb * MEGABYTE)
         self.exit_code: int | None = None
         self.written_with_room = 0
+        self.quota = Quota(spec.workspace, spec.quota)
         self.signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)
@@ -78,7 +145,7 @@ class Supervisor:
         if self.child == 0:
             try:
                 os.login_tty(job_side)
-                become_job(self.spec)
+                become_job(self.spec, self.quota.largest_file)
             except OSError as error:
                 os.write(2, f"The job could not start: {error}\n".encode())
             finally:
@@ -88,6 +155,7 @@ class Supervisor:
         """Until the job ends. Returns the limit that it broke, "" if it exited, or None if we were told to stop."""
         began = time.monotonic()
         deadline, next_check = began + (self.spec.timeout or float("inf")), began + 0.1
+        next_quota_check = next_check
         while self.exit_code is None:
             if (now := time.monotonic()) >= deadline:
                 return "timeout"
@@ -96,7 +164,12 @@ class Supervisor:
                 if broken := self.broken_limit(room):
                     return broken
                 next_check = now + min(now - began, CHECK_SECONDS, max(room / FASTEST_WRITING, 0.1))
-            ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], min(deadline, next_check) - now)
+            if now >= next_quota_check:
+                if self.quota.is_broken():
+                    return "quota"
+                next_quota_check = now + min(CHECK_SECONDS, max(self.quota.room / FASTEST_WRITING, 0.1))
+            pause = min(deadline, next_check, next_quota_check) - now
+            ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], pause)
             if self.terminal in ready:
                 self.copy_output()
             if self.signals in ready:
@@ -159,7 +232,7 @@ class Supervisor:
                 os.read(self.signals, 4096)
 
 
-def become_job(spec: SimpleNamespace) -> None:
+def become_job(spec: SimpleNamespace, largest_file: int) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a child would inherit that
         signal.signal(number, signal.SIG_DFL)
     os.nice(5)
@@ -167,7 +240,7 @@ def become_job(spec: SimpleNamespace) -> None:
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (spec.max_memory_mb * MEGABYTE,) * 2)
     if not spec.on_host:  # a file can be allocated faster than any check
-        largest = max(free_space(spec.workspace) - spec.kept_free // 2, 32 * SMALL_WRITES)
+        largest = min(largest_file, max(free_space(spec.workspace) - spec.kept_free // 2, 32 * SMALL_WRITES))
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest, largest))
     os.chdir(spec.workspace)
     if spec.identity:
@@ -258,11 +331,13 @@ def main(folder: str) -> None:
     try:
         reason = supervisor.relay()
     finally:
-        supervisor.end_tree(0 if reason in ("processes", "memory", "disk") else GRACE_SECONDS)
+        supervisor.end_tree(0 if reason in ("processes", "memory", "disk", "quota") else GRACE_SECONDS)
     while supervisor.copy_output():
         pass
     if spec.is_tui:
         save_screen(spec.capture)
+    if reason == "" and supervisor.quota.is_past():
+        publish("past_quota", "")
     if reason is not None:
         publish("status", reason or str(supervisor.exit_code))
     os._exit(0)  # the bot is waiting, and there is nothing to tidy

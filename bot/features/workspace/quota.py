@@ -1,18 +1,16 @@
-"""How much the bot itself will put in a workspace."""
+"""How much may be put in a workspace, or wait to be sent from it."""
 
-import os
 import shutil
-from contextlib import suppress
 
 from bot.core.chat import Role
 from bot.core.config_agent import AgentConfig
 from bot.core.errors import ToolError
-from bot.features.workspace.folder import MAX_DEPTH, Missing, Workspace, open_folder
+from bot.features.workspace.disk_use import SMALLEST_ENTRY, bytes_used
+from bot.features.workspace.folder import Missing, Workspace
 
 MB = 1 << 20
 KEPT_FREE = 256 * MB
 """The database shares the disk, and must always have room."""
-SMALLEST_ENTRY = 4096
 
 
 def quota_of(agent: AgentConfig, role: Role) -> int:
@@ -32,28 +30,24 @@ def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> No
 
 def require_room(workspace: Workspace, size: int, quota: int) -> None:
     with workspace.folder("", create=True) as root:
-        if _used(root, quota, MAX_DEPTH) + size > quota:
+        if bytes_used(root, enough=quota) + size > quota:
             raise ToolError(
                 f"That would take the workspace past its quota of {quota // MB} MB. Remove or empty some files, "
                 "/forget the messages that brought them, or ask the owner to raise the quota."
             )
+    _require_free_space(workspace, size)
+
+
+def require_room_to_send(workspace: Workspace, size: int, waiting: int, quota: int) -> None:
+    """Check that the database may hold a copy of a file, beside the `waiting` bytes of others that are not yet sent."""
+    if waiting and waiting + size > quota:
+        raise ToolError(
+            f"Not sent: the files that are still on their way to this chat would pass its quota of {quota // MB} MB. "
+            "Send no more now. Tell the person which are left, so that they can ask again once the others have arrived."
+        )
+    _require_free_space(workspace, size)
+
+
+def _require_free_space(workspace: Workspace, size: int) -> None:
     if shutil.disk_usage(workspace.path).free - size < KEPT_FREE:
         raise ToolError("The disk is nearly full. Ask the owner to free some space.")
-
-
-def _used(folder: int, enough: int, depth: int) -> int:
-    """It stops counting beyond `enough`, so the quota also bounds the work."""
-    total = 0
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(OSError):  # a job has just removed it, or made it unreadable
-                total += max(entry.stat(follow_symlinks=False).st_size, SMALLEST_ENTRY)
-                if depth and entry.is_dir(follow_symlinks=False):
-                    child = open_folder(folder, entry.name)
-                    try:
-                        total += _used(child, enough - total, depth - 1)
-                    finally:
-                        os.close(child)
-            if total > enough:
-                break
-    return total

@@ -11,8 +11,9 @@ from bot.core.host import Context
 from bot.core.tool import tool
 from bot.features.workspace import editing, patterns, reading
 from bot.features.workspace.folder import Workspace
-from bot.features.workspace.quota import MB, quota_of
+from bot.features.workspace.quota import MB, quota_of, require_room_to_send
 from bot.features.workspace.threads import in_thread
+from bot.store import outbox
 
 MAX_RESULT = 16_000
 ROOM_FOR_NOTES = 250
@@ -137,6 +138,8 @@ async def write_file(
 async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None, "Words to go with it"] = None) -> str:
     """Send the person a file that exists already."""
     file = await in_thread(_load, workspace_of(ctx), path)
+    waiting = await ctx.host.store.read(outbox.file_bytes, ctx.conversation.id)
+    await in_thread(require_room_to_send, workspace_of(ctx), len(file.data), waiting, quota_of(ctx.agent, ctx.role))
     await ctx.send(Outgoing(text=caption or "", file=file))
     return f"{file.name} is on its way to the chat."
 
