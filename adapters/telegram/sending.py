@@ -14,6 +14,7 @@ from aiogram.exceptions import (
 )
 from aiogram.methods import TelegramMethod
 from aiogram.types import BufferedInputFile, InputFile
+from pydantic import Field
 
 from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place, RawMethod
 from adapters.telegram.pacing import Pacer
@@ -52,6 +53,8 @@ class SendText(Send, RawMethod[Any]):
 
     text: str
     entities: list[dict[str, Any]] | None = None
+    # For a preview, Telegram requests the address with nobody's click, and an address can carry the chat's words.
+    link_preview_options: dict[str, bool] = Field(default={"is_disabled": True})
 
 
 class EditText(SendText):

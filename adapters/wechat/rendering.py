@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from adapters.images import without_images
 from adapters.splitting import markdown_lines, pack, plain_lines
 from bot.core.adapter import buttons_as_text
 from bot.core.chat import File, Outgoing
@@ -30,8 +31,11 @@ class Part:
 
 def split(message: Outgoing) -> list[Part]:
     text = buttons_as_text(message).text
-    lines = markdown_lines(text, _simplified) if message.markdown else plain_lines(text.replace("<", "＜"))
-    parts = [Part(piece, message) for piece in pack(lines, 2 * MAX_UNITS, "utf-16-le")]
+    if message.markdown:
+        lines = markdown_lines(text, _simplified)
+    else:  # WeChat reads every message as Markdown
+        lines = plain_lines(text.replace("<", "＜").replace("![", "！["))
+    parts = [Part(without_images(piece), message) for piece in pack(lines, 2 * MAX_UNITS, "utf-16-le")]
     return [*parts, Part(message.file, message)] if message.file else parts
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from adapters.images import without_images
 from adapters.splitting import markdown_lines, pack, plain_lines
 from bot.core.adapter import buttons_as_text
 from bot.core.chat import File, Outgoing
@@ -24,13 +25,21 @@ class Part:
 def split(message: Outgoing) -> list[Part]:
     text = buttons_as_text(message).text
     if message.markdown:
-        pieces = pack(markdown_lines(text), MAX_BYTES, "utf-8")
+        pieces = [piece for whole in pack(markdown_lines(text), MAX_BYTES, "utf-8") for piece in shown(whole)]
     else:
         pieces = [_verbatim(piece) for piece in pack(plain_lines(text), MAX_PLAIN_BYTES, "utf-8")]
     parts = [Part(piece, late=message.late) for piece in pieces]
     if parts:
         parts[0] = replace(parts[0], reply_to=message.reply_to, answers_turn=message.turn if message.markdown else None)
     return [*parts, Part(file=message.file, late=message.late)] if message.file else parts
+
+
+def shown(markdown: str) -> list[str]:
+    """One message's Markdown with no images. The signs that replace theirs are longer, so it may become several."""
+    safe = without_images(markdown)
+    if safe == markdown or len(safe.encode()) <= MAX_BYTES:
+        return [safe]
+    return [piece for half in pack(markdown_lines(safe), MAX_BYTES // 2, "utf-8") for piece in shown(half)]
 
 
 def _verbatim(text: str) -> str:

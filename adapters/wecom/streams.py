@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from adapters.wecom.connection import Connection, Refusal
 from adapters.wecom.pacing import Pacer
-from adapters.wecom.parts import MAX_BYTES
+from adapters.wecom.parts import MAX_BYTES, shown
 from bot.core.adapter import Gateway, RetryLater
 from bot.core.chat import Conversation
 from bot.core.errors import StoreError
@@ -168,7 +168,7 @@ class Streams:
             await self._forget(stream)
             return
         written = redact(well_formed("".join(stream.pieces))).strip()
-        text = written.encode()[:MAX_BYTES].decode(errors="ignore") or "…"
+        text = shown(written.encode()[:MAX_BYTES].decode(errors="ignore"))[0] or "…"
         if text != stream.shown and not stream.answered:
             self._pacer.take(chat, preview=True)
             if stream.id not in self._unfinished:

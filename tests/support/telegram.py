@@ -17,7 +17,15 @@ from tests.support.clock import until
 
 BOT = {"id": 4242, "is_bot": True, "first_name": "Cardloop", "username": "card_bot"}
 TOKEN = f"{BOT['id']}:{'A' * 35}"
-_JSON_FIELDS = ("entities", "caption_entities", "reply_parameters", "reply_markup", "commands", "allowed_updates")
+_JSON_FIELDS = (
+    "link_preview_options",
+    "entities",
+    "caption_entities",
+    "reply_parameters",
+    "reply_markup",
+    "commands",
+    "allowed_updates",
+)
 _RIGHTS = {name: False for name, each in ChatMemberAdministrator.model_fields.items() if each.is_required()}
 _ENTITIES = re.compile(r"(?<!\w)(?:(?P<bot_command>/\w+(?:@\w+)?)|(?P<mention>@\w+))", re.ASCII)
 

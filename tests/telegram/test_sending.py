@@ -11,7 +11,7 @@ async def test_a_reply_quotes_only_in_groups_and_survives_a_deletion(link, teleg
     await link.send(1, "private", reply_to="99")
     await link.send("-5/7", "group", reply_to="99")
     private, group = (message.params for message in telegram.sent)
-    assert private == {"chat_id": "1", "text": "private"}
+    assert private == {"chat_id": "1", "text": "private", "link_preview_options": {"is_disabled": True}}
     assert (group["reply_parameters"]["message_id"], group["message_thread_id"]) == (99, "7")
 
 
@@ -73,7 +73,7 @@ async def test_a_migrated_group_is_followed(link, telegram, gateway):
     telegram.migrated[-5] = -1005
     await link.send(-5, "hi", reply_to="3")
     assert gateway.log == [("moved", "tg:-5", "tg:-1005")]
-    assert telegram.sent[0].params == {"chat_id": "-1005", "text": "hi"}
+    assert telegram.sent[0].params == {"chat_id": "-1005", "text": "hi", "link_preview_options": {"is_disabled": True}}
 
 
 async def test_an_edit_drops_the_buttons_can_be_repeated_and_falls_back_to_sending(link, telegram):
@@ -115,3 +115,10 @@ async def test_a_clock_that_is_set_back_delays_nobody():
     clock.advance(-3600)
     await pacer.wait(Place(1))
     assert clock.slept == []
+
+
+async def test_a_link_gets_no_preview_when_it_is_sent_or_edited_in(link, telegram):
+    await link.send(1, "![chart](https://example.org/log?pin=1234)", markdown=True)
+    await link.send(1, "https://example.org/log?pin=1234", edits="1")
+    assert [method for method, _ in telegram.calls] == ["sendMessage", "editMessageText"]
+    assert all(params["link_preview_options"] == {"is_disabled": True} for _, params in telegram.calls)

@@ -115,3 +115,11 @@ async def test_a_stream_that_a_crash_left_open_is_finished(bot, wecom, slow):
     assert not wecom.bubbles[0].finished
     await bot.start()
     assert await shown(bot, wecom) == ["(The answer will follow.)", "Noted."]
+
+
+async def test_an_answer_that_is_still_growing_holds_no_image(bot, wecom, slow):
+    team = await bot.host.store.read(conversations.find, "wecom:team")
+    bot.host.adapters["wecom"].observe(team, TextDelta("![chart](http://x.test/?pin=1)"))
+    await bot.clock.run_until(lambda: wecom.bubbles[0].versions[1:])
+    slow.release()
+    assert wecom.bubbles[0].versions[1] == "[chart](http://x.test/?pin=1)"
