@@ -5,6 +5,7 @@ import re
 
 from bot.core.errors import ConfigError
 
+MASK = "[secret]"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
 # Masking a placeholder such as `ollama` or `postgres` would mangle ordinary text, and hide nothing.
@@ -12,15 +13,23 @@ _ORDINARY = re.compile(r".{0,7}|[a-z]{8,12}")
 _known: set[str] = set()
 
 
+def is_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
+
+
+def is_ordinary(value: str) -> bool:
+    return bool(_ORDINARY.fullmatch(value))
+
+
 def protect(value: str) -> None:
-    if not _ORDINARY.fullmatch(value):
+    if not is_ordinary(value):
         _known.add(value)
 
 
 def protect_environment() -> None:
     """Mask every variable that is named like a secret, whether or not the bot uses it."""
     for name, value in os.environ.items():
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name):
             protect(value.strip())
 
 
@@ -38,10 +47,10 @@ def require_secret(variable: str, purpose: str) -> str:
 
 def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, "[secret]")
+        text = text.replace(secret, MASK)
     return text
 
 
 def redact_diagnostic(text: str) -> str:
     """For errors and logs, which may also quote a proxy's URL."""
-    return _URL_CREDENTIALS.sub("[secret]", redact(text))
+    return _URL_CREDENTIALS.sub(MASK, redact(text))

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from bot.core.secrets import protect
 from bot.features.workspace import editing, patterns, reading
 from tests.support.scenario import STRANGER
 
@@ -113,3 +114,21 @@ async def test_guests_only_read(start):
     bot = await start(access={"policy": "open"})
     assert await bot.person(STRANGER).use("workspace") == "The folder is empty."
     assert "no tool named" in await bot.person(STRANGER).use("write_file", path="a", content="x")
+
+
+async def test_a_masked_key_is_never_written_back(bot, folder):
+    protect("sk-Kept-on-disk-1")
+    (file := folder / "app.env").write_text(saved := "KEY=sk-Kept-on-disk-1\nDEBUG=0\n")
+    assert "KEY=[secret]" in await bot.ana.use("read_file", path="app.env")
+    for edit in (
+        {"content": "KEY=[secret]\nDEBUG=1\n"},
+        {"action": "replace_lines", "start_line": 1, "content": "API_KEY=[secret]"},
+        {"action": "append", "content": "KEY=[secret]"},
+        {"action": "replace_text", "regex": True, "old_text": "KEY=.*", "new_text": "K=[secret]"},
+    ):
+        assert "Nothing was written" in await bot.ana.use("write_file", path="app.env", **edit)
+    assert "stands for a key" in await bot.ana.use("exec", command="echo 'KEY=[secret]' > app.env")
+    assert file.read_text() == saved
+    await bot.ana.use("write_file", path="app.env", action="replace_text", old_text="DEBUG=0", new_text="DEBUG=1")
+    assert file.read_text() == saved.replace("=0", "=1")
+    assert "Written" in await bot.ana.use("write_file", path="notes.md", content="Keys are shown as [secret].")

@@ -13,6 +13,7 @@ from bot.core.config import Level
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json
+from bot.core.secrets import MASK
 from bot.core.tool import Tool, tool
 from bot.features.tasks import reports
 from bot.features.tasks.manager import Manager
@@ -149,6 +150,11 @@ def _command(
         raise ToolError(f"A command may have {MAX_COMMAND_BYTES:,} bytes and 200 variables. Put it in a file instead.")
     if "\0" in whole:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, such as printf '\\0'.")
+    if MASK in whole:  # most likely a file that was read, and is now being written back
+        raise ToolError(
+            f"{MASK} stands for a key that you are not shown, and a command would write it in the key's place. "
+            "Leave the key where it is, and change only the text around it."
+        )
     if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in env):
         raise ToolError("A name in env may hold only letters, digits and _. Correct it.")
     if not 0 <= (timeout_seconds or 0) <= MAX_TIMEOUT_SECONDS:

@@ -6,6 +6,7 @@ from io import BytesIO
 from typing import Literal, TypeVar
 
 from bot.core.errors import ToolError
+from bot.core.secrets import MASK, redact
 from bot.features.workspace import patterns
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
@@ -42,8 +43,23 @@ def apply(workspace: Workspace, path: str, edit: Edit, quota: int) -> str:
     new = bom + (new.replace(b"\n", b"\r\n") if crlf else new).removeprefix(bom)
     if len(new) > MAX_FILE_BYTES:
         raise ToolError(TOO_BIG)
+    _check_secrets_stay(old, new, edit)
     write_within(workspace, path, new, quota)
     return f"{summary} The file has {len(new):,} bytes{', and keeps its CRLF line ends' if crlf else ''}."
+
+
+def _check_secrets_stay(old: bytes, new: bytes, edit: Edit) -> None:
+    """The model reads a key as a mask. Refuse an edit that would write the mask in the key's place."""
+    if MASK not in f"{edit.content} {edit.new_text}":
+        return
+    masks = [data.count(MASK.encode()) for data in (old, new)]
+    with_keys = [redact(data.decode(errors="replace")).count(MASK) for data in (old, new)]
+    keys_before, keys_after = with_keys[0] - masks[0], with_keys[1] - masks[1]
+    if keys_before and (keys_after < keys_before or masks[1] > masks[0]):
+        raise ToolError(
+            f"Nothing was written: {MASK} stands for a key in this file that you are not shown, and would replace it. "
+            f"Change only the text around it, with replace_text or replace_lines, and leave {MASK} out."
+        )
 
 
 def _current(workspace: Workspace, path: str, action: Action) -> bytes:
