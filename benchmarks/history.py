@@ -17,7 +17,8 @@ EVENTS_EACH = 100
 # Copy c.id takes every :count-th key, so that conversations' rows are interleaved in the file as real ones are.
 _KEY = ":began + ({} - :first) * :count + c.id"
 _COPIES = f"""
-    INSERT INTO conversations WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < :count)
+    INSERT INTO conversations (id, address, group_address, settings)
+        WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < :count)
         SELECT id, :adapter || ':' || ({FIRST_GUEST} + id - 1), NULL, (SELECT settings FROM model.conversations) FROM n;
     INSERT INTO addresses SELECT address, id FROM conversations;
     INSERT INTO events SELECT {_KEY.format("key")}, c.id, namespace, type, {_KEY.format("time")}, {_KEY.format("turn")},

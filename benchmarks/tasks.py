@@ -9,6 +9,7 @@ from statistics import median
 
 from benchmarks.stage import cpu_seconds, proc_figure, scenario
 from bot.features.tasks import Tasks
+from bot.features.workspace.folder import Workspace
 from bot.store import conversations, inbox
 
 WINDOW_SECONDS = 0.5
@@ -74,7 +75,7 @@ async def measure(sized):
         host.store.subscribe(inbox.INPUTS, lambda number: number == here and arrivals.put_nowait(time.time()))
         yield "sandbox", Tasks.of(host).sandbox.problem or "bubblewrap"
         yield "echo hi, p50, ms", median([await echo_milliseconds(caller) for _ in rounds])
-        workspace = host.config.data_dir / "workspaces" / str(here)
+        workspace = Workspace(host.config, await host.store.read(conversations.get, here)).path
         delays = [await exit_to_inbox_milliseconds(caller, arrivals, workspace) for _ in rounds]
         yield "a job's exit to the inbox, p50, ms", median(delays)
         async for figure in flood(caller, arrivals, bot.bo, sized(1000)):

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from bot.core.errors import CardloopError as CardloopError
     from bot.core.errors import Refused as Refused
     from bot.core.errors import ToolError as ToolError
+    from bot.core.feature import ExportFile as ExportFile
     from bot.core.feature import Feature as Feature
     from bot.core.feature import Hook as Hook
+    from bot.core.feature import Revocation as Revocation
     from bot.core.host import Context as Context
     from bot.core.host import Host as Host
     from bot.core.provenance import Note as Note
@@ -37,6 +39,7 @@ _HOMES = {
     "Chat": "bot.runtime.chat",
     "Context": "bot.core.host",
     "DataSource": "bot.features.data_query.source",
+    "ExportFile": "bot.core.feature",
     "Feature": "bot.core.feature",
     "Hook": "bot.core.feature",
     "Host": "bot.core.host",
@@ -46,6 +49,7 @@ _HOMES = {
     "Outgoing": "bot.core.chat",
     "Refused": "bot.core.errors",
     "Result": "bot.core.tool",
+    "Revocation": "bot.core.feature",
     "Role": "bot.core.chat",
     "Sender": "bot.core.chat",
     "ToolError": "bot.core.errors",

@@ -25,6 +25,7 @@ from bot.features.plugins import pdf_pages
 from bot.features.transfer.reading import BadFile, HistoryFile
 from bot.features.transfer.times import Times
 from tests.support.clock import until
+from tests.support.scenario import workspace_in
 from tests.test_docs import code_in, rows
 from tests.web.support import start_web, web
 
@@ -288,7 +289,7 @@ CALLS = {
 
 @pytest.mark.parametrize("why", CALLS)
 async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
-    film = write(tmp_path / "data" / "workspaces" / "1" / "film", HUGE)
+    film = write(workspace_in(tmp_path) / "film", HUGE)
     wide = write(tmp_path / "wide.csv", ",".join(map(str, range(20_000))) + "\na" * 20_000)
     schema = {"type": "object", "properties": {"dish": {}, "file_path": {}}}
     manifest = {"name": "cook", "description": "Cooks", "argMode": "args", "schema": schema}
@@ -318,7 +319,7 @@ async def test_a_full_profile_takes_no_more(bot, monkeypatch):
 async def test_a_long_listing_says_that_it_is_cut(bot, tmp_path, monkeypatch):
     monkeypatch.setattr("bot.features.workspace.reading.MOST_LISTED", 2)
     for name in "abc":
-        write(tmp_path / "data" / "workspaces" / "1" / name, "")
+        write(workspace_in(tmp_path) / name, "")
     assert "Only 2 of this folder's entries" in await bot.ana.use("workspace")
 
 

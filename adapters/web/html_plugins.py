@@ -26,7 +26,7 @@ from bot.core.command import parse_command
 from bot.core.errors import Refused
 from bot.core.model import Json
 from bot.runtime.chat import Chat
-from bot.store import conversations, overview
+from bot.store import conversations
 
 PUBLIC = (r"/plugins/[^/]+/[0-9a-f]{32}/.+",)
 """A frame cannot send the token, so a page's path holds a ticket, which is good for that plugin's files alone."""
@@ -139,17 +139,17 @@ async def call(request: Request, module: Module, wanted: Call) -> Json:
 
 @router.get("/plugin-drafts")
 async def drafts(api: TheApi) -> Json:
+    chats = await api.host.store.read(conversations.every)
     found = [
         {"id": plugin_id, "conversation_id": where.id, "address": where.address}
-        for conversation_id, plugin_id in await asyncio.to_thread(plugin_pages.drafts, api.host.config)
-        if (where := await api.host.store.read(overview.conversation, conversation_id))
+        for where, plugin_id in await asyncio.to_thread(plugin_pages.drafts, api.host.config, chats)
     ]
     return {"drafts": found}
 
 
 @router.get(HERE + "/plugins/{plugin_id}")
 def review(ctx: Here, plugin_id: DraftId) -> Json:
-    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation.id, plugin_id)
+    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
     return plugin_pages.parse_manifest(plugin_id, draft.manifest).model_dump() | {
         "id": plugin_id,
         "conversation_id": ctx.conversation.id,
@@ -161,7 +161,7 @@ def review(ctx: Here, plugin_id: DraftId) -> Json:
 
 @router.post(HERE + "/plugins/{plugin_id}/install")
 def install(ctx: Here, plugin_id: DraftId, reviewed: Reviewed) -> dict[str, str]:
-    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation.id, plugin_id)
+    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
     if draft.digest != reviewed.digest:
         raise Refused("The draft has changed since you opened it. Review it again.")
     plugin_pages.install(ctx.host.config, plugin_id, draft)

@@ -3,6 +3,7 @@
 import hashlib
 import ipaddress
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +11,14 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.config_types import Section
 from bot.core.errors import CardloopError, Refused
 from bot.features.plugins.discovery import BUNDLED
 from bot.features.skills.states import normalise, read_states
 from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace.folder import root as workspaces_root
 
 PAGE, MANIFEST = "index.html", "manifest.json"
 MAX_FILE_BYTES = 2 * 2**20
@@ -71,11 +74,11 @@ def manifest_of(module: Path) -> Manifest:
     return parse_manifest(module.parent.name, _installed(module, MANIFEST) or b"{}")
 
 
-def read_draft(config: Config, conversation_id: int, plugin_id: str) -> Draft:
+def read_draft(config: Config, conversation: Conversation, plugin_id: str) -> Draft:
     """A job may be changing the workspace, so links are not followed."""
 
     def read(name: str) -> bytes:
-        with Workspace(config, conversation_id).open(f"plugins/{plugin_id}/module/{name}") as file:
+        with Workspace(config, conversation).open(f"plugins/{plugin_id}/module/{name}") as file:
             if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
                 raise Refused(f"A draft's {name} may have {MAX_FILE_BYTES >> 20} MiB. Make it smaller.")
             return content
@@ -87,21 +90,21 @@ def read_draft(config: Config, conversation_id: int, plugin_id: str) -> Draft:
         return Draft(page, b"{}")
 
 
-def drafts(config: Config) -> list[tuple[int, str]]:
+def drafts(config: Config, conversations: Iterable[Conversation]) -> list[tuple[Conversation, str]]:
     """Each as its conversation and id, unless the very same is installed."""
-    found = []
-    for folder in sorted(Workspace(config, 0).path.parent.glob("*/plugins/*"))[:MOST_DRAFTS]:
-        conversation, module = folder.parent.parent.name, module_for(config, folder.name)
-        if conversation.isdecimal() and re.fullmatch(DRAFT_ID, folder.name):
+    found, owners = [], {conversation.folder_name: conversation for conversation in conversations}
+    for folder in sorted(workspaces_root(config).glob("*/plugins/*"))[:MOST_DRAFTS]:
+        conversation, module = owners.get(folder.parent.parent.name), module_for(config, folder.name)
+        if conversation and re.fullmatch(DRAFT_ID, folder.name):
             try:
-                draft = read_draft(config, int(conversation), folder.name)
+                draft = read_draft(config, conversation, folder.name)
                 if draft == Draft(_installed(module, PAGE), _installed(module, MANIFEST)):
                     continue
             except Missing:
                 continue
             except CardloopError:
                 pass  # its review says what is wrong
-            found.append((int(conversation), folder.name))
+            found.append((conversation, folder.name))
     return found
 
 

@@ -1,18 +1,25 @@
-"""`cardloop restore`. Whatever it replaces is set aside, not deleted."""
+"""`cardloop restore`. The new database is made ready beside the old one, and takes its place in one rename."""
 
+import asyncio
+import shutil
+import sqlite3
 import tempfile
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
 
+from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import CardloopError
-from bot.features.workspace.folder import Workspace
+from bot.features import backups, built_in
+from bot.features.workspace import numbered
 from bot.runtime.run_lock import is_running, sole_runner
-from bot.store import backup, schema
-from bot.store.database import FILE_NAME
+from bot.store import backup, removals, schema
+from bot.store.database import FILE_NAME, LOCK_SECONDS, Database
 
-ENDINGS = ("", "-wal", "-shm")  # a log that stayed would be replayed into the restored file
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def restore(config: Config, file: Path) -> None:
@@ -22,23 +29,67 @@ def restore(config: Config, file: Path) -> None:
     if is_running(config.data_dir):
         raise CardloopError(f"The bot on {config.data_dir} is running. Stop it first. Nothing was changed.")
     with sole_runner(config.data_dir):
-        backups, database = config.data_dir / backup.FOLDER, config.data_dir / FILE_NAME
-        backup.copy(file, ready := backups / "restoring.db")
         try:
-            aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=backups))
-            _set_aside_newer_workspaces(config, backup.conversations_in(ready), aside.name)
-            for old in filter(Path.exists, (Path(f"{database}{ending}") for ending in ENDINGS)):
-                old.rename(aside / old.name)
-                click.echo(f"Moved {old.name} to {aside}.")
-            ready.rename(database)
-        except OSError as error:
-            raise CardloopError(f"Cannot move {error.filename}: {error.strerror}. Mend that and try again.") from None
-    click.echo(f"Restored {file}. Start the bot.")
+            report = _restore(config, file)
+        except (OSError, sqlite3.Error) as error:
+            raise CardloopError(
+                f"Cannot restore {file} in {config.data_dir}: {error}. Check that no other program has the database "
+                "open, that this user can write there and that the disk has room. Then run this again."
+            ) from None
+    click.echo("\n".join([*report, f"Restored {file}. Start the bot."]))
 
 
-def _set_aside_newer_workspaces(config: Config, conversations: set[int], label: str) -> None:
-    """Their numbers will be given out again, and a stranger must not inherit the files."""
-    for folder in sorted(Workspace(config, 0).path.parent.glob("*")):
-        if folder.name.isdecimal() and int(folder.name) not in conversations:
-            renamed = folder.rename(folder.with_name(f"{folder.name}-{label}"))
-            click.echo(f"The workspace of a chat that is newer than the backup is now {renamed}.")
+def _restore(config: Config, file: Path) -> list[str]:
+    database, folder = config.data_dir / FILE_NAME, config.data_dir / backup.FOLDER
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with backup.scratch_folder(config.data_dir, inside=folder) as scratch:
+        old = _with_companions(database)
+        (aside := scratch / "replaced").mkdir(mode=0o700)
+        for each in old:  # before SQLite opens them, which may change a damaged file further
+            backup.sync(Path(shutil.copy(each, aside)))
+        numbered.rename_all(config, database)  # while the database that numbered them can say whose they are
+        with suppress(sqlite3.DatabaseError):  # of a ruined one, what it saved before is all that there is
+            removals.save(database)
+        backup.write_copy(file, ready := scratch / FILE_NAME)
+        report = asyncio.run(_bring_up_to_date(config, scratch))
+        _fold_in_log(ready)
+        backup.sync(ready)
+        if old:
+            _fold_in_log(database)
+            backup.sync(aside)
+            kept = aside.replace(tempfile.mkdtemp(prefix="replaced-", dir=folder))
+            backup.sync(folder)
+            report.append(f"The database that it replaces is in {kept}.")
+        ready.replace(database)
+        backup.sync(config.data_dir)
+    return report
+
+
+async def _bring_up_to_date(config: Config, folder: Path) -> list[str]:
+    """Upgrade the database in `folder`, and erase and revoke in it what has been since it was written."""
+    erased, revoked = removals.saved(config.data_dir)
+    async with Database.open(folder, Clock()) as store:
+        erasures = await store.write(backups.repeat_erasures, built_in(config), erased)
+        shut_out = await store.write(backups.repeat_revocations, revoked)
+        await store.remove_fragments()
+    report = [f"Erased again what was erased after the backup was made ({erasures:,} in all)."] if erasures else []
+    return report + ([f"Still revoked: {', '.join(shut_out)}."] if shut_out else [])
+
+
+def _fold_in_log(database: Path) -> None:
+    """Leave a single file, since a log that stayed would be replayed into the next. Fails if it is open elsewhere."""
+    if database.exists():
+        try:
+            with closing(sqlite3.connect(database, timeout=LOCK_SECONDS)) as db:
+                db.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+                raise
+    for file in _with_companions(database):
+        if file != database:
+            file.unlink()
+    backup.sync(database.parent)
+
+
+def _with_companions(database: Path) -> Sequence[Path]:
+    return [file for ending in backup.ENDINGS if (file := Path(f"{database}{ending}")).exists()]

@@ -1,5 +1,6 @@
 """People, conversations, and the messages between them and the bot."""
 
+import hashlib
 import re
 from enum import IntEnum
 from typing import Annotated, Literal
@@ -58,6 +59,15 @@ class Conversation(BaseModel, frozen=True):
     group: str | None = None
     """The group's address: the conversation's own, or for a topic its parent's. None in a private chat."""
     settings: Settings = Settings()
+    first_address: str | None = None
+    """The address that it began with, if a group has been given another since."""
+
+    @property
+    def folder_name(self) -> str:
+        """A name for a folder of its own. Unlike `id`, it never passes to another chat if the database is replaced."""
+        address = self.first_address or self.address
+        legible = re.sub(r"[^a-z0-9]+", "-", address.lower())[:40]
+        return f"{legible}-{hashlib.sha256(address.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
     @property
     def adapter(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from bot.core.chat import Conversation
 from bot.core.command import Command
@@ -58,6 +58,26 @@ class Erasure:
     """They aged out, and nobody asked for them to be forgotten: cards and lessons drawn from them may stay."""
 
 
+@dataclass(frozen=True, slots=True)
+class ExportFile:
+    """A file in the archive that /export sends. It goes in a folder named after its feature."""
+
+    name: str
+    content: str | bytes | Callable[[], BinaryIO]
+    """For a large file, a function that opens it. That is called later, on a thread."""
+
+
+@dataclass(frozen=True, slots=True)
+class Revocation:
+    """A person or a group that has just been shut out."""
+
+    addresses: frozenset[str]
+
+    def covers(self, conversation: Conversation, person: str) -> bool:
+        """Whether work that the person at this address has in that conversation must end."""
+        return person in self.addresses or conversation.group in self.addresses
+
+
 class Feature:
     """Pass tools, commands and hooks to the constructor; subclass for the rest. Every method is optional."""
 
@@ -106,6 +126,14 @@ class Feature:
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         """Remove what is kept in the database, in the transaction that then deletes the events."""
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        """Give /export what `/forget all` would erase. Unless `whole`, give only what is the sender's own."""
+        return ()
+
+    async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
+        """End the work that `revoked` covers, in every conversation, and return lines that say what ended."""
+        return ()
 
     async def status(self, ctx: Context) -> Sequence[str]:
         """Lines for /status."""

@@ -32,7 +32,10 @@ class Store(Protocol):
         """Like `write`, but waits out a full disk or a locked file. For recording what has already happened."""
 
     async def scrub(self) -> None:
-        """Empty the write-ahead log, which still holds the pages of rows that have been deleted."""
+        """Remove what was erased from the copies of the database, and from its write-ahead log."""
+
+    async def update_copies(self) -> None:
+        """Carry erasures to the copies in `backups/`, and save them and revocations where a restore will look."""
 
     async def remove_fragments(self) -> None:
         """Rewrite the file, if an erasure may have left stray bytes in it."""

@@ -28,6 +28,7 @@ _BUILT_IN = (
     "link",
     "budget",
     "transfer",
+    "backups",
     "erasure",
     "admission",
     "operations",

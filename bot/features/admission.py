@@ -1,17 +1,28 @@
 """Owners' commands for letting people and groups in, and shutting them out."""
 
+import logging
+
 from bot.core.chat import Outgoing, Role, parse_address
 from bot.core.command import command
 from bot.core.config import Config
 from bot.core.errors import Refused
-from bot.core.feature import Feature
+from bot.core.feature import Feature, Revocation
 from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words, clip
-from bot.store import conversations, grants, outbox, turns
+from bot.store import conversations, grants, inbox, outbox, turns
+
+log = logging.getLogger(__name__)
 
 ALLOWED = Words("{address} may now use the bot.", "{address} 现在可以使用机器人了。")
 REVOKED = Words("{address} may no longer use the bot.", "{address} 已不能再使用机器人。")
+STOPPED = Words("Answers stopped: {count}", "已停止的回答：{count} 个")
+REQUESTS_DROPPED = Words("Of those, waiting for approval: {count}", "其中等待批准的：{count} 个")
+WITHDRAWN = Words("Waiting messages that will get no answer: {count}", "不再回答的排队消息：{count} 条")
+NOT_ENDED = Words(
+    "⚠️ The feature {feature} failed to end their work. See the bot's log, and send this command again.",
+    "⚠️ 功能 {feature} 未能结束对方的任务。请查看机器人的日志，然后再发送一次此命令。",
+)
 LET_IN = Words("You have been let in. Go ahead and write to me.", "你已获准使用，直接给我发消息吧。")
 IS_OWNER = Words(
     "{address} is an owner, which this command does not change.", "{address} 是主人，此命令不会改变这一点。"
@@ -37,7 +48,9 @@ NO_SUCH_CODE = Words(
 
 @command("allow", Words("Let a person or group in", "允许某人或某个群使用"), usage="CODE|ADDRESS", role=Role.OWNER)
 async def allow(ctx: Context, whom: str) -> str:
-    return ctx.say(ALLOWED, address=await ctx.host.store.write(_grant, ctx, whom, "allowed"))
+    address = await ctx.host.store.write(_grant, ctx, whom, "allowed")
+    await ctx.host.store.update_copies()
+    return ctx.say(ALLOWED, address=address)
 
 
 @command("revoke", Words("Shut a person or group out", "禁止某人或某个群使用"), usage="ADDRESS", role=Role.OWNER)
@@ -46,11 +59,28 @@ async def revoke(ctx: Context, whom: str) -> str:
         allowed = ", ".join(await ctx.host.store.read(_allowed, ctx))
         return ctx.say(WHOM_TO_REVOKE, allowed=clip(allowed, 3000) or ctx.say(NOBODY))
     address = await ctx.host.store.write(_grant, ctx, whom, "revoked")
-    for conversation_id in await ctx.host.store.read(
-        lambda db: turns.involving(db, conversations.aliases(db, address))
-    ):
-        await ctx.host.controller.stop(conversation_id)
-    return ctx.say(REVOKED, address=address)
+    revoked = Revocation(frozenset(await ctx.host.store.read(conversations.aliases, address)))
+    ended = await _end_turns(ctx, revoked)  # first, since a turn can start more work
+    for feature in ctx.host.features:
+        try:
+            ended += await feature.revoke(ctx, revoked)
+        except Exception:  # the others' work must end all the same
+            log.exception("The feature %s failed to end the work of %s.", feature.name, address)
+            ended.append(ctx.say(NOT_ENDED, feature=feature.name))
+    await ctx.host.store.update_copies()
+    return "\n".join([ctx.say(REVOKED, address=address), *ended])
+
+
+async def _end_turns(ctx: Context, revoked: Revocation) -> list[str]:
+    store, controller = ctx.host.store, ctx.host.controller
+    withdrawn, stopped, asking = await store.write(inbox.withdraw_everywhere, revoked.addresses), 0, 0
+    for here in await store.read(turns.involving, set(revoked.addresses)):
+        running = controller.running(here)
+        if not running or revoked.covers(running.conversation, running.sender.address):  # or it has just ended
+            asking += controller.awaits_approval(here)
+            stopped += await controller.stop(here)
+    counts = (STOPPED, stopped), (REQUESTS_DROPPED, asking), (WITHDRAWN, withdrawn)
+    return [ctx.say(words, count=count) for words, count in counts if count]
 
 
 def _allowed(db: Db, ctx: Context) -> list[str]:

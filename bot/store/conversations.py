@@ -4,15 +4,20 @@ from bot.core.chat import Conversation, Settings
 from bot.core.storage import Db
 from bot.core.words import Language
 
-_SELECT = "SELECT c.id, c.address, c.group_address, c.settings FROM conversations c"
+_SELECT = "SELECT c.id, c.address, c.group_address, c.settings, c.first_address FROM conversations c"
 
 
-def _conversation(row: tuple[int, str, str | None, str]) -> Conversation:
-    return Conversation(id=row[0], address=row[1], group=row[2], settings=Settings.model_validate_json(row[3]))
+def _conversation(row: tuple[int, str, str | None, str, str | None]) -> Conversation:
+    settings = Settings.model_validate_json(row[3])
+    return Conversation(id=row[0], address=row[1], group=row[2], settings=settings, first_address=row[4])
 
 
 def get(db: Db, conversation_id: int) -> Conversation:
     return _conversation(db.execute(f"{_SELECT} WHERE id = ?", (conversation_id,)).fetchone())
+
+
+def every(db: Db) -> list[Conversation]:
+    return [_conversation(row) for row in db.execute(_SELECT)]
 
 
 def find(db: Db, address: str) -> Conversation | None:

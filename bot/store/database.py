@@ -15,7 +15,7 @@ import aiosqlite
 from bot.core.clock import Clock, backoff
 from bot.core.errors import CardloopError, StoreError
 from bot.core.storage import Db, P, T
-from bot.store import fragments, schema
+from bot.store import backup, copies, fragments, removals, schema
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,7 @@ class Database:
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
         self._rewriting = asyncio.Lock()
+        self._updating_copies = asyncio.Lock()
         self._rest_until = 0
         self._listeners: defaultdict[str, list[Callable[[int], None]]] = defaultdict(list)
 
@@ -131,7 +132,25 @@ class Database:
                 await self._clock.sleep(backoff(failures, longest=10))
 
     async def scrub(self) -> None:
-        await self._on_thread(self._writer, self._empty_log)
+        try:
+            await self.update_copies()
+        finally:
+            async with self._updating_copies:  # that reads this file, which would keep the log in use
+                await self._on_thread(self._writer, self._empty_log)
+
+    async def update_copies(self) -> None:
+        async with self._updating_copies:
+            try:
+                await asyncio.to_thread(backup.remove_unfinished, self.path.parent)
+                if owed := await self.read(removals.owed_to_copies):
+                    await asyncio.to_thread(copies.erase, self.path, owed)
+                    await self.write(removals.note_reached_copies, owed)
+                await asyncio.to_thread(removals.save, self.path)
+            except (OSError, sqlite3.Error) as error:
+                raise StoreError(
+                    f"Cannot update {removals.FILE_NAME} and {backup.FOLDER} in {self.path.parent}: {error}. "
+                    "Check that this user can write to them, and that the disk has room."
+                ) from None
 
     async def remove_fragments(self) -> None:
         """Rewrite the file if an erasure calls for it. Writes queue meanwhile, and callers that wait share one."""
@@ -141,7 +160,8 @@ class Database:
             await self._clock.sleep(min(max(self._rest_until - self._clock.now_ms(), 0) / 1000, LONGEST_REST_SECONDS))
             began = self._clock.now_ms()
             try:
-                await self._on_thread(self._writer, self._rewrite)
+                async with self._updating_copies:
+                    await self._on_thread(self._writer, self._rewrite)
             finally:
                 ended = self._clock.now_ms()
                 self._rest_until = ended + (ended - began) * REST_PER_REWRITE

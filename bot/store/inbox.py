@@ -75,6 +75,17 @@ def withdraw(db: Db, conversation_id: int, sender: str) -> int:
     return len(theirs)
 
 
+def withdraw_everywhere(db: Db, addresses: Iterable[str]) -> int:
+    """Inputs from these people, or in these groups, will join the history unanswered. Says how many."""
+    return db.execute(
+        """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
+           WHERE NOT is_command AND json_extract(input, '$.answer') IS NOT 'none' AND EXISTS (
+               SELECT 1 FROM conversations c, json_each(?) given WHERE c.id = conversation_id
+               AND given.value IN (json_extract(input, '$.sender.address'), c.group_address))""",
+        (json.dumps(list(addresses)),),
+    ).rowcount
+
+
 def count_waiting(db: Db, conversation_id: int) -> int:
     query = "SELECT count(*) FROM inbox WHERE conversation_id = ? AND is_command = 0"
     return int(db.execute(query, (conversation_id,)).fetchone()[0])

@@ -79,6 +79,11 @@ def on_the_clock(db: Db, creator: str) -> list[Reminder]:
     return _where(db, "creator IN (?, ?) AND cron IS NOT NULL", creator, links.other(db, creator))
 
 
+def scheduled_prompts(db: Db) -> list[Reminder]:
+    """Those that have yet to run, in every conversation."""
+    return _where(db, "run_agent AND due IS NOT NULL")
+
+
 def due_by(db: Db, time: int, limit: int) -> list[Reminder]:
     return _where(db, "due <= ? ORDER BY due LIMIT ?", time, limit)
 

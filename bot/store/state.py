@@ -16,6 +16,15 @@ def get(db: Db, conversation_id: int, owner: str, key: str) -> JsonValue:
     return json.loads(row[0]) if row else None
 
 
+def of_conversation(db: Db, conversation_id: int) -> dict[str, dict[str, JsonValue]]:
+    """By owner, and then by key."""
+    found: dict[str, dict[str, JsonValue]] = {}
+    query = "SELECT owner, key, value FROM state WHERE conversation_id = ?"
+    for owner, key, value in db.execute(query, (conversation_id,)):
+        found.setdefault(owner, {})[key] = json.loads(value)
+    return found
+
+
 def put(db: Db, conversation_id: int, owner: str, key: str, value: JsonValue) -> None:
     if value is None:
         db.execute(

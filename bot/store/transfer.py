@@ -21,6 +21,12 @@ async def history(store: Store, conversation_id: int) -> AsyncIterator[list[Even
         after = (page[-1].time, page[-1].key)
 
 
+def is_sending(db: Db, conversation_id: int, prefix: str) -> bool:
+    """Whether a file whose name begins so is on its way to the chat."""
+    query = "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND instr(file_name, ?) = 1"
+    return db.execute(query, (conversation_id, prefix)).fetchone() is not None
+
+
 def _page(db: Db, conversation_id: int, after: tuple[int, int]) -> list[Event]:
     # In two halves, because SQLite seeks on (time, key) > (?, ?) by time alone, and times may all be the same.
     select = f"SELECT {events.COLUMNS} FROM events WHERE conversation_id = ?1"

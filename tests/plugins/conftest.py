@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support.scenario import workspace_in
+
 FIELDS = {"dish": {"type": "string"}, "serves": {"type": "integer"}, "vegan": {"type": "boolean"}}
 ECHO = "import json, sys\nprint(json.dumps([sys.argv[1:], sys.stdin.read()]))"
 
@@ -22,6 +24,6 @@ def install(tmp_path):
 
 @pytest.fixture
 def workspace(tmp_path):
-    """That of the first conversation."""
-    (folder := tmp_path / "data" / "workspaces" / "1").mkdir(parents=True)
+    """Ana's."""
+    (folder := workspace_in(tmp_path)).mkdir(parents=True)
     return folder

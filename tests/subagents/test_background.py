@@ -118,8 +118,7 @@ async def test_a_child_stops_once_its_creator_is_revoked(bot):
     await leave_running(bot, bot.ana, held := Held(call("exec", command="true")))
     await bot.owner.say(f"/revoke {bot.ana.address}")
     held.release()
-    await until(lambda: statuses(bot, "agent") != ["running"])
-    assert statuses(bot, "agent") == ["failed"] and len(bot.sql("SELECT 1 FROM tasks")) == 1
+    assert statuses(bot, "agent") == ["cancelled"] and len(bot.sql("SELECT 1 FROM tasks")) == 1
 
 
 async def test_a_childs_slow_job_reports_to_the_child_alone(bot, tmp_path):

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from bot import Bot
 from bot.core.adapter import Adapter
-from bot.core.chat import Incoming, Sender
+from bot.core.chat import Conversation, Incoming, Sender
 from bot.core.config import AdapterConfig, Config
 from bot.core.config_file import validate
 from tests.support.clock import until
@@ -24,6 +24,10 @@ NAMES = {OWNER: "Olu", ANA: "Ana", BO: "Bo"}
 def merge(base, extra):
     both = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
     return base | extra | {key: merge(base[key], extra[key]) for key in both}
+
+
+def workspace_in(folder, address=f"test:{ANA}"):
+    return folder / "data" / "workspaces" / Conversation(id=0, address=address).folder_name
 
 
 class Platform:

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from tests.support.clock import until
+from tests.support.scenario import workspace_in
 
 WAITS = "echo run >> runs; until [ -e go ]; do sleep 0.02; done; echo 'disk full' | tr a-z A-Z; exit 3"
 REPL = 'echo banner; while read -r n; do echo "got $n"; done'
@@ -15,8 +16,7 @@ STUBBORN = """setsid flock lock sh -c 'trap "" HUP TERM; touch locked; sleep 60'
 
 
 def workspace(bot, person=None):
-    [(number,)] = bot.sql("SELECT id FROM conversations WHERE address = ?", (person or bot.ana).address)
-    return bot.host.config.data_dir / "workspaces" / str(number)
+    return workspace_in(bot.folder, (person or bot.ana).address)
 
 
 def job_folders(bot):

@@ -1,14 +1,14 @@
 import pytest
 
 from bot.features.workspace.folder import Workspace
+from bot.store import conversations
 
 
 @pytest.fixture
 async def workspace(bot):
     """Ana's."""
     await bot.ana.say("/whoami")
-    [(conversation_id,)] = bot.sql("SELECT id FROM conversations")
-    workspace = Workspace(bot.host.config, conversation_id)
+    workspace = Workspace(bot.host.config, await bot.host.store.read(conversations.find, bot.ana.address))
     workspace.create()
     return workspace
 

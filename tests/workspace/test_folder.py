@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.errors import ToolError
 from bot.features.workspace.folder import Workspace
@@ -12,7 +13,9 @@ from bot.features.workspace.folder import Workspace
 
 def with_exec(**properties):
     tools = [{"kind": "tool", "id": "exec", "properties": properties}]
-    return Workspace(Config.model_validate({"agents": {"main": {"tools": tools}}}), 7)
+    return Workspace(
+        Config.model_validate({"agents": {"main": {"tools": tools}}}), Conversation(id=7, address="test:7")
+    )
 
 
 async def test_no_tool_leaves_the_workspace(bot, folder, tmp_path):

@@ -16,7 +16,7 @@ from bot.core.config_file import validate
 from bot.core.model import ModelChoice, ToolSpec
 from bot.features.tasks import Tasks
 from bot.features.tasks.sandbox import Sandbox
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace.folder import root
 from bot.llm import Models
 from bot.runtime import services
 from bot.runtime.host import Runtime
@@ -78,4 +78,4 @@ class ThrowawayBots:
         return validate(Config, given, owners.folder, source="The errands' configuration")
 
     def _private_paths(self) -> list[Path]:
-        return Sandbox(self._owners, None, Workspace(self._owners, 0).path.parent).private_paths()
+        return Sandbox(self._owners, None, root(self._owners)).private_paths()

@@ -1,5 +1,6 @@
 """What surrounds compaction: /compact, the summaries made after one, and erasure from the cards."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.agent.journal import compact_stored
@@ -9,7 +10,7 @@ from bot.context.tokens import entry_tokens, estimate
 from bot.core.chat import Role
 from bot.core.command import Command
 from bot.core.config import Config
-from bot.core.feature import Erasure, Feature
+from bot.core.feature import Erasure, ExportFile, Feature
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.words import Words
@@ -54,6 +55,10 @@ class Compaction(Feature):
         if here in self._folded:
             self._folded.remove(here)
             self._summaries.wake(here)
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        block = await ctx.host.store.read(archives.block, ctx.conversation.id) if whole else ""
+        return [ExportFile("cards.txt", block)] if block else []
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         here = erasure.conversation.id

@@ -32,7 +32,7 @@ async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> 
         raise too_large
     if ctx.agent.workspace.enabled:
         path = await saved_path(ctx, news, attachment)
-        data = await in_thread(_beginning, Workspace(ctx.host.config, ctx.conversation.id), path, most + 1)
+        data = await in_thread(_beginning, Workspace(ctx.host.config, ctx.conversation), path, most + 1)
     else:
         data = await ctx.host.fetch(ctx.conversation, attachment)
     if len(data) > most:

@@ -30,7 +30,7 @@ def scratch_folder(config: Config) -> Path:
 
 async def call(ctx: Context, plugin: Plugin, arguments: Json, output: process.Output) -> str:
     manifest, config = plugin.manifest, ctx.host.config
-    workspace, env = Workspace(config, ctx.conversation.id), process.environment(plugin.settings)
+    workspace, env = Workspace(config, ctx.conversation), process.environment(plugin.settings)
     if plugin.bundled and plugin.id == "vision":
         env |= vision.environment(ctx, plugin.settings, arguments["mode"])
     seconds = plugin.settings.timeout or manifest.timeout or (ONCE_SECONDS if manifest.lifetime == "once" else None)

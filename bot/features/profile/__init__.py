@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 from bot.core.config import Config
-from bot.core.feature import Erasure, Feature
+from bot.core.feature import Erasure, ExportFile, Feature
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.tool import Tool
-from bot.features.profile import commands, tools
+from bot.features.profile import commands, markdown, tools
+from bot.features.profile.entries import author_in
 from bot.features.profile.extraction import Extraction
 from bot.features.profile.section import Sections
 from bot.store import profiles
@@ -43,6 +44,12 @@ class Profile(Feature):
         if self._extraction.enabled and ctx.turn and ctx.inputs[0].source == "user":
             unread = profiles.Unread(ctx.conversation.id, ctx.sender.address, ctx.turn, ctx.host.clock.now_ms())
             self._extraction.unread.add(unread)
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        author = author_in(ctx.conversation, ctx.sender.address)
+        memories = await ctx.host.store.read(profiles.visible, ctx.conversation)
+        memories = [memory for memory in memories if whole or memory.author == author]
+        return [ExportFile(name, text) for name, text in markdown.files(memories).items()] if memories else []
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         if erasure.everything:

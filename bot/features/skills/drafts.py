@@ -67,6 +67,10 @@ def _add(db: Db, draft: Draft) -> None:
     _write(db, [*others, draft])
 
 
+def of_conversation(db: Db, conversation_id: int) -> list[Draft]:
+    return [draft for draft in _read(db) if draft.conversation == conversation_id]
+
+
 def erase(db: Db, conversation_id: int) -> None:
     _write(db, [draft for draft in _read(db) if draft.conversation != conversation_id])
 

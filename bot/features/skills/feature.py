@@ -1,6 +1,7 @@
 """Joins skills to the bot: the prompt's index, the tools, the sandbox and the watch on the folders."""
 
 import asyncio
+import json
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
@@ -11,7 +12,7 @@ from bot.core.chat import Conversation, Role
 from bot.core.config import Config
 from bot.core.config_types import nearest
 from bot.core.errors import Refused, ToolError
-from bot.core.feature import Erasure, Feature, Hook
+from bot.core.feature import Erasure, ExportFile, Feature, Hook
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.tool import Result, Tool, tool
@@ -126,6 +127,15 @@ class Skills(Feature):
         if waiting := await self.drafts.waiting(ctx):
             lines.append(ctx.say(DRAFTS, count=len(waiting)))
         return lines
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        if not whole:
+            return ()
+        waiting = await ctx.host.store.read(drafts.of_conversation, ctx.conversation.id)
+        files = [ExportFile(f"drafts/{draft.name}.md", draft.text) for draft in waiting]
+        if chosen := dict(sorted(await self._choices.of(ctx.conversation))):
+            files.append(ExportFile("choices.json", json.dumps(chosen, ensure_ascii=False, indent=1)))
+        return files
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         if not erasure.expired:

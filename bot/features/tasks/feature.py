@@ -1,6 +1,7 @@
 """Joins tasks to the bot: the board, /tasks, /status, stopping and erasure."""
 
 import asyncio
+import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from bot.core.command import Command
 from bot.core.config import Config
 from bot.core.errors import Refused, ToolError
 from bot.core.events import EventType, format_key
-from bot.core.feature import Erasure, Feature
+from bot.core.feature import Erasure, ExportFile, Feature, Revocation
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.tool import Tool
@@ -22,7 +23,7 @@ from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
-from bot.store import tasks
+from bot.store import conversations, tasks
 from bot.store.tasks import Task
 
 BOARD_SIZE = 20
@@ -31,6 +32,9 @@ USAGE = Words(
     "/tasks lists the tasks; /tasks cancel ID ends one.", "/tasks 查看任务；/tasks cancel 编号 可以取消任务。"
 )
 ACTIVE = Words("Active tasks: {count}", "进行中的任务：{count} 个")
+ENDED = Words("Jobs and sub-agents ended: {count}", "已结束的任务和子代理：{count} 个")
+SHUT_OUT = "The person who started it no longer has access."
+_EXPORTED = {"id", "kind", "description", "spec", "status", "started", "ended", "report", "state"}
 NO_TMUX = Words(
     "⚠️ Commands cannot run: install tmux (apt install tmux).", "⚠️ 无法执行命令：请安装 tmux（apt install tmux）。"
 )
@@ -108,9 +112,27 @@ class Tasks(Feature):
             lines.append(ctx.say(NO_SANDBOX if mode == "required" else UNCONFINED, why=why))
         return lines
 
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        listed = [
+            task.model_dump(mode="json", include=_EXPORTED, exclude_none=True) | {"creator": task.creator.address}
+            for task in await ctx.host.store.read(tasks.of_conversation, ctx.conversation.id)
+            if whole or task.creator.address == ctx.sender.address
+        ]
+        return [ExportFile("tasks.json", json.dumps(listed, ensure_ascii=False, indent=1))] if listed else []
+
+    async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
+        covered = [
+            tracker
+            for chat in await ctx.host.store.read(conversations.every)
+            for tracker in self.manager.current(chat.id)
+            if tracker.task.active and revoked.covers(chat, tracker.task.creator.address)
+        ]
+        await asyncio.shield(asyncio.gather(*(tracker.cancel("history", SHUT_OUT) for tracker in covered)))
+        return [ctx.say(ENDED, count=len(covered))] if covered else []
+
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         here = erasure.conversation.id
-        workspace = Workspace(host.config, here)
+        workspace = Workspace(host.config, erasure.conversation)
         if erasure.everything:
             await self.manager.erase([tracker.task for tracker in self.manager.current(here)])
             await in_thread(Workspace.erase, workspace)

@@ -4,9 +4,9 @@ import json
 import re
 
 from bot.core.chat import Input, Outgoing
-from bot.core.config import Config
 from bot.core.errors import ToolError
 from bot.core.events import Event, EventType
+from bot.core.host import Host
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.storage import Db
@@ -43,7 +43,7 @@ def spill_path(task: Task, number: int) -> str:
     return f"tool-output/task-{task.id}-{number}.txt"
 
 
-async def make_report(config: Config, task: Task, settle: Settle) -> Report:
+async def make_report(host: Host, task: Task, settle: Settle) -> Report:
     """Long output is written to the task's next spill file."""
     error = redact(settle.error) if settle.error else None
     if len(settle.output) <= MOST_SHOWN:
@@ -53,13 +53,14 @@ async def make_report(config: Config, task: Task, settle: Settle) -> Report:
         output, path = redact(well_formed(settle.output)), spill_path(task, task.spills + 1)
         report = Report(exit_code=settle.exit_code, error=error, output=output[-MOST_SHOWN:], output_file=path)
         try:
-            write_within(workspace, path, output.encode(), quota_of(config.entry_agent, task.role))
+            write_within(workspace, path, output.encode(), quota_of(host.config.entry_agent, task.role))
         except ToolError as fault:
             lost = f"{error or ''} Only the end of its output is kept: {fault}".strip()
             return report.model_copy(update={"error": lost, "output_file": None})
         return report
 
-    return await in_thread(spill, Workspace(config, task.conversation_id))
+    conversation = await host.store.read(conversations.get, task.conversation_id)
+    return await in_thread(spill, Workspace(host.config, conversation))
 
 
 def opening(task: Task) -> str:

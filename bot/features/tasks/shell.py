@@ -25,7 +25,7 @@ from bot.features.tasks.passing import passed_variables
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
 from bot.features.tasks.tmux import MISSING, Tmux
-from bot.features.workspace.folder import MOUNT, Workspace
+from bot.features.workspace.folder import MOUNT, Workspace, root
 from bot.features.workspace.quota import KEPT_FREE, MB, quota_of
 from bot.store.tasks import Task
 
@@ -70,7 +70,7 @@ class Shell:
         self._folder = config.data_dir.absolute() / "jobs"
         self._tmux, self._identity = Tmux(self._folder), _identity(config)
         self._passed = passed_variables(config)
-        self.sandbox = Sandbox(config, self._identity, Workspace(config, 0).path.parent)
+        self.sandbox = Sandbox(config, self._identity, root(config))
 
     def placed(self, spec: Spec) -> Spec:
         """With `on_host` saying where it would really run. Raises `ToolError` if it may run nowhere."""
@@ -98,7 +98,7 @@ class Shell:
         spec, limits = self.placed(Spec(**task.spec)), self._limits
         if spec.on_host and not task.spec.get("on_host"):
             raise ToolError(f"The sandbox no longer works: {self.sandbox.problem}. Run the command again with exec.")
-        workspace = Workspace(self._config, task.conversation_id)
+        workspace = Workspace(self._config, ctx.conversation)
         workspace.create()
         path = workspace.path.absolute()
         shell = shutil.which("bash", path=PATH) or "/bin/sh"

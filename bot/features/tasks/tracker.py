@@ -141,7 +141,7 @@ class Tracker:
             task.status, task.notice_due = "running", None
             await self._commit()
             return
-        report = await reports.make_report(self._host.config, task, settle)
+        report = await reports.make_report(self._host, task, settle)
         task.held = task.held and task.report is None  # a call has room for one report
         task.status, task.report, task.notice_due = settle.status, report, None
         task.spills += report.output_file is not None

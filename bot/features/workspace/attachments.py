@@ -19,7 +19,7 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
     """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
     if not ctx.agent.workspace.enabled:
         raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
-    workspace, quota = Workspace(ctx.host.config, ctx.conversation.id), quota_of(ctx.agent, ctx.role)
+    workspace, quota = Workspace(ctx.host.config, ctx.conversation), quota_of(ctx.agent, ctx.role)
     path = _path(news.time, news.message_id, attachment)
     try:
         await in_thread(Workspace.stat, workspace, path)
@@ -45,9 +45,13 @@ async def save_all(ctx: Context) -> str:
 
 
 def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:
-    for event in events:
-        for attachment in event.attachments:
-            workspace.remove(_path(event.time, event.source_id, attachment))
+    for path in paths_of(events):
+        workspace.remove(path)
+
+
+def paths_of(events: Sequence[Event]) -> set[str]:
+    """Where the files that came with these messages were saved, if they were."""
+    return {_path(event.time, event.source_id, attachment) for event in events for attachment in event.attachments}
 
 
 def _path(time: int, message_id: str | None, attachment: Attachment) -> str:

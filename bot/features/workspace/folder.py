@@ -13,10 +13,13 @@ import shutil
 import stat
 import subprocess
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import BinaryIO, Literal
 
+from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.config_agent import ToolProperties
 from bot.core.errors import ToolError
@@ -48,11 +51,19 @@ class Missing(ToolError):
     """Nothing is at that path."""
 
 
+def root(config: Config) -> Path:
+    """The folder that holds every workspace."""
+    return _exec_properties(config).workspace or config.data_dir / "workspaces"
+
+
+def _exec_properties(config: Config) -> ToolProperties:
+    return next((tool.properties for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties())
+
+
 class Workspace:
-    def __init__(self, config: Config, conversation_id: int) -> None:
-        tools = config.entry_agent.tools or ()
-        self._properties = next((tool.properties for tool in tools if tool.name == "exec"), ToolProperties())
-        self.path = (self._properties.workspace or config.data_dir / "workspaces") / str(conversation_id)
+    def __init__(self, config: Config, conversation: Conversation) -> None:
+        self._properties = _exec_properties(config)
+        self.path = root(config) / conversation.folder_name
 
     def create(self) -> None:
         with self.folder("", create=True):
@@ -102,6 +113,29 @@ class Workspace:
         with _explained(relative), self._descend(folders, create=False) as parent:
             return os.lstat(name, dir_fd=parent)
 
+    def files(self) -> Iterator[tuple[str, Callable[[], BinaryIO]]]:
+        """Every regular file's path, with a function that opens it. A folder that cannot be read counts as a file."""
+        pending: list[tuple[str, ...]] = [()]
+        while pending:
+            folders = pending.pop()
+            try:
+                with self._descend(folders, create=False) as descriptor, os.scandir(descriptor) as entries:
+                    found = sorted((entry.name, _kind(entry)) for entry in entries)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                yield "/".join(folders), partial(self._open_listed, folders, ".")
+                continue
+            for name, kind in found:
+                if kind == "folder" and len(folders) < MAX_DEPTH:
+                    pending.append((*folders, name))
+                elif kind:
+                    yield "/".join((*folders, name)), partial(self._open_listed, folders, name)
+
+    def _open_listed(self, folders: Sequence[str], name: str) -> BinaryIO:
+        with self._descend(folders, create=False) as parent:
+            return os.fdopen(open_file(parent, name), "rb")
+
     def erase(self) -> None:
         """Once its jobs have ended. They may leave read-only folders, or nest them too deeply for `shutil`."""
         path = str(self.path.absolute())
@@ -122,9 +156,9 @@ class Workspace:
         if len(relative) > MAX_PATH or relative.count("/") > MAX_DEPTH or "\0" in relative:
             raise ToolError(f"A path may have {MAX_PATH} characters and {MAX_DEPTH} folders, and no NUL.")
         path = posixpath.normpath(well_formed(relative))
-        for root in (MOUNT, str(self.path)):
-            if f"{path}/".startswith(f"{root}/"):
-                path = "." + path.removeprefix(root)
+        for start in (MOUNT, str(self.path)):
+            if f"{path}/".startswith(f"{start}/"):
+                path = "." + path.removeprefix(start)
         parts = [part for part in path.split("/") if part != "."]
         if "" in parts or ".." in parts:
             raise ToolError(f"{clip(relative, 200)} is outside the workspace. Give a path inside it, like notes.txt.")
@@ -188,6 +222,10 @@ def open_file(parent: int, name: str, flags: int = os.O_RDONLY) -> int:
         os.close(descriptor)
         raise
     return descriptor
+
+
+def _kind(entry: os.DirEntry[str]) -> Literal["folder", "file", ""]:
+    return "folder" if entry.is_dir(follow_symlinks=False) else "file" if entry.is_file(follow_symlinks=False) else ""
 
 
 def _regular(status: os.stat_result) -> os.stat_result:

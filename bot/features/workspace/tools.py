@@ -41,7 +41,7 @@ FilePath = Annotated[str, "The file's path in this chat's workspace"]
 
 
 def workspace_of(ctx: Context) -> Workspace:
-    return Workspace(ctx.host.config, ctx.conversation.id)
+    return Workspace(ctx.host.config, ctx.conversation)
 
 
 def _room(ctx: Context) -> int:
