@@ -37,6 +37,8 @@ TABLE = {what: cells for _, (what, *cells) in rows("docs/limits.md", "What") if 
 # A row's numbers in order, as a module and its constants. A row with keys gives their defaults.
 CONSTANTS = {
     "A message": "bot.runtime.intake MAX_MESSAGE_CHARACTERS",
+    "A flood": "bot.runtime.intake FLOOD_MESSAGES",
+    "An answer": "bot.runtime.long_answers MAX_PARTS",
     "Input piped to `cardloop chat`": "adapters.terminal.launch MAX_INPUT_BYTES",
     "A ping": "bot.runtime.pings MAX_CHARACTERS",
     "Wrong `/link` codes": ".link MOST_GUESSES",
@@ -252,15 +254,6 @@ async def test_what_is_typed_is_refused_without_the_model(bot):
     assert not bot.model.requests and not bot.sql("SELECT 1 FROM events")
 
 
-async def test_messages_past_the_rate_are_skipped_with_one_warning(start):
-    bot = await start(adapters={"test": {"rate_limit": True}})
-    for number in range(20):
-        await bot.ana.send(f"Number {number}")
-    await bot.settled()
-    assert sum("more than 30 messages a minute" in reply for reply in bot.ana.replies) == 1
-    assert bot.sql("SELECT count(*) FROM events WHERE content LIKE 'Number %'") == [(15,)]
-
-
 @pytest.mark.parametrize(
     ("text", "most", "why"),
     [("/remind 1h tea", 100, "You have 100 such reminders"), ("/link 0000-0000-0000", 5, "Too many wrong codes")],
@@ -298,7 +291,7 @@ async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
     bot = await start(
         agents={"main": {"tools": ["*", {"agent": "aide", "description": "Helps"}]}, "aide": {}},
         data_sources={"huge": {"file": film}, "wide": {"file": wide}},
-        gate=[{"tool": "*", "level": "always"}],
+        gate=[{"tool": "cook", "level": "always"}],
     )
     tool, arguments = CALLS[why]
     assert why in await bot.ana.use(tool, **arguments)

@@ -28,6 +28,7 @@ ADMIN_CHECK_SECONDS = 10
 
 class TelegramAdapter(Adapter[Part]):
     Config = TelegramConfig
+    sends_files = True
     platform = "Telegram"
 
     def __init__(self, config: TelegramConfig, gateway: Gateway) -> None:

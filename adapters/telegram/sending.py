@@ -19,7 +19,7 @@ from pydantic import Field
 from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place, RawMethod
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, without_formatting
-from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
+from bot.core.adapter import Blocked, Gateway, RetryLater, Undeliverable, Unreachable
 from bot.core.errors import StoreError
 from bot.core.words import Words
 from bot.runtime.delivery import FileRefused
@@ -97,7 +97,7 @@ class Courier:
             await self._mend(place, part, error.message)
         except TelegramForbiddenError as error:
             if not (part.file and _MEDIA_FORBIDDEN.search(error.message)):
-                raise Unreachable(error.message) from None
+                raise Blocked(error.message) from None
             await self._mend(place, part, error.message)
         except TelegramEntityTooLarge as error:
             raise (FileRefused(error.message, TOO_LARGE) if part.file else Undeliverable(error.message)) from None

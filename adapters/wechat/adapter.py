@@ -33,6 +33,7 @@ BEYOND_WINDOW = Words(
 class WeChatAdapter(Adapter[Part]):
     Config = WeChatConfig
     shows_buttons = False
+    sends_files = True
     platform = "WeChat"
 
     def __init__(self, config: WeChatConfig, gateway: Gateway) -> None:

@@ -24,6 +24,7 @@ CLOSING_SECONDS = 2
 class WeComAdapter(Adapter[Part]):
     Config = WeComConfig
     shows_buttons = False
+    sends_files = True
     platform = "WeCom"
 
     def __init__(self, config: WeComConfig, gateway: Gateway) -> None:

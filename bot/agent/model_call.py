@@ -1,7 +1,8 @@
 """Every model call passes here, so that features see each one."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from bot.core.feature import ModelCall
@@ -50,9 +51,12 @@ async def call_model(
 def _caller(ctx: Context) -> Caller:
     meters = [feature for feature in ctx.host.features if isinstance(feature, Meter)]
 
-    async def admit() -> None:
-        for meter in meters:
-            await meter.admit(ctx)
+    @asynccontextmanager
+    async def admit(request: Request) -> AsyncIterator[None]:
+        async with AsyncExitStack() as admitted:
+            for meter in meters:
+                await admitted.enter_async_context(meter.admit(ctx, request))
+            yield
 
     def count(attempt: Attempt) -> None:
         for meter in meters:

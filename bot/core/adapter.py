@@ -36,6 +36,10 @@ class Unreachable(SendError):
     """Only the person can lift this refusal. The message is parked until they next write."""
 
 
+class Blocked(Unreachable):
+    """The person has blocked the bot, or the group has removed it. Scheduled prompts there pause too."""
+
+
 class Undeliverable(SendError):
     """The platform will never take this message. It shows in /status."""
 
@@ -96,6 +100,8 @@ class Adapter(ABC, Generic[Part]):
     Config: ClassVar[type[AdapterConfig]] = AdapterConfig
     shows_buttons: ClassVar[bool] = True
     """If not, `split` begins with `buttons_as_text`."""
+    sends_files: ClassVar[bool] = False
+    """Whether it delivers a message's `file`. A text of many parts then goes as one."""
     platform: ClassVar[str] = ""
     """The platform's name, as the model is told it. By default the adapter's name in the configuration."""
 

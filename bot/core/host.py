@@ -157,6 +157,11 @@ class Context:
         return self.conversation.settings.language
 
     @property
+    def is_unattended(self) -> bool:
+        """Whether it serves a turn that no person's message began, such as a scheduled prompt's."""
+        return bool(self.inputs) and not any(news.source == "user" for news in self.inputs)
+
+    @property
     def origin(self) -> Origin:
         """What to record with anything that is made here and outlasts the turn or command."""
         return Origin(conversation=self.conversation.id, turn=self.turn, person=self.sender.address)

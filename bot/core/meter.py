@@ -1,16 +1,17 @@
 """The kind of feature that sees every attempt at a model call, retries and fallbacks included."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractAsyncContextManager
 
 from bot.core.feature import Feature
 from bot.core.host import Context
-from bot.core.model import Attempt
+from bot.core.model import Attempt, Request
 
 
 class Meter(Feature, ABC):
     @abstractmethod
-    async def admit(self, ctx: Context) -> None:
-        """Runs just before each attempt. Raising `Refused` ends the whole call."""
+    def admit(self, ctx: Context, request: Request) -> AbstractAsyncContextManager[None]:
+        """Entered just before each attempt, and left once it is counted. Raising `Refused` ends the whole call."""
 
     @abstractmethod
     def count(self, ctx: Context, attempt: Attempt) -> None:

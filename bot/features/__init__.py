@@ -26,6 +26,7 @@ _BUILT_IN = (
     "meditation",
     "profile",
     "link",
+    "follow_ups",
     "budget",
     "transfer",
     "backups",

@@ -7,9 +7,10 @@ from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words, clip
-from bot.store import archives, inbox, projection
+from bot.store import archives, follow_ups, inbox, outbox, projection
 
 STOPPED = Words("Stopped.", "已停止。")
+REST_DROPPED = Words("Stopped. I will not send the rest.", "已停止，其余内容不再发送。")
 NOTHING_TO_STOP = Words("Nothing is running.", "当前没有正在进行的任务。")
 FRESH = Words("Started afresh. What was said before is still stored.", "已开始新的对话。之前的内容仍然保存着。")
 APPROVED = Words("✅ Approved:\n{call}", "✅ 已批准：\n{call}")
@@ -19,12 +20,27 @@ DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
 @command("stop", Words("Stop the current answer", "停止当前回答"))
 async def stop(ctx: Context, _: str) -> str:
     host, here = ctx.host, ctx.conversation.id
-    withdrawn = await host.store.write(inbox.withdraw, here, ctx.sender.address)
+    withdrawn, dropped = await host.store.write(_withdraw, here, ctx.sender.address)
     if (running := host.controller.running(here)) and running.sender.address != ctx.sender.address:
-        if withdrawn:
-            return ctx.say(STOPPED)  # they meant their own request, not the one that it was waiting behind
+        if withdrawn or dropped:  # they meant their own request, not the one that it was waiting behind
+            return ctx.say(REST_DROPPED if dropped else STOPPED)
         await ctx.require_admin()
-    return ctx.say(STOPPED if await host.controller.stop(here) or withdrawn else NOTHING_TO_STOP)
+        dropped = await host.store.write(_end_work, here, running.sender.address)
+    stopped = await host.controller.stop(here) or withdrawn
+    if not (stopped or dropped) and ctx.conversation.group and await host.is_admin(ctx):
+        dropped = await host.store.write(_end_work, here, None)
+    return ctx.say(REST_DROPPED if dropped else STOPPED if stopped else NOTHING_TO_STOP)
+
+
+def _withdraw(db: Db, conversation_id: int, person: str) -> tuple[int, int]:
+    """Give up the person's waiting messages and unsent answers, and say how many there were of each."""
+    return inbox.withdraw(db, conversation_id, person), _end_work(db, conversation_id, person)
+
+
+def _end_work(db: Db, conversation_id: int, person: str | None) -> int:
+    """End one person's chains of turns, or with None everyone's. Says how many unsent answers were dropped."""
+    follow_ups.stop(db, conversation_id, person)
+    return outbox.withdraw_answers(db, conversation_id, person)
 
 
 @command(
@@ -44,6 +60,7 @@ async def new(ctx: Context, _: str) -> str:
 def _clear_context(db: Db, conversation_id: int) -> None:
     projection.clear(db, conversation_id)
     archives.clear(db, conversation_id)
+    follow_ups.stop(db, conversation_id, None)
 
 
 @command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")

@@ -1,7 +1,8 @@
 """Tells a call's caller what each attempt spent, however the attempt ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
@@ -17,8 +18,8 @@ class Caller:
     conversation: int = 0
     attended: bool = True
     """A person is waiting for the answer."""
-    admit: Callable[[], Awaitable[None]] | None = None
-    """Awaited before each attempt. Whatever it raises ends the call."""
+    admit: Callable[[Request], AbstractAsyncContextManager[None]] = lambda request: nullcontext()
+    """Held during each attempt. Whatever it raises ends the call."""
     count: Callable[[Attempt], None] = lambda attempt: None
 
 

@@ -128,11 +128,10 @@ class Models:
         async with (
             self._image_room[choice.provider].hold(caller.conversation, caller.attended, image_bytes(request)),
             self._slots[choice.provider].hold(caller.conversation, caller.attended),
+            caller.admit(request),
         ):
             if (hang := self.health.hangs.get(choice)) and hang is not earlier_hang:
                 raise hang.error()  # this call has sat through that time-out in the queue
-            if caller.admit:
-                await caller.admit()
             started = self._clock.now_ms()
             try:
                 completion = await self._sight.complete(choice, request, emit, partial(self._call, choice, caller))

@@ -12,7 +12,7 @@ from bot.core.events import Entry, Event, EventType
 from bot.core.storage import Db
 from bot.runtime import asides
 from bot.runtime.access import Access
-from bot.runtime.intake import HOLD_MS
+from bot.runtime.intake import LONGEST_HOLD_MS
 from bot.runtime.workers import Later
 from bot.store import archives, conversations, events, inbox, people, projection, turns
 
@@ -74,12 +74,12 @@ def _newest_step(entries: list[Entry], turn: int) -> int:
 
 
 def _seconds_to_hold(waiting: Rows, now: int) -> float:
-    """Files without words wait for the words. Talk that falls among them does not end the wait."""
+    """Files wait for their words, and a rush of messages for a pause. Talk among them does not end the wait."""
     said = [news for _, news in waiting if not news.aside]
     if waiting[0][1].aside or not all(news.hold_until and news.answer != "none" for news in said):
         return 0
     left = (said[-1].hold_until or 0) - now
-    return left / 1000 if 0 < left <= HOLD_MS else 0  # more would mean that the clock was set back
+    return left / 1000 if 0 < left <= LONGEST_HOLD_MS else 0  # more would mean that the clock was set back
 
 
 def _next_batch(waiting: Rows) -> Rows:

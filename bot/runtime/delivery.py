@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from bot.core.adapter import Adapter, RetryLater, SendError, Undeliverable, Unreachable
+from bot.core.adapter import Adapter, Blocked, RetryLater, SendError, Undeliverable, Unreachable
 from bot.core.chat import Conversation, Outgoing
 from bot.core.clock import Clock, backoff
 from bot.core.secrets import redact, redact_diagnostic
 from bot.core.storage import Db, Store
 from bot.core.words import Words
+from bot.runtime import long_answers
 from bot.runtime.local import LocalAdapter
 from bot.runtime.parked import park
 from bot.runtime.workers import Later, Workers
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 
 MOST_FAULTS = 3
 FILE_NOT_SENT = Words("⚠️ I could not send {name}. {advice}", "⚠️ 我没能发送 {name}。{advice}")
+REST_NOT_SENT = Words(
+    "⚠️ The rest is too long for the chat, and I could not send it as a file. {advice}",
+    "⚠️ 其余内容太长，我也没能以文件形式发送。{advice}",
+)
 
 
 class FileRefused(Undeliverable):
@@ -56,7 +61,9 @@ class Delivery:
                 return 0
             if isinstance(error, Unreachable):
                 platforms = {name for name, other in self._adapters.items() if not isinstance(other, LocalAdapter)}
-                await self._store.persist(park, conversation, rows[0], why, platforms, adapter.shows_buttons)
+                await self._store.persist(
+                    park, conversation, rows[0], why, platforms, adapter.shows_buttons, isinstance(error, Blocked)
+                )
             elif isinstance(error, FileRefused):
                 await self._store.persist(_give_up_file, conversation, rows[0], why, error.advice)
             else:
@@ -64,11 +71,13 @@ class Delivery:
         return 0 if len(rows) > 1 else None
 
     async def _send(self, adapter: Adapter[Any], conversation: Conversation, row: outbox.Row) -> None:
-        parts = adapter.split(row.message.model_copy(update={"text": redact(row.message.text)}))
-        for sent, part in enumerate(parts[row.parts_sent :], row.parts_sent + 1):
+        message = row.message.model_copy(update={"text": redact(row.message.text)})
+        parts = long_answers.parts_of(adapter, message, conversation.settings.language)
+        first = min(row.parts_sent, max(len(parts) - 1, 0))  # an upgrade may have changed how many there are
+        for sent, part in enumerate(parts[first:], first + 1):
             await adapter.send(conversation, part)
-            if sent < len(parts):
-                await self._store.persist(outbox.note_progress, row.id, sent)
+            if sent < len(parts) and not await self._store.persist(outbox.note_progress, row.id, sent):
+                return
         await self._store.persist(outbox.remove, row.id)
 
 
@@ -78,11 +87,13 @@ def _give_up_file(db: Db, conversation: Conversation, row: outbox.Row, why: str,
         return  # it was erased or withdrawn during the upload
     outbox.hold(db, row.id, "failed", why)
     message, language = row.message, conversation.settings.language
-    if message.text.strip() or message.buttons:
+    if message.file and (message.text.strip() or message.buttons):
         outbox.add(db, conversation.id, message.model_copy(update={"file": None}))
     if message.file:
         notice = FILE_NOT_SENT(language, name=message.file.name, advice=advice(language))
-        outbox.add(db, conversation.id, Outgoing(text=notice))
+    else:
+        notice = REST_NOT_SENT(language, advice=advice(language))
+    outbox.add(db, conversation.id, Outgoing(text=notice))
 
 
 def _next_rows(db: Db, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:

@@ -10,8 +10,11 @@ from bot.core.host import Context
 from bot.core.model import Completion
 from bot.core.storage import Db
 from bot.core.tool import Result
+from bot.core.words import Words
 from bot.runtime.withholding import without_message
 from bot.store import outbox, projection, turns
+
+NOT_RUN = Words("I could not carry out the scheduled prompt {name}.", "我没能完成定时任务 {name}。")
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,9 @@ from bot.store import conversations, grants, groups, inbox, outbox, state
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 HOLD_MS = 2000
+LONGEST_HOLD_MS = 60_000
+FLOOD_MESSAGES = 200
+"""How far someone may be ahead of their rate and lose nothing. Telegram forwards up to 100 messages at once."""
 PAIRING_MS = 3_600_000
 MOST_PAIRINGS = 1000
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
@@ -38,8 +41,9 @@ WRONG_CODE = Words(
     "代码不对。我每次启动都会打印一个新代码，请完整复制最新的那条 /start 命令。",
 )
 TOO_FAST = Words(
-    "That is more than {limit} messages a minute, so I am skipping some. Wait a moment, then send them again.",
-    "消息超过了每分钟 {limit} 条，有些被跳过了。请稍等片刻再重新发送。",
+    "That is far more than {limit} messages a minute, so from this one on I am skipping some. "
+    "Wait a few minutes and send them again, or send them as one file.",
+    "消息远远超过了每分钟 {limit} 条，从这条起有些被跳过了。请过几分钟再重新发送，或合成一个文件发来。",
 )
 TOO_LONG = Words(
     "That message has more than {limit:,} characters, so I did not keep it. Send it in parts.",
@@ -51,7 +55,7 @@ class Intake:
     def __init__(self, config: Config, access: Access, commands: Container[str]) -> None:
         self._config, self._access, self._commands = config, access, commands
         self._joining = Joining(access)
-        rate = RateLimit(config.access.messages_per_minute, config.access.burst)
+        rate = RateLimit(config.access.messages_per_minute, config.access.burst, FLOOD_MESSAGES)
         # A message comes again after a failed commit, and must not be charged again.
         self._judge = lru_cache(maxsize=1000)(lambda message_id, who, time: rate.judge(who, time))
 
@@ -93,7 +97,7 @@ class Intake:
         pace = self._judge(message.id, (message.sender.address, name is None), message.time) if limited else "pass"
         if pace == "warn":
             _tell(db, conversation, message, TOO_FAST, limit=self._config.access.messages_per_minute)
-        if pace != "pass":
+        if pace in ("warn", "drop"):
             return
         if outside and name not in ("allow", "whoami"):
             _tell(db, conversation, message, GROUP_NOT_ALLOWED)
@@ -102,7 +106,10 @@ class Intake:
         else:
             if not outside:
                 introduce_if_due(db, conversation)
-            inbox.add(db, conversation.id, _as_input(message, role, db.clock.now_ms()), is_command=name is not None)
+            # A message that is ahead of the rate waits for its share of a minute, and those that follow join its turn.
+            wait_ms = LONGEST_HOLD_MS // self._config.access.messages_per_minute if pace == "slow" else 0
+            news = _as_input(message, role, db.clock.now_ms(), wait_ms)
+            inbox.add(db, conversation.id, news, is_command=name is not None)
 
     def _admit_aside(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
         """Nothing was asked, so a refusal is silent."""
@@ -113,7 +120,11 @@ class Intake:
             return
         if not inbox.first_sight(db, adapter, message.id):
             return
-        if message.edited and limited and self._judge(message.id, (message.sender.address, "edit"), now) != "pass":
+        if (
+            message.edited
+            and limited
+            and self._judge(message.id, (message.sender.address, "edit"), now) in ("warn", "drop")
+        ):
             return
         conversation = self._conversation(db, message)
         introduce_if_due(db, conversation)
@@ -149,8 +160,9 @@ def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, *
     outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id, failed=True))
 
 
-def _as_input(message: Incoming, role: Role, now: int) -> Input:
+def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Input:
     expects_more = message.more_coming or not message.text.strip()  # a file is often followed by what to do with it
+    wait_ms = max(wait_ms, HOLD_MS if expects_more else 0)
     return Input(
         text=redact(message.text),
         time=message.time,
@@ -160,5 +172,5 @@ def _as_input(message: Incoming, role: Role, now: int) -> Input:
         quote=message.quote and redact(message.quote),
         attachments=message.attachments,
         pressed=message.pressed,
-        hold_until=now + HOLD_MS if expects_more else None,
+        hold_until=now + wait_ms if wait_ms else None,
     )

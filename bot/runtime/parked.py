@@ -9,7 +9,7 @@ from bot.core.adapter import buttons_as_text
 from bot.core.chat import Conversation, Input, Outgoing
 from bot.core.storage import Db
 from bot.core.words import Words
-from bot.store import conversations, grants, inbox, links, outbox, people
+from bot.store import blocked, conversations, grants, inbox, links, outbox, people
 
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
 FORWARDED = Words(
@@ -27,7 +27,13 @@ def linked_chat(db: Db, address: str, platforms: Container[str]) -> Conversation
 
 
 def park(
-    db: Db, conversation: Conversation, row: outbox.Row, why: str, platforms: Container[str], shows_buttons: bool
+    db: Db,
+    conversation: Conversation,
+    row: outbox.Row,
+    why: str,
+    platforms: Container[str],
+    shows_buttons: bool,
+    is_blocked: bool,
 ) -> None:
     if chat := linked_chat(db, conversation.address, platforms):
         words = row.message.text or (row.message.file.name if row.message.file else "")
@@ -39,10 +45,13 @@ def park(
     if not shows_buttons:  # so that it can be merged
         outbox.reword(db, row.id, buttons_as_text(row.message))
     outbox.hold(db, row.id, "parked", why)
+    if is_blocked:
+        blocked.add(db, conversation.id)
 
 
 def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -> None:
     """Marked late, and merged where that changes nothing else, to spare the platform's quota."""
+    blocked.lift(db, conversation.id)
     if not (rows := outbox.rows(db, conversation.id, "parked")):
         return
     zone = people.zone(db, conversation.address, default_zone)

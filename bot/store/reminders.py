@@ -85,7 +85,7 @@ def scheduled_prompts(db: Db) -> list[Reminder]:
 
 
 def due_by(db: Db, time: int, limit: int) -> list[Reminder]:
-    return _where(db, "due <= ? ORDER BY due LIMIT ?", time, limit)
+    return _where(db, "due <= ? AND NOT paused ORDER BY due LIMIT ?", time, limit)
 
 
 def repeating_fired_after(db: Db, time: int) -> list[Reminder]:
@@ -93,8 +93,20 @@ def repeating_fired_after(db: Db, time: int) -> list[Reminder]:
 
 
 def next_due(db: Db) -> int | None:
-    due: int | None = db.execute("SELECT min(due) FROM reminders").fetchone()[0]
-    return due
+    row = db.execute("SELECT due FROM reminders WHERE due IS NOT NULL AND NOT paused ORDER BY due LIMIT 1").fetchone()
+    return row[0] if row else None
+
+
+def pause(db: Db, reminder: Reminder) -> None:
+    """Keep it due, but out of `due_by` and `next_due`, for as long as its chat has the bot blocked."""
+    db.execute("UPDATE reminders SET paused = 1 WHERE id = ?", (reminder.id,))
+
+
+def resume_unblocked(db: Db) -> set[int]:
+    """Resume those whose chats are back, and name the conversations."""
+    query = """UPDATE reminders SET paused = 0 WHERE paused AND conversation_id NOT IN blocked
+               RETURNING conversation_id"""
+    return {conversation_id for (conversation_id,) in db.execute(query)}
 
 
 def advance(db: Db, reminder: Reminder, due: int | None) -> None:

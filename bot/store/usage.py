@@ -1,8 +1,9 @@
 """Tokens spent, by day, conversation and model. Erasing a conversation leaves these counts, or it would lift a cap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
 
 from bot.core.model import ModelChoice, Usage
 from bot.core.storage import Db
@@ -19,6 +20,14 @@ class Spending:
     @property
     def tokens(self) -> int:
         return self.usage.prompt_tokens + self.usage.completion_tokens
+
+
+class Account(NamedTuple):
+    """What a cap holds for."""
+
+    kind: Literal["conversation", "guest", "unattended", "bot"]
+    name: str = ""
+    """A guest's address, or a conversation's id."""
 
 
 def add(db: Db, by_conversation: Sequence[tuple[int, Spending]]) -> None:
@@ -38,10 +47,26 @@ def add(db: Db, by_conversation: Sequence[tuple[int, Spending]]) -> None:
     )
 
 
-def tokens_on(db: Db, day: date) -> dict[int, int]:
-    """By conversation."""
-    query = "SELECT conversation_id, sum(prompt_tokens + completion_tokens) FROM usage WHERE day = ? GROUP BY 1"
-    return dict(db.execute(query, (day.isoformat(),)))
+def charge(db: Db, charges: Iterable[tuple[Account, Spending]]) -> None:
+    """Add to the accounts that the `usage` table cannot tell apart. Only their last two days are kept."""
+    for account, spent in charges:
+        if account.kind in ("guest", "unattended"):
+            db.execute("DELETE FROM capped_usage WHERE day < ?", ((spent.day - timedelta(days=1)).isoformat(),))
+            db.execute(
+                "INSERT INTO capped_usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?4",
+                (spent.day.isoformat(), *account, spent.tokens),
+            )
+
+
+def tokens_on(db: Db, day: date) -> dict[Account, int]:
+    rows = db.execute(
+        """SELECT 'conversation', CAST(conversation_id AS TEXT), sum(prompt_tokens + completion_tokens)
+           FROM usage WHERE day = ?1 GROUP BY conversation_id
+           UNION ALL SELECT 'bot', '', coalesce(sum(prompt_tokens + completion_tokens), 0) FROM usage WHERE day = ?1
+           UNION ALL SELECT kind, name, tokens FROM capped_usage WHERE day = ?1""",
+        (day.isoformat(),),
+    )
+    return {Account(kind, name): tokens for kind, name, tokens in rows}
 
 
 def since(db: Db, first: date, conversation_id: int | None) -> list[Spending]:

@@ -3,12 +3,13 @@ import random
 import pytest
 
 from bot.core.chat import NOBODY
+from bot.core.config import BudgetConfig
 from bot.core.errors import Refused
 from bot.core.model import Message, Request
 from bot.core.stream import Retrying
 from tests.support.clock import until
-from tests.support.model import Held, Reply
-from tests.support.scenario import ANA, BO, GROUP, OWNER
+from tests.support.model import Held, Reply, call, tokens
+from tests.support.scenario import ANA, BO, GROUP, OWNER, STRANGER
 
 DAY = 86_400
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}}
@@ -26,7 +27,7 @@ def metered(start):
     """A bot whose every model call spends 1,100 tokens."""
 
     async def metered(**budget):
-        report_usage(bot := await start(budget=budget), USAGE)
+        report_usage(bot := await start(budget=budget, access={"policy": "open"}), USAGE)
         return bot
 
     return metered
@@ -186,3 +187,117 @@ async def test_an_outage_and_a_stop_during_it_cost_nothing(start):
     await bot.ana.say("/stop")
     bot.model.default = "Back."
     assert await bot.ana.say("Again") == "Back."
+
+
+# Guests, unattended turns and calls under way
+
+
+async def test_by_default_a_guest_is_capped_and_members_and_owners_are_not(start):
+    bot = await start(access={"policy": "open"})
+    report_usage(bot, {"prompt_tokens": 1000, "completion_tokens": 4_000_000})
+    guest = bot.person(STRANGER)
+    assert await guest.say("One") == "Noted."
+    notice = await guest.say("Two")
+    assert "200,000 tokens" in notice and f"/allow {guest.address}" in notice
+    for person in bot.ana, bot.owner, bot.ana, bot.owner, bot.person(STRANGER + 1):
+        assert await person.say("Hello") == "Noted."
+    await bot.owner.say(f"/allow {guest.address}")
+    assert await guest.say("Three") == "Noted."
+
+
+@pytest.mark.parametrize(
+    ("given", "cap"),
+    [
+        ({"tokens_per_conversation_per_day": 900_000}, None),
+        ({"tokens_per_conversation_per_day": 900_000, "tokens_per_guest_per_day": 200_000}, 200_000),
+        ({"tokens_per_day": 900_000}, 200_000),
+        ({"tokens_per_guest_per_day": None}, None),
+    ],
+)
+def test_the_guests_default_gives_way_to_a_cap_on_conversations(given, cap):
+    assert BudgetConfig(**given).guest_cap == cap
+
+
+async def test_a_guests_cap_follows_them_into_groups_and_outlasts_erasure_and_a_crash(metered):
+    bot = await metered(tokens_per_guest_per_day=2000)
+    guest, in_group = bot.person(STRANGER), bot.person(STRANGER, -200)
+    await guest.say("One")
+    await in_group.say("Two")
+    await guest.say("/forget all confirm")
+    await bot.crash()
+    assert "As a guest" in await in_group.say("Three")
+    assert await is_ignored(in_group)
+    assert "As a guest" in await guest.say("Four")
+    assert "2,200 of 2,000" in await guest.say("/usage")
+    assert await bot.person(STRANGER + 1, -200).say("And me?") == "Noted."
+    bot.clock.advance(DAY)
+    assert await guest.say("Good morning") == "Noted."
+
+
+async def test_background_calls_after_a_guests_turn_count_for_that_guest(metered):
+    bot = await metered(tokens_per_guest_per_day=2000)
+    await bot.person(STRANGER, -200).say("One")
+    await call_in_background(bot)
+    with pytest.raises(Refused):
+        await call_in_background(bot)
+    await bot.person(ANA, -200).say("Two")
+    await call_in_background(bot)
+
+
+async def schedule(person, text, **when):
+    person.scenario.model.script(call("remind", text=text, run_agent=True, **when), "Will do.")
+    await person.say("Schedule it")
+
+
+async def test_each_scheduled_prompt_past_the_unattended_cap_says_so_once_a_day(metered):
+    bot = await metered(unattended_tokens_per_day=2000)
+    await schedule(bot.owner, "Check the news", when="every 1 hours")
+    await schedule(bot.owner, "Tell me to take my pills", in_seconds=int(4.5 * 3600))
+    before = len(bot.owner.replies)
+    for _ in range(12):  # until 18:00
+        bot.clock.advance(1800)
+        await until(lambda: not bot.sql("SELECT 1 FROM reminders WHERE due <= ?", bot.clock.now_ms()))
+        await bot.settled()
+        await bot.crash()
+
+    first, second, news, pills = bot.owner.replies[before:]
+    assert first == second == "Noted."
+    assert "“Check the news”" in news and "budget.unattended_tokens_per_day" in news
+    assert "“Tell me to take my pills”" in pills
+    assert await bot.owner.say("But you still answer me") == "Noted."
+    assert "no scheduled prompts" in await bot.owner.say("/status")
+    bot.clock.advance(DAY / 2)
+    await until(lambda: bot.owner.replies[-1] == "Noted.")
+
+
+async def test_a_scheduled_prompt_says_so_although_the_chat_knows_of_the_cap(metered):
+    bot = await metered(tokens_per_conversation_per_day=2000)
+    await schedule(bot.ana, "Tell me to take my pills", in_seconds=60)
+    assert "has used" in await bot.ana.say("Hello")
+    await bot.clock.run_until(lambda: "my pills" in bot.ana.replies[-1], step=10)
+    assert "could not carry out" in bot.ana.replies[-1] and "has used" in bot.ana.replies[-1]
+
+
+async def test_chats_that_wake_together_pass_the_cap_by_one_call_at_most(start):
+    bot = await start(budget={"tokens_per_day": 10_000}, access={"policy": "open"})
+    bot.model.default = held = Held()
+    people = [bot.person(STRANGER + number) for number in range(30)]
+    await bot.platform.gateway.accept([person.message("Good morning") for person in people])
+    await until(lambda: bot.sql("SELECT count(*) FROM turns") == [(30,)] and bot.model.requests)
+    assert "Model:" in await bot.owner.say("/status")
+    held.release()
+    await bot.settled()
+    assert sum(tokens(seen.prompt) for seen in bot.model.requests[:-1]) < 10_000
+    assert all(len(person.replies) == 1 for person in people)
+
+
+async def test_a_call_under_way_that_costs_nothing_leaves_the_cap_to_the_next(start):
+    bot = await start(budget={"tokens_per_day": 100})
+    bot.model.script(refused := Held(Reply(status=401)))
+    await bot.ana.send("First")
+    await refused.reached.wait()
+    await bot.bo.send("Second")
+    await until(lambda: len(bot.sql("SELECT 1 FROM turns")) == 2)
+    refused.release()
+    await bot.settled()
+    assert bot.bo.replies == ["Noted."]

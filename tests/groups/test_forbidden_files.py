@@ -65,3 +65,11 @@ async def test_a_muted_bot_says_it_when_it_may_write_again(live, post):
     live.telegram.forbidden.clear()
     await chat_goes_on(live)
     assert sum("a.txt" in text for text in live.telegram.texts(GROUP)) == 1
+
+
+async def test_where_a_long_answer_cannot_go_as_a_file_the_group_is_told_once(live, post):
+    live.telegram.forbidden.add((GROUP, "documents"))
+    await post("word " * 10_000, None)
+    await chat_goes_on(live)
+    *opening, notice, _, _ = live.telegram.texts(GROUP)
+    assert len(opening) == 2 and "too long for the chat" in notice and "group's permissions" in notice

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -321,8 +322,8 @@ async def test_each_attempt_is_admitted_and_those_that_the_model_began_are_count
     wire.script(answer, says("Hi"))
     models, admitted, counted = connect(), [], []
 
-    async def admit():
-        admitted.append(len(wire.raw))
+    def admit(request):
+        return nullcontext(admitted.append(len(wire.raw)))
 
     await models.complete(models.default, HELLO, caller=Caller(admit=admit, count=counted.append))
     *broken, whole = counted

@@ -7,8 +7,9 @@ from bot import Bot
 from bot.core.errors import StoreError
 from bot.core.stream import TurnDone
 from bot.runtime.rate_limit import RateLimit
+from tests.support.clock import until
 from tests.support.model import Held
-from tests.support.scenario import ANA, GROUP, OWNER, STRANGER
+from tests.support.scenario import ANA, BO, GROUP, OWNER, STRANGER
 
 
 async def is_ignored(bot, person):
@@ -103,13 +104,40 @@ async def test_a_group_gets_no_reply_to_what_is_not_for_the_bot(bot):
 async def test_a_flood_is_refused_once_but_a_backlog_is_not(start):
     bot = await start(adapters={"test": {"rate_limit": True}})
     now = bot.clock.now_ms()
-    await bot.platform.gateway.accept([bot.ana.message(f"flood {n}") for n in range(40)])
-    await bot.platform.gateway.accept([bot.bo.message(f"old {n}", time=now - 9000 * (40 - n)) for n in range(40)])
-    await bot.settled()
+    flood = [bot.ana.message(f"flood {n}", time=now + 100 * (n - 300)) for n in range(300)]
+    await bot.platform.gateway.accept(flood)
+    await bot.platform.gateway.accept([bot.bo.message(f"old {n}", time=now - 9000 * (300 - n)) for n in range(300)])
+    await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM inbox"))
     assert "Model:" in await bot.ana.say("/status")
     assert sum("skipping" in reply for reply in bot.ana.replies) == 1
     counts = "SELECT count(*) FROM events WHERE type = 'external_input' GROUP BY sender ORDER BY sender"
-    assert bot.sql(counts) == [(15,), (40,)]
+    assert bot.sql(counts) == [(15 + 200 + 14,), (300,)]  # the burst, the overdraft, and the rate for 29.9 s
+
+
+async def test_a_forwarded_thread_is_kept_whole_even_through_a_crash(start):
+    bot = await start(adapters={"test": {"rate_limit": True}})
+    for number in range(100):
+        await bot.ana.send(f"line{number}x")
+    await bot.ana.send("What do you make of that?")
+    await bot.crash()
+    await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM inbox"))
+    await bot.settled()
+    assert all(f"line{number}x" in bot.model.last.prompt for number in range(100))
+    assert "What do you make of that?" in bot.model.last.last and set(bot.ana.replies) == {"Noted."}
+
+
+async def test_past_the_rate_messages_wait_and_share_a_turn_but_delay_nobody_else(start):
+    bot = await start(adapters={"test": {"rate_limit": True}}, access={"messages_per_minute": 2, "burst": 1})
+    ana, bo = bot.person(ANA, GROUP), bot.person(BO, GROUP)
+    await ana.say("One")
+    await ana.send("Two")
+    await ana.send("Three")
+    await until(lambda: bot.clock.now_ms() + 30_000 in bot.clock.sleepers.values())
+    assert len(bot.model.requests) == 1
+    await bot.clock.run_until(lambda: len(ana.replies) == 2)
+    assert "Two" in bot.model.last.prompt and "Three" in bot.model.last.prompt
+    await ana.send("Four")
+    assert await bo.say("And me?") == "Noted."
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,12 +1,15 @@
 import asyncio
 
+import pytest
+
 from bot import Outgoing
 from bot.core.adapter import RetryLater, Undeliverable, Unreachable
+from bot.core.chat import File
 from bot.core.clock import Clock
 from bot.store import conversations, outbox
 from bot.store.database import Database
 from tests.support.clock import until
-from tests.support.scenario import ANA, GROUP
+from tests.support.scenario import ANA, BO, GROUP, OWNER
 
 
 def refuse(bot, error, when=lambda address, part: True):
@@ -115,3 +118,70 @@ async def test_an_impatient_shutdown_leaves_no_send_running(bot):
     closing.cancel()
     await asyncio.wait([closing])
     assert not len(workers)
+
+
+# Long answers
+
+
+def pages(count):
+    return "\f".join(f"page {number}" for number in range(count))
+
+
+async def test_past_five_messages_an_answer_goes_as_its_beginning_and_a_file(bot):
+    bot.model.script(pages(5), pages(6))
+    await bot.ana.say("Five")
+    await bot.ana.say("Six")
+    await bot.settled()
+    *texts, last = bot.ana.sent
+    assert [message.text for message in texts] == [f"page {number}" for number in (0, 1, 2, 3, 4, 0, 1)]
+    assert (last.file.name, last.file.data.decode()) == ("answer.md", pages(6)) and "whole text" in last.text
+
+
+async def test_a_crash_before_the_file_sends_only_the_file(bot):
+    async def hang_on_file(address, part):
+        if part.file:
+            reached.set()
+            await asyncio.Event().wait()
+
+    reached, bot.platform.on_send = asyncio.Event(), hang_on_file
+    await post(bot, bot.ana, pages(100))
+    await reached.wait()
+    bot.platform.on_send = None
+    await bot.crash()
+    await bot.settled()
+    assert [message.file and message.file.data.decode() for message in bot.ana.sent] == [None, None, pages(100)]
+
+
+async def test_an_adapter_that_sends_no_files_gets_every_part(bot):
+    bot.host.adapters["test"].sends_files = False
+    await post(bot, bot.ana, pages(8))
+    await bot.settled()
+    assert "\f".join(bot.ana.replies) == pages(8)
+
+
+async def test_a_long_caption_costs_neither_the_file_nor_the_words(bot):
+    chat = await bot.host.store.write(conversations.ensure, bot.ana.address)
+    await bot.host.send(chat.id, Outgoing(text=pages(8), file=File(name="a.png", data=b"picture")))
+    await bot.settled()
+    assert [message.file.data.decode() for message in bot.ana.sent] == ["picture", pages(8)]
+
+
+@pytest.mark.parametrize(("who", "drops"), [(ANA, True), (OWNER, True), (BO, False)])
+async def test_stop_drops_the_rest_of_ones_own_answer_and_an_admins_of_anyones(bot, who, drops):
+    async def hold_second(address, part):
+        if part.text == "page 1":
+            reached.set()
+            await released.wait()
+
+    ana, reached, released = bot.person(ANA, GROUP), asyncio.Event(), asyncio.Event()
+    bot.platform.on_send = hold_second
+    bot.model.script(pages(5))
+    await ana.send("Tell me everything")
+    await reached.wait()
+    await post(bot, ana, "⏰ tea")
+    await bot.person(who, GROUP).send("/stop")
+    await until(lambda: not bot.sql("SELECT 1 FROM inbox"))
+    released.set()
+    await bot.settled()
+    reply = "Stopped. I will not send the rest." if drops else "Nothing is running."
+    assert ana.replies == [*pages(2 if drops else 5).split("\f"), "⏰ tea", reply]

@@ -3,9 +3,10 @@
 import itertools
 import re
 
-from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED
+from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED, rambling
 
 NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+"
+PAUSED = "⚠️ I have paused this work"
 
 
 class Broken(AssertionError):
@@ -26,11 +27,11 @@ class Play:
 
     @property
     def text(self):
-        return "\n".join(message.params["text"] for message in self.sent)
+        return "\n".join(message.params.get("text", "") for message in self.sent)
 
     @property
     def failed_visibly(self):
-        return "⚠️" in self.text or UNSTORED in self.text
+        return "⚠️" in self.text.replace(PAUSED, "") or UNSTORED in self.text
 
     def token(self):
         return f"c{abs(self.chat)}n{next(self.world.numbers)}x"
@@ -68,18 +69,18 @@ class Play:
         self.require("answered", self.failed_visibly or all(phrase in self.text for phrase in phrases))
 
     def require_order(self, pattern):
-        numbers = [int(number) for number in re.findall(pattern, "\n".join(self._without_repeats()))]
+        numbers = [int(number) for number in re.findall(pattern, "\n".join(self.without_repeats()))]
         self.require("in order", numbers == sorted(numbers))
 
     def require_the_rest(self):
         self.require("apart", all(token.startswith(f"c{abs(self.chat)}n") for token in re.findall(TOKEN, self.text)))
         # Only the message in flight can repeat: at once, and only for a death or a lost receipt.
-        told = re.findall(NEWS, "\n".join(self._without_repeats()))
+        told = re.findall(NEWS, "\n".join(self.without_repeats()))
         self.require("once", len(told) == len(set(told)))
         news = [message.text for message in self.sent if re.search(NEWS, message.text)]
         self.require("once", len(news) - len(set(news)) <= self._excuses() - self._excuses_before)
 
-    def _without_repeats(self):
+    def without_repeats(self):
         return [text for text, _ in itertools.groupby(message.text for message in self.sent)]
 
     def _excuses(self):
@@ -203,6 +204,24 @@ async def erasure_of_everything(play):
     await erasure(play, everything=True)
 
 
+async def runaway_answer(play):
+    token = play.ask("ramble")
+    await play.settle()
+    files = {message.file[2].decode() for message in play.sent if message.file}
+    play.require("answered", play.failed_visibly or files == {rambling(token)})
+    play.require("bounded", len({message.text for message in play.sent if "ramble on" in message.text}) <= 2)
+
+
+async def chain_of_turns(play):
+    """The request, the news of its own errand, and the one further turn that the configuration allows."""
+    token = play.ask("retry")
+    await play.settle()
+    errands, notices = play.world.lines("errands").count(token), "\n".join(play.without_repeats()).count(PAUSED)
+    play.require("bounded", errands <= 3)
+    play.require("once", notices <= 1)
+    play.require("answered", notices or errands < 3 or play.failed_visibly)
+
+
 EPISODES = [
     talk,
     long_answer,
@@ -218,6 +237,8 @@ EPISODES = [
     compaction,
     erasure,
     erasure_of_everything,
+    runaway_answer,
+    chain_of_turns,
 ]
 
 

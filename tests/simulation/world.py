@@ -88,7 +88,7 @@ class Model(FakeModel):
         said = "\n".join(m["content"] for m in turn if m["role"] == "user")
         said = "".join(re.split(r"(?m)^\[evt_\w+\|\d{4}-", said, maxsplit=1)[1:])  # what follows the archive
         said = re.sub(r"(?m)^- .*", "", said)  # what recall adds from earlier turns
-        asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang) ({TOKEN})", said)
+        asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang|ramble|retry) ({TOKEN})", said)
         if fault := self._fault():
             return fault
         results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
@@ -96,6 +96,8 @@ class Model(FakeModel):
             return action
         if UNSTORED in results:
             return f"A tool said: {UNSTORED}."
+        if asked and asked[-1][0] == "retry":
+            return "Trying again."
         words = [f"answer {token}" for _, token in asked]
         if "Paid." in results:
             words.append("paid")
@@ -124,10 +126,19 @@ def _is_not_an_answer(message):
     return message["role"] != "assistant" or message.get("tool_calls")
 
 
+def rambling(token):
+    """Six messages' worth."""
+    return "\n\n".join(f"{token} {part} " + "ramble on " * 210 + "end" for part in range(6))
+
+
 async def _act(verb, token):
     match verb:
         case "long":
             return "\n\n".join(f"answer {token} part {part} " + "word " * 600 for part in range(PARAGRAPHS))
+        case "ramble":
+            return rambling(token)
+        case "retry":
+            return call("errand", name=token)
         case "look":
             return call("recall", query="please")
         case "pay":
@@ -222,7 +233,7 @@ class World:
             "profile": {"extract": False},
             "gate": [{"tool": "exec", "level": "always"}],
             "tasks": {"sandbox": "off", "dense_duration": 0.1, "stable_duration": "9d", "fake_dead_duration": "9d"},
-            "agents": {"main": {"max_tokens": 8000, "meditation": {"enabled": False}}},
+            "agents": {"main": {"max_tokens": 8000, "max_unattended_turns": 1, "meditation": {"enabled": False}}},
         }
         (self.folder / "cardloop.yaml").write_text(json.dumps(config))
 

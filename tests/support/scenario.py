@@ -44,6 +44,8 @@ class Platform:
         platform = self
 
         class FakeAdapter(Adapter):
+            sends_files = True
+
             def __init__(self, config, gateway):
                 super().__init__(config, gateway)
                 platform.gateway = gateway

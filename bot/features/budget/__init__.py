@@ -1,6 +1,7 @@
 """Daily caps on tokens, and /usage."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from bot.core.command import Command
 from bot.core.config import Config
@@ -10,19 +11,12 @@ from bot.core.host import Context, Host
 from bot.core.meter import Meter
 from bot.core.model import Attempt, Request
 from bot.core.words import Words
+from bot.features.budget import notices
 from bot.features.budget.ledger import Cap, Ledger, spent_by
 from bot.features.budget.report import report
 from bot.store.usage import Spending
 
 DESCRIPTION = Words("Tokens used, and their cost", "查看 token 用量和费用")
-SPENT_HERE = Words(
-    "This conversation has used its {tokens:,} tokens for today.", "本对话今天的 {tokens:,} token 额度已用完。"
-)
-SPENT_EVERYWHERE = Words("I have used all my tokens for today.", "我今天的 token 总额度已用完。")
-UNTIL = Words(
-    "Until {time:%Y-%m-%d %H:%M %Z} I will keep messages but not answer them. Commands and plain reminders still work.",
-    "在 {time:%Y-%m-%d %H:%M %Z} 之前，消息会保存但不会回复。命令和普通提醒仍然可用。",
-)
 
 
 class Budget(Meter):
@@ -31,6 +25,7 @@ class Budget(Meter):
 
     async def start(self, host: Host) -> None:
         self._ledger = Ledger(host)
+        await self._ledger.load()
 
     async def serve(self, host: Host) -> None:
         await self._ledger.unwritten.keep_flushing()
@@ -39,41 +34,40 @@ class Budget(Meter):
         await self._ledger.unwritten.flush()
 
     async def before_model(self, ctx: Context, request: Request) -> None:
-        await self.admit(ctx)  # a call that is sure to be refused need not queue first
+        self._ledger.note_turn(ctx)
+        await self._refuse_if_spent(ctx, self._caps(ctx))  # a call that is sure to be refused need not queue first
 
-    async def admit(self, ctx: Context) -> None:
-        if cap := await self._ledger.reached(ctx.conversation.id):
-            await self._ledger.unwritten.flush()
-            raise Refused(self._notice(ctx, cap), quiet=_is_background(ctx) or not await self._is_news(ctx, cap))
+    @asynccontextmanager
+    async def admit(self, ctx: Context, request: Request) -> AsyncIterator[None]:
+        await self._ledger.wait_until_decided(caps := self._caps(ctx))
+        await self._refuse_if_spent(ctx, caps)
+        with self._ledger.reserve(caps, request):
+            yield
 
     def count(self, ctx: Context, attempt: Attempt) -> None:
-        spending = Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt))
-        self._ledger.count(ctx.conversation.id, spending)
+        self._ledger.count(ctx, Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt)))
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
-        if await self._ledger.reached(ctx.conversation.id):
+        if self._ledger.reached(self._caps(ctx)):
             await self._ledger.unwritten.flush()  # so that no crash can lift the cap
 
     async def status(self, ctx: Context) -> Sequence[str]:
-        cap = await self._ledger.reached(ctx.conversation.id)
-        return [self._notice(ctx, cap)] if cap else []
+        cap = self._ledger.reached(self._ledger.caps(ctx, unattended=True))
+        return [notices.wording(ctx, cap, self._ledger.renewal())] if cap else []
 
     async def _usage(self, ctx: Context, _: str) -> str:
         await self._ledger.unwritten.flush()
-        return await report(ctx, self._ledger.today())
+        return await report(ctx, self._ledger)
 
-    def _notice(self, ctx: Context, cap: Cap) -> str:
-        spent = ctx.say(SPENT_EVERYWHERE if cap.whole_bot else SPENT_HERE, tokens=cap.tokens)
-        return f"{spent} {ctx.say(UNTIL, time=self._ledger.renewal().astimezone(ctx.zone))}"
+    def _caps(self, ctx: Context) -> list[Cap]:
+        return self._ledger.caps(ctx, ctx.is_unattended)
 
-    async def _is_news(self, ctx: Context, cap: Cap) -> bool:
-        """The mark names the turn that tells the chat, so a crash before that turn ends does not lose the notice."""
-        state, occasion = ctx.state(self.name), f"{self._ledger.today()} {cap.tokens}"
-        told = await state.get("told")
-        if isinstance(told, dict) and told["occasion"] == occasion:
-            return told["turn"] == ctx.turn
-        await state.set("told", {"occasion": occasion, "turn": ctx.turn})
-        return True
+    async def _refuse_if_spent(self, ctx: Context, caps: Sequence[Cap]) -> None:
+        if cap := self._ledger.reached(caps):
+            await self._ledger.unwritten.flush()
+            reaches_chat = not (_is_background(ctx) or ctx.child)  # a child's refusal goes to its parent
+            is_news = reaches_chat and await ctx.host.store.write(notices.is_news, ctx, cap, self._ledger.today())
+            raise Refused(notices.wording(ctx, cap, self._ledger.renewal()), quiet=not is_news)
 
 
 def _is_background(ctx: Context) -> bool:

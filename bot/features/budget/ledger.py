@@ -1,15 +1,26 @@
 """Counts what model calls spend. Today's totals are kept in memory, so checking a cap costs nothing."""
 
-import asyncio
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
+from cachetools import LRUCache
+
 from bot.context.tokens import estimate, message_tokens, overhead_tokens
-from bot.core.host import Host
+from bot.core.chat import Role
+from bot.core.host import Context, Host
 from bot.core.model import Attempt, Completion, Message, Request, Usage
+from bot.core.storage import Db
+from bot.core.waiting import Bell
 from bot.store import usage
 from bot.store.behind import WriteBehind
+from bot.store.usage import Account
+
+DAY = timedelta(days=1)
+EXPECTED_ANSWER_TOKENS = 1000
+MAX_CONVERSATIONS = 10_000
 
 
 def prompt_tokens(request: Request) -> int:
@@ -36,45 +47,93 @@ def spent_by(attempt: Attempt) -> Usage:
 
 @dataclass(frozen=True, slots=True)
 class Cap:
+    account: Account
     tokens: int
-    whole_bot: bool
 
 
 class Ledger:
     def __init__(self, host: Host) -> None:
-        self._host, self._caps = host, host.config.budget
-        self._capped = bool(self._caps.tokens_per_day or self._caps.tokens_per_conversation_per_day)
-        self.unwritten = WriteBehind(host.store, host.clock, usage.add)
-        self._day: date | None = None
-        self._spent: Counter[int] = Counter()
-        self._total = 0
-        self._loading = asyncio.Lock()
+        self._host, budget = host, host.config.budget
+        self._limits = {
+            "conversation": budget.tokens_per_conversation_per_day,
+            "guest": budget.guest_cap,
+            "unattended": budget.unattended_tokens_per_day,
+            "bot": budget.tokens_per_day,
+        }
+        self.unwritten = WriteBehind(host.store, host.clock, _write)
+        self._days: dict[date, Counter[Account]] = {}
+        self._under_way: Counter[Account] = Counter()
+        self._attempt_ended = Bell(host.clock)
+        self._last_guest: LRUCache[int, str] = LRUCache(MAX_CONVERSATIONS)
+        """For each conversation whose latest turn was a guest's, that guest."""
+
+    async def load(self) -> None:
+        for day in self.today() - DAY, self.today():  # yesterday too, in case the clock is set back
+            self._days[day] = Counter(await self._host.store.read(usage.tokens_on, day))
 
     def today(self) -> date:
         return self._host.clock.now().astimezone(self._host.config.zone).date()
 
     def renewal(self) -> datetime:
-        return datetime.combine(self.today() + timedelta(days=1), time(), self._host.config.zone)
+        return datetime.combine(self.today() + DAY, time(), self._host.config.zone)
 
-    def count(self, conversation_id: int, spending: usage.Spending) -> None:
-        self.unwritten.add((conversation_id, spending))
-        if spending.day == self._day:
-            self._spent[conversation_id] += spending.tokens
-            self._total += spending.tokens
+    def spent(self, account: Account) -> int:
+        return self._totals(self.today())[account]
 
-    async def reached(self, conversation_id: int) -> Cap | None:
-        if not self._capped:
-            return None
-        await self._load_today()
-        if (cap := self._caps.tokens_per_conversation_per_day) and self._spent[conversation_id] >= cap:
-            return Cap(cap, whole_bot=False)
-        if (cap := self._caps.tokens_per_day) and self._total >= cap:
-            return Cap(cap, whole_bot=True)
-        return None
+    def note_turn(self, ctx: Context) -> None:
+        """Remember whose turn it is. Background work, such as a summary, is charged to the guest who caused it."""
+        if ctx.sender.address and ctx.role is Role.GUEST:
+            self._last_guest[ctx.conversation.id] = ctx.sender.address
+        elif ctx.sender.address:
+            self._last_guest.pop(ctx.conversation.id, None)
 
-    async def _load_today(self) -> None:
-        async with self._loading:
-            if (today := self.today()) != self._day:
-                await self.unwritten.flush()
-                self._spent = Counter(await self._host.store.read(usage.tokens_on, today))
-                self._day, self._total = today, self._spent.total()
+    def caps(self, ctx: Context, unattended: bool) -> list[Cap]:
+        accounts = self._accounts(ctx, unattended)
+        return [Cap(account, limit) for account in accounts if (limit := self._limits[account.kind])]
+
+    def reached(self, caps: Sequence[Cap]) -> Cap | None:
+        return next((cap for cap in caps if self.spent(cap.account) >= cap.tokens), None)
+
+    async def wait_until_decided(self, caps: Sequence[Cap]) -> None:
+        """Wait while it depends on attempts under way whether a cap is reached. They may yet fail and cost nothing."""
+        while not self.reached(caps) and any(
+            self.spent(cap.account) + self._under_way[cap.account] >= cap.tokens for cap in caps
+        ):
+            await self._attempt_ended.wait()
+
+    @contextmanager
+    def reserve(self, caps: Sequence[Cap], request: Request) -> Iterator[None]:
+        """Count an attempt as under way."""
+        expected = prompt_tokens(request) + EXPECTED_ANSWER_TOKENS if caps else 0
+        for cap in caps:
+            self._under_way[cap.account] += expected
+        try:
+            yield
+        finally:
+            self._under_way -= Counter({cap.account: expected for cap in caps})
+            self._attempt_ended.ring()
+            self._attempt_ended = Bell(self._host.clock)
+
+    def count(self, ctx: Context, spending: usage.Spending) -> None:
+        accounts = self._accounts(ctx, ctx.is_unattended)
+        self.unwritten.add((ctx.conversation.id, spending, accounts))
+        self._totals(spending.day).update(dict.fromkeys(accounts, spending.tokens))
+
+    def _accounts(self, ctx: Context, unattended: bool) -> list[Account]:
+        """What a call is charged to. A refusal names the first that is used up, so the mildest comes last."""
+        here = ctx.conversation.id
+        accounts = [Account("conversation", str(here)), Account("bot")]
+        if ctx.role is Role.GUEST and (guest := ctx.sender.address or self._last_guest.get(here)):
+            accounts.append(Account("guest", guest))
+        return [*accounts, Account("unattended", str(here))] if unattended else accounts
+
+    def _totals(self, day: date) -> Counter[Account]:
+        if day not in self._days:
+            self._days = {other: totals for other, totals in self._days.items() if other >= day - DAY}
+            self._days[day] = Counter()
+        return self._days[day]
+
+
+def _write(db: Db, calls: Sequence[tuple[int, usage.Spending, list[Account]]]) -> None:
+    usage.add(db, [(conversation_id, spending) for conversation_id, spending, _ in calls])
+    usage.charge(db, ((account, spending) for _, spending, accounts in calls for account in accounts))

@@ -1,12 +1,13 @@
 """What /usage says."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import timedelta
 
 from bot.core.chat import Role
 from bot.core.config import BudgetConfig
 from bot.core.host import Context
 from bot.core.words import Words
+from bot.features.budget.ledger import Ledger
 from bot.store import usage
 from bot.store.usage import Spending
 
@@ -23,10 +24,18 @@ PART = Words(
     "• {kind}: {prompt:,} in ({cached:.0%} cached), {completion:,} out",
     "• {kind}：输入 {prompt:,}（缓存 {cached:.0%}），输出 {completion:,}",
 )
+OWN_CAPS = {
+    "guest": Words("Your day as a guest: {tokens:,} of {cap:,} tokens", "你今天的访客额度：{tokens:,} / {cap:,} token"),
+    "unattended": Words(
+        "Unattended turns here today: {tokens:,} of {cap:,} tokens",
+        "本对话今天自行处理的工作：{tokens:,} / {cap:,} token",
+    ),
+}
 UNPRICED = Words("Costs leave out models with no price: {models}.", "费用不含未配置价格的模型：{models}。")
 
 
-async def report(ctx: Context, today: date) -> str:
+async def report(ctx: Context, ledger: Ledger) -> str:
+    today = ledger.today()
     budget, first = ctx.host.config.budget, today - timedelta(days=DAYS - 1)
     scopes: list[tuple[Words, int | None, int | None]] = [
         (HERE, ctx.conversation.id, budget.tokens_per_conversation_per_day)
@@ -44,6 +53,9 @@ async def report(ctx: Context, today: date) -> str:
             lines += [ctx.say(MONTH, days=DAYS, tokens=_tokens(month)), *_parts(ctx, month)]
         paragraphs.append("\n".join(lines))
         unpriced.update(str(spent.model) for spent in month if budget.prices and cost(budget, spent) is None)
+    for own in ledger.caps(ctx, unattended=True):
+        if (words := OWN_CAPS.get(own.account.kind)) and (tokens := ledger.spent(own.account)):
+            paragraphs.append(ctx.say(words, tokens=tokens, cap=own.tokens))
     if unpriced:
         paragraphs.append(ctx.say(UNPRICED, models=", ".join(sorted(unpriced))))
     return "\n\n".join(paragraphs)

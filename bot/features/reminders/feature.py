@@ -13,7 +13,7 @@ from bot.core.words import Words
 from bot.features.reminders import commands, tools, zones
 from bot.features.reminders.alarm import Alarm
 from bot.features.reminders.firing import SOURCE, Firing
-from bot.store import conversations, people, reminders
+from bot.store import blocked, conversations, people, reminders
 
 PROMPTS_CANCELLED = Words("Scheduled prompts cancelled: {count}", "已取消的定时任务：{count} 个")
 
@@ -28,7 +28,8 @@ class Reminders(Feature):
 
     async def start(self, host: Host) -> None:
         self._alarm = Alarm(host.clock)
-        host.store.subscribe(reminders.CHANGED, lambda _: self._alarm.ring())
+        for topic in reminders.CHANGED, blocked.LIFTED:
+            host.store.subscribe(topic, lambda _: self._alarm.ring())
 
     async def serve(self, host: Host) -> None:
         self._serving = True

@@ -9,7 +9,7 @@ from bot.core.words import Words
 from bot.features.reminders import wording
 from bot.features.reminders.repeats import following
 from bot.runtime.access import Access
-from bot.store import conversations, inbox, people, reminders
+from bot.store import blocked, conversations, inbox, outbox, people, reminders
 from bot.store.reminders import Reminder
 
 SOURCE = "reminder"
@@ -19,6 +19,10 @@ DAY_MS = 86_400_000
 KEPT_MS = 7 * DAY_MS
 
 LATE = Words("(Late: this was due {time}.)", "（迟到的提醒，原定 {time}。）")
+RESUMED = Words(
+    "Scheduled prompts were paused while I could not write here. They are running again; /reminders lists them.",
+    "我无法在这里发消息的期间，定时任务已暂停。现在已恢复，可用 /reminders 查看。",
+)
 SNOOZE = Words("Snooze 10 min", "推迟 10 分钟")
 DONE = Words("Done", "完成")
 
@@ -34,8 +38,14 @@ class Firing:
         # These last fired while the clock was far ahead, and would stay silent until it got there again.
         for reminder in reminders.repeating_fired_after(db, now + DAY_MS):
             reminders.advance(db, reminder, following(reminder.schedule, now, self._zone(db, reminder)))
+        for conversation_id in reminders.resume_unblocked(db):
+            language = conversations.get(db, conversation_id).settings.language
+            outbox.add(db, conversation_id, Outgoing(text=RESUMED(language)))
         for reminder in reminders.due_by(db, now, BATCH):
-            self._fire(db, reminder, now)
+            if reminder.run_agent and blocked.has(db, reminder.conversation_id):
+                reminders.pause(db, reminder)
+            else:
+                self._fire(db, reminder, now)
         reminders.forget_over(db, before=now - KEPT_MS)
         return reminders.next_due(db)
 

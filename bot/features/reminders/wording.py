@@ -38,8 +38,12 @@ def timing(schedule: Schedule, zone: ZoneInfo, language: Language) -> str:
     return _THEN(language, time=time, repeat=_repeat(schedule, language)) if schedule.repeats else time
 
 
+def excerpt(reminder: Reminder, length: int) -> str:
+    return clip(" ".join(reminder.text.split()), length)
+
+
 def subject(reminder: Reminder, language: Language, length: int) -> str:
-    text = clip(" ".join(reminder.text.split()), length)
+    text = excerpt(reminder, length)
     return _RUNS(language, text=text) if reminder.run_agent else text
 
 

@@ -18,11 +18,11 @@ from types import SimpleNamespace
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-
-    from bot.features.workspace import disk_use
 else:
     import _signal as signal  # the same without enums, which take longer to load than all the rest
-
+if TYPE_CHECKING or __package__:
+    from bot.features.workspace import disk_use
+else:  # as a job's supervisor, with that folder on its path
     import disk_use
 
 PR_SET_CHILD_SUBREAPER = 36
