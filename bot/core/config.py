@@ -95,11 +95,15 @@ class Price(Section):
     cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
+DefaultCap = Annotated[PositiveInt | None, BeforeValidator(lambda cap: None if cap is False or cap == "off" else cap)]
+"""A cap that holds unless it is set to `off`."""
+
+
 class BudgetConfig(Section):
     tokens_per_day: PositiveInt | None = None
     tokens_per_conversation_per_day: PositiveInt | None = None
-    tokens_per_guest_per_day: PositiveInt | None = 200_000
-    unattended_tokens_per_day: PositiveInt | None = 3_000_000
+    tokens_per_guest_per_day: DefaultCap = 200_000
+    unattended_tokens_per_day: DefaultCap = 3_000_000
     prices: dict[str, Price] = {}
     currency: str = "USD"
 

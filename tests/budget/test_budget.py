@@ -211,7 +211,7 @@ async def test_by_default_a_guest_is_capped_and_members_and_owners_are_not(start
         ({"tokens_per_conversation_per_day": 900_000}, None),
         ({"tokens_per_conversation_per_day": 900_000, "tokens_per_guest_per_day": 200_000}, 200_000),
         ({"tokens_per_day": 900_000}, 200_000),
-        ({"tokens_per_guest_per_day": None}, None),
+        ({"tokens_per_guest_per_day": False}, None),  # as YAML reads a bare `off`
     ],
 )
 def test_the_guests_default_gives_way_to_a_cap_on_conversations(given, cap):
