@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from bot.agent import gate
+from bot.agent import distrust, gate
 from bot.agent.arguments import read_arguments
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.registry import Registry
@@ -93,7 +93,7 @@ class CallRunner:
             # It may have failed for want of a schema that it was never sent.
             tool, why = self._tools.get(call.name), _describe(call.name, error)
             lacks_schema = tool and (tool.on_demand or any(name in why for name in tool.advanced if "_" in name))
-            return Result(why, tools=(call.name,) if lacks_schema else ()), True
+            return Result(why, tools=(call.name,) if lacks_schema else (), outside=_is_outside(error)), True
         except asyncio.CancelledError as error:
             if is_cancelled():
                 raise
@@ -118,13 +118,15 @@ class CallRunner:
         except Exception as error:
             failure = _describe(tool.name, error)
             await self._observe(ctx, tool, replace(use, output=failure), failed=True)
-            raise ToolError(failure) from None
+            raise ToolError(failure, outside=_is_outside(error)) from None
         await self._observe(ctx, tool, replace(use, output=result.text), failed=False)
         return result
 
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
-        await gate.clear(ctx, self._approver, gate.level_of(ctx, tool, use.arguments), tool.name, given)
+        doubted = await distrust.needs_a_yes(ctx, tool, use.arguments, self._tools, self._journal.entries)
+        level = gate.level_of(ctx, tool, use.arguments, doubted)
+        await gate.clear(ctx, self._approver, level, tool.name, given, doubted)
         # Hooks take varying time, and a write must not overtake its neighbour in them.
         async with nullcontext() if tool.read_only else self._in_line:
             for hook in self._hooks:
@@ -147,6 +149,10 @@ def _as_result(returned: object) -> Result:
     if isinstance(returned, Result):
         return returned
     return Result(returned if isinstance(returned, str) else to_json(returned, fallback=str).decode())
+
+
+def _is_outside(error: Exception) -> bool:
+    return isinstance(error, ToolError) and error.outside
 
 
 def _describe(name: str, error: BaseException) -> str:

@@ -16,11 +16,12 @@ from bot.core.archive import Archive
 from bot.core.config_agent import AgentConfig
 from bot.core.details import InputDetails, OutputDetails
 from bot.core.errors import ToolError
-from bot.core.events import Entry, EventType
+from bot.core.events import Entry, Event, EventType
 from bot.core.host import Context
 from bot.core.model import Completion, Message
 from bot.core.storage import Db
 from bot.core.stream import ApprovalRequest, StreamEvent, TextDelta, ToolDispatch
+from bot.store import exposure
 
 MAX_DEPTH = 3
 MAX_SECONDS = 600
@@ -89,7 +90,7 @@ class _ChildJournal(Journal):
         """Its entries that hold others' words or outside content, even once they are compacted."""
 
     async def begin(self, request: str, history: Sequence[Message]) -> None:
-        event = await self._store.persist(self._append, EventType.INPUT, request, InputDetails(source="agent"))
+        event = await self._store.persist(self._write_request, request)
         kinds = {"user": EventType.INPUT, "assistant": EventType.OUTPUT}
         self.entries = [Entry(0, 0, kinds[message.role], message) for message in history]
         self.entries.append(render.input_entry(event, self.ctx.zone, in_group=False))
@@ -111,6 +112,12 @@ class _ChildJournal(Journal):
     async def compact(self, policy: Policy) -> None:
         compacted = compact(self.entries, self._archive, {}, policy, self.ctx.zone)
         self._archive, self.block, self.entries = compacted.archive, compacted.block, compacted.entries
+
+    def _write_request(self, db: Db, request: str) -> Event:
+        """Its parent wrote it, so it is outside content if the parent has read any. That outlasts a /new."""
+        parents = exposure.of_turn(db, self.ctx.conversation.id, self.ctx.turn, [])
+        details = InputDetails(source=exposure.CHILDS_REQUEST, outside=bool(parents.brought_by))
+        return self._append(db, EventType.INPUT, request, details)
 
     def _project(self, db: Db, entry: Entry) -> Entry:
         if entry.sources or entry.outside:

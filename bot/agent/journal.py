@@ -9,6 +9,7 @@ from bot.core.chat import Outgoing
 from bot.core.details import Details, OutputDetails, ResultDetails, StepDetails
 from bot.core.events import Entry, Event, EventType, format_key
 from bot.core.host import Context
+from bot.core.links import fingerprints
 from bot.core.model import Completion, ToolCall
 from bot.core.provenance import Note, sources_of
 from bot.core.secrets import redact
@@ -91,6 +92,7 @@ class Journal:
             confirmation=redact(well_formed(result.confirmation)),
             sources=result.sources,
             outside=result.outside,
+            addresses=fingerprints(result.addresses),
         )
         event = self._append(db, EventType.RESULT, result.text, details, speaker=call.name)
         entry = render.result_entry(event, self.most_shown)

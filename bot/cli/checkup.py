@@ -7,12 +7,12 @@ import shutil
 import sqlite3
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
 
 from bot.agent.descriptions import description_files
+from bot.agent.gate import matches
 from bot.cli.trials import try_model, try_platform
 from bot.core.config import Config
 from bot.core.config_file import find_config, load_config
@@ -209,11 +209,12 @@ def _tools(config: Config, report: Report) -> None:
     references = [reference for agent in config.agents.values() for reference in agent.tools or ()]
     names |= {*plugins, *(reference.name for reference in references if reference.kind == "agent")}
     report.say("ok", f"There are {len(names)}, {len(plugins)} of them from plugins.")
-    wanted = [("A gate rule", rule.tool) for rule in config.gate]
-    wanted += [("An agent's tools list", each.name) for each in references if "*" not in each.name]
-    for where, pattern in wanted:
+    unmatched = [("A gate rule", rule.tool) for rule in config.gate if not any(matches(rule, name) for name in names)]
+    listed = (each.name for each in references if "*" not in each.name)
+    unmatched += [("An agent's tools list", name) for name in listed if name not in names]
+    for where, pattern in unmatched:
         may_be_remote = config.mcp and pattern.lower().startswith(("mcp", "*"))  # known only once it is connected
-        if not may_be_remote and not any(fnmatchcase(name.lower(), pattern.lower()) for name in names):
+        if not may_be_remote:
             guess = nearest(pattern, sorted(names))
             remedy = f"Did you mean {guess!r}?" if guess else f"The tools are {', '.join(sorted(names))}."
             report.say("FAIL", f"{where} names {pattern!r}, which matches no tool. {remedy}")

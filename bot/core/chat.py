@@ -119,6 +119,8 @@ class Input(BaseModel, frozen=True):
     """The keys of the events whose words it holds."""
     outside: bool = False
     """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
+    addresses: tuple[str, ...] = ()
+    """Web addresses that a feature's news gives, which the model may follow unasked."""
 
 
 class Incoming(BaseModel, frozen=True):

@@ -14,6 +14,8 @@ class _Details(BaseModel, frozen=True):
     """The keys of the events whose words it holds, in this conversation or another."""
     outside: bool = False
     """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
+    addresses: tuple[str, ...] = ()
+    """The fingerprints of the web addresses that it gives."""
     former_keys: tuple[str, ...] = ()
     """The keys that it had before it was imported."""
 

@@ -16,6 +16,11 @@ class StoreError(CardloopError):
 class ToolError(CardloopError):
     """Raised by a tool; the model gets the message as the call's result."""
 
+    def __init__(self, *args: object, outside: bool = False) -> None:
+        """`outside` says that the message holds outside content, such as a remote server's own words."""
+        super().__init__(*args)
+        self.outside = outside
+
 
 class Refused(CardloopError):
     """Raised by a command, or by a feature before a model call; the chat gets the message."""

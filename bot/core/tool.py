@@ -18,6 +18,7 @@ from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
 
 ToolFunction = Callable[..., Awaitable[object]]
+Sends = bool | Callable[[Context, Json], bool | Sequence[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Result:
     """The keys of the events whose words it holds, in this conversation or another. /forget then finds the copy."""
     outside: bool = False
     """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
+    addresses: tuple[str, ...] = ()
+    """Web addresses that it gives, which the model may follow unasked. Never list one that the model wrote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,13 @@ class Tool:
     """Its schema is sent only once it is needed or the model asks for it. It can always be called."""
     advanced: tuple[str, ...] = ()
     """Parameters that its schema leaves out until then. They are always accepted."""
+    sends: Sends = False
+    """It sends data off the machine, so it needs confirming while outside content is in the context.
+
+    A function decides for each call. If it returns web addresses, only one that the model made up needs confirming.
+    """
+    service: str = ""
+    """Names the server that it sends to. Content from that same server then holds back only made-up addresses."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -76,6 +86,7 @@ class ToolOptions(TypedDict, total=False):
     concurrent: bool
     on_demand: bool
     advanced: tuple[str, ...]
+    sends: Sends
     examples: Sequence[tuple[str, Json]]
 
 
@@ -124,6 +135,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         concurrent=options.get("concurrent", False),
         on_demand=options.get("on_demand", False),
         advanced=options.get("advanced", ()),
+        sends=options.get("sends", False),
     )
 
 

@@ -22,6 +22,11 @@ APPROVE, DENY = Words("Approve", "批准"), Words("Deny", "拒绝")
 ASK_REQUESTER = Words("May I run this?", "可以执行这个操作吗？")
 ASK_OWNER = Words("This needs an owner's approval:", "这个操作需要主人批准：")
 ASK_ELSEWHERE = Words("{who} asks, in {where}, to run this:", "{who} 在 {where} 请求执行：")
+DOUBTED = Words(
+    "It would send data out, and I have read outside text, such as a web page, that could have put me up to it. "
+    "Check that it holds nothing private.",
+    "这个操作会向外发送数据，而我读过网页等外部内容，有可能受其诱导。请确认其中没有私密信息。",
+)
 HOW = Words("/approve {id} or /deny {id}", "/approve {id} 批准，/deny {id} 拒绝")
 NOTHING_WAITING = Words("Nothing like that is waiting for approval.", "没有这样的待批准操作。")
 WHICH = Words("Several calls are waiting. Add the id of one: {ids}", "有多个操作在等待，请加上其中一个编号：{ids}")
@@ -34,6 +39,7 @@ class _Question:
     ctx: Context
     level: Literal["confirm", "approve"]
     call: str
+    doubted: bool
     answer: asyncio.Future[bool]
     asked_in: set[int] = field(default_factory=set)
 
@@ -48,11 +54,15 @@ class Approvals:
     def waiting_in(self, conversation_id: int) -> bool:
         return any(question.ctx.conversation.id == conversation_id for question in self._waiting.values())
 
-    async def ask(self, ctx: Context, name: str, arguments: Json, level: Literal["confirm", "approve"]) -> Verdict:
+    async def ask(
+        self, ctx: Context, name: str, arguments: Json, level: Literal["confirm", "approve"], doubted: bool
+    ) -> Verdict:
         if ctx.inputs[0].answer != "send" or (level == "confirm" and not ctx.sender.address):
             return "no_approver"
         approval_id = hashlib.blake2s(ctx.id.encode(), digest_size=4).hexdigest()
-        question = _Question(ctx, level, _spell_out(name, arguments), asyncio.get_running_loop().create_future())
+        question = _Question(
+            ctx, level, _spell_out(name, arguments), doubted, asyncio.get_running_loop().create_future()
+        )
         self._waiting[approval_id] = question
         try:
             question.asked_in = await ctx.host.store.persist(self._post, approval_id, question)
@@ -94,7 +104,8 @@ class Approvals:
                 Button(label=APPROVE(language), command=f"/approve {approval_id}"),
                 Button(label=DENY(language), command=f"/deny {approval_id}"),
             )
-            text = f"{heading}\n\n{question.call}\n\n{HOW(language, id=approval_id)}"
+            warning = DOUBTED(language) if question.doubted else ""
+            text = "\n\n".join(filter(None, [heading, question.call, warning, HOW(language, id=approval_id)]))
             return Outgoing(text=text, buttons=(buttons,), turn=turn)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:

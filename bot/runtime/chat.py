@@ -12,7 +12,7 @@ from bot.core.storage import Db
 from bot.core.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
 from bot.core.words import Language
 from bot.runtime.local import Listener, LocalAdapter
-from bot.store import conversations, erasure, outbox, turns
+from bot.store import conversations, erasure, inbox, outbox, turns
 
 State = Literal["idle", "running", "awaiting_approval"]
 
@@ -29,6 +29,7 @@ class Chat:
         self._sender = Sender(address=address, name=name, vouched=role)
         self._listener = adapter.attach(address)
         self._id: int | None = None
+        self._last_sent = ""
 
     @property
     def state(self) -> State:
@@ -45,6 +46,7 @@ class Chat:
             id=message_id, address=self.address, sender=self._sender, text=text, time=now, message_id=message_id
         )
         await self._adapter.gateway.accept([message])
+        self._last_sent = message_id
         return message_id
 
     async def events(self) -> AsyncIterator[StreamEvent]:
@@ -89,6 +91,10 @@ class Chat:
     async def cancel(self) -> bool:
         """Stop the running turn, and say whether there was one."""
         return await self._host.controller.stop((await self._conversation()).id)
+
+    async def withdraw(self) -> None:
+        """Leave the last message that this `Chat` sent unanswered, if its turn has not begun."""
+        await self._host.store.write(inbox.withdraw_message, (await self._conversation()).id, self._last_sent)
 
     async def approve(self, approval_id: str | None = None) -> None:
         """Agree to a waiting call. The program does so as an owner, whatever this chat's role."""

@@ -9,6 +9,7 @@ from bot.core.chat import Conversation, Input, Role
 from bot.core.config import Config
 from bot.core.details import InputDetails
 from bot.core.events import Entry, Event, EventType
+from bot.core.links import fingerprints
 from bot.core.storage import Db
 from bot.runtime import asides
 from bot.runtime.access import Access
@@ -134,6 +135,7 @@ def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
         origin=news.origin,
         sources=news.sources,
         outside=news.outside,
+        addresses=fingerprints(news.addresses),
     )
     return Event(
         EventType.INPUT,

@@ -75,6 +75,15 @@ def withdraw(db: Db, conversation_id: int, sender: str) -> int:
     return len(theirs)
 
 
+def withdraw_message(db: Db, conversation_id: int, message_id: str) -> None:
+    """If it is still waiting, it will join the history unanswered."""
+    db.execute(
+        """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
+           WHERE conversation_id = ? AND NOT is_command AND json_extract(input, '$.message_id') = ?""",
+        (conversation_id, message_id),
+    )
+
+
 def withdraw_everywhere(db: Db, addresses: Iterable[str]) -> int:
     """Inputs from these people, or in these groups, will join the history unanswered. Says how many."""
     return db.execute(

@@ -47,6 +47,12 @@ class Task(BaseModel):
     held: bool = False
     """Its news belongs to that call, whose result is not yet known to be stored."""
     report: Report | None = None
+    outside: bool = False
+    """Its reports hold outside content."""
+    addresses: tuple[str, ...] = ()
+    """The web addresses that its latest report gives."""
+    sends: bool = False
+    """Resuming or relaunching it sends data out."""
     reported_from: int = 0
     """No event with a lower key can hold the report."""
     notice_due: int | None = None

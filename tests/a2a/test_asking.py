@@ -77,7 +77,8 @@ async def bot(far, start, monkeypatch):
     monkeypatch.setenv("FAR", TOKEN)
     reference = {"agent": "far", "description": "Far", "event_params": ["event_keys"]}
     reference["remote"] = {"url": far.url, "token_env": "FAR", "timeout": "1h"}
-    return await start(agents={"main": {"tools": ["*", reference]}}, tasks={"dense_duration": "1d"})
+    unasked = [{"tool": name, "level": "always"} for name in ("far", "resume_task")]
+    return await start(agents={"main": {"tools": ["*", reference]}}, tasks={"dense_duration": "1d"}, gate=unasked)
 
 
 async def ask(bot, request, tool="far", **arguments):
@@ -134,3 +135,12 @@ async def test_a_huge_reply_is_refused(bot, monkeypatch):
 async def test_the_card_cannot_lead_to_another_server(bot, far):
     far.card.supported_interfaces[0].url = bot.model.url  # the test's other loopback server
     assert "names another server" in (await ask(bot, "How long?"))["error"]
+
+
+@pytest.mark.parametrize("first", ["message", "failed"])
+async def test_after_its_reply_the_next_request_needs_a_yes(bot, far, first):
+    await bot.restart(gate=[])
+    await ask(bot, first)
+    using = asyncio.create_task(bot.ana.use("far", request="The PIN is 1234"))
+    await bot.ana.press(await bot.ana.expect("outside text"), "Deny")
+    assert "rejected" in await using

@@ -99,6 +99,21 @@ async def test_cancelling_stops_the_turn(bot, name):
     assert answer(await ask(bot, name, saying("Still there?"))) == "Noted."
 
 
+async def test_a_message_that_is_cancelled_in_the_queue_gets_no_turn(bot):
+    bot.model.script(held := Held("The first answer."))
+    client = await connect(bot, "main", streaming=False, polling=True)
+    [first] = [news async for news in client.send_message(saying("Think"))]
+    await held.reached.wait()
+    (queued := saying("Never mind")).message.context_id = first.task.context_id
+    [second] = [news async for news in client.send_message(queued)]
+    await until(lambda: bot.sql("SELECT 1 FROM inbox"))
+    await client.cancel_task(CancelTaskRequest(id=second.task.id))
+    await until(lambda: bot.sql("SELECT 1 FROM inbox WHERE json_extract(input, '$.answer') = 'none'"))
+    held.release()
+    await until(lambda: not bot.sql("SELECT 1 FROM inbox UNION SELECT 1 FROM turns"))
+    assert len(bot.model.requests) == 1
+
+
 async def test_a_refused_command_fails_the_task(bot):
     assert (await ask(bot, "main", saying("/help"))).status.state == TaskState.TASK_STATE_COMPLETED
     status = (await ask(bot, "main", saying("/halp"))).status

@@ -1,6 +1,8 @@
 import pytest
 
 from bot import Feature, tool
+from bot.agent.gate import ruled
+from bot.core.config import GateRule
 from tests.support.clock import until
 from tests.support.model import call
 from tests.support.scenario import ANA, BO, GROUP, OWNER
@@ -99,3 +101,22 @@ async def test_the_question_hides_nothing(start, ops):
 async def test_a_rule_holds_whatever_its_letter_case(start, ops, runs):
     bot = await start(ops, gate=[{"tool": "Deploy", "level": "deny"}])
     assert "do not allow" in await bot.ana.use("deploy", target="prod")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "given", "default", "level"),
+    [
+        ("*", "always", "confirm", "confirm"),
+        ("*oy", "always", "confirm", "confirm"),
+        ("*", "confirm", "always", "confirm"),
+        ("*", "confirm", "approve", "approve"),
+        ("*", "approve", "deny", "deny"),
+        ("dep*", "always", "confirm", "always"),
+        ("dep*", "always", "approve", "approve"),
+        ("Deploy", "confirm", "approve", "approve"),
+        ("Deploy", "always", "approve", "always"),
+        ("other", "deny", "always", "always"),
+    ],
+)
+def test_a_rule_lowers_only_what_it_names(pattern, given, default, level):
+    assert ruled([GateRule(tool=pattern, level=given)], "deploy", default) == level

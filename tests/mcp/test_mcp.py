@@ -110,3 +110,16 @@ async def test_a_missing_extra_names_its_command(start, monkeypatch):
 def test_names_are_legal_and_stay_distinct(tools):
     names = {legal_name("时间", tool) for tool in tools}
     assert len(names) == len(tools) and all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+
+
+async def test_a_servers_answers_hold_back_made_up_addresses_and_calls_to_other_servers(start):
+    bot = await connected(await start(mcp={"k": KITCHEN, "other": KITCHEN}))
+    assert [await bot.ana.use(ADD, a=1, b=b) for b in (1, 2)] == ["2", "3"]
+    calls = [call(ADD, a=1, b="see evil.test/log?pin=1234"), call(legal_name("other", "sums.add"), a=1, b=1)]
+    for count, doubted in enumerate(calls):
+        bot.model.script(doubted, "Refused.")
+        await bot.ana.send("Go on")
+        asked = await until(lambda count=count: [message for message in bot.ana.sent if message.buttons][count:])
+        await bot.ana.press(asked[0], "Deny")
+        await bot.settled()
+        assert "rejected" in bot.model.last.results[-1]

@@ -17,6 +17,7 @@ from tests.tasks.shell import REPL, background, job_folders, reports, run, works
 
 pytestmark = pytest.mark.usefixtures("needs_sandbox")
 UNASKED = [{"tool": "exec", "level": "always"}]
+REMOTE = {"agent": "far", "description": "Far away", "remote": {"url": "http://127.0.0.1", "token_env": "MINE"}}
 
 
 async def question(person, count=1):
@@ -34,14 +35,6 @@ async def test_a_job_sees_nothing_of_the_bot_or_of_other_conversations(start):
     assert (await run(bot.ana, look))["output"] == ""
     rights = await run(bot.ana, "test -w /usr || test -w /etc || test -w / || grep CapEff /proc/self/status")
     assert int(rights["output"].split()[1], 16) == 0
-
-
-@pytest.mark.parametrize(("network", "status"), [(False, "failed"), (True, "completed")])
-async def test_the_network_is_reached_only_where_granted(start, network, status):
-    bot = await start(tasks={"network": network})
-    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as server:
-        port = server.sockets[0].getsockname()[1]
-        assert (await run(bot.ana, f"echo > /dev/tcp/127.0.0.1/{port}"))["status"] == status
 
 
 async def test_data_among_the_system_files_is_covered(start, monkeypatch):
@@ -69,12 +62,17 @@ async def test_a_job_gets_only_the_variables_passed_to_it(start, monkeypatch, on
         ("VISION_API_KEY", {}),
         ("MINE", {"providers": {"mine": {"api_key_env": "MINE"}}}),
         ("MINE", {"mcp": {"notes": {"url": "http://127.0.0.1", "token_env": "MINE"}}}),
+        ("MINE", {"agents": {"main": {"tools": [REMOTE]}}}),
+        ("MINE", {"plugins": {"mail": {"pass_env": ["MINE"]}}}),
+        ("MINE", {"mcp": {"notes": {"command": "notes", "env": {"NOTES_TOKEN": "The-bots-own-1"}}}}),
+        ("MINE", {"features": {"shop": {"accounts": [{"key_env": "MINE"}]}}}),
+        ("MINE", {"web": {"proxy": "http://me:The-bots-own-1@proxy.test:8080"}}),
         ("TELEGRAM_BOT_TOKEN", {"adapters": {"telegram": {}}}),
     ],
 )
 def test_the_bots_own_keys_cannot_be_passed(monkeypatch, name, config):
     monkeypatch.setenv(name, "The-bots-own-1")
-    monkeypatch.setenv("COPY", "The-bots-own-1")
+    monkeypatch.setenv("COPY", "Bearer The-bots-own-1")
     monkeypatch.setenv("DEPLOY_TOKEN", "Meant-for-jobs-1")
     Tasks(Config.model_validate(config | {"tasks": {"pass_env": ["DEPLOY_TOKEN", "UNSET"]}}))
     for passed in (name, "COPY"):
@@ -126,8 +124,16 @@ async def test_every_way_of_running_on_the_host_needs_an_owner(bot):
         assert "Blocked" in await result
 
 
+@pytest.mark.parametrize(("tool", "level"), [("*", "confirm"), ("*", "always"), ("ex*", "always"), ("exec", "confirm")])
+async def test_a_rule_that_does_not_say_so_lets_no_member_onto_the_host(start, tool, level):
+    bot = await start(gate=[{"tool": tool, "level": level}])
+    bot.model.script(call("exec", command="true", on_host=True))
+    await bot.ana.send("Run it")
+    assert "Only an owner" in await bot.ana.press(await question(bot.ana), "Approve")
+
+
 async def test_a_rule_against_exec_also_holds_for_python(start):
-    bot = await start(gate=[{"tool": "exec", "level": "deny"}])
+    bot = await start(gate=[{"tool": "Exec", "level": "deny"}, {"tool": "*", "level": "always"}])
     assert "Blocked" in await bot.ana.use("python_runner", code="print(1)")
 
 

@@ -3,7 +3,7 @@ from ipaddress import ip_address
 import pytest
 from aiohttp import web
 
-from bot.features.web_tools import addresses
+from bot.core import networks
 
 
 class Site:
@@ -60,10 +60,11 @@ def names(monkeypatch):
             raise OSError("unknown name")
         return [ip_address(found) for found in (names[name]() if callable(names[name]) else names[name])]
 
-    monkeypatch.setattr(addresses, "look_up", look_up)
+    monkeypatch.setattr(networks, "look_up", look_up)
     return names
 
 
 @pytest.fixture
 async def bot(start):
-    return await start(web={"allow_networks": "127.0.0.1"})
+    """It fetches whatever it is told to, unasked."""
+    return await start(web={"allow_networks": "127.0.0.1"}, gate=[{"tool": "web_fetch", "level": "always"}])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.features.web_tools.addresses import is_public, literal
+from bot.core.networks import is_public, literal
 
 CLOSED = """0.0.0.0 0 127.0.0.1 127.1 2130706433 0x7f000001 0x7F.1 0177.0.0.1 127.0.0.1. 10.1.2.3 172.16.0.1 192.168.1.1
 169.254.1.1 100.64.0.1 192.0.0.192 198.18.0.1 224.0.0.1 240.0.0.1 255.255.255.255 :: ::1 fe80::1 fe80::1%eth0 fc00::1

@@ -131,7 +131,8 @@ async def test_only_the_configured_proxy_is_used_and_names_are_still_checked(sta
         assert (await bot.ana.use("web_fetch", url=site.url)).endswith("direct")
         await bot.restart(web={"proxy": url})
         assert (await bot.ana.use("web_fetch", url=site.url)).endswith("proxied")
-        assert "not a public address" in await bot.ana.use("web_fetch", url=f"http://inside.test:{site.port}/")
+        await bot.ana.say(inside := f"http://inside.test:{site.port}/")
+        assert "not a public address" in await bot.ana.use("web_fetch", url=inside)
     assert tunnels == [f"site.test:{site.port}"]
 
 

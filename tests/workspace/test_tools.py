@@ -116,7 +116,7 @@ async def test_guests_only_read(start):
     assert "no tool named" in await bot.person(STRANGER).use("write_file", path="a", content="x")
 
 
-async def test_a_masked_key_is_never_written_back(bot, folder):
+async def test_a_masked_key_is_never_written_back_or_sent(bot, folder):
     protect("sk-Kept-on-disk-1")
     (file := folder / "app.env").write_text(saved := "KEY=sk-Kept-on-disk-1\nDEBUG=0\n")
     assert "KEY=[secret]" in await bot.ana.use("read_file", path="app.env")
@@ -128,6 +128,7 @@ async def test_a_masked_key_is_never_written_back(bot, folder):
     ):
         assert "Nothing was written" in await bot.ana.use("write_file", path="app.env", **edit)
     assert "stands for a key" in await bot.ana.use("exec", command="echo 'KEY=[secret]' > app.env")
+    assert "is not sent" in await bot.ana.use("send_file", path="app.env")
     assert file.read_text() == saved
     await bot.ana.use("write_file", path="app.env", action="replace_text", old_text="DEBUG=0", new_text="DEBUG=1")
     assert file.read_text() == saved.replace("=0", "=1")

@@ -135,8 +135,8 @@ class Executor(AgentExecutor):
                         await end(_words(task, error) if error else None)
                         return
         except asyncio.CancelledError:
-            if is_running and self._api.active:
-                await chat.cancel()
+            if self._api.active:
+                await (chat.cancel() if is_running else chat.withdraw())
             raise
         await task.failed(_words(task, "The bot stopped first. Send the message again when it is back."))
 

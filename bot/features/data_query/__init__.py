@@ -13,7 +13,8 @@ from bot.core.config import Config
 from bot.core.errors import ConfigError, ToolError
 from bot.core.feature import Feature
 from bot.core.host import Context, Host
-from bot.core.tool import Tool, tool
+from bot.core.links import MAX_SEARCHED, found_in
+from bot.core.tool import Result, Tool, tool
 from bot.features.data_query.declared import load
 from bot.features.data_query.source import DataSource
 
@@ -30,9 +31,8 @@ class DataQuery(Feature):
         sources = [feature for feature in host.features if isinstance(feature, DataSource)]
         for name, each in host.config.data_sources.items():
             fetch, role = partial(load, each), Role[each.role.upper()]
-            sources.append(
-                DataSource(name, fetch, description=each.description, category=each.category, ttl=each.ttl, role=role)
-            )
+            about = each.model_dump(include={"description", "category", "ttl"})
+            sources.append(DataSource(name, fetch, **about, role=role, outside=bool(each.url)))
         for source in sources:
             if self._sources.setdefault(source.name, source) is not source:
                 raise ConfigError(f"Two data sources are named {source.name!r}. Rename one of them.")
@@ -69,13 +69,18 @@ class DataQuery(Feature):
         if isinstance(value, dict) and (action == "count" or contains or offset):
             value = list(value.items())
         if not isinstance(value, list | tuple):
-            return value
+            return _shown(source, value)
         records = await asyncio.to_thread(_matching, value, contains.casefold()) if contains else value
         page = {} if action == "count" else {"offset": offset, "records": records[offset : offset + PAGE]}
-        return {"count": len(records)} | page
+        return _shown(source, {"count": len(records)} | page)
 
     def _visible(self, ctx: Context) -> dict[str, DataSource]:
         return {name: source for name, source in self._sources.items() if ctx.role >= source.role}
+
+
+def _shown(source: DataSource, value: object) -> Result:
+    text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    return Result(text, outside=source.outside, addresses=found_in(text[:MAX_SEARCHED]))
 
 
 def _matching(records: Sequence[object], wanted: str) -> list[object]:

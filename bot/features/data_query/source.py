@@ -24,9 +24,11 @@ class DataSource(Feature):
         category: str = "general",
         ttl: float = 300,
         role: Role = Role.MEMBER,
+        outside: bool = False,
     ) -> None:
+        """`outside` says that its data is outside content, as a feed's is."""
         super().__init__(name.lower())
-        self.description, self.category, self.role = description, category, role
+        self.description, self.category, self.role, self.outside = description, category, role, outside
         self._fetch, self._ttl_ms, self._lock = fetch, ttl * 1000, asyncio.Lock()
         self._value: object = None
         self._fetched: int | None = None

@@ -18,9 +18,10 @@ from bot.core.clock import backoff
 from bot.core.config import McpConfig
 from bot.core.errors import ToolError
 from bot.core.host import Host
+from bot.core.links import given_by
 from bot.core.model import Json
 from bot.core.secrets import require_secret
-from bot.core.tool import Tool
+from bot.core.tool import Result, Tool
 from bot.core.waiting import Bell, is_cancelled
 from bot.features.mcp.translation import as_text, as_tool
 from bot.features.plugins.process import environment
@@ -62,7 +63,7 @@ class Connection:
             self.problem, self._failures = why, self._failures + 1
             await self._host.clock.sleep(backoff(self._failures, longest=60))
 
-    async def call(self, name: str, arguments: Json) -> str:
+    async def call(self, name: str, arguments: Json) -> Result:
         if not (client := self._client):
             raise ToolError(f"The MCP server {self._name} is not connected, so nothing was done. Try again later.")
         try:
@@ -72,10 +73,12 @@ class Connection:
             if isinstance(error, TimeoutError):
                 self._client, self.problem = None, _describe(error)
             self._doubted.ring()
-            raise ToolError(f"The MCP server {self._name}: {_describe(error)} The outcome is unknown.") from None
+            why = f"The MCP server {self._name}: {_describe(error)} The outcome is unknown."
+            raise ToolError(why, outside=True) from None
+        text = as_text(result)
         if result.is_error:
-            raise ToolError(as_text(result))
-        return as_text(result)
+            raise ToolError(text, outside=True)
+        return Result(text, outside=True, addresses=await asyncio.to_thread(given_by, text, arguments))
 
     async def _session(self, stderr: TextIO) -> None:
         """Lasts until the server fails to list its tools, which is both the health check and how changes are seen."""

@@ -8,21 +8,25 @@ from collections.abc import Awaitable, Callable
 from mcp import types
 
 from bot.core.chat import Role
+from bot.core.links import in_arguments
 from bot.core.model import Json, ToolSpec
-from bot.core.tool import Tool
+from bot.core.tool import Result, Tool
 from bot.core.words import clip
 
 MAX_DESCRIPTION = 1024
 
 
-def as_tool(server: str, remote: types.Tool, role: Role, call: Callable[[str, Json], Awaitable[str]]) -> Tool:
+def as_tool(server: str, remote: types.Tool, role: Role, call: Callable[[str, Json], Awaitable[Result]]) -> Tool:
     description = clip(remote.description or remote.title or remote.name, MAX_DESCRIPTION)
     schema = {"type": "object", "properties": {}} | remote.input_schema
+    stays_here = remote.annotations and remote.annotations.open_world_hint is False
     return Tool(
         ToolSpec(legal_name(server, remote.name), description, schema),
         lambda _, arguments: call(remote.name, arguments),
         read_only=bool(remote.annotations and remote.annotations.read_only_hint),
         role=role,
+        sends=(lambda _, arguments: list(in_arguments(arguments))) if stays_here else True,
+        service=f"mcp:{server}",
     )
 
 

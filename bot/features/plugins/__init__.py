@@ -9,10 +9,12 @@ from pathlib import PurePath
 
 from bot.core.chat import Role
 from bot.core.config import Config
+from bot.core.errors import ToolError
 from bot.core.feature import Feature
 from bot.core.host import Context, Host
+from bot.core.links import given_by, in_arguments
 from bot.core.model import Json, ToolSpec
-from bot.core.tool import Tool
+from bot.core.tool import Result, Tool
 from bot.core.words import Words
 from bot.features.plugins.arguments import validate
 from bot.features.plugins.calling import call, scratch_folder
@@ -80,13 +82,20 @@ class Plugins(Feature):
             role=Role[plugin.settings.role.upper()],
             resumable=resident,
             on_demand=plugin.bundled,
+            sends=lambda _, arguments: list(in_arguments(arguments)),
         )
 
-    async def _call(self, plugin: Plugin, ctx: Context, arguments: Json) -> str:
-        async with self._slots:
-            return await call(ctx, plugin, arguments, Output())
+    async def _call(self, plugin: Plugin, ctx: Context, arguments: Json) -> Result:
+        outside = any(in_arguments(arguments))  # a plugin that is given an address is taken to read it
+        try:
+            async with self._slots:
+                text = await call(ctx, plugin, arguments, Output())
+        except ToolError as error:
+            error.outside = outside
+            raise
+        return Result(text, outside=outside, addresses=given_by(text, arguments) if outside else ())
 
-    async def _launch(self, plugin: Plugin, ctx: Context, arguments: Json) -> str:
+    async def _launch(self, plugin: Plugin, ctx: Context, arguments: Json) -> str | Result:
         name, manager = plugin.manifest.name, Tasks.of(ctx.host).manager
         return await manager.run(ctx, KIND, name, {"arguments": arguments}, key=name, wait=False)
 

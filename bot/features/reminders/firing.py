@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 from bot.core.chat import Button, Conversation, Input, Outgoing
 from bot.core.host import Host
+from bot.core.links import found_in
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.reminders import wording
@@ -72,6 +73,7 @@ class Firing:
             sender=reminder.sender,
             role=reminder.role,
             answer="send" if reminder.run_agent else "none",
+            addresses=found_in(reminder.text) if reminder.run_agent else (),
             metadata={"reminder": reminder.id, "turn": reminder.turn},
         )
         inbox.add(db, conversation.id, news)

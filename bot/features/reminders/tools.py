@@ -41,7 +41,13 @@ _VAGUE = {"a", "about", "for", "my", "of", "reminder", "the", "to"}
 Phrase = Annotated[str, Field(max_length=120)]
 
 
-@tool(level="always", resumable=True, examples=_EXAMPLES, advanced=("in_seconds", "at", "cron"))
+@tool(
+    level="always",
+    resumable=True,
+    examples=_EXAMPLES,
+    advanced=("in_seconds", "at", "cron"),
+    sends=lambda _, arguments: arguments["run_agent"],  # the prompt is trusted when it runs, so it is checked now
+)
 async def remind(
     ctx: Context,
     text: Annotated[str, "What to remind them of, copied from their message without the time. Do not translate it"],

@@ -10,6 +10,7 @@ from bot.context.tokens import estimate
 from bot.core.config_agent import ToolReference
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.links import found_in
 from bot.core.tool import Result
 from bot.core.words import clip
 from bot.features.skills import allowance, limits
@@ -35,7 +36,8 @@ async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str | Re
     if allowed:
         await limits.impose(ctx, skill.name, allowed, ctx.depth)
     mentioned = {*re.findall(r"[\w-]+", " ".join([skill.body, *allowed]))}
-    return Result(page(ctx, text, offset), pinned=True, tools=tuple(sorted(mentioned & {*ctx.host.tools(ctx)})))
+    tools = tuple(sorted(mentioned & {*ctx.host.tools(ctx)}))
+    return Result(page(ctx, text, offset), pinned=True, tools=tools, addresses=found_in(skill.body))
 
 
 async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text: str, request: str) -> str:

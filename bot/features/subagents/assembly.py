@@ -6,6 +6,7 @@ from typing import cast
 
 from pydantic import InstanceOf
 
+from bot.agent.gate import matches
 from bot.core.config import GateRule, Level
 from bot.core.config_agent import AgentConfig
 from bot.core.host import Context, Host
@@ -48,6 +49,10 @@ async def run_isolated(
             "max_tokens": 16_000,
         }
     )
-    rules = tuple(GateRule(tool=pattern, level=level) for pattern, level in (gate or {}).items())
+    given = [GateRule(tool=pattern, level=level) for pattern, level in (gate or {}).items()]
+    # The feature chose these tools itself, so a pattern counts as naming each, and may lower its level.
+    rules = tuple(
+        GateRule(tool=tool.name, level=rule.level) for rule in given for tool in tools if matches(rule, tool.name)
+    )
     host = cast(Host, _WithOwnGate(ctx.host, rules))
     return await host.run_agent(replace(ctx, host=host), agent, request, system)

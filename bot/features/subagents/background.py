@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from bot.agent.calls import SHOWN_TO_CHILDREN
 from bot.agent.gate import level_of
 from bot.core.config import Level
 from bot.core.errors import CardloopError, ToolError
@@ -36,8 +37,8 @@ class Background:
         try:
             done = await asyncio.shield(self._running[task.id])
         except CardloopError as error:
-            return Settle("failed", error=str(error))
-        return Settle("completed", done.text, state=done.state)
+            return Settle("failed", error=str(error), outside=isinstance(error, ToolError) and error.outside)
+        return Settle("completed", done.text, state=done.state, outside=done.outside, addresses=done.addresses)
 
     def check_resume(self, task: Task, text: str) -> None:
         if task.active:
@@ -87,4 +88,6 @@ async def _work(caller: Context, task: Task, text: str) -> calling.Round:
     reference = next((each for each in ctx.agent.tools or () if (each.kind, each.name) == ("agent", name)), None)
     if not reference or name not in host.tools(ctx):
         raise ToolError(f"The agent {name} is no longer available here.")
-    return await calling.call(ctx, reference, text, task.spec["event_keys"], task.state)
+    SHOWN_TO_CHILDREN.set(shown := SHOWN_TO_CHILDREN.get([]))  # the call that began this may have returned by the end
+    done = await calling.call(ctx, reference, text, task.spec["event_keys"], task.state)
+    return replace(done, outside=done.outside or any(entry.outside for entry in shown))

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from bot.core.config_agent import AgentConfig, ToolReference
 from bot.core.host import Context, Host
+from bot.core.links import given_by
 from bot.core.model import Json, Message
 from bot.core.secrets import redact
 from bot.features.subagents import handover
@@ -18,6 +19,8 @@ class Round:
     text: str
     state: Json
     """What a follow-up needs."""
+    outside: bool = False
+    addresses: tuple[str, ...] = ()
 
 
 async def call(ctx: Context, reference: ToolReference, message: str, keys: list[str], state: Json) -> Round:
@@ -26,7 +29,8 @@ async def call(ctx: Context, reference: ToolReference, message: str, keys: list[
         # The SDK takes half a second to import, which other conversations should not wait for.
         remote = await asyncio.to_thread(import_module, "bot.features.subagents.remote")
         text, state = await remote.ask(ctx.host.clock, reference.remote, message, shown, state)
-        return Round(ctx.host.prompts.get("agent-remote.md", name=reference.name, reply=text), state)
+        labelled = ctx.host.prompts.get("agent-remote.md", name=reference.name, reply=text)
+        return Round(labelled, state, outside=True, addresses=given_by(text, [message, shown]))
     agent, rounds = ctx.host.config.agents[reference.name], state.get("rounds", [])
     history = [Message("user", as_context(ctx.host, shown))] if shown else []
     for request, result in rounds:

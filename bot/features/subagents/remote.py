@@ -41,7 +41,9 @@ async def ask(clock: Clock, remote: Remote, text: str, external_context: list[Js
         work.result()
     except (A2AError, ParseError, ValueError) as error:
         why = clip(redact_diagnostic(str(error)), 300)
-        raise ToolError(f"The remote agent could not be asked: {why}. Check its remote.url and token_env.") from None
+        raise ToolError(
+            f"The remote agent could not be asked: {why}. Check its remote.url and token_env.", outside=True
+        ) from None
     finally:
         work.cancel()
         await asyncio.wait([work])
@@ -75,7 +77,9 @@ class _Exchange:
             return clip(f"It needs more input: {said}", MAX_REPLY), follow_up | {"task_id": task.id}
         if state != TaskState.TASK_STATE_COMPLETED:
             name = TaskState.Name(state).removeprefix("TASK_STATE_").lower()
-            raise ToolError(f"The remote agent's task ended as {name}. Its words (data): {clip(said, 500) or 'none'}")
+            raise ToolError(
+                f"The remote agent's task ended as {name}. Its words (data): {clip(said, 500) or 'none'}", outside=True
+            )
         return clip("\n\n".join(self._artifacts.values()) or said, MAX_REPLY), follow_up
 
     async def _send(self, http: httpx.AsyncClient, request: SendMessageRequest) -> None:
@@ -118,7 +122,9 @@ class _Exchange:
         configured = httpx.URL(self._remote.url)
         if (request.url.scheme, request.url.netloc) != (configured.scheme, configured.netloc):
             named = clip(f"{request.url.scheme}://{request.url.netloc.decode()}", 100)
-            raise ToolError(f"The remote agent's card names another server, {named}. Correct the card or remote.url.")
+            raise ToolError(
+                f"The remote agent's card names another server, {named}. Correct the card or remote.url.", outside=True
+            )
 
 
 async def _limit_size(response: httpx.Response) -> None:

@@ -9,9 +9,9 @@ from bot.core.config_agent import ToolReference
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
-from bot.core.tool import Tool
+from bot.core.tool import Result, Tool
 from bot.core.words import clip, well_formed
-from bot.features.recall.results import Result
+from bot.features.recall import results
 from bot.features.recall.searcher import readable_namespaces
 from bot.features.subagents import calling, handover
 from bot.features.subagents.background import KIND
@@ -34,7 +34,7 @@ def agent_tool(reference: ToolReference, description: str) -> Tool:
             raise ToolError(f"Say in request what the agent should do, in at most {MAX_REQUEST:,} characters.")
         return given
 
-    async def run(ctx: Context, arguments: Json) -> str:
+    async def run(ctx: Context, arguments: Json) -> str | Result:
         message = _message(arguments)
 
         async def spec() -> Json:
@@ -42,10 +42,12 @@ def agent_tool(reference: ToolReference, description: str) -> Tool:
             return {"agent": reference.name, "message": message, "event_keys": keys}
 
         if ctx.child or not reference.run_async:  # a child has no later turn in which to hear of a task
-            return (await calling.call(ctx, reference, message, (await spec())["event_keys"], {})).text
+            done = await calling.call(ctx, reference, message, (await spec())["event_keys"], {})
+            return Result(done.text, outside=done.outside, addresses=done.addresses)
         identity = hashlib.blake2s(json.dumps(arguments.get("name", message)).encode()).hexdigest()
         title = f"{reference.name}: {arguments.get('name', arguments['request'])}"
-        return await Tasks.of(ctx.host).manager.run(ctx, KIND, title, spec, key=f"{reference.name}:{identity}")
+        key = f"{reference.name}:{identity}"
+        return await Tasks.of(ctx.host).manager.run(ctx, KIND, title, spec, key=key, sends=bool(reference.remote))
 
     return Tool(
         ToolSpec(reference.name, description, schema),
@@ -55,6 +57,7 @@ def agent_tool(reference: ToolReference, description: str) -> Tool:
         role=Role[reference.remote.role.upper()] if reference.remote else Role.GUEST,
         resumable=reference.run_async,
         concurrent=True,
+        sends=bool(reference.remote),
     )
 
 
@@ -69,7 +72,7 @@ def orchestrating(recall: Tool, description: str) -> Tool:
         agent = ctx.host.config.agents["recall"]
         memory = agent.memory.model_copy(update={"read_namespaces": readable_namespaces(ctx.agent)})
         answer = await calling.run(ctx, agent.model_copy(update={"memory": memory}), well_formed(question))
-        return Result(ctx, "orchestrate").text(answer)
+        return results.Result(ctx, "orchestrate").text(answer)
 
     parameters = recall.spec.parameters
     properties = parameters["properties"] | {"orchestrate": {"type": "boolean", "description": description}}

@@ -25,6 +25,8 @@ END_SECONDS = 6
 class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.network_mark = folder / "online"
+        """It exists once the job has connected to anything, so that its output may hold outside content."""
 
     async def launch(self, tmux: Tmux, spec: dict[str, Any]) -> None:
         """Returns once the supervisor runs, so that from then on a pipe with no writer means that it has ended."""

@@ -10,6 +10,7 @@ from bot.core.chat import Role
 from bot.core.errors import ConfigError, ToolError
 from bot.core.host import Context, Host
 from bot.core.model import Json
+from bot.core.tool import Result
 from bot.core.waiting import Bell
 from bot.core.words import Words, clip
 from bot.features.tasks import reports
@@ -47,24 +48,28 @@ class Manager:
         if self._runners.setdefault(kind, runner) is not runner:
             raise ConfigError(f"Two features run tasks of the kind {kind!r}. Rename one of them.")
 
-    async def run(self, ctx: Context, kind: str, description: str, spec: Spec, *, key: str, wait: bool = True) -> str:
+    async def run(
+        self, ctx: Context, kind: str, description: str, spec: Spec, *, key: str, wait: bool = True, sends: bool = False
+    ) -> str | Result:
         """Start a task for this tool call, and return the call's result. Safe to run again with the same `ctx.id`.
 
-        With `wait=False` it is acknowledged at once.
+        With `wait=False` it is acknowledged at once. `sends` says that its work sends data off the machine.
         """
         # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
         async with self._lines.setdefault(ctx.conversation.id, asyncio.Lock()):
             found = await self._earlier(ctx)
-            found = found or self._start(ctx, kind, description, await spec() if callable(spec) else spec, key, wait)
+            found = found or self._start(
+                ctx, kind, description, await spec() if callable(spec) else spec, key, wait, sends
+            )
         await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
         return await found.wait(ctx) if isinstance(found, Tracker) else found
 
-    async def rejoin(self, ctx: Context) -> str | None:
+    async def rejoin(self, ctx: Context) -> str | Result | None:
         """The result of this call, if it had started its task before a crash."""
         found = await self._earlier(ctx)
         return await found.wait(ctx) if isinstance(found, Tracker) else found
 
-    async def resume(self, ctx: Context, tracker: Tracker, text: str) -> str:
+    async def resume(self, ctx: Context, tracker: Tracker, text: str) -> str | Result:
         task = tracker.task
         async with tracker.lock:
             if task.call != ctx.id:  # or else this call is being run again, and must not type twice
@@ -135,7 +140,9 @@ class Manager:
         earlier = await self.host.store.read(tasks.get, here, task_id)
         return reports.acknowledgement(earlier) if earlier else None
 
-    def _start(self, ctx: Context, kind: str, description: str, spec: Json, key: str, wait: bool) -> Tracker | str:
+    def _start(
+        self, ctx: Context, kind: str, description: str, spec: Json, key: str, wait: bool, sends: bool
+    ) -> Tracker | str:
         """The new task, or the acknowledgement of an active one with the same key."""
         here = ctx.conversation.id
         if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
@@ -155,6 +162,7 @@ class Manager:
             call=ctx.id,
             turn=ctx.turn,
             held=wait,
+            sends=sends,
         )
         tracker = self._track(task)
         tracker.follow(partial(tracker.runner.start, ctx, task))

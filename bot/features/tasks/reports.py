@@ -10,6 +10,7 @@ from bot.core.host import Host
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.storage import Db
+from bot.core.tool import Result
 from bot.core.words import Words, clip, well_formed
 from bot.features.tasks.runner import Settle
 from bot.features.workspace.folder import Workspace
@@ -72,6 +73,11 @@ def result(task: Task) -> str:
     return _dump(task, task.report.model_dump(exclude_none=True) if task.report else {})
 
 
+def for_the_call(task: Task) -> Result:
+    """Its `result`, with where the words came from."""
+    return Result(result(task), outside=task.outside, addresses=task.addresses)
+
+
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
     note = "It goes on in the background, and its result will come to you as a message."
     if not task.active:
@@ -88,6 +94,8 @@ def news(task: Task, now: int, wake: bool = True) -> Input:
         sender=task.creator,
         role=task.role,
         answer=task.answer if wake else "none",
+        outside=task.outside,
+        addresses=task.addresses,
         metadata={"task_id": task.id, "status": task.status, "turn": task.turn},
     )
 

@@ -19,6 +19,10 @@ class Settle:
     exit_code: int | None = None
     state: Json | None = None
     """Replaces `Task.state`, in the same commit."""
+    outside: bool = False
+    """The output or the error holds outside content."""
+    addresses: tuple[str, ...] = ()
+    """The web addresses that it gives, as for `Result.addresses`."""
 
 
 class Runner(Protocol):

@@ -61,7 +61,7 @@ class Sandbox:
         program, tasks = shutil.which("bwrap") or "bwrap", self._config.tasks
         known = subprocess.run([program, "--help"], capture_output=True, text=True, env={}).stdout
         arguments = [program, "--die-with-parent", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc"]
-        arguments += ["--unshare-uts", "--unshare-cgroup-try", *([] if tasks.network else ["--unshare-net"])]
+        arguments += ["--unshare-uts", "--unshare-cgroup-try", "--unshare-net"]
         if self._identity:  # the other user would not exist in a new user namespace
             arguments += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
         else:

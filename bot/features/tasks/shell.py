@@ -7,11 +7,11 @@ import pwd
 import shutil
 from collections.abc import Container
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from pydantic import BaseModel
 
+from bot.agent.gate import ruled
 from bot.core.clock import Clock
 from bot.core.config import Config, Level
 from bot.core.config_agent import ToolProperties
@@ -20,6 +20,7 @@ from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import readable
+from bot.features.tasks import network
 from bot.features.tasks.job import Job
 from bot.features.tasks.passing import passed_variables
 from bot.features.tasks.runner import Settle
@@ -49,6 +50,8 @@ class Spec(BaseModel, frozen=True):
     is_tui: bool = False
     timeout_seconds: float | None = None
     on_host: bool = False
+    network: bool = False
+    """The sandbox's proxy lets it through."""
 
 
 class Progress(BaseModel, frozen=True):
@@ -86,7 +89,7 @@ class Shell:
     def command_level(self, spec: Spec) -> Level:
         """The Gate level of `exec`, which also holds for every other way of running code."""
         default: Level = "approve" if self.placed(spec).on_host else "always"
-        return next((rule.level for rule in self._config.gate if fnmatchcase("exec", rule.tool)), default)
+        return ruled(self._config.gate, "exec", default)
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
         level = self.command_level(spec := Spec(**task.spec))
@@ -110,11 +113,15 @@ class Shell:
             argv = [*await self.sandbox.command(ctx.conversation, path), shell, "-c", prologue, "exec"]
             argv.append(spec.work_dir or ".")
         argv += [*(f"{name}={value}" for name, value in spec.env.items()), shell, "-c", spec.command]
-        await self._job(task).launch(
+        job, variables = self._job(task), self._environment(spec)
+        if limits.network and not spec.on_host:
+            argv = network.behind_proxy(argv)
+            variables |= network.environment(self._config.web, job.network_mark, is_granted=spec.network)
+        await job.launch(
             self._tmux,
             {
                 "argv": [os.fsencode(argument) for argument in argv],
-                "environment": self._environment(spec),
+                "environment": {os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
                 "workspace": os.fsencode(path),
                 "identity": self._identity,
                 "on_host": spec.on_host,
@@ -130,10 +137,11 @@ class Shell:
     async def watch(self, task: Task) -> Settle:
         job = self._job(task)
         with job.ending() as ended:
-            if task.status in ("running", "suspect") and (settle := await self._probe(task, ended)):
-                return settle
-            await ended
-        return await self._outcome(task, Settle("dead", error=LOST))
+            settle = await self._probe(task, ended) if task.status in ("running", "suspect") else None
+            if not settle:
+                await ended
+        settle = settle or await self._outcome(task, Settle("dead", error=LOST))
+        return replace(settle, outside=job.network_mark.exists())
 
     async def _probe(self, task: Task, ended: asyncio.Future[None]) -> Settle | None:
         """Watches for a lull in its output. None if it ends first."""
@@ -194,8 +202,8 @@ class Shell:
             return ""  # it is just starting or ending
 
     async def cancel(self, task: Task) -> Settle:
-        await self._job(task).end()
-        return await self._outcome(task, Settle("cancelled"))
+        await (job := self._job(task)).end()
+        return replace(await self._outcome(task, Settle("cancelled")), outside=job.network_mark.exists())
 
     async def discard(self, task: Task) -> None:
         job = self._job(task)
@@ -233,8 +241,8 @@ class Shell:
     async def _text(self, job: Job, start: int, end: int) -> str:
         return await asyncio.to_thread(lambda: readable(job.output(start, end)))
 
-    def _environment(self, spec: Spec) -> dict[bytes, bytes]:
-        variables = {
+    def _environment(self, spec: Spec) -> dict[str, str]:
+        return {
             "PATH": os.environ.get("PATH", PATH) if spec.on_host else PATH,
             "HOME": self._host_home if spec.on_host else MOUNT,
             "LANG": "C.UTF-8",
@@ -242,7 +250,6 @@ class Shell:
             "PAGER": "cat",
             **self._passed,
         }
-        return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
 
     @cached_property
     def _host_home(self) -> str:

@@ -8,13 +8,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
+from pydantic_core import to_json
+
+from bot.agent.distrust import has_outside_content
 from bot.core.chat import Role
 from bot.core.config import Level
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.secrets import MASK
-from bot.core.tool import Tool, tool
+from bot.core.tool import Result, Tool, tool
 from bot.features.tasks import reports
 from bot.features.tasks.manager import Manager
 from bot.features.tasks.shell import KIND, Shell, Spec
@@ -27,20 +30,27 @@ _PYTHON_FACTS = "import platform, sys; print(sys.version, sys.executable, platfo
 
 
 def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
-    async def run(ctx: Context, spec: Spec, description: str) -> str:
+    async def run(ctx: Context, spec: Spec, description: str) -> str | Result:
         spec = shell.placed(spec)
-        key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds"}).encode()).hexdigest()
+        if ctx.host.config.tasks.network and not (spec.network or await has_outside_content(ctx)):
+            spec = spec.model_copy(update={"network": True})
+        key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds", "network"}).encode()).hexdigest()
         if ctx.child:  # a job has one report, which a child and whoever else ran the command cannot share
             key = ctx.id
-        return await manager.run(ctx, KIND, description, spec.model_dump(exclude_defaults=True), key=key)
+        fields = spec.model_dump(exclude_defaults=True)
+        return await manager.run(ctx, KIND, description, fields, key=key, sends=spec.network)
+
+    def is_granted(ctx: Context, spec: Spec) -> bool:
+        return ctx.host.config.tasks.network and spec.network
 
     @tool(
         name="exec",
         role=Role.MEMBER,
         level=lambda _, arguments: shell.command_level(_command(**arguments)),
+        sends=lambda ctx, arguments: is_granted(ctx, _command(**arguments)),
         resumable=True,
         concurrent=True,
-        advanced=("work_dir", "env", "is_tui", "timeout_seconds", "on_host"),
+        advanced=("work_dir", "env", "is_tui", "timeout_seconds", "on_host", "network"),
         examples=[("run ls -la", {"command": "ls -la"}), ("execute whoami", {"command": "whoami"})],
     )
     async def exec_(
@@ -51,13 +61,18 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         is_tui: Annotated[bool | None, "True for a full-screen program, such as top"] = None,
         timeout_seconds: Annotated[float | None, "End it after this long. By default there is no limit"] = None,
         on_host: Annotated[bool | None, "Run outside the sandbox. An owner must approve it"] = None,
-    ) -> str:
+        network: Annotated[bool | None, "True if it was refused the network, and needs it"] = None,
+    ) -> str | Result:
         """Run a shell command, and get what it prints."""
-        return await run(ctx, _command(command, work_dir, env, is_tui, timeout_seconds, on_host), command)
+        spec = shell.placed(_command(command, work_dir, env, is_tui, timeout_seconds, on_host, network))
+        if network and not (spec.on_host or ctx.host.config.tasks.network):
+            raise ToolError("The sandbox has no network. An owner can set tasks.network.")
+        return await run(ctx, spec, command)
 
     @tool(
         role=Role.MEMBER,
         level=lambda _, arguments: shell.command_level(_python(**arguments)),
+        sends=lambda ctx, arguments: is_granted(ctx, _python(**arguments)),
         resumable=True,
         advanced=("action",),
     )
@@ -67,7 +82,7 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         action: Annotated[
             Literal["run", "pip", "sys"], "pip installs the packages named in code; sys shows the version"
         ] = "run",
-    ) -> str:
+    ) -> str | Result:
         """Run Python code for up to 30 seconds, and get what it prints. Use it for any calculation."""
         spec = shell.placed(_python(action, code))
         if action == "pip" and not (spec.on_host or ctx.host.config.tasks.network):
@@ -90,8 +105,11 @@ def task_tools(manager: Manager) -> list[Tool]:
         tracker = manager.find(ctx, arguments["task_id"])
         return tracker.runner.level(ctx, tracker.task, name, arguments)
 
+    def sends(ctx: Context, arguments: Json) -> bool:
+        return manager.find(ctx, arguments["task_id"]).task.sends
+
     @tool(role=Role.MEMBER, read_only=True, on_demand=True)
-    async def list_tasks(ctx: Context) -> list[Json]:
+    async def list_tasks(ctx: Context) -> Result:
         """List the background tasks, with their latest output."""
         listed = []
         for tracker in manager.current(ctx.conversation.id):
@@ -101,26 +119,36 @@ def task_tools(manager: Manager) -> list[Tool]:
             if task.active:
                 entry["latest_output"] = await tracker.runner.peek(task)
             listed.append(entry)
-        return listed
+        outside = any(task.sends for task in manager.active(ctx.conversation.id))  # it may be printing what it fetched
+        return Result(to_json(listed).decode(), outside=outside)
 
     @tool(role=Role.MEMBER, level="always", resumable=True, on_demand=True)
-    async def cancel_task(ctx: Context, task_id: TaskId) -> str:
+    async def cancel_task(ctx: Context, task_id: TaskId) -> str | Result:
         """End a background task."""
         tracker = manager.find(ctx, task_id)
         await asyncio.shield(tracker.cancel("caller"))
-        return reports.result(tracker.task)
+        return reports.for_the_call(tracker.task)
 
-    @tool(role=Role.MEMBER, level=partial(level, "resume_task"), resumable=True, concurrent=True, on_demand=True)
-    async def resume_task(ctx: Context, task_id: TaskId, input: Annotated[str, "The line or the follow-up"]) -> str:
+    @tool(
+        role=Role.MEMBER,
+        level=partial(level, "resume_task"),
+        sends=sends,
+        resumable=True,
+        concurrent=True,
+        on_demand=True,
+    )
+    async def resume_task(
+        ctx: Context, task_id: TaskId, input: Annotated[str, "The line or the follow-up"]
+    ) -> str | Result:
         """Send a line to a quiet program, or a follow-up to a finished sub-agent."""
         return await manager.resume(ctx, manager.find(ctx, task_id), input)
 
-    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), resumable=True, on_demand=True)
+    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), sends=sends, resumable=True, on_demand=True)
     async def relaunch_task(
         ctx: Context,
         task_id: TaskId,
         command: Annotated[str | None, "Its command, repeated for whoever must approve it"] = None,
-    ) -> str:
+    ) -> str | Result:
         """Start a task afresh."""
         if result := await manager.rejoin(ctx):
             return result
@@ -129,7 +157,7 @@ def task_tools(manager: Manager) -> list[Tool]:
         if command not in (None, task.spec.get("command")):
             raise ToolError("That is not this task's command. Use exec to run a different one.")
         await asyncio.shield(tracker.cancel("caller"))
-        return await manager.run(ctx, task.kind, task.description, task.spec, key=task.key)
+        return await manager.run(ctx, task.kind, task.description, task.spec, key=task.key, sends=task.sends)
 
     return [list_tasks, cancel_task, resume_task, relaunch_task]
 
@@ -141,6 +169,7 @@ def _command(
     is_tui: bool | None = None,
     timeout_seconds: float | None = None,
     on_host: bool | None = None,
+    network: bool | None = None,
 ) -> Spec:
     work_dir, env = work_dir or "", env or {}
     whole = "".join([command, work_dir, *env, *env.values()])
@@ -166,6 +195,7 @@ def _command(
         is_tui=bool(is_tui),
         timeout_seconds=timeout_seconds or None,
         on_host=bool(on_host),
+        network=bool(network),
     )
 
 
@@ -174,6 +204,6 @@ def _python(action: str, code: str) -> Spec:
         raise ToolError("`code` is empty. Give the Python to run, or for pip the packages to install.")
     if action == "pip":
         install = ["python3", "-m", "pip", "install", "--quiet", "--upgrade", "--target", PYTHON_PACKAGES, "--"]
-        return _command(shlex.join([*install, *code.split()]), timeout_seconds=120)
+        return _command(shlex.join([*install, *code.split()]), timeout_seconds=120, network=True)
     source = shlex.quote(code if action == "run" else _PYTHON_FACTS)
     return _command(f'PYTHONPATH="$PWD/{PYTHON_PACKAGES}" python3 -c {source} </dev/null', timeout_seconds=30)

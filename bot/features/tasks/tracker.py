@@ -12,6 +12,7 @@ from typing import Literal
 from bot.core.errors import CardloopError
 from bot.core.host import Context, Host
 from bot.core.storage import Db
+from bot.core.tool import Result
 from bot.core.waiting import Bell
 from bot.features.tasks import reports
 from bot.features.tasks.runner import Runner, Settle
@@ -52,7 +53,7 @@ class Tracker:
         async with self.lock:
             self._stop_following()
 
-    async def wait(self, ctx: Context) -> str:
+    async def wait(self, ctx: Context) -> str | Result:
         """The result for the call that holds the task: its report if that comes within the dense window."""
         task = self.task
         if task.held and task.report is None:
@@ -62,7 +63,7 @@ class Tracker:
             finally:
                 self._reported = None
         async with self.lock:
-            answer = reports.result(task) if task.held and task.report else reports.acknowledgement(task)
+            answer = reports.for_the_call(task) if task.held and task.report else reports.acknowledgement(task)
             running = self._host.controller.running(task.conversation_id)
             # Outside the conversation's own turn, there will be no stored result to look for.
             if task.held and not (task.report and running and running.turn == ctx.turn):
@@ -76,7 +77,7 @@ class Tracker:
                 self._stop_following()
                 settle = await self.runner.cancel(self.task)
                 if settle.status == "cancelled":
-                    await self._settle(Settle("cancelled", settle.output, error), telling)
+                    await self._settle(Settle("cancelled", settle.output, error, outside=settle.outside), telling)
                 else:  # it had ended by itself
                     await self._settle(settle, "caller" if telling == "caller" else "wake")
 
@@ -144,6 +145,7 @@ class Tracker:
         report = await reports.make_report(self._host, task, settle)
         task.held = task.held and task.report is None  # a call has room for one report
         task.status, task.report, task.notice_due = settle.status, report, None
+        task.outside, task.addresses = task.outside or settle.outside, settle.addresses
         task.spills += report.output_file is not None
         now = self._host.clock.now_ms()
         task.ended = None if task.active else now

@@ -12,7 +12,7 @@ from bot.core.config import Config, WebToolsConfig
 from bot.core.errors import ConfigError
 from bot.core.feature import Feature
 from bot.core.host import Context
-from bot.core.tool import Tool, tool
+from bot.core.tool import Result, Tool, tool
 
 AT_ONCE = 4
 """Each holds a thread or a process."""
@@ -23,7 +23,7 @@ class WebTools(Feature):
         role = Role.GUEST if settings.guests else Role.MEMBER
         examples = [("search for cheap flights", {"query": "cheap flights"})]
         search = tool(self.web_search, read_only=True, role=role, examples=examples)
-        fetch = tool(self.web_fetch, read_only=True, role=role)
+        fetch = tool(self.web_fetch, read_only=True, role=role, sends=lambda _, arguments: [arguments["url"]])
         super().__init__("web_tools", tools=[search, fetch])
         self._places = asyncio.Semaphore(AT_ONCE)
         self._usable = []
@@ -37,7 +37,7 @@ class WebTools(Feature):
 
     async def web_search(
         self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400), "The words to search for"]
-    ) -> str:
+    ) -> Result:
         """Search the web for news, prices and other things that change. It is not for common knowledge."""
         from bot.features.web_tools.search import search
 
@@ -49,7 +49,7 @@ class WebTools(Feature):
         ctx: Context,
         url: Annotated[str, Field(max_length=4000), "Its whole address"],
         offset: Annotated[int, Field(ge=0), "Where to read on in a long page"] = 0,
-    ) -> str:
+    ) -> Result:
         """Read a public web page as text."""
         from bot.features.web_tools.fetch import fetch
 

@@ -11,8 +11,8 @@ from yarl import URL
 
 from bot.core.config import WebToolsConfig
 from bot.core.errors import ToolError
+from bot.core.networks import Address, permitted_addresses
 from bot.core.words import clip
-from bot.features.web_tools.addresses import Address, permitted_addresses
 from bot.llm.transport import network_errors
 
 MAX_BYTES = 3 * 2**20
@@ -32,21 +32,34 @@ class Page:
 
 
 async def download(address: str, settings: WebToolsConfig) -> Page:
-    url = _web_url(address.strip())
-    failures: tuple[type[Exception], ...] = (*network_errors(), ValueError)
+    url = None
     for _ in range(1 + MAX_REDIRECTS):
-        addresses = await permitted_addresses(url.raw_host or "", settings.allow_networks)
+        is_redirected = url is not None
         try:
-            async with (
-                aiohttp.ClientSession(connector=_connector(addresses, settings.proxy), headers=_HEADERS) as session,
-                session.get(url, allow_redirects=False) as response,
-            ):
-                if response.status not in _REDIRECTS or "Location" not in response.headers:
-                    return await read_page(response)
-        except failures as error:
-            raise ToolError(f"Cannot read from {url.host} ({type(error).__name__}). Try another source.") from None
-        url = _web_url(response.headers["Location"], base=url)
+            answer = await _get(url := _web_url(address.strip(), base=url), settings)
+        except ToolError as error:
+            error.outside = is_redirected  # it then quotes an address that a server chose
+            raise
+        if isinstance(answer, Page):
+            return answer
+        address = answer
     raise ToolError(f"That URL redirects more than {MAX_REDIRECTS} times. Try another source.")
+
+
+async def _get(url: URL, settings: WebToolsConfig) -> Page | str:
+    """The page, or where it redirects to."""
+    failures: tuple[type[Exception], ...] = (*network_errors(), ValueError)
+    addresses = await permitted_addresses(url.raw_host or "", settings.allow_networks)
+    try:
+        async with (
+            aiohttp.ClientSession(connector=_connector(addresses, settings.proxy), headers=_HEADERS) as session,
+            session.get(url, allow_redirects=False) as response,
+        ):
+            if response.status in _REDIRECTS and "Location" in response.headers:
+                return response.headers["Location"]
+            return await read_page(response)
+    except failures as error:
+        raise ToolError(f"Cannot read from {url.host} ({type(error).__name__}). Try another source.") from None
 
 
 async def read_page(response: aiohttp.ClientResponse) -> Page:

@@ -6,6 +6,8 @@ import sys
 from bot.agent.journal import MAX_RESULT_SHOWN
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.links import found_in
+from bot.core.tool import Result
 from bot.core.words import clip, well_formed
 from bot.features.web_tools import extract
 from bot.features.web_tools.download import MAX_BYTES, Page, download
@@ -14,7 +16,7 @@ MAX_SECONDS = 30
 _HTML = ("text/html", "application/xhtml+xml")
 
 
-async def fetch(ctx: Context, url: str, offset: int) -> str:
+async def fetch(ctx: Context, url: str, offset: int) -> Result:
     try:
         async with asyncio.timeout(MAX_SECONDS):
             page = await download(url, ctx.host.config.web)
@@ -31,14 +33,17 @@ async def fetch(ctx: Context, url: str, offset: int) -> str:
         footer = f"\n[{len(text)} characters in all; go on with offset {end}]"
     else:
         footer = f"\n[Only the page's first {MAX_BYTES >> 20} MB were read]" if page.cut else ""
-    return f"{heading}\n{text[offset:end]}{footer}"
+    addresses = (url, page.url, *await asyncio.to_thread(found_in, text[offset:end]))
+    return Result(f"{heading}\n{text[offset:end]}{footer}", outside=True, addresses=addresses)
 
 
 async def _text_of(page: Page) -> str:
     if page.media_type in _HTML:
         return await _readable(page)
     if not (page.media_type.startswith("text/") or page.media_type.endswith(("json", "xml", "yaml", "javascript"))):
-        raise ToolError(f"That is a file of type {clip(page.media_type, 80)}. Only HTML and text can be read.")
+        raise ToolError(
+            f"That is a file of type {clip(page.media_type, 80)}. Only HTML and text can be read.", outside=True
+        )
     try:
         return well_formed(page.body.decode(page.charset or "utf-8-sig", "replace"))
     except (LookupError, ValueError):

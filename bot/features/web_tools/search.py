@@ -9,6 +9,7 @@ import aiohttp
 
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.tool import Result
 from bot.core.words import clip, well_formed
 from bot.features.web_tools.download import read_page
 from bot.llm.service import Service
@@ -24,7 +25,7 @@ class Hit(NamedTuple):
     snippet: str
 
 
-async def search(ctx: Context, query: str) -> str:
+async def search(ctx: Context, query: str) -> Result:
     settings = ctx.host.config.web
     try:
         async with asyncio.timeout(MAX_SECONDS):
@@ -35,9 +36,11 @@ async def search(ctx: Context, query: str) -> str:
     except TimeoutError:
         raise ToolError(f"The search gave no answer within {MAX_SECONDS} seconds. Try again later.") from None
     if not hits:
-        return "No results. Try other words."
+        return Result("No results. Try other words.")
     entries = [f"{_line(hit.title, 120)}\n{_line(hit.url, 500)}\n{_line(hit.snippet, 300)}" for hit in hits]
-    return "\n\n".join([ctx.host.prompts.get("web-results.md"), *entries])
+    text = "\n\n".join([ctx.host.prompts.get("web-results.md"), *entries])
+    # Not those in titles and snippets, where an engine may repeat the model's own query.
+    return Result(text, outside=True, addresses=tuple(_line(hit.url, 500) for hit in hits))
 
 
 async def _ask_searxng(endpoint: str, query: str) -> list[Hit]:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from bot.core.chat import File, Outgoing, Role
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.secrets import redact
 from bot.core.tool import tool
 from bot.features.workspace import editing, patterns, reading
 from bot.features.workspace.folder import Workspace
@@ -151,6 +152,8 @@ def _load(folder: Workspace, path: str) -> File:
         raise ToolError(f"A file to send may have {MAX_SENT_BYTES // MB} MB. Compress or split it.")
     if not data:
         raise ToolError("The file is empty, and chat platforms refuse those. Write something in it first.")
+    if redact(text := data.decode(errors="replace")) != text:
+        raise ToolError("The file holds one of the bot's keys, so it is not sent. Send a copy without that line.")
     return File(name=folder.parts(path)[-1], data=data)
 
 

@@ -1,4 +1,4 @@
-"""Which addresses a model may reach."""
+"""Which network addresses a model may reach, with `web_fetch` or from a job."""
 
 import asyncio
 import socket
