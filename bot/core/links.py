@@ -13,7 +13,9 @@ _REST = (
     r"""(?:(?!\]\()[^\s<>"`，。；！？、（）「」“”])"""  # up to a space, a quote or the end of a Markdown link's label
 )
 _WRITTEN = re.compile(rf"https?://{_REST}{{1,4000}}|{_HOST}(?:[/?]{_REST}{{0,4000}})?", re.IGNORECASE)
-_WITH_PATH = re.compile(rf"{_SCHEME.pattern}\S+|{_HOST}(?<=[a-z]{{2}})[/?]\S+", re.IGNORECASE)
+_WITH_PATH = re.compile(
+    rf"{_SCHEME.pattern}\S+|(?:{_HOST}(?<=[a-z]{{2}})|\b\d+(?:\.\d+){{3}}(?::\d+)?)[/?]\S+", re.IGNORECASE
+)
 _CLOSING = ".,;:!?'*_|)]}"
 
 

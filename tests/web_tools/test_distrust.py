@@ -171,3 +171,8 @@ async def test_a_third_partys_tools_take_part_by_declaring_it(start):
 )
 def test_an_address_is_given_only_word_for_word(text, address, given):
     assert (links.fingerprint(address) in links.fingerprints(links.found_in(text))) == given
+
+
+def test_addresses_are_found_anywhere_in_arguments():
+    arguments = {"url": " https://a.test/x y", "more": [{"q": "see b.test/?p=1 or 10.0.0.1/p"}, "node.js 1.5/2", 3]}
+    assert list(links.in_arguments(arguments)) == ["https://a.test/x y", "b.test/?p=1", "10.0.0.1/p"]

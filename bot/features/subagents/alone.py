@@ -19,7 +19,9 @@ async def begin(ctx: Context) -> Context:
     def write(db: Db) -> int:
         key, news = events.next_key(db), ctx.inputs[0]
         event = Event(EventType.INPUT, news.time, news.text, key, key, sender=ctx.sender.address)
-        return events.append(db, ctx.conversation.id, event).key
+        events.append(db, ctx.conversation.id, event)
+        events.add_sources(db, key, _keys(db, ctx.conversation.id))  # the rounds that the agent will be shown
+        return key
 
     return replace(ctx, turn=await ctx.host.store.write(write))
 

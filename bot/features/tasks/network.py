@@ -6,7 +6,6 @@ import sys
 from ipaddress import ip_address
 from pathlib import Path
 
-import bot
 from bot.core.config import WebToolsConfig
 from bot.features.tasks import network_proxy
 
@@ -19,7 +18,7 @@ _BOOT = "import sys; sys.path += sys.argv[1].split(':'); import network_proxy; n
 
 
 def behind_proxy(sandbox_command: list[str]) -> list[str]:
-    folders = [*sys.path, str(Path(bot.__file__).parent.parent), str(Path(__file__).parent)]
+    folders = [*sys.path, str(Path(__file__).parents[3]), str(Path(__file__).parent)]  # with `bot`, and the proxy
     path = ":".join(filter(os.path.isabs, folders))
     return [sys.executable, "-I", "-S", "-c", _BOOT, path, *sandbox_command]
 
