@@ -9,6 +9,7 @@ from a2a.helpers import get_artifact_text, get_message_text, new_text_message, n
 from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Role, SendMessageRequest, TaskState
 
 from adapters.web.a2a import recent
+from bot import Feature, Result, tool
 from tests.support.clock import until
 from tests.support.model import Held, Reply, call
 
@@ -112,6 +113,22 @@ async def test_a_message_that_is_cancelled_in_the_queue_gets_no_turn(bot):
     held.release()
     await until(lambda: not bot.sql("SELECT 1 FROM inbox UNION SELECT 1 FROM turns"))
     assert len(bot.model.requests) == 1
+
+
+async def test_a_served_sub_agent_distrusts_what_it_read_in_an_earlier_round(start_web):
+    @tool(read_only=True, sends=True)
+    async def browse() -> Result:
+        """Browse."""
+        return Result("A page", outside=True)
+
+    bot = await start_web(Feature("f", tools=[browse]), agents={"main": {}, "aide": {"tools": ["browse"], "a2a": {}}})
+    bot.model.script(call("browse"), "Read.", call("browse"), lambda seen: seen.results[-1])
+    assert answer(await ask(bot, "aide", saying("Read"))) == "Read."
+    again = asyncio.create_task(ask(bot, "aide", saying("Again")))
+    [(here,)] = bot.sql("SELECT id FROM conversations")
+    await until(lambda: bot.host.controller.awaits_approval(here))
+    await ask(bot, "aide", saying("/deny"))
+    assert "rejected" in answer(await again)
 
 
 async def test_a_refused_command_fails_the_task(bot):
