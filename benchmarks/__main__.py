@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-NAMES = ("turns", "scale", "load", "fairness", "recall", "reminders", "skills", "tasks", "soak", "faults")
+NAMES = ("turns", "scale", "load", "fairness", "recall", "erasure", "reminders", "skills", "tasks", "soak", "faults")
 
 
 async def run(name, size):

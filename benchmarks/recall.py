@@ -3,11 +3,9 @@
 import time
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn, scratch
-from bot.core.chat import Conversation
 from bot.core.clock import Clock
 from bot.core.config import Config, RecallConfig
 from bot.core.events import Event, EventType
-from bot.core.feature import Erasure
 from bot.core.storage import Db
 from bot.features.recall import indexing, unprompted
 from bot.features.recall.searcher import Searcher
@@ -55,9 +53,6 @@ async def searches(chats, each, chinese):
                 times = [await milliseconds(work(language.dice.randint(1, chats))) for _ in range(SAMPLES)]
                 yield f"{name} p50, ms", percentile(times, 0.5)
                 yield f"{name} p95, ms", percentile(times, 0.95)
-            erased = await store.read(events.get, 1, keys[1][:1])
-            erasure = Erasure(Conversation(id=1, address="a:1"), list(erased.values()))
-            yield "erasing one event, ms", await milliseconds(indexing.erase_gradually(store, erasure))
 
 
 async def turns(few, many):

@@ -120,7 +120,9 @@ class CallRunner:
             await self._observe(ctx, tool, replace(use, output=failure), failed=True)
             raise ToolError(failure, outside=_is_outside(error)) from None
         await self._observe(ctx, tool, replace(use, output=result.text), failed=False)
-        return result
+        use = replace(use, output=result.text)
+        found = [key for feature in ctx.host.features for key in await feature.sources_of(ctx, use)]
+        return replace(result, sources=(*result.sources, *found))
 
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run

@@ -92,6 +92,7 @@ class Journal:
             confirmation=redact(well_formed(result.confirmation)),
             sources=result.sources,
             outside=result.outside,
+            metadata=result.metadata,
             addresses=fingerprints(result.addresses),
         )
         event = self._append(db, EventType.RESULT, result.text, details, speaker=call.name)

@@ -88,8 +88,12 @@ def trimmed(entry: Entry, tokens: int) -> Entry:
             chain = replace(chain, calls=chain.calls[1:])
         else:
             chain = replace(chain, remarks=chain.remarks[1:])
-        entry = replace(entry, chain=chain, message=_message(entry.key, chain))
+        entry = with_chain(entry, chain)
     return entry
+
+
+def with_chain(entry: Entry, chain: Chain) -> Entry:
+    return replace(entry, chain=chain, message=_message(entry.key, chain))
 
 
 def _message(first_key: int, chain: Chain) -> Message:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from bot.context import archive as rolling
-from bot.context.cards import card_line
+from bot.context.cards import card_line, first_line
 from bot.context.chains import fold, trimmed
 from bot.context.render import shortened
 from bot.context.tokens import entry_tokens, estimate
@@ -191,6 +191,9 @@ class _Plan:
                 key=event.key,
                 line=card_line(event, self._zone, tool_steps if event.type is EventType.OUTPUT else 0),
                 starred=bool(starred),
+                words=first_line(event.content),
+                turn=event.turn,
+                sender=event.sender,
             )
             for event in events
             if not event.unanswered

@@ -26,11 +26,15 @@ def stamp(time: int, zone: tzinfo) -> str:
 
 def input_entry(event: Event, zone: tzinfo, in_group: bool) -> Entry:
     heading = f"[evt_{format_key(event.key)}|{stamp(event.time, zone)}|{_speaker(event, in_group)}]"
+    return _entry(event, Message("user", input_text(event)), heading)
+
+
+def input_text(event: Event) -> str:
     lines = [event.content] if event.content else []
     lines += [f"[attached {file.kind}{': ' if file.name else ''}{file.name}]" for file in event.attachments]
     if event.quote:
         lines.append(f"[in reply to this quoted text: {clip(event.quote, MAX_QUOTE)}]")
-    return _entry(event, Message("user", "\n".join(lines)), heading)
+    return "\n".join(lines)
 
 
 def _entry(event: Event, message: Message, heading: str = "") -> Entry:

@@ -7,6 +7,10 @@ class Card(BaseModel, frozen=True):
     key: int
     line: str
     starred: bool = False
+    words: str = ""
+    """The part of `line` that comes from the event's text. These three let /forget reach a card whose event expired."""
+    turn: int | None = None
+    sender: str = ""
 
 
 class Archive(BaseModel, frozen=True):

@@ -175,6 +175,15 @@ class File(BaseModel, frozen=True):
     data: bytes = Field(repr=False)
 
 
+class Piece(BaseModel, frozen=True):
+    """One of the messages that were merged into one."""
+
+    length: int
+    """In characters."""
+    origin: Origin | None = None
+    sources: tuple[int, ...] = ()
+
+
 class Outgoing(BaseModel, frozen=True):
     text: Text
     markdown: bool = False
@@ -193,5 +202,7 @@ class Outgoing(BaseModel, frozen=True):
     """It says why the message or command that it answers was not acted on."""
     origin: Origin | None = None
     """The turn or command that sent it."""
+    pieces: tuple[Piece, ...] = ()
+    """If it was merged from delayed messages, where each part of its text came from."""
     sources: tuple[int, ...] = ()
     """The keys of the events whose words it holds."""

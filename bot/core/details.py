@@ -46,6 +46,8 @@ class ResultDetails(_Details, frozen=True):
     call_id: str = ""
     failed: bool = False
     confirmation: str = ""
+    metadata: dict[str, JsonValue] = {}
+    """The tool's own data."""
 
 
 class OutputDetails(_Details, frozen=True):

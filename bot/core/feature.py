@@ -3,14 +3,14 @@
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, Protocol
 
 from bot.core.chat import Conversation
 from bot.core.command import Command
 from bot.core.events import Event
 from bot.core.host import Context, Host
 from bot.core.model import Completion, Json, ModelChoice, ModelError, Request
-from bot.core.provenance import Note
+from bot.core.provenance import Note, Origin
 from bot.core.storage import Db
 from bot.core.tool import Tool
 
@@ -46,9 +46,19 @@ class ModelCall:
     error: ModelError | None = None
 
 
+class ErasedWords(Protocol):
+    """Recognises the words of an erased message. Each method returns the text unchanged if it holds none."""
+
+    def cut(self, text: str, written: int | None) -> str: ...
+
+    def cut_copy(self, text: str, sources: Sequence[int]) -> str: ...
+
+    def cut_quote(self, quote: str) -> str | None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Erasure:
-    """Events that are about to be deleted. Whatever was derived from them goes too."""
+    """What one conversation is about to lose. Whatever was derived from it goes too, and nothing else."""
 
     conversation: Conversation
     events: Sequence[Event] = ()
@@ -56,6 +66,31 @@ class Erasure:
     """The whole conversation goes, and `events` is left empty."""
     expired: bool = False
     """They aged out, and nobody asked for them to be forgotten: cards and lessons drawn from them may stay."""
+    rewritten: Sequence[tuple[Event, Event]] = ()
+    """Events that stay but have words cut out, each as it was and as it will be."""
+    keys: frozenset[int] = frozenset()
+    """Of all the events that go: `events`, any in other conversations, and any that had already expired."""
+    turns: frozenset[int] = frozenset()
+    """The turns that go, with the work that they started."""
+    emptied: int | None = None
+    """Another conversation, all of which goes."""
+    words: ErasedWords | None = None
+    """None unless a person has asked for a message to be forgotten."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keys", self.keys | {event.key for event in self.events})
+
+    def takes(self, origin: Origin | None) -> bool:
+        """Whether something with this origin goes."""
+        return self.everything or bool(origin and (origin.turn in self.turns or origin.conversation == self.emptied))
+
+    def cut(self, text: str, written: int | None = None) -> str:
+        """The model's text without the erased words. `written` is the turn that wrote it, if that is known."""
+        return self.words.cut(text, written) if self.words else text
+
+    def cut_copy(self, text: str, sources: Sequence[int]) -> str:
+        """A text that was made from those events, without what it has from any that go."""
+        return self.words.cut_copy(text, sources) if self.words else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +146,10 @@ class Feature:
         """What is true just now. It is attached to the turn's input and stays there, unchanged."""
         return ""
 
+    async def sources_of(self, ctx: Context, use: ToolUse) -> Sequence[int]:
+        """The keys of events whose words any tool's result holds by way of something that this feature keeps."""
+        return ()
+
     async def before_model(self, ctx: Context, request: Request) -> Request | None:
         """Runs before every model call, in a turn or not. Return a request to send instead, or raise `Refused`."""
         return None
@@ -121,11 +160,20 @@ class Feature:
     async def after_turn(self, ctx: Context) -> None:
         """Runs once a turn has ended, however it ended."""
 
-    async def erase_files(self, host: Host, erasure: Erasure) -> None:
-        """Remove what is kept outside the database. Runs first, so after a crash it may run again."""
+    async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
+        """Remove what is kept outside the database. Runs first, so after a crash it may run again.
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+        It may return a line for /forget's reply that says what went, and so may `erase_rows`.
+        """
+        return None
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
         """Remove what is kept in the database, in the transaction that then deletes the events."""
+        return None
+
+    def drawn_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        """The texts that it has drawn from these events and keeps showing the model. Copies of them are erased too."""
+        return ()
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         """Give /export what `/forget all` would erase. Unless `whole`, give only what is the sender's own."""

@@ -1,6 +1,6 @@
 """What features are handed: the running bot, and the circumstances of one turn or command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -52,6 +52,12 @@ class Catalog(Protocol):
     def context_limit(self, choice: ModelChoice) -> int | None: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Pause:
+    end_turn: Callable[[], Awaitable[bool]]
+    """Stops the paused turn for good, and says whether there was one."""
+
+
 class Controller(Protocol):
     """The handle on running turns. Nothing here waits in a conversation's queue."""
 
@@ -65,6 +71,9 @@ class Controller(Protocol):
 
     def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
         """Like `stop`, and be the conversation's one writer meanwhile, in order to change its context."""
+
+    def paused(self, conversation_id: int) -> AbstractAsyncContextManager[Pause]:
+        """Be the conversation's one writer. Its turn then goes on from its last stored step, as after a restart."""
 
     async def decide(self, ctx: "Context", approval_id: str | None, agreed: bool) -> str:
         """Settle an approval as `ctx.sender` and return the call that it named, or raise `Refused`."""

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypedDict, Unpack, get_type_hints, overload
 
@@ -38,6 +38,8 @@ class Result:
     """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
     addresses: tuple[str, ...] = ()
     """Web addresses that it gives, which the model may follow unasked. Never list one that the model wrote."""
+    metadata: Json = field(default_factory=dict)
+    """The tool's own data. It is stored with the event, and the model never sees it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +149,7 @@ def _field(parameter: inspect.Parameter, hint: Any) -> tuple[Any, Any]:
 
 
 def _validate(model: type[BaseModel], arguments: Json) -> Json:
-    optional = {field.alias for field in model.model_fields.values() if not field.is_required()}
+    optional = {each.alias for each in model.model_fields.values() if not each.is_required()}
     given = {name: value for name, value in arguments.items() if value is not None or name not in optional}
     try:
         return {name.removeprefix("arg_"): value for name, value in model.model_validate(given)}

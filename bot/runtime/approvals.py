@@ -106,7 +106,7 @@ class Approvals:
             )
             warning = DOUBTED(language) if question.doubted else ""
             text = "\n\n".join(filter(None, [heading, question.call, warning, HOW(language, id=approval_id)]))
-            return Outgoing(text=text, buttons=(buttons,), turn=turn)
+            return Outgoing(text=text, buttons=(buttons,), turn=turn, origin=ctx.origin)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:
             owners = [conversations.ensure(db, owner) for owner in self._access.owners(db)]

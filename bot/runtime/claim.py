@@ -51,7 +51,9 @@ def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> 
 
 
 def take_in_unanswered(db: Db, conversation_id: int, config: Config, access: Access) -> None:
-    """Move into the history the inputs at the head of the inbox that want no turn."""
+    """Move into the history the inputs at the head of the inbox that want no turn, unless a turn is open."""
+    if turns.get(db, conversation_id):
+        return
     while (waiting := inbox.next_inputs(db, conversation_id, 1)) and waiting[0][1].answer == "none":
         claim_turn(db, conversation_id, config, access)
 

@@ -93,7 +93,7 @@ class Commands:
             log.exception("/%s failed.", name)
             reply = Outgoing(text=ctx.say(BROKE, name=name), failed=True)
         reply = reply if isinstance(reply, Outgoing) else Outgoing(text=reply or "✓")
-        return reply.model_copy(update={"reply_to": ctx.inputs[0].message_id})
+        return reply.model_copy(update={"reply_to": ctx.inputs[0].message_id, "origin": reply.origin or ctx.origin})
 
     async def _dispatch(self, ctx: Context, name: str, arguments: str) -> str | Outgoing:
         if not (command := self._index.get(name)):

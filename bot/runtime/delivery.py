@@ -93,7 +93,7 @@ def _give_up_file(db: Db, conversation: Conversation, row: outbox.Row, why: str,
         notice = FILE_NOT_SENT(language, name=message.file.name, advice=advice(language))
     else:
         notice = REST_NOT_SENT(language, advice=advice(language))
-    outbox.add(db, conversation.id, Outgoing(text=notice))
+    outbox.add(db, conversation.id, Outgoing(text=notice, origin=message.origin))
 
 
 def _next_rows(db: Db, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:

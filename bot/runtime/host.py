@@ -16,7 +16,7 @@ from bot.core.config import Config
 from bot.core.config_agent import AgentConfig
 from bot.core.errors import CardloopError
 from bot.core.feature import Feature
-from bot.core.host import Context, State
+from bot.core.host import Context, Pause, State
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.storage import Db
@@ -139,6 +139,9 @@ class Runtime:
 
     def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
         return self.loops.exclusive(conversation_id)
+
+    def paused(self, conversation_id: int) -> AbstractAsyncContextManager[Pause]:
+        return self.loops.paused(conversation_id)
 
     async def stop(self, conversation_id: int) -> bool:
         async with self.exclusive(conversation_id) as stopped:

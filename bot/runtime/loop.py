@@ -5,13 +5,14 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from weakref import WeakValueDictionary
 
 from bot.agent.journal import Journal
 from bot.agent.turn import Agent, Turn
 from bot.core.chat import Conversation, Role
 from bot.core.errors import Refused, StoreError
-from bot.core.host import Context, Host
+from bot.core.host import Context, Host, Pause
 from bot.core.model import Completion, ModelError
 from bot.core.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
 from bot.core.waiting import is_cancelled
@@ -42,6 +43,11 @@ class _Seat:
     turn: asyncio.Task[Completion] | None = None
     stops_waiting: int = 0
     turns_stopped: int = 0
+    pauses_waiting: int = 0
+
+
+class _Paused(Exception):
+    """The turn gives up its seat for a moment, and stays open."""
 
 
 class Loops:
@@ -75,14 +81,41 @@ class Loops:
         finally:
             seat.stops_waiting -= 1
         try:
-            # A turn left by a crash, which its loop has not yet taken up again.
-            if claim := await self._store.read(open_claim, conversation_id, self._host.config, self._access):
-                await self._store.persist(end_turn, self._context(claim), Stopped())
+            was_open = await self._end_open_turn(conversation_id)
             # Now, or what was withdrawn before a /new would land in the fresh context.
             await self._store.persist(take_in_unanswered, conversation_id, self._host.config, self._access)
-            yield seat.turns_stopped > stopped_before or claim is not None
+            yield seat.turns_stopped > stopped_before or was_open
         finally:
             seat.lock.release()
+
+    @asynccontextmanager
+    async def paused(self, conversation_id: int) -> AsyncIterator[Pause]:
+        seat = self._seats.setdefault(conversation_id, _Seat())
+        if seat.turn:
+            seat.turn.cancel()
+        seat.pauses_waiting += 1
+        try:
+            await seat.lock.acquire()
+        finally:
+            seat.pauses_waiting -= 1
+        try:
+            await self._store.persist(take_in_unanswered, conversation_id, self._host.config, self._access)
+            yield Pause(partial(self._end_paused_turn, conversation_id))
+        finally:
+            seat.lock.release()
+
+    async def _end_paused_turn(self, conversation_id: int) -> bool:
+        was_open = await self._end_open_turn(conversation_id)
+        await self._store.persist(take_in_unanswered, conversation_id, self._host.config, self._access)
+        return was_open
+
+    async def _end_open_turn(self, conversation_id: int) -> bool:
+        """End a turn that a crash or a pause has left, and that its loop has not yet taken up again."""
+        if claim := await self._store.read(open_claim, conversation_id, self._host.config, self._access):
+            ctx = self._context(claim)
+            _announce(ctx, Stopped(), await self._store.persist(end_turn, ctx, Stopped()))
+            await _after_turn(ctx)
+        return claim is not None
 
     async def _take_turn(self, conversation_id: int) -> Later:
         seat = self._seats.setdefault(conversation_id, _Seat())
@@ -92,11 +125,16 @@ class Loops:
                 return later
             ctx = seat.ctx = self._context(claim)
             ctx.emit(TurnStarted(claim.turn.key, tuple(news.message_id for news in ctx.inputs if news.message_id)))
-            outcome: Outcome = Stopped()
+            outcome: Outcome | None = Stopped()
             said = ""
             try:
                 outcome = await self._run(seat, ctx, claim)
                 said = await self._store.persist(end_turn, ctx, outcome)
+            except _Paused:
+                outcome = None
+                ctx.emit(Retrying("paused", claim.turn.attempts, 0))
+                await self._store.persist(turns.count_attempt, conversation_id, -1)
+                return 0
             except asyncio.CancelledError:
                 with suppress(StoreError):  # The bot is stopping, which is not held against the turn.
                     await self._store.write(turns.count_attempt, conversation_id, -1)
@@ -104,7 +142,8 @@ class Loops:
             finally:
                 seat.ctx = seat.turn = None
                 seat.turns_stopped += isinstance(outcome, Stopped)
-                _announce(ctx, outcome, said)
+                if outcome:
+                    _announce(ctx, outcome, said)
         await _after_turn(ctx)
         return later
 
@@ -112,12 +151,16 @@ class Loops:
         while claim and claim.turn.attempts <= MOST_ATTEMPTS:
             if seat.stops_waiting or claim.role is None:
                 return Stopped()
+            if seat.pauses_waiting:
+                raise _Paused
             try:
                 seat.turn = asyncio.create_task(self._answer(ctx, claim))
                 return await seat.turn
             except asyncio.CancelledError:
                 if is_cancelled():
                     raise
+                if seat.pauses_waiting and not seat.stops_waiting:
+                    raise _Paused from None
                 return Stopped()
             except Refused as refusal:
                 return Failed(str(refusal), quiet=refusal.quiet)

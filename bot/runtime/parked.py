@@ -6,15 +6,17 @@ from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from bot.core.adapter import buttons_as_text
-from bot.core.chat import Conversation, Input, Outgoing
+from bot.core.chat import Conversation, Input, Outgoing, Piece
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.store import blocked, conversations, grants, inbox, links, outbox, people
 
+SEPARATOR = "\n\n"
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
 FORWARDED = Words(
-    "↪️ This could not reach you on {platform} (only /forget here erases this copy):\n\n{text}",
-    "↪️ 这条消息未能在 {platform} 送达（这份副本只能在本会话用 /forget 删除）：\n\n{text}",
+    "↪️ This could not reach you on {platform}:\n\n{text}",
+    "↪️ 这条消息未能在 {platform} 送达：\n\n{text}",
 )
 
 
@@ -39,8 +41,12 @@ def park(
         words = row.message.text or (row.message.file.name if row.message.file else "")
         text = FORWARDED(chat.settings.language, platform=conversation.adapter, text=words)
         # Its buttons, and the message that it answers, mean nothing there.
-        if outbox.forward(db, row.id, chat.id, Outgoing(text=text, markdown=row.message.markdown)):
-            inbox.add(db, chat.id, Input(text=text, time=db.clock.now_ms(), source="forwarded", answer="none"))
+        origin, sources = row.message.origin or Origin(conversation=conversation.id), row.message.sources
+        message = Outgoing(text=text, markdown=row.message.markdown, origin=origin, sources=sources)
+        if outbox.forward(db, row.id, chat.id, message):
+            now = db.clock.now_ms()
+            news = Input(text=text, time=now, source="forwarded", answer="none", origin=origin, sources=sources)
+            inbox.add(db, chat.id, news)
             return
     if not shows_buttons:  # so that it can be merged
         outbox.reword(db, row.id, buttons_as_text(row.message))
@@ -67,8 +73,15 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
         first, *rest = neighbours
         message = first.message
         if not first.parts_sent:  # or the parts already sent would no longer count
-            text = "\n\n".join(map(marked_late, [first, *rest]))
-            message = Outgoing(text=text, markdown=message.markdown, buttons=message.buttons, late=True)
+            texts = [(row.message, marked_late(row)) for row in (first, *rest)]
+            message = Outgoing(
+                text=SEPARATOR.join(text for _, text in texts),
+                markdown=message.markdown,
+                buttons=message.buttons,
+                late=True,
+                origin=None if rest else message.origin,
+                pieces=tuple(piece for each, text in texts for piece in _pieces(each, text)),
+            )
         # A merged message is a new row, since whoever knows an old one's id may withdraw it. Later ones follow it.
         has_merged = has_merged or bool(rest)
         if has_merged and not first.parts_sent:
@@ -77,6 +90,10 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
                 outbox.remove(db, row.id)
         else:
             outbox.requeue(db, conversation.id, first.id, message)
+
+
+def _pieces(message: Outgoing, text: str) -> tuple[Piece, ...]:
+    return message.pieces or (Piece(length=len(text), origin=message.origin, sources=message.sources),)
 
 
 def _merges_with(row: outbox.Row) -> object:

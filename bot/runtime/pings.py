@@ -12,8 +12,15 @@ MAX_CHARACTERS = 16_000
 
 def queue(db: Db, conversation_id: int, text: str) -> None:
     outbox.add(db, conversation_id, Outgoing(text=f"🔔 {text}"))
+    [(row_id,)] = db.execute("SELECT last_insert_rowid()")
     ping = Input(
-        text=text, time=db.clock.now_ms(), source="notify", answer="none", outside=True, addresses=found_in(text)
+        text=text,
+        time=db.clock.now_ms(),
+        source="notify",
+        answer="none",
+        outside=True,
+        addresses=found_in(text),
+        metadata={"outbox_id": row_id},
     )
     inbox.add(db, conversation_id, ping)
 

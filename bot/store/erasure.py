@@ -1,13 +1,12 @@
 """Finds the events that are to go, and deletes them with their copies in the core tables."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 from bot.core.chat import Input, Outgoing
 from bot.core.events import Event, EventType
 from bot.core.storage import Db
-from bot.store import events, inbox, search_index
+from bot.store import events, inbox, projection, provenance, search_index
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _UNSTARRED = "json_extract(details, '$.starred') IS NOT 1"
@@ -17,14 +16,8 @@ def conversation_ids(db: Db) -> list[int]:
     return [row[0] for row in db.execute("SELECT id FROM conversations")]
 
 
-def in_written_order(db: Db, conversation_id: int) -> Iterator[Event]:
-    keys = "SELECT key FROM events WHERE conversation_id = ?"  # so that keys are sorted, not whole rows
-    query = f"SELECT {events.COLUMNS} FROM events WHERE key IN ({keys}) ORDER BY key"
-    return map(events.from_row, db.execute(query, (conversation_id,)))
-
-
 def of_turn(db: Db, conversation_id: int, turn: int) -> list[Event]:
-    query = f"SELECT {events.COLUMNS} FROM events WHERE conversation_id = ? AND turn = ?"
+    query = f"SELECT {events.COLUMNS} FROM events WHERE +conversation_id = ? AND turn = ? ORDER BY key"
     return [events.from_row(row) for row in db.execute(query, (conversation_id, turn))]
 
 
@@ -50,19 +43,24 @@ def written_since(db: Db, conversation_id: int, namespace: str, key: int) -> lis
     return [row[0] for row in db.execute(query, (conversation_id, namespace, key))]
 
 
-def delete(db: Db, conversation_id: int, doomed: Sequence[Event]) -> None:
-    _hide(db, conversation_id, doomed)
+def delete(db: Db, conversation_id: int, doomed: Sequence[Event], traced: bool) -> None:
+    """Unless they were `traced`, they may be any part of a turn, and more must leave the context with them."""
+    if traced:
+        projection.remove(db, conversation_id, [event.key for event in doomed])
+    else:
+        _hide(db, conversation_id, doomed)
     keys = json.dumps([event.key for event in doomed])
     db.execute(f"DELETE FROM events WHERE key {_AMONG} AND +conversation_id = ?", (keys, conversation_id))
 
 
-def remove_quotes(db: Db, conversation_id: int, quoting: Sequence[Event]) -> None:
-    """Each keeps its key and its own words. No row may be updated, so it is written anew."""
-    search_index.remove(db, conversation_id, [event.key for event in quoting])  # writing them queues them again
-    delete(db, conversation_id, quoting)
-    for event in quoting:
-        details = event.details.model_copy(update={"quote": None})
-        events.append(db, conversation_id, replace(event, details=details))
+def rewrite(db: Db, conversation_id: int, changed: Sequence[Event]) -> None:
+    """Put each in the place of the event with its key. No row may be updated, so it is written anew."""
+    search_index.remove(db, conversation_id, [event.key for event in changed])  # writing them queues them again
+    for event in changed:
+        if db.execute(
+            "DELETE FROM events WHERE key = ? AND conversation_id = ?", (event.key, conversation_id)
+        ).rowcount:
+            events.append(db, conversation_id, event)
 
 
 def _hide(db: Db, conversation_id: int, gone: Sequence[Event]) -> None:
@@ -84,6 +82,7 @@ def delete_everything(db: Db, conversation_id: int) -> int:
     inbox.remove(db, [row_id for row_id, _ in inbox.next_inputs(db, conversation_id, limit=-1)])
     for table in "projection", "turns", "state":
         db.execute(f"DELETE FROM {table} WHERE conversation_id = ?", (conversation_id,))
+    provenance.forget(db, search_index.keys_of(db, conversation_id), as_sources=True)
     return db.execute("DELETE FROM events WHERE conversation_id = ?", (conversation_id,)).rowcount
 
 
@@ -93,8 +92,26 @@ def waiting(db: Db, conversation_id: int) -> list[tuple[int, Input]]:
     return [(row_id, Input.model_validate_json(news)) for row_id, news in rows]
 
 
-def remove_waiting_quote(db: Db, row_id: int) -> None:
-    db.execute("UPDATE inbox SET input = json_remove(input, '$.quote') WHERE id = ?", (row_id,))
+def reword_waiting(db: Db, row_id: int, news: Input) -> None:
+    db.execute("UPDATE inbox SET input = ? WHERE id = ?", (news.model_dump_json(exclude_defaults=True), row_id))
+
+
+def reword_turn(db: Db, conversation_id: int, inputs: Sequence[Input]) -> None:
+    dumped = f"[{','.join(news.model_dump_json(exclude_defaults=True) for news in inputs)}]"
+    db.execute("UPDATE turns SET inputs = ? WHERE conversation_id = ?", (dumped, conversation_id))
+
+
+def with_queued(db: Db, origin: int, keys: Collection[int]) -> list[int]:
+    """The conversations whose queues hold something that came from that conversation, or from those events."""
+    rows = db.execute(
+        """SELECT DISTINCT conversation_id
+           FROM (SELECT conversation_id, input AS item FROM inbox
+                 UNION ALL SELECT conversation_id, message FROM outbox), json_tree(item) field
+           WHERE (field.fullkey LIKE '%.origin.conversation' AND field.value = ?)
+           OR (field.path LIKE '%.sources' AND field.value IN (SELECT value FROM json_each(?)))""",
+        (origin, json.dumps(list(keys))),
+    )
+    return [row[0] for row in rows]
 
 
 def unsent(db: Db, conversation_id: int) -> list[tuple[int, Outgoing, str | None]]:
@@ -103,11 +120,6 @@ def unsent(db: Db, conversation_id: int) -> list[tuple[int, Outgoing, str | None
                WHERE status IN ('pending', 'parked', 'failed') AND conversation_id = ?"""
     rows = db.execute(query, (conversation_id,))
     return [(row_id, Outgoing.model_validate_json(message), name) for row_id, message, name in rows]
-
-
-def unsent_anywhere(db: Db, holding: str) -> list[tuple[int, Outgoing]]:
-    rows = db.execute("SELECT id, message FROM outbox WHERE instr(message, ?)", (holding,))
-    return [(row_id, Outgoing.model_validate_json(message)) for row_id, message in rows]
 
 
 def is_sending_a_file(db: Db, conversation_id: int) -> bool:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.core.events import Event
 from bot.core.storage import Db
-from bot.store import erasure
 
 SOURCE = "meditation"
 
@@ -53,18 +51,6 @@ def under_way(db: Db) -> int:
     query = """SELECT (SELECT count(*) FROM turns WHERE json_extract(inputs, '$[0].source') = ?1)
                     + (SELECT count(*) FROM inbox WHERE json_extract(input, '$.source') = ?1)"""
     return int(db.execute(query, (SOURCE,)).fetchone()[0])
-
-
-def reviews_of(db: Db, conversation_id: int, event: Event) -> list[Event]:
-    """The events of the meditations after `event`, up to the first that reached an answer."""
-    query = """SELECT key FROM events WHERE conversation_id = ? AND time >= ? AND key > ?
-               AND type = 'external_input' AND json_extract(details, '$.source') = ? ORDER BY time"""
-    found: list[Event] = []
-    for (turn,) in db.execute(query, (conversation_id, event.time, event.key, SOURCE)):
-        found += erasure.of_turn(db, conversation_id, turn)
-        if any(part.starred for part in found):
-            break
-    return found
 
 
 def clear(db: Db, conversation_id: int) -> None:

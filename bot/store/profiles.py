@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from bot.core.chat import Conversation
 from bot.core.events import Event
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 from bot.store import events, people
 
@@ -33,6 +34,8 @@ class Memory(BaseModel, frozen=True):
     speaker: str = ""
     sources: tuple[int, ...] = ()
     """The keys of the events that it came from, oldest first."""
+    origin: Origin | None = None
+    """The turn that it last came from."""
 
 
 @dataclass(frozen=True, slots=True)

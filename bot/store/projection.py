@@ -46,10 +46,6 @@ def clear(db: Db, conversation_id: int) -> None:
     db.execute("DELETE FROM projection WHERE conversation_id = ?", (conversation_id,))
 
 
-def clear_notes(db: Db, conversation_id: int) -> None:
-    db.execute("UPDATE projection SET note = '' WHERE conversation_id = ? AND note != ''", (conversation_id,))
-
-
 def _details(entry: Entry) -> str | None:
     message = entry.message
     if not (message.calls or message.reasoning or message.call_id or entry.chain or entry.sources or entry.outside):

@@ -1,11 +1,12 @@
 """Reminders: what to say, to whom, and when next."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.core.chat import Outgoing, Role, Sender
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 from bot.store import links, outbox
 
@@ -44,11 +45,15 @@ class Reminder:
     parent: int | None = None
     id: int = 0
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(conversation=self.conversation_id, turn=self.turn, person=self.sender.address)
 
-def add(db: Db, origin: str, reminder: Reminder) -> Reminder:
+
+def add(db: Db, call: str, reminder: Reminder) -> Reminder:
     sender, schedule = reminder.sender, reminder.schedule
     who = (reminder.conversation_id, sender.address, sender.model_dump_json(exclude_defaults=True), reminder.role)
-    what = (origin, reminder.turn, reminder.parent, reminder.text, reminder.run_agent)
+    what = (call, reminder.turn, reminder.parent, reminder.text, reminder.run_agent)
     when = (schedule.due, schedule.cron, schedule.every_days, schedule.every_seconds)
     [(reminder_id,)] = db.execute(
         """INSERT INTO reminders (conversation_id, creator, sender, role, origin, turn, parent, text, run_agent,
@@ -64,8 +69,8 @@ def get(db: Db, conversation_id: int, reminder_id: int) -> Reminder | None:
     return next(iter(_where(db, "conversation_id = ? AND id = ?", conversation_id, reminder_id)), None)
 
 
-def set_by(db: Db, conversation_id: int, origin: str) -> Reminder | None:
-    return next(iter(_where(db, "conversation_id = ? AND origin = ?", conversation_id, origin)), None)
+def set_by(db: Db, conversation_id: int, call: str) -> Reminder | None:
+    return next(iter(_where(db, "conversation_id = ? AND origin = ?", conversation_id, call)), None)
 
 
 def waiting(db: Db, conversation_id: int, creator: str | None) -> list[Reminder]:
@@ -146,12 +151,21 @@ def remove_all(db: Db, conversation_id: int) -> None:
     db.execute("DELETE FROM reminders WHERE conversation_id = ?", (conversation_id,))
 
 
-def remove_traces(db: Db, conversation_id: int, turns: Iterable[int], delivered: Iterable[int]) -> None:
-    """Those that the turns set, and those of the delivered that are over."""
-    db.execute(
-        f"DELETE FROM reminders WHERE conversation_id = ? AND (turn {_AMONG} OR (+due IS NULL AND id {_AMONG}))",
+def remove_traces(db: Db, conversation_id: int, turns: Iterable[int], delivered: Iterable[int]) -> int:
+    """Those that the turns set, and those of the delivered that are over. Says how many had yet to fire."""
+    removed = db.execute(
+        f"""DELETE FROM reminders WHERE conversation_id = ? AND (turn {_AMONG} OR (+due IS NULL AND id {_AMONG}))
+            RETURNING due""",
         (conversation_id, json.dumps(list(turns)), json.dumps(list(delivered))),
     )
+    return sum(due is not None for (due,) in removed)
+
+
+def cut_from(db: Db, conversation_id: int, cut: Callable[[str, int | None], str]) -> None:
+    """Cut words out of those that the model has written. What a person typed after /remind is their own."""
+    for reminder in _where(db, "conversation_id = ? AND turn IS NOT NULL", conversation_id):
+        if (text := cut(reminder.text, reminder.turn)) != reminder.text:
+            db.execute("UPDATE reminders SET text = ? WHERE id = ?", (text, reminder.id))
 
 
 def forget_over(db: Db, before: int) -> None:

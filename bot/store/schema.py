@@ -7,11 +7,13 @@ from importlib.resources import files
 from pathlib import Path
 
 from bot.core.errors import StoreError
-from bot.store import backup
+from bot.store import backup, old_provenance
 
 log = logging.getLogger(__name__)
 
 APPLICATION_ID = 0x43644C70  # "CdLp"
+_CONVERSIONS = {10: old_provenance.fill_in}
+"""What a migration does to the rows after its SQL has run, where SQL cannot do it."""
 
 
 def migrations() -> dict[int, str]:
@@ -47,6 +49,8 @@ def migrate(db: sqlite3.Connection) -> None:
                 _back_up(db, found)
             for statement in _statements(script):
                 db.execute(statement)
+            if found and version in _CONVERSIONS:
+                _CONVERSIONS[version](db)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {version}")
 

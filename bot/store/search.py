@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from bot.core.events import EventType, format_key
+from bot.core.events import EventType
 from bot.core.storage import Db
-from bot.store.search_index import scoped
+from bot.store.search_index import UNSEARCHED, scoped
 
 EARLIEST, LATEST = -(2**62), 2**62
 
@@ -63,6 +64,25 @@ def holders(db: Db, conversation_id: int, terms: Sequence[str], limit: int) -> d
         (limit, json.dumps([_phrase(conversation_id, term) for term in terms])),
     )
     return dict(zip(terms, json.loads(lists), strict=True))
+
+
+def holding_all(db: Db, conversation_id: int, terms: Sequence[str], limit: int, after: int = 0) -> list[int]:
+    """The first keys beyond `after` of the events that hold every term, even where no search would find it."""
+    either = (f"({_phrase(conversation_id, term)} OR {_phrase(conversation_id, UNSEARCHED + term)})" for term in terms)
+    return _first_matches(db, " AND ".join(either), limit, after) if terms else []
+
+
+def quoting(db: Db, conversation_id: int, terms: Sequence[str], limit: int, after: int) -> set[int]:
+    """The events whose quote may be a passage of a text with these terms: it has two in a row, or the only one."""
+    phrases = [_phrase(conversation_id, UNSEARCHED + term) for term in terms]
+    queries = [" AND ".join(pair) for pair in pairwise(phrases)] or phrases
+    return {key for query in queries for key in _first_matches(db, query, limit, after)}
+
+
+def _first_matches(db: Db, match: str, limit: int, after: int) -> list[int]:
+    query = """SELECT json_group_array(rowid)
+               FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)"""
+    return list(json.loads(db.execute(query, (match, after, limit)).fetchone()[0]))
 
 
 def matches(db: Db, scope: Scope, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
@@ -129,12 +149,12 @@ def out_of_context(db: Db, conversation_id: int) -> tuple[bool, bool]:
 
 def unseen(db: Db, conversation_id: int, keys: Iterable[int]) -> list[int]:
     """Those that the model is shown neither as a message nor in an earlier note."""
-    [(shown, notes)] = db.execute(
-        "SELECT json_group_array(key), group_concat(note, '') FROM projection WHERE conversation_id = ?",
-        (conversation_id,),
-    )
-    in_context = set(json.loads(shown))
-    return [key for key in keys if key not in in_context and f"[{format_key(key)}]" not in (notes or "")]
+    query = """SELECT json_group_array(key) FROM (
+        SELECT key FROM projection WHERE conversation_id = ?1 UNION ALL
+        SELECT source FROM projection p CROSS JOIN sources s ON s.key = p.key
+        WHERE conversation_id = ?1 AND note != '')"""
+    shown = set(json.loads(db.execute(query, (conversation_id,)).fetchone()[0]))
+    return [key for key in keys if key not in shown]
 
 
 def _phrase(conversation_id: int, term: str) -> str:

@@ -13,6 +13,8 @@ from bot.core.storage import Db
 from bot.store import events
 
 MERGE_PAGES = 200
+UNSEARCHED = "§"
+"""Begins the terms that only erasure looks up. No query has a term with it."""
 _KEYS = "(SELECT value FROM json_each(:keys))"
 _SPEAKER = f"iif(type = '{EventType.INPUT}', speaker, '')"
 IS_MESSAGE = f"type IN ('{EventType.INPUT}', '{EventType.OUTPUT}')"
@@ -56,16 +58,17 @@ def add(db: Db, conversation_id: int, documents: Sequence[Document]) -> None:
     rows = sorted(
         (document.key, " ".join(scoped(conversation_id, term) for term in document.terms), document.length)
         for document in documents
-        if document.length and document.key in queued
+        if (document.length or document.terms) and document.key in queued
     )
     values = {"conversation": conversation_id, "rows": json.dumps(rows, ensure_ascii=False)}
     new = "json_each(:rows) CROSS JOIN events e ON e.key = json_extract(value, '$[0]')"
     db.execute(f"INSERT INTO search_terms (rowid, terms) SELECT e.key, json_extract(value, '$[1]') FROM {new}", values)
     db.execute(
-        f"INSERT INTO searchable SELECT e.key, :conversation, json_extract(value, '$[2]'), e.{IS_MESSAGE} FROM {new}",
+        f"""INSERT INTO searchable SELECT e.key, :conversation, json_extract(value, '$[2]'), e.{IS_MESSAGE} FROM {new}
+        WHERE json_extract(value, '$[2]')""",
         values,
     )
-    _count_speakers(db, conversation_id, [row[0] for row in rows], +1)
+    _count_speakers(db, conversation_id, [row[0] for row in rows if row[2]], +1)
 
 
 def keys_of(db: Db, conversation_id: int) -> list[int]:
@@ -73,16 +76,15 @@ def keys_of(db: Db, conversation_id: int) -> list[int]:
     return sorted(json.loads(db.execute(query, (conversation_id,)).fetchone()[0]))
 
 
-def remove(db: Db, conversation_id: int, keys: Sequence[int]) -> bool:
-    """Says whether any had been indexed. Their terms then stay on disk, unreachable, until the index is merged."""
+def remove(db: Db, conversation_id: int, keys: Sequence[int]) -> None:
+    """Their terms stay on disk, unreachable, until the index is merged."""
     _dequeue(db, conversation_id, keys)
     query = f"DELETE FROM searchable WHERE key IN {_KEYS} AND +conversation_id = :conversation RETURNING key"
     indexed = [key for (key,) in db.execute(query, {"conversation": conversation_id, "keys": json.dumps(keys)})]
-    db.execute(f"DELETE FROM search_terms WHERE rowid IN {_KEYS}", {"keys": json.dumps(indexed)})
+    db.execute(f"DELETE FROM search_terms WHERE rowid IN {_KEYS}", {"keys": json.dumps(keys)})
     db.execute(f"DELETE FROM vectors WHERE key IN {_KEYS}", {"keys": json.dumps(indexed)})
     _count_speakers(db, conversation_id, indexed, -1)
     db.execute("DELETE FROM search_speakers WHERE conversation_id = ? AND events = 0", (conversation_id,))
-    return bool(indexed)
 
 
 def merge_some(db: Db, first: bool) -> bool:

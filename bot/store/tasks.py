@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from bot.core.chat import Role, Sender
 from bot.core.model import Json
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 
 Status = Literal["running", "stable", "alive_detached", "suspect", "completed", "failed", "cancelled", "dead"]
@@ -59,6 +60,10 @@ class Task(BaseModel):
     spills: int = 0
 
     @property
+    def origin(self) -> Origin:
+        return Origin(conversation=self.conversation_id, turn=self.turn, person=self.creator.address)
+
+    @property
     def active(self) -> bool:
         return self.status in ACTIVE
 
@@ -106,11 +111,11 @@ def remove(db: Db, conversation_id: int, task_ids: Iterable[str]) -> None:
     )
 
 
-def result_is_stored(db: Db, task: Task, opening: str) -> bool:
-    """Whether the turn that holds the task's report has stored a tool result that begins so."""
-    query = """SELECT 1 FROM events WHERE key >= ? AND +conversation_id = ? AND turn = ?
-               AND type = 'action_command' AND instr(content, ?) = 1"""
-    return db.execute(query, (task.reported_from, task.conversation_id, task.turn, opening)).fetchone() is not None
+def result_is_stored(db: Db, task: Task) -> bool:
+    """Whether the turn that holds the task's report has stored it as a tool's result."""
+    query = """SELECT 1 FROM events WHERE key >= ? AND +conversation_id = ? AND turn = ? AND type = 'action_command'
+               AND json_extract(details, '$.metadata.task_id') = ?"""
+    return db.execute(query, (task.reported_from, task.conversation_id, task.turn, task.id)).fetchone() is not None
 
 
 def is_answered(db: Db, task: Task) -> bool:

@@ -1,12 +1,15 @@
 """Whole histories, on their way out of the store or into it, a page at a time."""
 
 import hashlib
+import json
 import pickle
 import sqlite3
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 
-from bot.core.events import Event
+from bot.core.details import InputDetails
+from bot.core.events import Event, parse_key
+from bot.core.provenance import Origin
 from bot.core.storage import Db, Store
 from bot.store import events
 
@@ -34,14 +37,35 @@ def _page(db: Db, conversation_id: int, after: tuple[int, int]) -> list[Event]:
     return [events.from_row(row) for row in db.execute(query, (conversation_id, *after, PAGE))]
 
 
-def append_all(db: Db, conversation_id: int, batch: Iterable[Event], turns: dict[int, int]) -> dict[int, int]:
-    """Store the events under new keys. `turns` maps the file's turns to ours, and comes back with those added."""
-    turns = dict(turns)
+def append_all(db: Db, conversation_id: int, batch: Iterable[Event], keys: dict[int, int]) -> dict[int, int]:
+    """Store the events under new keys. `keys` maps the file's to ours, and comes back with those added."""
+    keys = dict(keys)
     for event in batch:
         key = events.next_key(db)
-        turn = turns.setdefault(event.turn, key) if event.turn else None
-        events.append(db, conversation_id, replace(event, key=key, turn=turn))
-    return turns
+        if theirs := _key_in_file(event):
+            keys.setdefault(theirs, key)
+        turn = keys.setdefault(event.turn, key) if event.turn else None
+        changes: dict[str, object] = {"sources": tuple(keys[each] for each in event.details.sources if each in keys)}
+        if origin := _origin(event):
+            changes["origin"] = Origin(
+                conversation=conversation_id, turn=keys.get(origin.turn or 0), person=origin.person
+            )
+        details = event.details.model_copy(update=changes)
+        events.append(db, conversation_id, replace(event, key=key, turn=turn, details=details))
+    return keys
+
+
+def _key_in_file(event: Event) -> int | None:
+    return parse_key(event.details.former_keys[-1]) if event.details.former_keys else None
+
+
+def _origin(event: Event) -> Origin | None:
+    return event.details.origin if isinstance(event.details, InputDetails) else None
+
+
+def _referred_to(event: Event) -> list[int]:
+    origin = _origin(event)
+    return [key for key in (event.turn, origin.turn if origin else None, *event.details.sources) if key]
 
 
 class Staging:
@@ -50,9 +74,9 @@ class Staging:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.executescript(
-            """CREATE TABLE staged (id INTEGER PRIMARY KEY, fingerprint BLOB, once BLOB UNIQUE, turn INTEGER, event);
+            """CREATE TABLE staged (id INTEGER PRIMARY KEY, fingerprint BLOB, once BLOB UNIQUE, event);
                CREATE INDEX staged_by_fingerprint ON staged (fingerprint);
-               CREATE TABLE turns (theirs INTEGER PRIMARY KEY, ours INTEGER)"""
+               CREATE TABLE keys (theirs INTEGER PRIMARY KEY, ours INTEGER)"""
         )
 
     def close(self) -> None:
@@ -65,24 +89,27 @@ class Staging:
         """A line that is repeated counts once if it has an id. Without one, someone may have said it twice."""
         fingerprint = _fingerprint(event)
         once = _digest(fingerprint, event.content) if event.source_id else None
-        row = (fingerprint, once, event.turn, pickle.dumps(event))
-        self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
+        row = (fingerprint, once, pickle.dumps(event))
+        self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?)", row)
 
     def drop_copy_of(self, stored: Event) -> None:
-        query = "DELETE FROM staged WHERE id = (SELECT min(id) FROM staged WHERE fingerprint = ?) RETURNING turn"
-        for (turn,) in self._db.execute(query, (_fingerprint(stored),)).fetchall():
-            if turn and stored.turn:
-                self.note_turns({turn: stored.turn})
+        query = "DELETE FROM staged WHERE id = (SELECT min(id) FROM staged WHERE fingerprint = ?) RETURNING event"
+        for (pickled,) in self._db.execute(query, (_fingerprint(stored),)).fetchall():
+            event = pickle.loads(pickled)
+            pairs = (event.turn, stored.turn), (_key_in_file(event), stored.key)
+            self.note_keys({theirs: ours for theirs, ours in pairs if theirs and ours})
 
     def take(self) -> tuple[list[Event], dict[int, int]]:
-        """The next events in the file's order, and our keys for those of their turns that are already stored."""
-        query = "SELECT id, event, theirs, ours FROM staged LEFT JOIN turns ON theirs = turn ORDER BY id LIMIT ?"
-        if rows := self._db.execute(query, (PAGE,)).fetchall():
+        """The next events in the file's order, and our keys for the stored events that they refer to."""
+        if rows := self._db.execute("SELECT id, event FROM staged ORDER BY id LIMIT ?", (PAGE,)).fetchall():
             self._db.execute("DELETE FROM staged WHERE id <= ?", (rows[-1][0],))
-        return [pickle.loads(row[1]) for row in rows], {theirs: ours for _, _, theirs, ours in rows if theirs}
+        batch = [pickle.loads(event) for _, event in rows]
+        wanted = json.dumps([key for event in batch for key in _referred_to(event)])
+        query = "SELECT theirs, ours FROM keys WHERE theirs IN (SELECT value FROM json_each(?))"
+        return batch, dict(self._db.execute(query, (wanted,)))
 
-    def note_turns(self, turns: dict[int, int]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO turns VALUES (?, ?)", turns.items())
+    def note_keys(self, keys: dict[int, int]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", keys.items())
 
 
 def _fingerprint(event: Event) -> bytes:

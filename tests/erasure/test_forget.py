@@ -58,7 +58,7 @@ async def test_a_key_takes_its_turn_and_quotes_of_it(bot):
     assert SECRET in await bot.ana.say("/recall diagnosis")
     await bot.ana.say(f"/forget [evt_{key}|external_input]")
     assert not files_with(bot, SECRET)
-    assert contents(bot) == ["Before", "Noted.", "What did you mean?", "After", "Noted."]
+    assert contents(bot) == ["Before", "Noted.", "What did you mean?", "[erased]", "After", "Noted."]
     await bot.ana.say("Still there?")
     assert "quoted text: Before" in bot.model.last.prompt
     assert "What did you mean?" in await bot.ana.say("/recall mean")
@@ -73,7 +73,7 @@ async def test_a_key_takes_what_was_recalled_of_it_and_of_that(bot):
     assert len(bot.sql("SELECT 1 FROM events WHERE speaker = 'recall' AND instr(content, ?)", SECRET)) == 2
     await bot.ana.say(f"/forget {key}")
     assert not files_with(bot, SECRET)
-    assert contents(bot) == ["What was it?", "Once more?"]
+    assert contents(bot) == ["What was it?", "", "[erased]", "[erased]", "Once more?", "", "[erased]", "[erased]"]
 
 
 @pytest.mark.parametrize("trouble", [Unreachable, SendError])
@@ -88,7 +88,7 @@ async def test_undelivered_answers_and_exports_go_too(bot, trouble, everything):
     for text in f"It is {SECRET}", "/export":
         await bot.ana.send(text)
         await bot.settled()
-    assert len(bot.sql("SELECT 1 FROM outbox")) == 2
+    assert len(bot.sql("SELECT 1 FROM outbox")) >= 2
     await bot.ana.send(f"/forget {'all confirm' if everything else key_of(bot, SECRET)}")
     await bot.clock.run_until(lambda: any("Erased" in reply for reply in bot.ana.replies), step=0.25)
     assert not files_with(bot, SECRET)

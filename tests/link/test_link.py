@@ -148,11 +148,12 @@ async def test_linking_moves_repeating_reminders_to_the_shared_zone(wechat, zone
     assert "09:00 (Asia/Tokyo)" in await follower("/reminders")
 
 
-async def test_a_forwarded_message_says_where_it_can_be_erased(wechat):
+async def test_a_forwarded_message_is_erased_with_the_chat_that_it_came_from(wechat):
     await link(wechat, wechat.ana)
     wechat.clock.advance(2 * DAY)
     await wechat.post("The code is 4711")
-    assert "/forget here" in (await wechat.ana.expect("4711")).text
-    await wechat.ana.say("/forget all confirm")
+    await wechat.ana.expect("4711")
+    await wechat.settled()
+    await wechat.ask("/forget all confirm")
     await wechat.ana.say("What was the code?")
     assert "4711" not in wechat.model.last.prompt

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from bot.core.feature import Erasure
+from bot.features.erasure import fragments
 from bot.features.recall import indexing
 from bot.store import conversations, search_index
 
@@ -23,9 +24,8 @@ async def test_no_term_stays_on_disk(bot, past, monkeypatch, seed, gradually):
     for erased in dice.sample(stored, 3):
         tail, erasure = erased.content.lower()[-18:].encode(), Erasure(here, [erased])
         assert tail in on_disk(bot)
-        if gradually:
-            await indexing.erase_gradually(store, erasure)
         await store.write(indexing.erase_rest, erasure)
+        await (fragments.purge_index(bot.host) if gradually else store.write(search_index.merge_all))
         await store.scrub()
         assert tail not in on_disk(bot)
     assert bot.sql("SELECT count(*) FROM search_terms WHERE search_terms MATCH ?", f"{here.id}xcommon") == [(1497,)]

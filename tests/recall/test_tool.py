@@ -4,6 +4,7 @@ import pytest
 
 from bot.core.chat import Input
 from bot.core.events import format_key
+from bot.core.provenance import Origin
 from tests.support.model import call
 
 
@@ -77,7 +78,9 @@ async def test_bad_calls_say_what_to_do(bot, arguments, said):
 
 async def test_a_tasks_result_leads_back_to_the_turn_that_started_it(bot, past):
     async def report(text, turn):
-        await bot.host.wake(1, Input(text=text, time=bot.clock.now_ms(), source="task", metadata={"turn": turn}))
+        await bot.host.wake(
+            1, Input(text=text, time=bot.clock.now_ms(), source="task", origin=Origin(conversation=1, turn=turn))
+        )
         await bot.settled()
         return bot.sql("SELECT key FROM events WHERE content = ?", text)[0][0]
 

@@ -185,18 +185,43 @@ async def compaction(play):
 
 
 async def erasure(play, everything=False):
-    world, secret = play.world, f"secret{next(play.world.numbers)}z"
-    play.ask("say", secret)
-    await play.settle()
-    found = world.sql(
-        "SELECT printf('%x', key) FROM events WHERE type = 'external_input' AND instr(content, ?)", secret
-    )
-    play.require("answered", found)
-    play.command("/forget all confirm" if everything else f"/forget {found[0][0]}")
+    secret = f"secret{next(play.world.numbers)}z"
+    key = await _confide(play, secret, play.person)
+    play.command("/forget all confirm" if everything else f"/forget {key}")
     await play.settle()
     play.require_answer("Erased")
+    _require_erased(play, secret)
+
+
+async def erasure_beside_others(play):
+    """A later turn recalls the message, which loses it. That turn keeps the rest, and its reminder still fires."""
+    world, secret = play.world, f"secret{next(play.world.numbers)}z"
+    first, *_, second = PEOPLE[play.chat] * 2
+    key = await _confide(play, secret, first)
+    looking = play.ask("look", person=second)
+    await play.settle()
+    waiting = play.ask("remind", person=second)
+    play.command(f"/forget {key}")
+    await play.settle()
+    play.require_answer("Erased", f"answer {looking}")
+    play.require("spared", play.failed_visibly or re.search(f"⏰.*tea {waiting}", play.text))
+    kept = world.sql("SELECT 1 FROM events WHERE type = 'agent_output' AND instr(content, ?)", looking)
+    play.require("spared", play.failed_visibly or kept)
+    _require_erased(play, secret)
+
+
+async def _confide(play, secret, person):
+    """Returns the message's key."""
+    play.ask("say", secret, person)
+    await play.settle()
+    query = "SELECT printf('%x', key) FROM events WHERE type = 'external_input' AND instr(content, ?)"
+    play.require("answered", found := play.world.sql(query, secret))
+    return found[0][0]
+
+
+def _require_erased(play, secret):
     if "Erased" in play.text and "stray bytes" not in play.text:
-        files = [world.folder / "data" / name for name in ("cardloop.db", "cardloop.db-wal")]
+        files = [play.world.folder / "data" / name for name in ("cardloop.db", "cardloop.db-wal")]
         play.require("erased", not any(secret.encode() in file.read_bytes() for file in files))
 
 
@@ -236,6 +261,7 @@ EPISODES = [
     background_job,
     compaction,
     erasure,
+    erasure_beside_others,
     erasure_of_everything,
     runaway_answer,
     chain_of_turns,

@@ -1,15 +1,19 @@
 """What surrounds compaction: /compact, the summaries made after one, and erasure from the cards."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.agent.journal import compact_stored
 from bot.context import archive as rolling
+from bot.context.cards import first_line
 from bot.context.compaction import Policy
 from bot.context.tokens import entry_tokens, estimate
+from bot.core.archive import Archive, Card
 from bot.core.chat import Role
 from bot.core.command import Command
 from bot.core.config import Config
+from bot.core.events import format_key
 from bot.core.feature import Erasure, ExportFile, Feature
 from bot.core.host import Context, Host
 from bot.core.storage import Db
@@ -17,6 +21,8 @@ from bot.core.words import Words
 from bot.features.compaction.summaries import Summaries
 from bot.runtime.workers import Workers
 from bot.store import archives, projection, turns
+
+_SENTENCE = re.compile(r".+?(?:[.!?;](?:\s+|$)|[。！？；]|$)")
 
 DESCRIPTION = Words("Fold older messages into cards now", "立即把较早的消息折叠成卡片")
 DONE = Words(
@@ -64,9 +70,8 @@ class Compaction(Feature):
         here = erasure.conversation.id
         if erasure.everything:
             archives.clear(db, here)
-        elif erasure.events and not erasure.expired:
-            projection.clear_notes(db, here)
-            archive = rolling.without(archives.get(db, here), {event.key for event in erasure.events})
+        elif not erasure.expired and (archive := archives.get(db, here)).events:
+            archive = _without_words(archive, erasure) if erasure.words else rolling.without(archive, erasure.keys)
             limits = Policy.of(self._agent, self._agent.usual_tokens, 0).block
             archives.put(db, here, archive, rolling.render(archive, limits))
 
@@ -87,6 +92,33 @@ def _compact_between_turns(db: Db, ctx: Context) -> tuple[int, int] | None:
     before = estimate(archives.block(db, here)) + sum(map(entry_tokens, projection.load(db, here)))
     compacted = compact_stored(db, ctx, replace(Policy.of(ctx.agent, ctx.budget, 0), target=0))
     return before, estimate(compacted.block) + sum(map(entry_tokens, compacted.entries))
+
+
+def _without_words(archive: Archive, erasure: Erasure) -> Archive:
+    """The cards of what goes are dropped, and so are the summaries' sentences that repeat it."""
+    rewritten = {after.key: first_line(after.content) for _, after in erasure.rewritten}
+    cards = [*archive.cards, *archive.uncondensed]
+    gone = erasure.keys | {card.key for card in cards if card.turn in erasure.turns}
+
+    def reworded(card: Card) -> Card:
+        words = rewritten.get(card.key) or erasure.cut(card.words, card.key)
+        before, found, after = card.line.rpartition(card.words) if card.words else (card.line, "", "")
+        return card.model_copy(update={"line": f"{before}{words}{after}", "words": words}) if found else card
+
+    def unaffected(summary: str) -> str:
+        sentences = [each for each in _SENTENCE.findall(summary) if erasure.cut(each) == each]
+        return "".join(each for each in sentences if not any(format_key(key) in each for key in gone)).strip()
+
+    rest = rolling.without(archive, gone)
+    changes = {
+        "cards": tuple(map(reworded, rest.cards)),
+        "uncondensed": tuple(map(reworded, rest.uncondensed)),
+        # A summary that is being written from these is then not kept.
+        "undigested": tuple(key for key in rest.undigested if key not in rewritten),
+        "digest": unaffected(archive.digest),
+        "condensed": unaffected(archive.condensed),
+    }
+    return rest.model_copy(update=changes)
 
 
 def create(config: Config) -> Feature:

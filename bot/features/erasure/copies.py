@@ -1,92 +1,346 @@
-"""Traces where one event's words have gone: its turn, its tasks' results, what recall fetched, and quotes of it."""
+"""Works out what goes with a message, and where its words have been copied. It reads only what refers to them."""
 
-import re
-from dataclasses import dataclass, field
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import PurePosixPath
 
-from bot.core.chat import Outgoing
-from bot.core.events import Event, EventType, format_key
+from bot.core.chat import Conversation
+from bot.core.details import InputDetails, OutputDetails, ResultDetails, StepDetails
+from bot.core.events import Event, EventType
+from bot.core.feature import ErasedWords, Erasure, Feature
 from bot.core.storage import Db
-from bot.features.recall.causes import starting_turn
-from bot.store import erasure
+from bot.features.erasure.wording import ERASED, Phrase, Wording, is_code, spelled, words_of
+from bot.features.recall.originals import is_copy, original
+from bot.features.recall.terms import all_terms, telling_terms
+from bot.store import archives, conversations, erasure, events, groups, provenance, search
+from bot.store.provenance import Found
+from bot.store.search import LATEST
 
-DISTINCTIVE = 12
+MAX_LOOKED_UP = 4000
+"""Phrases. Those beyond it, in a long document, count only in a turn that was handed the document."""
+MAX_HOLDERS = 200
+LONG_QUOTE = 12
 """Fewer characters than this may be the same by chance."""
 
-_HEX = re.compile(r"[0-9a-f]{6,16}")
-_UNRENDERED = re.compile(r"\]\(\S*\)|```\w*")  # a link's target and a code block's language
-_WORD = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+")
+
+@dataclass(frozen=True, slots=True)
+class Traced:
+    erasures: list[Erasure]
+    """One for each conversation that loses anything, the message's own first."""
+    answers: int
+    """Other turns' answers that repeated the message, and go whole."""
 
 
-@dataclass(slots=True)
-class Copies:
-    events: dict[int, Event] = field(default_factory=dict)
-    quoting: list[Event] = field(default_factory=list)
-    """Messages that stay, but lose their quote."""
-    turns: set[int] = field(default_factory=set)
-    """Those that lose an event."""
-    _names: set[str] = field(default_factory=set)
-    _wordings: set[str] = field(default_factory=set)
+def message_at(db: Db, conversation_id: int, key: int) -> Event | None:
+    """The event or, if it has expired, as much of it as its card tells."""
+    if event := events.get(db, conversation_id, [key]).get(key):
+        return event
+    archive = archives.get(db, conversation_id)
+    for card in *archive.cards, *archive.uncondensed:
+        if card.key == key:
+            return Event(EventType.INPUT, key, card.words, key, card.turn, sender=card.sender)
+    if rest := erasure.of_turn(db, conversation_id, key):
+        return Event(EventType.INPUT, key, "", key, key, sender=rest[0].sender)
+    is_cited = key in archive.sunk_keys or any(here == conversation_id for here, _ in provenance.made_from(db, key))
+    return Event(EventType.INPUT, key, "", key) if is_cited else None
 
-    def add(self, event: Event) -> None:
-        self.events[event.key] = event
-        if event.turn:
-            self.turns.add(event.turn)
-        self._names.update([format_key(event.key), *event.details.former_keys])
-        if event.type in (EventType.INPUT, EventType.OUTPUT) and event.content.strip():
-            self._wordings.add(_wording(event.content))
 
-    def cited_in(self, text: str) -> bool:
-        return not self._names.isdisjoint(_HEX.findall(text))
+def trace(db: Db, features: Sequence[Feature], conversation: Conversation, messages: Sequence[Event]) -> Traced:
+    """Trace the erasure of these messages. The search index must be up to date."""
+    return _Trace(db, features, conversation, [(conversation.id, event) for event in messages]).result()
 
-    def repeated_in(self, text: str) -> bool:
-        wording = _wording(text)
-        return any(said in wording for said in self._wordings if len(said) >= DISTINCTIVE)
 
-    def quoted_in(self, quote: str) -> bool:
+def trace_everything(db: Db, features: Sequence[Feature], conversation: Conversation) -> Traced:
+    """Trace the erasure of a whole conversation, and so of what others hold of it."""
+    here = conversation.id
+    spread = [*((here, event) for event in provenance.used_elsewhere(db, here)), *provenance.news_elsewhere(db, here)]
+    _, *elsewhere = _Trace(db, features, conversation, spread, emptied=here).result().erasures
+    return Traced([Erasure(conversation, everything=True), *elsewhere], 0)
+
+
+@dataclass(frozen=True, slots=True)
+class _Elsewhere:
+    """Another conversation has the words only where they were handed to it. Anywhere else it has them by chance."""
+
+    words: ErasedWords
+    turns: frozenset[int]
+
+    def cut(self, text: str, written: int | None) -> str:
+        return self.words.cut(text, written) if written in self.turns else text
+
+    def cut_copy(self, text: str, sources: Sequence[int]) -> str:
+        return self.words.cut_copy(text, sources)
+
+    def cut_quote(self, quote: str) -> str:
+        return quote
+
+
+class _Trace:
+    """Implements `ErasedWords`."""
+
+    def __init__(
+        self, db: Db, features: Sequence[Feature], home: Conversation, messages: Found, emptied: int | None = None
+    ) -> None:
+        self._emptied = emptied
+        self._db, self._home = db, home
+        self._gone: dict[int, tuple[int, Event]] = {}
+        """By key, with its conversation."""
+        self._turns: set[int] = set()
+        self._rewritten: dict[int, tuple[int, Event, Event]] = {}
+        self._fetching: set[int] = set()
+        """Turns that were handed the words: by a tool, a note or a quote."""
+        self._repeating: set[int] = set()
+        """Turns in which the model wrote them."""
+        self._shown: list[tuple[int, int]] = []
+        """The spans of keys during which they were in the context."""
+        self._is_shown_still = False
+        self._waiting: list[tuple[int, int]] = []
+        self._read: dict[int, Event] = {}
+
+        said = self._take(messages)
+        self._first = min((event.key for event in said), default=LATEST)
+        self._drawn = [text for feature in features for text in feature.drawn_from(db, home, self._gone.keys())]
+        names = [PurePosixPath(file.name).stem for event in said for file in event.attachments]
+        self._own = Wording([*(event.content for event in said), *names, *self._drawn, *self._files_read(said)])
+        self._said_by_others = {
+            phrase: self._first_said_by_another(phrase) for phrase in islice(self._own.phrases, MAX_LOOKED_UP)
+        }
+        self._find_copies(said)
+
+    def result(self) -> Traced:
+        gone: defaultdict[int, list[Event]] = defaultdict(list, {self._home.id: []})
+        rewritten: defaultdict[int, list[tuple[Event, Event]]] = defaultdict(list)
+        for _, (here, event) in sorted(self._gone.items()):
+            gone[here] += events.get(self._db, here, [event.key]).values()  # without those that have expired
+        for _, (here, before, after) in sorted(self._rewritten.items()):
+            rewritten[here].append((before, after))
+        keys = frozenset(self._gone)
+        shared = Erasure(self._home, keys=keys, turns=frozenset(self._turns), emptied=self._emptied)
+        queued = erasure.with_queued(self._db, self._home.id, keys | self._rewritten.keys())
+        erasures = [
+            replace(
+                shared,
+                conversation=conversations.get(self._db, here),
+                events=gone[here],
+                rewritten=rewritten[here],
+                words=self if here == self._home.id else _Elsewhere(self, frozenset(self._fetching | self._repeating)),
+            )
+            for here in dict.fromkeys([*gone, *rewritten, *queued])
+        ]
+        answers = [after for _, _, after in self._rewritten.values() if after.type is EventType.OUTPUT]
+        return Traced(erasures, sum(answer.content == ERASED for answer in answers))
+
+    def cut(self, text: str, written: int | None) -> str:
+        was_handed = written is None or written in self._gone or written in self._rewritten or written in self._fetching
+        return self._cut(text, written or LATEST, was_handed or written in self._repeating)
+
+    def cut_copy(self, text: str, sources: Sequence[int]) -> str:
+        gone = [original(self._gone[key][1]) for key in sources if key in self._gone]
+        changed = [self._rewritten[key][1:] for key in sources if key in self._rewritten]
+        gone += [before.content for before, after in changed if after.content == ERASED != before.content]
+        if gone and len(gone) == len(set(sources)):
+            return ERASED
+        if not (gone or changed):
+            return text
+        kept = [self._rewritten[key][2] if key in self._rewritten else self._read.get(key) for key in sources]
+        others = "".join(spelled(words_of(original(each))) for each in kept if each and each.key not in self._gone)
+
+        def is_its_alone(phrase: Phrase) -> bool:
+            return spelled(phrase) not in others
+
+        copied = Wording([*gone, *self._drawn], verbatim=True)
+        if gone and copied.cut(text) == text == self._own.cut(text):
+            return ERASED  # it holds them in some form that cannot be recognised
+        return self._own.cut(copied.cut(text, is_its_alone), is_its_alone)
+
+    def cut_quote(self, quote: str) -> str | None:
+        return self._without_quoted(quote, LATEST)
+
+    def _cut(self, text: str, written: int, was_fetched: bool) -> str:
+        was_shown = was_fetched or self._is_shown_still or any(start <= written <= end for start, end in self._shown)
+        return (
+            self._own.cut(text, partial(self._counts, written, was_shown, was_fetched))
+            if written >= self._first
+            else text
+        )
+
+    def _counts(self, written: int, was_shown: bool, was_fetched: bool, phrase: Phrase) -> bool:
+        if phrase not in self._said_by_others and not was_fetched:
+            return False
+        others = self._said_by_others.get(phrase)
+        return (others is None or written < others) and (was_shown or (len(phrase) == 1 and is_code(phrase[0])))
+
+    def _take(self, messages: Found) -> list[Event]:
+        """Doom the messages, their edits, their turns and the news of those turns' work. Returns what was said."""
+        db, home = self._db, self._home.id
+        said: dict[int, Event] = {}
+        pending = list(messages)
+        while pending:
+            here, event = pending.pop()
+            if event.key in self._gone:
+                continue
+            self._gone[event.key] = here, event
+            if here == home and (_is_persons(event) or messages == [(here, event)]):
+                said[event.key] = event
+                pending += [(here, version) for version in groups.versions(db, here, event)]
+            if not event.turn or event.turn in self._turns:
+                continue
+            turn = erasure.of_turn(db, here, event.turn)
+            news = [other for other in turn if other.source not in (None, "agent") and other.key not in self._gone]
+            if _started_by(event) in self._turns and any(_started_by(other) not in self._turns for other in news):
+                self._fetching.add(event.turn)  # it also answers news of other work, and so stays
+                self._wait(here, turn)
+                continue
+            self._turns.add(event.turn)
+            pending += [(here, other) for other in turn]
+            pending += provenance.news_of(db, here, event.turn)
+        return list(said.values())
+
+    def _files_read(self, said: Iterable[Event]) -> list[str]:
+        """What tools have read from the files that came with the message."""
+        found = [
+            event for message in said if message.attachments for _, event in provenance.made_from(self._db, message.key)
+        ]
+        return [event.content for event in found if _is_tools_own(event) and len(event.details.sources) == 1]
+
+    def _first_said_by_another(self, phrase: Phrase) -> int | None:
+        """From which key on the phrase is no longer the message's alone: it came up before, or a person repeats it."""
+        if len(phrase) > 1 and any(self._is_unheard_of(word) for word in phrase):
+            return None
+        terms = [term for word in phrase for term in all_terms(word)]
+        keys = [key for key in search.holding_all(self._db, self._home.id, terms, MAX_HOLDERS) if key not in self._gone]
+        for key in keys:
+            event = self._event(self._home.id, key)
+            is_independent = event and (key < self._first or _is_persons(event))
+            if event and is_independent and spelled(phrase) in spelled(words_of(original(event))):
+                return event.turn or key
+        return None
+
+    def _is_unheard_of(self, word: str) -> bool:
+        keys = search.holding_all(self._db, self._home.id, all_terms(word), len(self._gone) + 1)
+        return self._gone.keys() >= set(keys)
+
+    def _find_copies(self, said: Sequence[Event]) -> None:
+        db, home = self._db, self._home.id
+        archive = archives.get(db, home)
+        self._is_shown_still = bool(self._drawn) or any(card.key in self._gone for card in archive.cards)
+        for event in said:
+            self._follow_context(event)
+        for key in list(self._gone):
+            self._follow_sources(key)
+        own = [phrase for phrase, others in self._said_by_others.items() if others is None or others > self._first]
+        found: set[int] = set()
+        for phrase in own:
+            if len(phrase) == 1 or self._is_shown_still:
+                terms = [term for word in phrase for term in all_terms(word)]
+                found.update(search.holding_all(db, home, terms, MAX_HOLDERS, after=self._first))
+        for _, event in self._gone.values():
+            if event.type in (EventType.INPUT, EventType.OUTPUT):
+                terms = (telling_terms(event.content) or all_terms(event.content))[:MAX_LOOKED_UP]
+                found.update(search.quoting(db, home, terms, MAX_HOLDERS, after=event.key))
+        self._wait(home, events.get(db, home, found).values())
+        while self._waiting:
+            key, here = heapq.heappop(self._waiting)
+            if key not in self._gone:
+                self._visit(here, self._read[key])
+
+    def _visit(self, here: int, event: Event) -> None:
+        after, is_new = self._without_words(event), event.key not in self._rewritten
+        if after == event:
+            return
+        self._rewritten[event.key] = here, event, after
+        if not is_new:
+            return
+        self._follow_sources(event.key)
+        if event.quote != after.quote:
+            self._mark(self._fetching, here, event.turn)
+        elif event.type in (EventType.STEP, EventType.OUTPUT):
+            self._mark(self._repeating, here, event.turn)
+        if here == self._home.id and self._own.cut(original(event)) != original(event):
+            self._follow_context(event)
+
+    def _without_words(self, event: Event) -> Event:
+        details, was_fetched = event.details, event.turn in self._fetching
+        is_passed_on = _started_by(event) in self._fetching or _started_by(event) in self._repeating
+        cut = partial(self._cut, written=event.key, was_fetched=was_fetched or is_passed_on)
+        content = self.cut_copy(event.content, details.sources)
+        if _is_tools_own(event) and any(
+            key in self._gone and self._gone[key][1].attachments for key in details.sources
+        ):
+            content = ERASED
+        changes: dict[str, object] = {"sources": tuple(key for key in details.sources if key not in self._gone)}
+        match details:
+            case InputDetails():
+                content = cut(content) if details.origin or details.source == "agent" else content
+                changes["quote"] = details.quote and self._without_quoted(details.quote, event.key)
+            case StepDetails():
+                content = cut(content)
+                changes["calls"] = tuple(replace(call, arguments=cut(call.arguments)) for call in details.calls)
+            case ResultDetails():
+                if not details.outside or event.turn in self._repeating:  # or else a page has them by chance
+                    content, changes["confirmation"] = cut(content), cut(details.confirmation)
+            case OutputDetails():
+                # An answer about the message is likely to say the rest in other words.
+                if (content := cut(content)) != event.content and (was_fetched or details.starred):
+                    content, changes["starred"] = ERASED, False
+        return replace(event, content=content, details=details.model_copy(update=changes))
+
+    def _without_quoted(self, quote: str, key: int) -> str | None:
         """A quote may be a part of the message, and has lost its formatting."""
-        wording = _wording(quote)
-        return any(wording in said for said in self._wordings) or self.repeated_in(quote)
+        words, rest = spelled(words_of(quote)), self._cut(quote, key, was_fetched=True)
+        earlier = [event for _, event in self._gone.values() if event.key < key and event.type is not EventType.RESULT]
+        if any(words in spelled(words_of(event.content)) for event in earlier):
+            return None if len(quote) >= LONG_QUOTE or rest != quote else quote
+        return rest
 
-    def carried_by(self, message: Outgoing) -> bool:
-        events = self.events.values()
-        if message.turn in self.turns:
-            return True
-        # Delayed messages are merged, and no longer name their turns.
-        if message.late and any(event.type is EventType.OUTPUT and event.content in message.text for event in events):
-            return True
-        return self.cited_in(message.text) or self.repeated_in(message.text)
+    def _follow_sources(self, key: int) -> None:
+        for here, event in provenance.made_from(self._db, key):
+            self._read |= provenance.sources_of(self._db, event.key)
+            self._wait(here, [event])
+            self._mark(self._fetching, here, event.turn)
 
+    def _follow_context(self, event: Event) -> None:
+        """Look through what was written while the event was in the context."""
+        start, end = event.key, provenance.shown_until(self._db, event.key)
+        for first, last in self._shown:
+            start = last if first <= start <= last else start
+        if start < end:
+            self._shown.append((start, end))
+            self._wait(self._home.id, provenance.written_between(self._db, self._home.id, event, start, end))
 
-def trace(db: Db, conversation_id: int, origin: Event) -> Copies:
-    """A copy is written after its original, so one pass finds the copies of copies too."""
-    copies = Copies()
-    for event in erasure.of_turn(db, conversation_id, origin.turn) if origin.turn else [origin]:
-        copies.add(event)
-    exposed: set[int] = set()  # turns in which the model was handed the words again
-    step: list[Event] = []  # the latest calls, and their results so far
-    for event in erasure.in_written_order(db, conversation_id):
-        step = [*step, event] if event.type is EventType.RESULT else [event]
-        if event.key in copies.events:
-            continue
-        if starting_turn(event) in copies.turns:
-            copies.add(event)
-            if event.turn:
-                exposed.add(event.turn)
-        elif event.type is EventType.INPUT:
-            if (quote := event.quote) and copies.quoted_in(quote):
-                copies.quoting.append(event)
-                if event.turn and len(quote) >= DISTINCTIVE:
-                    exposed.add(event.turn)
-        elif event.turn in exposed:
-            copies.add(event)
-        elif event.type is EventType.RESULT and event.speaker == "recall" and copies.cited_in(event.content):
-            for part in step:  # the call too: its query is often the very words
-                if part.turn == event.turn and part.type is not EventType.INPUT:
-                    copies.add(part)
-            if event.turn:
-                exposed.add(event.turn)
-    return copies
+    def _mark(self, turns: set[int], here: int, turn: int | None) -> None:
+        """Add the turn, and look again at its events and at the news of its work."""
+        if turn and turn not in turns and turn not in self._turns:
+            turns.add(turn)
+            self._wait(here, erasure.of_turn(self._db, here, turn))
+            for there, news in provenance.news_of(self._db, here, turn):
+                self._wait(there, [news])
+                self._mark(turns, there, news.turn)
+
+    def _wait(self, here: int, found: Iterable[Event]) -> None:
+        for event in found:
+            self._read[event.key] = event
+            heapq.heappush(self._waiting, (event.key, here))
+
+    def _event(self, here: int, key: int) -> Event | None:
+        if key not in self._read:
+            self._read |= events.get(self._db, here, [key])
+        return self._read.get(key)
 
 
-def _wording(text: str) -> str:
-    return f" {' '.join(_WORD.findall(_UNRENDERED.sub(' ', text).casefold())) or text.strip()} "
+def _is_persons(event: Event) -> bool:
+    return event.type is EventType.INPUT and not event.source
+
+
+def _is_tools_own(event: Event) -> bool:
+    """Whether it is a result that may hold the contents of a message's file. Recall gives only the file's name."""
+    return event.type is EventType.RESULT and not is_copy(event)
+
+
+def _started_by(event: Event) -> int | None:
+    """For news of deferred work, the turn that started the work."""
+    return origin.turn if isinstance(event.details, InputDetails) and (origin := event.details.origin) else None

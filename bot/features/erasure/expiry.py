@@ -1,5 +1,6 @@
 """Forgetting by age, by capacity and at a restart. All of it is off unless the configuration asks for it."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 
 from bot.core.feature import Erasure, Feature
@@ -7,8 +8,10 @@ from bot.core.host import Host
 from bot.core.storage import Db
 from bot.features.erasure.everywhere import erase_files, erase_rows
 from bot.features.erasure.forget import NAME
+from bot.features.erasure.fragments import purge_index
 from bot.features.erasure.policy import Policy
-from bot.store import conversations, erasure, events, turns
+from bot.store import conversations, copies, erasure, events, turns
+from bot.store.database import FILE_NAME
 
 BATCH = 200
 DAY_MS = 86_400_000
@@ -22,6 +25,9 @@ class _Busy(Exception):
 async def keep_sweeping(host: Host, namespace: str, policy: Policy, interval: float) -> None:
     while True:
         due = host.clock.now_ms() + interval * 1000
+        for kind, days in policy.days.items():
+            database = host.config.data_dir / FILE_NAME
+            await asyncio.to_thread(copies.expire, database, namespace, kind, _days_ago(host, days))
         waiting = await host.store.read(erasure.conversation_ids)
         while waiting := await _sweep(host, namespace, policy, waiting):
             if host.clock.now_ms() + BUSY_RETRY_SECONDS * 1000 >= due:
@@ -36,8 +42,7 @@ async def _sweep(host: Host, namespace: str, policy: Policy, conversation_ids: S
     for here in conversation_ids:
         try:
             for kind, days in policy.days.items():
-                before = int(max(host.clock.now_ms() - days * DAY_MS, -(2**62)))
-                keys = await host.store.read(erasure.older_than, here, namespace, kind, before)
+                keys = await host.store.read(erasure.older_than, here, namespace, kind, _days_ago(host, days))
                 erased += await _erase(host, here, keys, expired=True)
             if policy.capacity:
                 keys = await host.store.read(erasure.over_capacity, here, namespace, policy.capacity, policy.exempt)
@@ -47,6 +52,10 @@ async def _sweep(host: Host, namespace: str, policy: Policy, conversation_ids: S
     if erased:
         await host.store.scrub()
     return busy
+
+
+def _days_ago(host: Host, days: float) -> int:
+    return int(max(host.clock.now_ms() - days * DAY_MS, -(2**62)))
 
 
 async def drop_volatile(host: Host, namespaces: Sequence[str]) -> None:
@@ -67,6 +76,7 @@ async def drop_volatile(host: Host, namespaces: Sequence[str]) -> None:
     if since != earlier:
         await marks.set("volatile_since", dict(since))
     if erased:
+        await purge_index(host)
         await host.store.scrub()
 
 

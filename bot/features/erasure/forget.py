@@ -1,24 +1,27 @@
 """/forget."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
 
+from pydantic import BaseModel
+
+from bot.agent.journal import Journal
 from bot.core.command import command
 from bot.core.errors import Refused
-from bot.core.events import Event, parse_key
+from bot.core.events import parse_key
 from bot.core.feature import Erasure
 from bot.core.host import Context
 from bot.core.storage import Db
 from bot.core.words import Words
-from bot.features.erasure import fragments
-from bot.features.erasure.approvals import withdraw_requests
-from bot.features.erasure.copies import Copies, trace
-from bot.features.erasure.everywhere import erase_files, erase_rows
-from bot.features.transfer.export import FILE_PREFIX
-from bot.store import erasure, events, outbox, state
+from bot.features.erasure import copies, everywhere, fragments
+from bot.features.erasure.copies import Traced
+from bot.features.recall import indexing
+from bot.store import erasure, projection, state, turns
 from bot.store.fragments import note_left
 
 NAME = "erasure"
-SENDING_SECONDS = 30
+PATIENCE_SECONDS = 30
 
 USAGE = Words(
     "/forget KEY erases one message and its answer; /recall QUERY shows the keys. /forget all erases everything here.",
@@ -42,10 +45,16 @@ ERASED_ALL = Words(
     "已删除本对话的全部记录（共 {events} 条）以及由此得出的内容。",
 )
 ERASED_KEY = Words(
-    "Erased that message with the rest of its turn and the copies I had recalled ({events} in all), quotes of it, and "
-    "what I drew from it. If it came up again in other messages, /recall finds those. Files that I wrote stay.",
-    "已删除这条消息、同一轮的其他记录和我回忆时产生的副本（共 {events} 条），以及对它的引用和由此得出的内容。"
-    "如果别的消息也提到过，可以用 /recall 找到。我写入的文件会保留。",
+    "Erased that message with the rest of its turn ({events} in all).",
+    "已删除这条消息和同一轮的其他记录（共 {events} 条）。",
+)
+COPIES = Words("Other records that I cut its words out of: {copies}.", "从其他记录中删去了它的原话：{copies} 条。")
+ANSWERS = Words(
+    "Later answers that repeated it, and went too: {answers}.", "一并删除的、复述过它的回答：{answers} 条。"
+)
+SAID_AGAIN = Words(
+    "Other people's messages, and your own others, stay as they were. If it came up there, /recall finds them.",
+    "其他消息（包括别人的）保持原样。如果那里也提到过，可以用 /recall 找到。",
 )
 UNSENT = Words("Undelivered messages that went with it: {unsent}.", "一并删除的未送达消息：{unsent} 条。")
 STOPPED = Words("The answer that was under way was stopped.", "正在进行的回答已停止。")
@@ -54,19 +63,22 @@ FRAGMENTS = Words(
     "这些内容我已无法读取，但数据库文件中可能留有残余字节，将在我下次重启时清除。",
 )
 BEYOND_REACH = Words(
-    "Beyond my reach: the chat platform's own copy, what the model provider has kept, and earlier backups or exports.",
-    "我无法删除的：聊天平台上的消息、模型服务商留存的内容，以及此前的备份和导出文件。",
+    "Beyond my reach: the chat platform's own copy, what the model provider has kept, exports, and backups kept "
+    "outside my data folder.",
+    "我无法删除的：聊天平台上的消息、模型服务商留存的内容、导出的文件，以及存放在我的数据目录之外的备份。",
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(BaseModel, frozen=True):
     """Commits with the erasure, so that running the command again after a crash erases nothing newer."""
 
     command: str
     events: int
     unsent: int
     stopped: bool
+    copies: int = 0
+    answers: int = 0
+    lines: list[str] = []
 
 
 @command("forget", Words("Erase a message, or everything", "删除一条消息或全部内容"), usage="KEY|all")
@@ -81,78 +93,104 @@ async def forget(ctx: Context, arguments: str) -> str:
     receipt = await ctx.host.store.read(_earlier_receipt, ctx) or await _erase(ctx, key)
     if not receipt:
         raise Refused(ctx.say(NO_SUCH_KEY))
-    report = [ERASED_KEY if key else ERASED_ALL]
-    report += [UNSENT] if receipt.unsent else []
-    report += [STOPPED] if receipt.stopped else []
-    report += [] if await fragments.remove(ctx.host) else [FRAGMENTS]
-    return "\n\n".join(ctx.say(line, **asdict(receipt)) for line in [*report, BEYOND_REACH])
+    counted = {COPIES: receipt.copies, ANSWERS: receipt.answers, UNSENT: receipt.unsent, STOPPED: receipt.stopped}
+    went = [ERASED_KEY if key else ERASED_ALL, *(words for words, count in counted.items() if count)]
+    stays = [*([SAID_AGAIN] if key else []), *([] if await fragments.remove(ctx.host) else [FRAGMENTS]), BEYOND_REACH]
+    report = "\n".join([*(ctx.say(words, **dict(receipt)) for words in went), *receipt.lines])
+    return "\n\n".join([report, *map(ctx.say, stays)])
 
 
 async def _erase(ctx: Context, key: int | None) -> Receipt | None:
     """Everything, if there is no key. None if there is no such event."""
     host, here = ctx.host, ctx.conversation.id
-    origin: Event | None = None
     if key is None:
         await ctx.require_admin()
-    elif not (origin := (await host.store.read(events.get, here, [key])).get(key)):
+    elif not (message := await host.store.read(copies.message_at, here, key)):
         return None
-    elif origin.sender != ctx.sender.address and not await host.is_admin(ctx):
+    elif message.sender != ctx.sender.address and not await host.is_admin(ctx):
         raise Refused(ctx.say(NOT_YOURS))
-    await _let_files_leave(ctx)
-    async with host.controller.exclusive(here) as stopped:
-        copies = await host.store.read(trace, here, origin) if origin else None
-        what = Erasure(ctx.conversation, list(copies.events.values()) if copies else (), everything=not copies)
-        await erase_files(host, what)
-        return await host.store.write(_commit, ctx, what, copies, stopped)
+    await _let_work_finish(ctx, key)
+    touched, stopped = {here}, False
+    while True:
+        async with AsyncExitStack() as held:
+            # In order, so that two erasures never wait for each other.
+            pauses = {each: await held.enter_async_context(host.controller.paused(each)) for each in sorted(touched)}
+            if key:
+                await indexing.catch_up(host.store, here)
+            if not (traced := await host.store.read(_trace, ctx, key)):
+                return None
+            changed = [what for what in traced.erasures if _loses_history(ctx, what)]
+            if not (needed := {what.conversation.id for what in changed}) <= touched:
+                touched |= needed
+                continue
+            if doomed := await host.store.read(_with_doomed_turn, changed):
+                for each in doomed:
+                    stopped |= await pauses[each].end_turn()
+                traced = await host.store.read(_trace, ctx, key) or traced  # with what ending it has stored
+            lines = []
+            for what in filter(partial(_loses_history, ctx), traced.erasures):
+                lines += await everywhere.erase_files(host, what)
+            return await host.store.write(_commit, ctx, traced, lines, stopped)
 
 
-async def _let_files_leave(ctx: Context) -> None:
-    """Someone who sends /export and then /forget at once expects to get the file."""
-    for _ in range(SENDING_SECONDS * 4):
-        if not await ctx.host.store.read(erasure.is_sending_a_file, ctx.conversation.id):
+def _trace(db: Db, ctx: Context, key: int | None) -> Traced | None:
+    if key is None:
+        return copies.trace_everything(db, ctx.host.features, ctx.conversation)
+    message = copies.message_at(db, ctx.conversation.id, key)
+    return copies.trace(db, ctx.host.features, ctx.conversation, [message]) if message else None
+
+
+def _loses_history(ctx: Context, what: Erasure) -> bool:
+    """False for a conversation where only a queue holds the words."""
+    return what.conversation.id == ctx.conversation.id or bool(what.events or what.rewritten)
+
+
+def _with_doomed_turn(db: Db, erasures: Sequence[Erasure]) -> list[int]:
+    """The conversations whose open turn is itself erased."""
+    open_turns = [(what, turn) for what in erasures if (turn := turns.get(db, what.conversation.id))]
+    return [what.conversation.id for what, turn in open_turns if what.everything or turn.key in what.turns]
+
+
+async def _let_work_finish(ctx: Context, key: int | None) -> None:
+    """Wait for a file that is being sent, such as an export, and for a write that pausing would cut off."""
+    for _ in range(PATIENCE_SECONDS * 4):
+        if not await ctx.host.store.read(_is_busy, ctx, key, _repeatable_tools(ctx)):
             return
         await ctx.host.clock.sleep(0.25)
 
 
-def _commit(db: Db, ctx: Context, what: Erasure, copies: Copies | None, stopped: bool) -> Receipt:
+def _repeatable_tools(ctx: Context) -> set[str]:
+    running = ctx.host.controller.running(ctx.conversation.id)
+    return {name for name, tool in ctx.host.tools(running).items() if tool.resumable} if running else set()
+
+
+def _is_busy(db: Db, ctx: Context, key: int | None, repeatable: set[str]) -> bool:
     here = ctx.conversation.id
-    count = erase_rows(db, ctx.host.features, what)
-    unsent = _clear_copies(db, here, copies) if copies else _clear_outbox(db, here)
-    withdraw_requests(db, ctx.conversation)
-    receipt = Receipt(ctx.id, count, unsent, stopped)
-    state.put(db, here, NAME, "receipt", asdict(receipt))
+    if erasure.is_sending_a_file(db, here):
+        return True
+    message = copies.message_at(db, here, key) if key else None
+    if not message or not (turn := turns.get(db, here)) or turn.key == message.turn:
+        return False
+    calls = Journal(ctx, projection.load(db, here), turn.started_calls).pending_calls()
+    return any(pending.started and pending.call.name not in repeatable for pending in calls)
+
+
+def _commit(db: Db, ctx: Context, traced: Traced, lines: list[str], stopped: bool) -> Receipt:
+    tally = everywhere.forget(db, ctx.host.features, traced.erasures)
+    receipt = Receipt(
+        command=ctx.id,
+        events=tally.events,
+        unsent=tally.unsent,
+        stopped=stopped,
+        copies=tally.copies - traced.answers,
+        answers=traced.answers,
+        lines=[*tally.lines, *lines],
+    )
+    state.put(db, ctx.conversation.id, NAME, "receipt", receipt.model_dump())
     note_left(db)
     return receipt
 
 
-def _clear_copies(db: Db, here: int, copies: Copies) -> int:
-    erasure.remove_quotes(db, here, copies.quoting)
-    for row_id, news in erasure.waiting(db, here):
-        if news.quote and copies.quoted_in(news.quote):
-            erasure.remove_waiting_quote(db, row_id)
-    rows = [
-        row_id
-        for row_id, message, file_name in erasure.unsent(db, here)
-        if copies.carried_by(message) or (file_name or "").startswith(FILE_PREFIX)
-    ]
-    return _withdraw(db, rows)
-
-
-def _clear_outbox(db: Db, here: int) -> int:
-    # A ping goes to both queues at once, so one that is still in the inbox came after the command.
-    later = tuple(news.text for _, news in erasure.waiting(db, here) if news.source == "notify")
-    rows = [row_id for row_id, message, _ in erasure.unsent(db, here) if not message.text.endswith(later)]
-    return _withdraw(db, rows)
-
-
-def _withdraw(db: Db, row_ids: list[int]) -> int:
-    for row_id in row_ids:
-        outbox.remove(db, row_id)
-    return len(row_ids)
-
-
 def _earlier_receipt(db: Db, ctx: Context) -> Receipt | None:
-    match state.get(db, ctx.conversation.id, NAME, "receipt"):
-        case {"command": ctx.id, "events": int(count), "unsent": int(unsent), "stopped": bool(stopped)}:
-            return Receipt(ctx.id, count, unsent, stopped)
-    return None
+    stored = state.get(db, ctx.conversation.id, NAME, "receipt")
+    return receipt if stored and (receipt := Receipt.model_validate(stored)).command == ctx.id else None

@@ -4,7 +4,7 @@ import logging
 
 from bot.core.errors import StoreError
 from bot.core.host import Host
-from bot.store import fragments
+from bot.store import fragments, search_index
 from bot.store.database import FILE_NAME
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,7 @@ MOST_BYTES_WHILE_RUNNING = 100_000_000
 async def remove(host: Host, starting: bool = False) -> bool:
     """False if that is left for the next start."""
     try:
+        await purge_index(host)
         await host.store.scrub()
         if starting or (host.config.data_dir / FILE_NAME).stat().st_size <= MOST_BYTES_WHILE_RUNNING:
             await host.store.remove_fragments()
@@ -22,6 +23,13 @@ async def remove(host: Host, starting: bool = False) -> bool:
     except StoreError as error:
         log.warning("The database was not rewritten after an erasure. %s", error)
     return False
+
+
+async def purge_index(host: Host) -> None:
+    """FTS5 keeps a deleted term until it rewrites the whole index, which is done in short steps."""
+    first = True
+    while await host.store.write(search_index.merge_some, first):
+        first = False
 
 
 async def remove_if_due(host: Host) -> None:

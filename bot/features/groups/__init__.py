@@ -1,16 +1,13 @@
-"""/listen, which says whether a group's own talk is stored; and the erasure of a message's edits along with it."""
+"""/listen, which says whether a group's own talk is stored."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from bot.core.command import command
 from bot.core.config import Config
 from bot.core.errors import Refused
-from bot.core.feature import Erasure, Feature
-from bot.core.host import Context, Host
-from bot.core.storage import Db
+from bot.core.feature import Feature
+from bot.core.host import Context
 from bot.core.words import Words
-from bot.features.erasure.everywhere import erase_rows
 from bot.runtime.joining import describe
 from bot.store import groups
 
@@ -34,25 +31,9 @@ async def listen(ctx: Context, choice: str) -> str:
 
 
 class Groups(Feature):
-    async def start(self, host: Host) -> None:
-        self._features = host.features
-
     async def status(self, ctx: Context) -> Sequence[str]:
         group = ctx.conversation.group
         return describe(await ctx.host.store.read(groups.standing, group), ctx.language) if group else ()
-
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        if erasure.expired:  # an edit has its original's time, and so expires with it
-            return
-        going = {event.key: event for event in erasure.events}
-        others = {
-            version.key: version
-            for event in erasure.events
-            for version in groups.versions(db, erasure.conversation.id, event)
-            if version.key not in going
-        }
-        if others:
-            erase_rows(db, self._features, replace(erasure, events=list((going | others).values())))
 
 
 def create(config: Config) -> Feature:

@@ -6,13 +6,11 @@ from fnmatch import fnmatchcase
 
 from bot.core.config import Config
 from bot.core.errors import Refused
-from bot.core.events import Event
 from bot.core.feature import Erasure, Feature, Hook, ModelCall, ToolUse
 from bot.core.host import Context, Host
 from bot.core.model import Request
 from bot.core.storage import Db
 from bot.features.budget.ledger import usage_of
-from bot.features.erasure.everywhere import erase_rows
 from bot.features.meditation.heartbeat import NOTHING, Heartbeat
 from bot.store import meditations, projection
 from bot.store.meditations import SOURCE, TurnEnded
@@ -31,7 +29,7 @@ class Meditation(Feature):
         self._spent: dict[int, _Spent] = {}
 
     async def start(self, host: Host) -> None:
-        self._features, self._heartbeat = host.features, Heartbeat(host)
+        self._heartbeat = Heartbeat(host)
         if self._config.enabled:
             host.prompts.read(self._config.prompt_file)  # a missing file should stop the start
 
@@ -65,12 +63,8 @@ class Meditation(Feature):
             self._heartbeat.ended.add(TurnEnded(here, ctx.host.clock.now_ms(), ctx.inputs[0].source == "user"))
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        """A lesson may repeat what it reviewed, so it goes with it."""
-        here = erasure.conversation.id
         if erasure.everything:
-            meditations.clear(db, here)
-        elif not erasure.expired and (reviews := _reviews(db, erasure)):
-            erase_rows(db, self._features, Erasure(erasure.conversation, reviews))
+            meditations.clear(db, erasure.conversation.id)
 
     async def _guard(self, ctx: Context, use: ToolUse) -> str | None:
         if not _is_meditating(ctx) or any(fnmatchcase(use.name, allowed) for allowed in self._config.allow_tools):
@@ -88,18 +82,6 @@ def _drop_if_fruitless(db: Db, conversation_id: int, turn: int | None) -> None:
     own = [entry for entry in projection.load(db, conversation_id) if entry.turn == turn]
     if own and own[-1].message.text.strip(" .。!*`\"'").upper() == NOTHING:
         projection.change(db, conversation_id, own, [])
-
-
-def _reviews(db: Db, erasure: Erasure) -> list[Event]:
-    # A meditation's own events have no sender, so erasing one takes no others with it.
-    one_of_each_turn = {event.turn or event.key: event for event in erasure.events if event.sender}
-    found = {
-        review.key: review
-        for event in one_of_each_turn.values()
-        for review in meditations.reviews_of(db, erasure.conversation.id, event)
-    }
-    going_anyway = {event.key for event in erasure.events}
-    return [review for key, review in found.items() if key not in going_anyway]
 
 
 def create(config: Config) -> Feature:

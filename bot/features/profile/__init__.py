@@ -1,18 +1,22 @@
 """What the bot remembers about each person, and about each group."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.feature import Erasure, ExportFile, Feature
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.tool import Tool
-from bot.features.profile import commands, markdown, tools
+from bot.core.words import Words
+from bot.features.profile import commands, entries, markdown, tools
 from bot.features.profile.entries import author_in
 from bot.features.profile.extraction import Extraction
 from bot.features.profile.section import Sections
 from bot.store import profiles
+
+ERASED = Words("Notes in my memory that came from it: {count}.", "一并删除的、由它得出的记忆：{count} 条。")
 
 
 class Profile(Feature):
@@ -51,13 +55,23 @@ class Profile(Feature):
         memories = [memory for memory in memories if whole or memory.author == author]
         return [ExportFile(name, text) for name, text in markdown.files(memories).items()] if memories else []
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+    def drawn_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return [entries.undated(entry.text) for entry in _citing(db, conversation, keys)]
+
+    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+        conversation = erasure.conversation
         if erasure.everything:
-            profiles.clear(db, erasure.conversation)
+            profiles.clear(db, conversation)
         elif not erasure.expired:
-            keys = {event.key for event in erasure.events}
-            drawn = [entry.name for entry in profiles.visible(db, erasure.conversation) if keys & set(entry.sources)]
-            profiles.remove(db, erasure.conversation, drawn)
+            drawn = [entry.name for entry in _citing(db, conversation, erasure.keys)]
+            profiles.remove(db, conversation, drawn)
+            entries.cut_from(db, conversation, erasure.cut)
+            return ERASED(conversation.settings.language, count=len(drawn)) if drawn else None
+        return None
+
+
+def _citing(db: Db, conversation: Conversation, keys: Collection[int]) -> list[profiles.Memory]:
+    return [entry for entry in profiles.visible(db, conversation) if any(key in keys for key in entry.sources)]
 
 
 def create(config: Config) -> Feature:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import count
@@ -10,6 +10,7 @@ from itertools import count
 from bot.core.chat import Conversation
 from bot.core.errors import CardloopError
 from bot.core.events import Event
+from bot.core.provenance import Origin
 from bot.core.secrets import redact
 from bot.core.storage import Db
 from bot.core.words import well_formed
@@ -33,6 +34,10 @@ def name_for(text: str) -> str:
     """Safe as a file's name, and the same however it is typed."""
     name = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).casefold()).strip("-")[:LONGEST_NAME].rstrip("-")
     return f"{name}-note" if name in _RESERVED else name
+
+
+def undated(text: str) -> str:
+    return _MONTH.sub("", text)
 
 
 def author_in(conversation: Conversation, sender: str) -> str:
@@ -78,7 +83,7 @@ class Editor:
         if not sources or sources[0].key < profiles.first_source(db, self.conversation, self.author):
             raise NotKept("the person has removed memories since saying this")
         everything, own = profiles.visible(db, self.conversation), {memory.name: memory for memory in self.own(db)}
-        text = _MONTH.sub("", redact(well_formed(text)).strip())
+        text = undated(redact(well_formed(text)).strip())
         name = _free_name(name_for(redact(name)) or name_for(text), {other.name for other in everything} - set(own))
         old = own.get(name) or Memory(name=name, text="")
         priority, scope = priority or old.priority, scope or old.scope
@@ -95,6 +100,7 @@ class Editor:
             speaker=sources[-1].speaker if self.author else "",
             # The new text may carry some of the old, so erasing either source must take it.
             sources=tuple(sorted({*old.sources, *(event.key for event in sources)})),
+            origin=Origin(conversation=self.conversation.id, turn=sources[-1].turn, person=sources[-1].sender),
         )
         replaced = {name, *(other.name for other in own.values() if other.priority == priority == "cardinal")}
         check(memory, [other for other in everything if other.name not in replaced])
@@ -111,6 +117,21 @@ def remove_for_good(db: Db, conversation: Conversation, memories: Sequence[Memor
     profiles.remove(db, conversation, [memory.name for memory in memories])
     for author in {memory.author for memory in memories}:
         profiles.bar_sources(db, conversation, author, said_before)
+
+
+def cut_from(db: Db, conversation: Conversation, cut: Callable[[str, int | None], str]) -> None:
+    """Cut words out of the entries that later turns have made of them. A name is often made of the text."""
+    memories = profiles.visible(db, conversation)
+    taken = {memory.name for memory in memories}
+    for memory in memories:
+        if not (origin := memory.origin) or origin.conversation != conversation.id:
+            continue
+        written = origin.turn or memory.sources[-1]
+        text, name = cut(memory.text, written), cut(memory.name, written)
+        if (text, name) != (memory.text, memory.name):
+            taken.add(name := _free_name(name_for(name), taken - {memory.name}))
+            profiles.remove(db, conversation, [memory.name])
+            profiles.put(db, conversation, memory.model_copy(update={"name": name, "text": text}))
 
 
 def _free_name(name: str, taken: set[str]) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from bot.core.errors import ToolError
 from bot.core.host import Context
+from bot.core.provenance import sources_of
 from bot.core.storage import Db
 from bot.core.tool import Result, tool
 from bot.core.words import Words, clip
@@ -33,7 +34,7 @@ async def memory(
         "global (the default): this person's private chats, or in a group that group alone; "
         "conversation: only this chat or topic; feature: only this agent",
     ] = None,
-) -> str | Result:
+) -> Result:
     """Remember a fact about the person, or forget one. You keep only what you save here, so call this whenever they
     tell you to remember, note or forget something."""
     if action == "search":
@@ -46,22 +47,23 @@ async def memory(
     return await ctx.host.store.write(_remember, ctx, ctx.turn, name, text, priority, scope)
 
 
-def _search(db: Db, ctx: Context, name: str, text: str, scope: Scope | None) -> str:
+def _search(db: Db, ctx: Context, name: str, text: str, scope: Scope | None) -> Result:
     newest = [entry for entry in reversed(editor_of(ctx).readable(db)) if scope in (None, entry.scope)]
     if named := next((entry for entry in newest if entry.name == name_for(name)), None):
-        return line(named, LONGEST_TEXT)
+        return Result(line(named, LONGEST_TEXT), sources=named.sources)
     words = f"{name} {text}".casefold().split()[:MOST_FOUND]
     hits = {entry.name: sum(word in f"{entry.name} {entry.text}".casefold() for word in words) for entry in newest}
     found = sorted((entry for entry in newest if hits[entry.name] or not words), key=lambda entry: -hits[entry.name])
-    return "\n".join(map(line, found[:MOST_FOUND])) or "No memory matches. recall searches what was said."
+    lines = "\n".join(map(line, found[:MOST_FOUND])) or "No memory matches. recall searches what was said."
+    return Result(lines, sources=sources_of(found[:MOST_FOUND]))
 
 
 def _forget(db: Db, ctx: Context, turn: int, name: str, text: str) -> Result:
     if not (entry := editor_of(ctx).find(db, name or text)):
-        similar = _search(db, ctx, name, text, None)
+        similar = _search(db, ctx, name, text, None).text
         raise ToolError(f"Nothing was forgotten: they have no note of that name. Give one's name:\n{similar}")
     remove_for_good(db, ctx.conversation, [entry], said_before=turn)
-    return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name))
+    return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name), sources=entry.sources)
 
 
 def _remember(

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from bot.context.cards import card_line
+from bot.core.chat import Outgoing
 from bot.core.command import command
 from bot.core.config import Config
 from bot.core.errors import Refused
 from bot.core.events import Event, EventType
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Context, Host
+from bot.core.provenance import Note
 from bot.core.storage import Db
 from bot.core.tool import tool
 from bot.core.words import Words
@@ -49,7 +51,7 @@ class Recall(Feature):
             group.create_task(self.searcher.keep_indexing(host.clock))
             group.create_task(self.searcher.keep_embedding(host.clock))
 
-    async def note(self, ctx: Context) -> str:
+    async def note(self, ctx: Context) -> str | Note:
         return await unprompted.note(ctx)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
@@ -61,12 +63,13 @@ class Recall(Feature):
     async def status(self, ctx: Context) -> Sequence[str]:
         return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self.searcher.problem) else []
 
-    async def _command(self, ctx: Context, query: str) -> str:
+    async def _command(self, ctx: Context, query: str) -> Outgoing:
         if not 0 < len(query) <= MAX_QUERY:
             raise Refused(ctx.say(USAGE, most=MAX_QUERY))
         scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), (EventType.INPUT, EventType.OUTPUT))
         found = await self.searcher.search(scope, query, ctx.now(), LISTED)
-        return "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
+        text = "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
+        return Outgoing(text=text, sources=tuple(event.key for event in found.events))
 
 
 def hit_line(event: Event, terms: Sequence[str], zone: tzinfo) -> str:

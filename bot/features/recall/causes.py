@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bot.core.details import InputDetails
 from bot.core.events import Event
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 from bot.store import events
 
@@ -11,7 +12,7 @@ from bot.store import events
 def starting_turn(event: Event) -> int | None:
     """For news of deferred work, such as a task's result, the turn that started the work."""
     match event.details:
-        case InputDetails(source=str(), metadata={"turn": int(turn)}) if 0 < turn < (event.turn or event.key):
+        case InputDetails(origin=Origin(turn=int(turn))) if 0 < turn < (event.turn or event.key):
             return turn
     return None
 

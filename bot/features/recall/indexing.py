@@ -1,16 +1,19 @@
 """Fills and empties the keyword index, in transactions short enough that no turn waits on them for long."""
 
+import re
 from collections.abc import Sequence
 
+from bot.core.events import Event
 from bot.core.feature import Erasure
 from bot.core.storage import Db, Store
-from bot.features.recall.originals import searched_text
+from bot.features.recall.originals import is_copy, original, searched_text
 from bot.features.recall.terms import all_terms
 from bot.store import search_index
-from bot.store.search_index import Document
+from bot.store.search_index import UNSEARCHED, Document
 
 BATCH_EVENTS = 250
 BATCH_CHARACTERS = 50_000
+_ESCAPE = re.compile(r"\\[nrt]")
 
 
 async def index_batch(store: Store, conversation_id: int) -> bool:
@@ -27,26 +30,28 @@ async def catch_up(store: Store, conversation_id: int) -> None:
 
 def prepare(db: Db, conversation_id: int) -> list[Document]:
     batch = search_index.waiting(db, conversation_id, BATCH_EVENTS, BATCH_CHARACTERS)
-    texts = {event.key: searched_text(event) for event in batch}
-    return [Document(key, all_terms(text), len(text)) for key, text in texts.items()]
+    return [_document(event) for event in batch]
+
+
+def _document(event: Event) -> Document:
+    """Erasure must find every copy, so what no search should find is indexed too, under terms of its own."""
+    text, whole = searched_text(event), "" if is_copy(event) else original(event)
+    terms, unsearched = all_terms(text), all_terms(event.quote or "")
+    if whole != text or "\\" in whole:  # in JSON, a word that begins a line has an n in front of it
+        searched = set(terms)
+        unsearched += [term for term in all_terms(_ESCAPE.sub(" ", whole)) if term not in searched]
+    return Document(event.key, [*terms, *(UNSEARCHED + term for term in unsearched)], len(text))
 
 
 async def erase_gradually(store: Store, erasure: Erasure) -> None:
-    """FTS5 keeps a deleted term until it rewrites the whole index, so that is done in steps, ahead of `erase_rest`."""
-    if erasure.expired:
-        return  # their terms can wait for an ordinary merge
-    keys = await store.read(_keys, erasure)
+    """Empty a whole conversation's index in steps, ahead of `erase_rest`."""
+    keys = await store.read(_keys, erasure) if erasure.everything else []
     for start in range(0, len(keys), BATCH_EVENTS):
         await store.write(search_index.remove, erasure.conversation.id, keys[start : start + BATCH_EVENTS])
-    first = True
-    while await store.write(search_index.merge_some, first):
-        first = False
 
 
 def erase_rest(db: Db, erasure: Erasure) -> None:
-    """Unless the events expired, there is usually nothing left by now."""
-    if search_index.remove(db, erasure.conversation.id, _keys(db, erasure)) and not erasure.expired:
-        search_index.merge_all(db)
+    search_index.remove(db, erasure.conversation.id, _keys(db, erasure))
 
 
 def _keys(db: Db, erasure: Erasure) -> Sequence[int]:

@@ -1,7 +1,6 @@
 """Lays out the tool's result so that it is never cut in the context."""
 
 import json
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -13,16 +12,25 @@ from bot.core.events import Event, format_key
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.secrets import redact
+from bot.core.tool import Result
 from bot.features.recall.originals import is_copy, original
 
 SHORTEST_EXCERPT = 80
 READ_ON = "For the rest of an entry, call again with items: [{key, offset: its next_offset}]."
 
 
-class Result:
+class Findings:
     def __init__(self, ctx: Context, mode: str) -> None:
         self._ctx, self._mode = ctx, mode
         self.entries: list[Json] = []
+        self._shown: list[Event] = []
+
+    def result(self, message: str = "") -> Result:
+        """A copy that recall made earlier brings its own sources, of whose words a page may hold only a part."""
+        inherited = [key for event in self._shown if is_copy(event) for key in event.details.sources]
+        return Result(
+            self.text(message), sources=tuple(dict.fromkeys([*(event.key for event in self._shown), *inherited]))
+        )
 
     def text(self, message: str = "", entries: list[Json] | None = None) -> str:
         entries = self.entries if entries is None else entries
@@ -46,6 +54,7 @@ class Result:
         if self.entries and length < SHORTEST_EXCERPT:
             return False
         self.entries = with_page(max(length, 1))
+        self._shown.append(event)
         return True
 
     def add_excerpts(self, events: Sequence[Event], terms: Sequence[str], longest: int, message: str) -> int:
@@ -61,6 +70,7 @@ class Result:
 
         count = max(1, _longest(len(events), lambda count: self.fits(excerpts(count, SHORTEST_EXCERPT), message)))
         self.entries = excerpts(count, _longest(longest, lambda length: self.fits(excerpts(count, length), message)))
+        self._shown = list(events[:count])
         return len(self.entries)
 
     def _entry(self, event: Event, text: str, offset: int, length: int) -> Json:
@@ -68,8 +78,6 @@ class Result:
         entry: Json = {"key": format_key(event.key), "type": event.type, "time": time}
         if speaker := event.source or event.speaker:
             entry["speaker"] = first_line(speaker, 40)
-        if is_copy(event):  # erasure finds a copy by the keys in it, and a page might have none
-            entry["copy_of"] = re.findall(r'"([0-9a-f]{8,16})"', text)
         if offset:
             entry |= {"summary": first_line(text, 40), "offset": offset}
         entry["content"] = text[offset : offset + length]

@@ -11,11 +11,11 @@ import Stemmer  # type: ignore[import-not-found]
 LONGEST_TERM = 64
 
 # Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana and Han. Hangul joins its particles on.
-_UNSPACED = (
+UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 )
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # their vowel signs are no letters to `\w`
-_RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
+_RUN = re.compile(f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[{_INDIC}])+)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 _STOP_WORDS = frozenset(

@@ -11,10 +11,11 @@ from bot.core.errors import ToolError
 from bot.core.events import Event, EventType, parse_key
 from bot.core.host import Context
 from bot.core.model import Json
+from bot.core.tool import Result
 from bot.core.words import clip, well_formed
 from bot.features.recall import causes
 from bot.features.recall.query import MAX_QUERY
-from bot.features.recall.results import Result
+from bot.features.recall.results import Findings
 from bot.features.recall.searcher import MOST_RESULTS, Searcher, readable_namespaces
 from bot.store import events
 from bot.store.search import EARLIEST, LATEST, Scope
@@ -72,11 +73,13 @@ class RecallTool:
         turn_key: Annotated[str | None, "Instead of a search: the steps that led to the event with this key"] = None,
         max_steps: Annotated[int, "With turn_key, the most steps to give"] = 20,
         orchestrate: SkipJsonSchema[bool] = False,
-    ) -> str:
+    ) -> Result:
         """Search everything ever said in this chat. Call this when asked about something that you were told earlier
         and cannot see, before you say that you do not know."""
         if orchestrate:
-            return Result(ctx, "orchestrate").text("No recall sub-agent is configured. Use query, items or turn_key.")
+            return Findings(ctx, "orchestrate").result(
+                "No recall sub-agent is configured. Use query, items or turn_key."
+            )
         if items:
             return await _by_key(ctx, items)
         if turn_key:
@@ -91,44 +94,44 @@ class RecallTool:
             raise ToolError("since is later than until. Swap them.")
         return await self._search(ctx, replace(scope, asking_turn=ctx.turn), query, min(max(limit, 1), MOST_RESULTS))
 
-    async def _search(self, ctx: Context, scope: Scope, query: str, limit: int) -> str:
+    async def _search(self, ctx: Context, scope: Scope, query: str, limit: int) -> Result:
         found = await self.searcher.search(scope, well_formed(query), ctx.now(), limit)
-        result, more = Result(ctx, "query"), "There may be more: narrow the query or the dates."
+        findings, more = Findings(ctx, "query"), "There may be more: narrow the query or the dates."
         if not found.events:
-            return result.text("Nothing found. Try other words or dates.")
-        shown = result.add_excerpts(found.events, found.terms, HIT_CHARACTERS, more)
-        return result.text(more if shown == limit or shown < len(found.events) else "")
+            return findings.result("Nothing found. Try other words or dates.")
+        shown = findings.add_excerpts(found.events, found.terms, HIT_CHARACTERS, more)
+        return findings.result(more if shown == limit or shown < len(found.events) else "")
 
 
-async def _by_key(ctx: Context, items: list[Item]) -> str:
+async def _by_key(ctx: Context, items: list[Item]) -> Result:
     stored = await _visible(ctx, [item.key for item in items])
-    result, reserved = Result(ctx, "items"), NO_ROOM.format(count=MOST_RESULTS)
+    findings, reserved = Findings(ctx, "items"), NO_ROOM.format(count=MOST_RESULTS)
     for count, item in enumerate(items):
         hint: Json = {"hint": clip(item.hint, 100)} if item.hint else {}
         if event := stored.get(parse_key(item.key) or 0):
-            added = result.add_page(event, item.offset, hint, reserved)
-        elif added := result.fits(
-            entries := [*result.entries, {"key": clip(item.key, 40), "miss": True} | hint], reserved
+            added = findings.add_page(event, item.offset, hint, reserved)
+        elif added := findings.fits(
+            entries := [*findings.entries, {"key": clip(item.key, 40), "miss": True} | hint], reserved
         ):
-            result.entries = entries
+            findings.entries = entries
         if not added:
-            return result.text(NO_ROOM.format(count=count))
-    return result.text()
+            return findings.result(NO_ROOM.format(count=count))
+    return findings.result()
 
 
-async def _by_turn(ctx: Context, key: str, max_steps: int) -> str:
-    result = Result(ctx, "turn")
+async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
+    findings = Findings(ctx, "turn")
     if not (last := (await _visible(ctx, [key])).get(parse_key(key) or 0)):
-        result.entries = [{"key": clip(key, 40), "miss": True}]
-        return result.text("No such event.")
+        findings.entries = [{"key": clip(key, 40), "miss": True}]
+        return findings.result("No such event.")
     chain = await ctx.host.store.read(causes.chain_to, ctx.conversation.id, last, max_steps + 1)
     chain = [event for event in chain if event.namespace in readable_namespaces(ctx.agent)]
     capped = "Capped: for earlier steps, use the first key as turn_key."
-    shown = result.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
-    result.entries.reverse()
+    shown = findings.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
+    findings.entries.reverse()
     if shown < len(chain):
-        return result.text(capped)
-    return result.text("Broken: a turn's input is gone." if causes.is_broken(chain) else "")
+        return findings.result(capped)
+    return findings.result("Broken: a turn's input is gone." if causes.is_broken(chain) else "")
 
 
 async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from bot.context.cards import card_line
 from bot.core.events import Event, EventType
 from bot.core.host import Context
+from bot.core.provenance import Note
 from bot.core.storage import Db
 from bot.features.recall import indexing, ranking
 from bot.features.recall.searcher import readable_namespaces
@@ -20,7 +21,7 @@ COMMON = 30
 UNIQUE = 3
 
 
-async def note(ctx: Context) -> str:
+async def note(ctx: Context) -> str | Note:
     said = " ".join(news.text[:READ_CHARACTERS] for news in ctx.inputs if news.source == "user")
     terms = sorted(distinctive_terms(said[-READ_CHARACTERS:]), key=len, reverse=True)[:MOST_TERMS]
     if not terms:
@@ -32,7 +33,8 @@ async def note(ctx: Context) -> str:
         await indexing.index_batch(store, scope.conversation_id)
         found = await store.read(strong_matches, scope, terms)
     cards = "\n".join(card_line(event, ctx.zone) for event in found)
-    return ctx.host.prompts.get("recall-note.md", cards=cards) if cards else ""
+    sources = tuple(event.key for event in found)
+    return Note(ctx.host.prompts.get("recall-note.md", cards=cards), sources) if cards else ""
 
 
 def _if_indexed(db: Db, scope: Scope, terms: list[str]) -> list[Event] | None:

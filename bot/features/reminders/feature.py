@@ -15,6 +15,7 @@ from bot.features.reminders.alarm import Alarm
 from bot.features.reminders.firing import SOURCE, Firing
 from bot.store import blocked, conversations, people, reminders
 
+ERASED = Words("Reminders that it had set, now cancelled: {count}.", "一并取消的、由它设置的提醒：{count} 条。")
 PROMPTS_CANCELLED = Words("Scheduled prompts cancelled: {count}", "已取消的定时任务：{count} 个")
 
 
@@ -24,7 +25,6 @@ class Reminders(Feature):
             "reminders", tools=[tools.remind, tools.manage], commands=[commands.remind, commands.manage, zones.timezone]
         )
         self._alarm: Alarm
-        self._serving = False
 
     async def start(self, host: Host) -> None:
         self._alarm = Alarm(host.clock)
@@ -32,7 +32,6 @@ class Reminders(Feature):
             host.store.subscribe(topic, lambda _: self._alarm.ring())
 
     async def serve(self, host: Host) -> None:
-        self._serving = True
         firing = Firing(host)
         try:
             while True:
@@ -49,15 +48,17 @@ class Reminders(Feature):
         count = await ctx.host.store.write(_cancel_prompts, revoked)
         return [ctx.say(PROMPTS_CANCELLED, count=count)] if count else []
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        """What is erased during start-up is a history kept under `memory.type: memory`, which cancels nothing."""
+    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+        here = erasure.conversation.id
         if erasure.everything:
-            reminders.remove_all(db, erasure.conversation.id)
-        elif self._serving and not erasure.expired:
-            turns = {event.turn for event in erasure.events if event.turn}
+            reminders.remove_all(db, here)
+        elif erasure.words:
             fired = [event.details for event in erasure.events if event.source == SOURCE]
             delivered = [details.metadata.get("reminder") for details in fired if isinstance(details, InputDetails)]
-            reminders.remove_traces(db, erasure.conversation.id, turns, [id for id in delivered if isinstance(id, int)])
+            count = reminders.remove_traces(db, here, erasure.turns, [id for id in delivered if isinstance(id, int)])
+            reminders.cut_from(db, here, erasure.cut)
+            return ERASED(erasure.conversation.settings.language, count=count) if count else None
+        return None
 
 
 def _listed(db: Db, ctx: Context, creator: str | None) -> list[Json]:

@@ -74,7 +74,8 @@ class Firing:
             role=reminder.role,
             answer="send" if reminder.run_agent else "none",
             addresses=found_in(reminder.text) if reminder.run_agent else (),
-            metadata={"reminder": reminder.id, "turn": reminder.turn},
+            metadata={"reminder": reminder.id},
+            origin=reminder.origin,
         )
         inbox.add(db, conversation.id, news)
 
@@ -90,4 +91,6 @@ def _message(reminder: Reminder, conversation: Conversation, late: str) -> Outgo
         Button(label=SNOOZE(language), command=f"/reminders snooze {reminder.id}"),
         Button(label=DONE(language), command=f"/reminders done {reminder.id}"),
     )
-    return Outgoing(text=f"⏰ {whose}{reminder.text}\n{late}".strip(), buttons=(buttons,), late=bool(late))
+    return Outgoing(
+        text=f"⏰ {whose}{reminder.text}\n{late}".strip(), buttons=(buttons,), late=bool(late), origin=reminder.origin
+    )

@@ -13,7 +13,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from bot.core.chat import Button, Outgoing, Role
 from bot.core.errors import Refused, ToolError
+from bot.core.feature import Erasure
 from bot.core.host import Context
+from bot.core.provenance import Origin
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.skills.choices import NAME
@@ -47,6 +49,7 @@ class Draft(BaseModel, frozen=True):
     conversation: int
     name: str
     text: str
+    origin: Origin | None = None
 
 
 _DRAFTS = TypeAdapter(list[Draft])
@@ -71,8 +74,18 @@ def of_conversation(db: Db, conversation_id: int) -> list[Draft]:
     return [draft for draft in _read(db) if draft.conversation == conversation_id]
 
 
-def erase(db: Db, conversation_id: int) -> None:
-    _write(db, [draft for draft in _read(db) if draft.conversation != conversation_id])
+def erase(db: Db, erasure: Erasure) -> int:
+    """Drop the drafts that erased turns wrote, and cut erased words out of the rest. Says how many were dropped."""
+    drafts, kept = _read(db), []
+    for draft in drafts:
+        if draft.conversation != erasure.conversation.id:
+            kept.append(draft)
+        elif not erasure.takes(draft.origin):
+            turn = draft.origin.turn if draft.origin else None
+            name, text = slug(erasure.cut(draft.name, turn)), erasure.cut(draft.text, turn)
+            kept.append(draft.model_copy(update={"name": name, "text": text}))
+    _write(db, kept)
+    return len(drafts) - len(kept)
 
 
 class Drafts:
@@ -91,7 +104,12 @@ class Drafts:
         """Propose a new or rewritten skill. An owner must accept it."""
         fields = {"name": slug(name), "description": description, "run_as": run_as, "allowed_tools": allowed_tools}
         header = yaml.safe_dump({k: v for k, v in fields.items() if v}, sort_keys=False, allow_unicode=True, width=1000)
-        draft = Draft(conversation=ctx.conversation.id, name=slug(name), text=f"---\n{header}---\n\n{body.strip()}\n")
+        draft = Draft(
+            conversation=ctx.conversation.id,
+            name=slug(name),
+            text=f"---\n{header}---\n\n{body.strip()}\n",
+            origin=ctx.origin,
+        )
         if not body.strip() or len(draft.text) > MAX_CHARACTERS:
             raise ToolError(f"A draft needs a body, and may have {MAX_CHARACTERS} characters in all.")
         if any(unicodedata.category(c) in ("Cc", "Cf") and c not in "\n\t\u200d" for c in draft.text):

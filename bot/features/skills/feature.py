@@ -36,6 +36,7 @@ NOT_PINNABLE = Words(
 )
 PROBLEM = Words("⚠️ Skill {problem}", "⚠️ 技能 {problem}")
 MORE_PROBLEMS = Words("⚠️ {count} more: run cardloop skills check.", "⚠️ 还有 {count} 项：请运行 cardloop skills check。")
+DRAFTS_ERASED = Words("Drafts of skills that went with it: {count}.", "一并删除的技能草稿：{count} 份。")
 DRAFTS = Words(
     "Skill drafts waiting: {count}. /skills drafts shows one.", "待处理的技能草稿：{count} 份。/skills drafts 查看。"
 )
@@ -137,11 +138,11 @@ class Skills(Feature):
             files.append(ExportFile("choices.json", json.dumps(chosen, ensure_ascii=False, indent=1)))
         return files
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        if not erasure.expired:
-            drafts.erase(db, erasure.conversation.id)
+    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+        count = 0 if erasure.expired else drafts.erase(db, erasure)
         if erasure.everything:
             db.announce(CHANGED, erasure.conversation.id)
+        return DRAFTS_ERASED(erasure.conversation.settings.language, count=count) if count else None
 
     async def run_skill(
         self,

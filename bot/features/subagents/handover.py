@@ -1,4 +1,4 @@
-"""The events that a caller shows to a sub-agent. Only their keys are stored, so /forget has no copy to find."""
+"""The events that a caller shows to a sub-agent. Only their keys are stored, as sources of the turn."""
 
 from collections.abc import Iterable
 
@@ -31,6 +31,8 @@ async def choose(ctx: Context, given: list[str] | None) -> list[str]:
 
 async def external_context(ctx: Context, keys: list[str]) -> list[Json]:
     found = await _visible(ctx, keys) if keys else {}
+    if ctx.turn and (earlier := [key for key in found if key < ctx.turn]):
+        await ctx.host.store.write(events.add_sources, ctx.turn, earlier)
     return [
         {
             "event_key": format_key(key),

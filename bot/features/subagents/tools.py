@@ -11,7 +11,7 @@ from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
 from bot.core.tool import Result, Tool
 from bot.core.words import clip, well_formed
-from bot.features.recall import results
+from bot.features.recall.results import Findings
 from bot.features.recall.searcher import readable_namespaces
 from bot.features.subagents import calling, handover
 from bot.features.subagents.background import KIND
@@ -72,7 +72,7 @@ def orchestrating(recall: Tool, description: str) -> Tool:
         agent = ctx.host.config.agents["recall"]
         memory = agent.memory.model_copy(update={"read_namespaces": readable_namespaces(ctx.agent)})
         answer = await calling.run(ctx, agent.model_copy(update={"memory": memory}), well_formed(question))
-        return results.Result(ctx, "orchestrate").text(answer)
+        return Findings(ctx, "orchestrate").text(answer)
 
     parameters = recall.spec.parameters
     properties = parameters["properties"] | {"orchestrate": {"type": "boolean", "description": description}}

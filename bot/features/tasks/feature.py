@@ -5,22 +5,23 @@ import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from bot.core.chat import Role
 from bot.core.command import Command
 from bot.core.config import Config
 from bot.core.errors import Refused, ToolError
-from bot.core.events import EventType, format_key
 from bot.core.feature import Erasure, ExportFile, Feature, Revocation
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.tool import Tool
 from bot.core.words import Words
-from bot.features.tasks import reports
+from bot.features.tasks import erasing, reports
 from bot.features.tasks.manager import Manager
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
+from bot.features.workspace.erasing import cut_from_file
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
 from bot.store import conversations, tasks
@@ -130,27 +131,42 @@ class Tasks(Feature):
         await asyncio.shield(asyncio.gather(*(tracker.cancel("history", SHUT_OUT) for tracker in covered)))
         return [ctx.say(ENDED, count=len(covered))] if covered else []
 
-    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+    async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
         here = erasure.conversation.id
         workspace = Workspace(host.config, erasure.conversation)
+        running = {task.id for task in self.manager.active(here)}
         if erasure.everything:
             await self.manager.erase([tracker.task for tracker in self.manager.current(here)])
             await in_thread(Workspace.erase, workspace)
-            return
-        await self.manager.erase(doomed := await host.store.read(_doomed, erasure))
+            return ENDED(erasure.conversation.settings.language, count=len(running)) if running else None
+        await self.manager.erase(doomed := await host.store.read(erasing.doomed, erasure))
         paths = [path for event in erasure.events if (path := reports.named_by(event)[1])]
         if not erasure.expired:  # one more than is stored, in case it was being written just now
             paths += [reports.spill_path(task, number + 1) for task in doomed for number in range(task.spills + 1)]
+        repeating = await host.store.read(erasing.repeating, erasure)
+        for tracker in self.manager.current(here):
+            if any(tracker.task.id == task.id for task in repeating):
+                erasing.cut_from(tracker.task, erasure)
 
         def remove() -> None:
             for path in paths:
                 with suppress(ToolError):  # a job has put something else in its place
                     workspace.remove(path)
+            for task in repeating:
+                for number in range(task.spills):
+                    cut_from_file(
+                        workspace, reports.spill_path(task, number + 1), partial(erasure.cut, written=task.turn)
+                    )
 
         await asyncio.to_thread(remove)
+        count = sum(task.id in running for task in doomed)
+        return ENDED(erasure.conversation.settings.language, count=count) if count else None
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        tasks.remove(db, erasure.conversation.id, (task.id for task in _doomed(db, erasure)))
+        tasks.remove(db, erasure.conversation.id, (task.id for task in erasing.doomed(db, erasure)))
+        for task in erasing.repeating(db, erasure):
+            erasing.cut_from(task, erasure)
+            tasks.put(db, task)
 
     async def _command(self, ctx: Context, arguments: str) -> str:
         match arguments.lower().split():
@@ -168,21 +184,3 @@ class Tasks(Feature):
 def _line(ctx: Context, task: Task) -> str:
     status = ctx.say(reports.STATUSES[task.status])
     return f"{task.id} · {status} · {reports.age(task, ctx.host.clock.now_ms())} · {task.description}"
-
-
-def _doomed(db: Db, erasure: Erasure) -> list[Task]:
-    """The tasks that an erased event started or reports on. Expiry spares those that are not yet closed."""
-    here = erasure.conversation.id
-    if erasure.everything:
-        return tasks.of_conversation(db, here)
-    found = {}
-    for event in erasure.events:
-        task_ids = [named] if (named := reports.named_by(event)[0]) else []
-        if event.type is EventType.STEP:
-            calls = range(len(event.calls))
-            task_ids += [tasks.id_for(here, f"{format_key(event.key)}-{index}") for index in calls]
-        for task_id in task_ids:
-            task = tasks.get(db, here, task_id)
-            if task and task.creator.address == event.sender and (task.closed or not erasure.expired):
-                found[task.id] = task
-    return list(found.values())

@@ -1,11 +1,11 @@
 """How a task reads to the model and to a person, and where long output goes."""
 
 import json
-import re
 
 from bot.core.chat import Input, Outgoing
+from bot.core.details import InputDetails, ResultDetails
 from bot.core.errors import ToolError
-from bot.core.events import Event, EventType
+from bot.core.events import Event
 from bot.core.host import Host
 from bot.core.model import Json
 from bot.core.secrets import redact
@@ -36,12 +36,11 @@ STATUSES: dict[Status, Words] = {
 NOTICE = Words("🔔 Task {id}: {status}", "🔔 任务 {id}：{status}")
 EXIT_CODE = Words(" (exit status {code})", "（退出码 {code}）")
 
-_OPENING = re.compile(r'(?:task_settled )?\{"task_id": "([0-9a-f]+)"')
-_SPILLED = re.compile(r'"output_file": "(tool-output/task-[0-9a-f]+-\d+\.txt)"')
+SPILL_FOLDER = "tool-output"
 
 
 def spill_path(task: Task, number: int) -> str:
-    return f"tool-output/task-{task.id}-{number}.txt"
+    return f"{SPILL_FOLDER}/task-{task.id}-{number}.txt"
 
 
 async def make_report(host: Host, task: Task, settle: Settle) -> Report:
@@ -64,18 +63,13 @@ async def make_report(host: Host, task: Task, settle: Settle) -> Report:
     return await in_thread(spill, Workspace(host.config, conversation))
 
 
-def opening(task: Task) -> str:
-    """How the task's `result` begins."""
-    return _dump(task, {}).removesuffix("}")
-
-
 def result(task: Task) -> str:
     return _dump(task, task.report.model_dump(exclude_none=True) if task.report else {})
 
 
 def for_the_call(task: Task) -> Result:
     """Its `result`, with where the words came from."""
-    return Result(result(task), outside=task.outside, addresses=task.addresses)
+    return Result(result(task), outside=task.outside, addresses=task.addresses, metadata=_metadata(task))
 
 
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
@@ -96,7 +90,8 @@ def news(task: Task, now: int, wake: bool = True) -> Input:
         answer=task.answer if wake else "none",
         outside=task.outside,
         addresses=task.addresses,
-        metadata={"task_id": task.id, "status": task.status, "turn": task.turn},
+        metadata=_metadata(task),
+        origin=task.origin,
     )
 
 
@@ -108,16 +103,24 @@ def post_notice(db: Db, task: Task) -> None:
         heading += EXIT_CODE(language, code=report.exit_code)
     last_lines = "\n".join(report.output.strip().split("\n")[-NOTICE_LINES:])[-NOTICE_CHARACTERS:]
     text = "\n".join(filter(None, [heading, task.description, report.error, last_lines and f"\n{last_lines}"]))
-    outbox.add(db, task.conversation_id, Outgoing(text=text))
+    outbox.add(db, task.conversation_id, Outgoing(text=text, origin=task.origin))
+
+
+def _metadata(task: Task) -> Json:
+    spilled = {"output_file": task.report.output_file} if task.report and task.report.output_file else {}
+    return {"task_id": task.id, "status": task.status, **spilled}
 
 
 def named_by(event: Event) -> tuple[str | None, str | None]:
     """The task that the event is a report of, and the file that holds the rest of that report's output."""
-    is_ours = event.type is EventType.RESULT or event.source == SOURCE
-    if not (is_ours and (named := _OPENING.match(event.content))):
-        return None, None
-    spilled = _SPILLED.search(event.content)
-    return named[1], spilled[1] if spilled else None
+    match event.details:
+        case (
+            ResultDetails(metadata={"task_id": str(task_id), **rest})
+            | InputDetails(metadata={"task_id": str(task_id), **rest})
+        ):
+            path = rest.get("output_file")
+            return task_id, path if isinstance(path, str) and path.startswith(f"{SPILL_FOLDER}/") else None
+    return None, None
 
 
 def describe(text: str) -> str:

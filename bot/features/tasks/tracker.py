@@ -203,4 +203,4 @@ def _result_stored_once_over(db: Db, task: Task) -> bool | None:
     """None while the turn that holds the task is still open."""
     if (turn := turns.get(db, task.conversation_id)) and turn.key == task.turn:
         return None
-    return task.report is not None and tasks.result_is_stored(db, task, reports.opening(task))
+    return task.report is not None and tasks.result_is_stored(db, task)

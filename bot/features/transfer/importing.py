@@ -43,9 +43,9 @@ async def import_history(
                 staging.drop_copy_of(stored)
         tally.new = len(staging)
         while tally.stored < tally.new:
-            batch, turns = staging.take()
+            batch, keys = staging.take()
             began = time.monotonic()
-            staging.note_turns(await store.write(transfer.append_all, conversation.id, batch, turns))
+            staging.note_keys(await store.write(transfer.append_all, conversation.id, batch, keys))
             tally.stored += len(batch)
             progress(tally)
             # SQLite's lock has no queue: a running bot gets it only by finding it free.

@@ -9,6 +9,7 @@ from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import well_formed
 from bot.features.transfer.times import Times
+from bot.store import old_provenance
 
 
 class _Said(BaseModel):
@@ -45,7 +46,11 @@ def from_record(record: Any, times: Times, namespace: str) -> Event:
     time, speaker, source_id = times.milliseconds(said.time), said.speaker or "", said.id or None
     if not ours:
         return Event(EventType.INPUT, time, said.text, namespace=namespace, speaker=speaker, source_id=source_id)
-    details = details.model_copy(update={"former_keys": (*details.former_keys, ours.key)})
+    changes: Json = {"former_keys": (*details.former_keys, ours.key)}
+    if ours.type is EventType.RESULT and not details.sources:  # it may be from before results recorded them
+        changes["sources"] = tuple(filter(None, map(parse_key, old_provenance.cited_by(speaker, said.text))))
+        changes["outside"] = details.outside or old_provenance.is_outside(speaker)
+    details = details.model_copy(update=changes)
     return Event(ours.type, time, said.text, 0, ours.turn, ours.namespace, speaker, ours.sender, source_id, details)
 
 

@@ -1,18 +1,23 @@
 """Files that people send. Each one's path follows from its message, so nothing else need be stored to find it."""
 
+import fnmatch
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
 from bot.core.events import Event
+from bot.core.feature import ToolUse
 from bot.core.host import Context
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within
 from bot.features.workspace.threads import in_thread
+from bot.store import provenance
 
 FOLDER = "received"
+_NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
 
 
 async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
@@ -42,6 +47,15 @@ async def save_all(ctx: Context) -> str:
             except CardloopError as error:
                 lines.append(prompts.get("workspace-not-saved.md", name=_safe_name(attachment), why=error))
     return "\n".join(lines)
+
+
+async def read_by(ctx: Context, use: ToolUse) -> list[int]:
+    """The keys of the messages whose files a call names, as a path or a pattern, or in which grep has found lines."""
+    if use.name == "send_file" or not (named := _NAMED.findall(f"{use.arguments} {use.output * (use.name == 'grep')}")):
+        return []
+    messages = await ctx.host.store.read(provenance.with_files, ctx.conversation.id)
+    patterns = {f"{pattern}*" for pattern in named}
+    return [each.key for each in messages if any(fnmatch.filter(paths_of([each]), pattern) for pattern in patterns)]
 
 
 def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:

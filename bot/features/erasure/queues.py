@@ -1,0 +1,69 @@
+"""Takes what is erased out of the inbox, the outbox and the turn that is under way."""
+
+from bot.core.chat import Input, Outgoing, Piece
+from bot.core.feature import Erasure
+from bot.core.storage import Db
+from bot.features.erasure.wording import ERASED
+from bot.features.transfer.export import FILE_PREFIX
+from bot.runtime.parked import SEPARATOR
+from bot.store import erasure, inbox, outbox, turns
+
+
+def clear(db: Db, what: Erasure) -> int:
+    """Says how many undelivered messages went."""
+    here = what.conversation.id
+    if not what.everything:
+        for row_id, news in erasure.waiting(db, here):
+            if (kept := _input_without(news, what)) is None:
+                inbox.remove(db, [row_id])
+            elif kept != news:
+                erasure.reword_waiting(db, row_id, kept)
+        if turn := turns.get(db, here):
+            left = [kept for news in turn.inputs if (kept := _input_without(news, what))]
+            erasure.reword_turn(db, here, left or [turn.inputs[0].model_copy(update={"text": ERASED})])
+    # A ping goes to both queues at once, so one that is still in the inbox came after the command.
+    later = {news.metadata.get("outbox_id") for _, news in erasure.waiting(db, here) if news.source == "notify"}
+    withdrawn = 0
+    for row_id, message, file_name in erasure.unsent(db, here):
+        is_export = (file_name or "").startswith(FILE_PREFIX) and bool(what.events or what.rewritten)
+        if what.everything:
+            rest = message if row_id in later else None
+        else:
+            rest = None if is_export else _message_without(message, what)
+        if rest is None:
+            outbox.remove(db, row_id)
+            withdrawn += 1
+        elif rest != message:
+            outbox.reword(db, row_id, rest)
+    return withdrawn
+
+
+def _input_without(news: Input, what: Erasure) -> Input | None:
+    versions = {(event.time, event.source_id, event.sender) for event in what.events if event.source_id}
+    if what.takes(news.origin) or (news.time, news.message_id, news.sender.address) in versions:
+        return None
+    text = what.cut_copy(news.text, news.sources)
+    text = what.cut(text, news.origin.turn) if news.origin and news.origin.turn else text
+    addresses = news.addresses if text == news.text else tuple(each for each in news.addresses if each in text)
+    return news.model_copy(
+        update={
+            "text": text,
+            "addresses": addresses,
+            "quote": what.words.cut_quote(news.quote) if news.quote and what.words else news.quote,
+        }
+    )
+
+
+def _message_without(message: Outgoing, what: Erasure) -> Outgoing | None:
+    pieces = list(message.pieces) or [Piece(length=len(message.text), origin=message.origin, sources=message.sources)]
+    kept, start = [], 0
+    for piece in pieces:
+        text, start = message.text[start : start + piece.length], start + piece.length + len(SEPARATOR)
+        if not what.takes(piece.origin):
+            text = what.cut_copy(text, piece.sources)
+            text = what.cut(text, piece.origin.turn) if piece.origin else text
+            kept.append((text, piece.model_copy(update={"length": len(text)})))
+    if not kept or [text for text, _ in kept] == [ERASED]:
+        return None
+    left = tuple(piece for _, piece in kept) if message.pieces else ()
+    return message.model_copy(update={"text": SEPARATOR.join(text for text, _ in kept), "pieces": left})

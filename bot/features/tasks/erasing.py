@@ -1,0 +1,56 @@
+"""Which tasks an erasure ends, and how those that stay lose its words."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from bot.core.events import Event, format_key
+from bot.core.feature import Erasure
+from bot.core.storage import Db
+from bot.features.tasks import reports
+from bot.store import tasks
+from bot.store.tasks import Task
+
+
+def doomed(db: Db, erasure: Erasure) -> list[Task]:
+    """The tasks that an erased event started or reports on. Expiry spares those that are not yet closed."""
+    if erasure.everything:
+        return tasks.of_conversation(db, erasure.conversation.id)
+    found = _behind(db, erasure.conversation.id, erasure.events)
+    return [task for task in found if task.closed or not erasure.expired]
+
+
+def repeating(db: Db, erasure: Erasure) -> list[Task]:
+    """Other turns' tasks whose call or report repeats the erased words."""
+    return _behind(db, erasure.conversation.id, [before for before, _ in erasure.rewritten])
+
+
+def cut_from(task: Task, erasure: Erasure) -> None:
+    cut = partial(erasure.cut, written=task.turn)
+    task.description, task.spec = cut(task.description), _cut_texts(task.spec, cut)
+    task.addresses = tuple(address for address in task.addresses if cut(address) == address)
+    if report := task.report:
+        task.report = report.model_copy(
+            update={"output": cut(report.output), "error": report.error and cut(report.error)}
+        )
+    if not task.active:  # until then its runner depends on it
+        task.state = _cut_texts(task.state, cut)
+
+
+def _behind(db: Db, here: int, events: Iterable[Event]) -> list[Task]:
+    found = {}
+    for event in events:
+        task_ids = [named] if (named := reports.named_by(event)[0]) else []
+        task_ids += [tasks.id_for(here, f"{format_key(event.key)}-{index}") for index in range(len(event.calls))]
+        for task_id in task_ids:
+            if (task := tasks.get(db, here, task_id)) and task.creator.address == event.sender:
+                found[task.id] = task
+    return list(found.values())
+
+
+def _cut_texts(value: Any, cut: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _cut_texts(item, cut) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_cut_texts(item, cut) for item in value]
+    return cut(value) if isinstance(value, str) else value
