@@ -109,6 +109,8 @@ class Input(BaseModel, frozen=True):
     """If nothing follows it, its turn waits until then, because more is likely to come."""
     idle_only: bool = False
     """It gives way to anyone: dropped if another input wants a turn, and cancelled if one comes meanwhile."""
+    scheduled: str | None = None
+    """For a prompt that runs on a schedule, what to call it in the chat. Its turn begins a new chain of turns."""
     aside: Literal["overheard", "edit"] | None = None
     """It asks for nothing: it is a group's talk among itself, or the new text of the message with its id and time."""
     metadata: dict[str, JsonValue] = {}

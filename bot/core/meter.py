@@ -10,6 +10,10 @@ from bot.core.model import Attempt, Request
 
 class Meter(Feature, ABC):
     @abstractmethod
+    def is_spent(self, ctx: Context) -> bool:
+        """Whether a call would be refused just now, so that paying for anything to prepare it would be wasted."""
+
+    @abstractmethod
     def admit(self, ctx: Context, request: Request) -> AbstractAsyncContextManager[None]:
         """Entered just before each attempt, and left once it is counted. Raising `Refused` ends the whole call."""
 

@@ -18,7 +18,7 @@ PAUSED = Words(
 
 class FollowUps(Feature):
     async def before_model(self, ctx: Context, request: Request) -> None:
-        if ctx.turn is None or ctx.child or not ctx.is_unattended:
+        if ctx.turn is None or ctx.child or not ctx.is_unattended or any(news.scheduled for news in ctx.inputs):
             return
         causes = [news.origin.turn for news in ctx.inputs if news.origin and news.origin.turn]
         if causes and (refusal := await ctx.host.store.persist(_admit, ctx, ctx.turn, causes)):

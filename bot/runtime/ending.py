@@ -50,7 +50,8 @@ def end_turn(db: Db, ctx: Context, outcome: Outcome) -> str:
     if text:
         tell(db, ctx, text, markdown=True)
     if isinstance(outcome, Failed) and not outcome.quiet:
-        tell(db, ctx, f"⚠️ {outcome.why}")
+        unrun = [ctx.say(NOT_RUN, name=news.scheduled) for news in ctx.inputs if news.scheduled]
+        tell(db, ctx, "⚠️ " + "\n".join([*unrun, outcome.why]))
     turns.end(db, ctx.conversation.id)
     return text
 

@@ -144,3 +144,10 @@ async def test_real_audio_is_decoded_for_the_local_model(start, upload, tmp_path
     bot = await start(media={"transcription": "auto"})
     await bot.ana.say("Listen", attachments=[upload("voice", audio if isinstance(audio, bytes) else recording(*audio))])
     assert said in bot.model.last.last
+
+
+async def test_past_a_cap_no_provider_is_paid_to_listen(bot, upload, endpoint):
+    await bot.restart(budget={"tokens_per_day": 1})
+    await bot.ana.say("Hello")
+    assert "all my tokens" in await bot.ana.say("Listen", attachments=[upload("voice", SAID.encode())])
+    assert not endpoint[1] and list(bot.folder.glob("data/workspaces/*/received/*"))

@@ -37,6 +37,9 @@ class Budget(Meter):
         self._ledger.note_turn(ctx)
         await self._refuse_if_spent(ctx, self._caps(ctx))  # a call that is sure to be refused need not queue first
 
+    def is_spent(self, ctx: Context) -> bool:
+        return self._ledger.reached(self._caps(ctx)) is not None
+
     @asynccontextmanager
     async def admit(self, ctx: Context, request: Request) -> AsyncIterator[None]:
         await self._ledger.wait_until_decided(caps := self._caps(ctx))
@@ -48,7 +51,7 @@ class Budget(Meter):
         self._ledger.count(ctx, Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt)))
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
-        if self._ledger.reached(self._caps(ctx)):
+        if self.is_spent(ctx):
             await self._ledger.unwritten.flush()  # so that no crash can lift the cap
 
     async def status(self, ctx: Context) -> Sequence[str]:

@@ -54,7 +54,7 @@ def is_news(db: Db, ctx: Context, cap: Cap, today: date) -> bool:
     """
     stored = state.get(db, ctx.conversation.id, "budget", "told")
     told = {key: turn for key, turn in stored.items() if key.startswith(str(today))} if isinstance(stored, dict) else {}
-    prompts = {crc32(news.source.encode()) for news in ctx.inputs}  # not their words, which may be erased
+    prompts = {crc32((news.scheduled or "").encode()) for news in ctx.inputs}  # not their words, which may be erased
     tellers = [told.setdefault(f"{today} {' '.join(cap.account)} {cap.tokens} {each}", ctx.turn) for each in prompts]
     if told != stored:
         state.put(db, ctx.conversation.id, "budget", "told", told)

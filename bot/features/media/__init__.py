@@ -9,6 +9,7 @@ from bot.core.config import Config
 from bot.core.events import Entry
 from bot.core.feature import Erasure, Feature, ModelCall
 from bot.core.host import Context, Host
+from bot.core.meter import Meter
 from bot.core.model import Message, Request
 from bot.core.words import Words
 from bot.features.media import photos, transcribers, voice
@@ -41,6 +42,9 @@ class Media(Feature):
         self._albums: LRUCache[int, _Album] = LRUCache(MOST_ALBUMS)
 
     async def note(self, ctx: Context) -> str:
+        meters = (feature for feature in ctx.host.features if isinstance(feature, Meter))
+        if ctx.host.config.media.provider and any(meter.is_spent(ctx) for meter in meters):
+            return ""  # or a capped guest could go on spending
         entries, note = await voice.listen(ctx, self._transcriber)
         if entries:
             self._transcripts[ctx.conversation.id] = entries

@@ -74,6 +74,7 @@ class Firing:
             role=reminder.role,
             answer="send" if reminder.run_agent else "none",
             addresses=found_in(reminder.text) if reminder.run_agent else (),
+            scheduled=f"#{reminder.id} “{wording.excerpt(reminder, 80)}”" if reminder.run_agent else None,
             metadata={"reminder": reminder.id},
             origin=reminder.origin,
         )
