@@ -1,12 +1,10 @@
-from dataclasses import replace
 
 import pytest
 
-from bot.agent.descriptions import check_descriptions, described
-from bot.core.chat import NOBODY, Conversation, Role
+from bot.agent.descriptions import check_descriptions
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.host import Context
+from tests.support.model import call
 
 
 def built_in(name, **fields):
@@ -24,15 +22,19 @@ async def test_an_agents_list_describes_its_tools_for_that_agent_alone(start, tm
         "read_file",
     ]
     bot = await start(agents={"main": {"tools": tools}, "aide": {"tools": ["remind"]}})
-    host = bot.host
-    ctx = Context(host, Conversation(id=1, address="test:1"), NOBODY, Role.OWNER, host.config.zone)
-    plain = {tool.name: tool for feature in host.features for tool in feature.offer(ctx)}
+    bot.model.script(call("aide", request="Help"), "Helped.", "Done.")
+    await bot.ana.say("Ask the aide")
+    await bot.settled()
 
-    texts = [described(plain[name], ctx).spec.description for name in ("remind", "reminders", "recall", "aide")]
-    assert texts == ["Use this for every deadline, at $5 each.", "About reminders.", "Look back.", "Ask the aide."]
-    assert described(plain["remind"], ctx).spec.parameters == plain["remind"].spec.parameters
-    assert described(plain["read_file"], ctx) is plain["read_file"]
-    assert described(plain["remind"], replace(ctx, child=host.config.agents["aide"])) is plain["remind"]
+    def descriptions(seen):
+        return {tool["function"]["name"]: tool["function"]["description"] for tool in seen.body.get("tools", ())}
+
+    main = descriptions(bot.model.requests[0])
+    texts = [main[name] for name in ("remind", "reminders", "recall")]
+    assert texts == ["Use this for every deadline, at $5 each.", "About reminders.", "Look back."]
+    assert main["aide"].startswith("Ask the aide.") and main["read_file"] not in texts
+    [aides] = [each for each in map(descriptions, bot.model.requests) if "aide" not in each]
+    assert aides["remind"] not in texts
 
 
 def test_a_missing_file_is_named(tmp_path):
