@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from bot.agent import leaks, prompt, toolbox
+from bot.agent import claims, leaks, prompt, toolbox
 from bot.agent.calls import CallRunner
 from bot.agent.gate import Approver
 from bot.agent.journal import Journal
@@ -12,7 +12,7 @@ from bot.agent.window import Gauges, Window
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
-from bot.core.stream import Emit
+from bot.core.stream import Emit, Retrying
 from bot.core.words import Words
 from bot.llm import Models
 
@@ -46,6 +46,7 @@ class Turn:
         self._tools = agent.registry.offered(ctx)
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
         self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry)
+        self._may_doubt = not ctx.child and any(news.source == "user" for news in ctx.inputs)
 
     async def run(self) -> Completion:
         """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
@@ -75,7 +76,7 @@ class Turn:
         """Ask for the next step, and again if it has neither words nor a call that can be run."""
         correction: list[Message] = []
         for _ in range(1 + BLANK_RETRIES):
-            completion, garbled = await self._step(system, window, correction)
+            completion, garbled = await self._founded_step(system, window, correction)
             if completion.calls or (completion.text and not garbled):
                 return completion
             if completion.finish == "refusal":
@@ -98,10 +99,25 @@ class Turn:
         told = await self._journal.told()
         return step.message.text in told.remarks or bool(told.confirmations)
 
-    async def _step(self, system: str, window: Window, correction: list[Message]) -> tuple[Completion, bool]:
+    async def _founded_step(self, system: str, window: Window, correction: list[Message]) -> tuple[Completion, bool]:
+        """A step, asked for again once in a turn if it claims work that no tool has done."""
+        ctx = self._ctx
+        completion, garbled = await self._step(system, window, correction)
+        if completion.calls or garbled or not self._may_doubt:
+            return completion, garbled
+        if not (claim := claims.unfounded(completion.text, self._tools, self._journal.entries, ctx.turn)):
+            return completion, garbled
+        self._may_doubt = False
+        ctx.emit(Retrying("unusable_text", 1, 0))
+        correction = [Message("user", ctx.host.prompts.get("bare-claim.md", tool=claim.tool))]
+        return await self._step(system, window, correction, claim.is_certainly_false)
+
+    async def _step(
+        self, system: str, window: Window, correction: list[Message], must_call: bool = False
+    ) -> tuple[Completion, bool]:
         """One model call with its leaks taken out, and whether it wrote a call in a form that cannot be run."""
         preview = leaks.Preview(self._ctx.emit)
-        completion = await self._complete(system, window, correction, preview)
+        completion = await self._complete(system, window, correction, must_call, preview)
         asked = "\n".join(entry.message.text for entry in self._journal.own_entries if entry.type is EventType.INPUT)
         cleaned = leaks.clean(completion.text, asked, self._tools)
         # An answer that was cut short may have lost some of its calls.
@@ -110,16 +126,17 @@ class Turn:
         preview.finish("" if garbled else cleaned.text)
         return replace(completion, text=cleaned.text, calls=calls), garbled
 
-    async def _complete(self, system: str, window: Window, correction: list[Message], emit: Emit) -> Completion:
+    async def _complete(
+        self, system: str, window: Window, correction: list[Message], must_call: bool, emit: Emit
+    ) -> Completion:
         ctx, models = self._ctx, self._agent.models
         effort = (None if ctx.child else ctx.conversation.settings.effort) or ctx.agent.reasoning_effort
         await models.learn_context_limit(ctx.model)
         loaded = [name for entry in self._journal.entries for name in entry.tools]
         tools = toolbox.schemas(self._tools, [*loaded, *await self._agent.registry.needed(ctx)])
         while True:
-            request = Request(
-                system, [*await window.messages(tools), *correction], tools, effort, ctx.agent.temperature
-            )
+            messages = [*await window.messages(tools), *correction]
+            request = Request(system, messages, tools, effort, ctx.agent.temperature, must_call=must_call)
             try:
                 completion = await call_model(models, ctx, ctx.model, request, emit, self._on_outage)
             except ModelError as error:

@@ -81,6 +81,8 @@ class Request:
     effort: Effort | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
+    must_call: bool = False
+    """The answer should be a tool call. A provider enforces this where it can."""
 
 
 @dataclass(frozen=True, slots=True)

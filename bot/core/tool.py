@@ -69,10 +69,19 @@ class Tool:
     """
     service: str = ""
     """Names the server that it sends to. Content from that same server then holds back only made-up addresses."""
+    claims: str = ""
+    """A regular expression for how a sentence begins that says its work is done, such as "I've booked".
+
+    A model that says so without having called it is asked again.
+    """
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(f"{self.name!r} cannot name a tool: use 1 to 64 letters, digits, _ or -.")
+        try:
+            re.compile(f"(?:{self.claims})")
+        except re.error as error:
+            raise ValueError(f"The claims of the tool {self.name} are no regular expression: {error}.") from None
 
     @property
     def name(self) -> str:
@@ -89,6 +98,7 @@ class ToolOptions(TypedDict, total=False):
     on_demand: bool
     advanced: tuple[str, ...]
     sends: Sends
+    claims: str
     examples: Sequence[tuple[str, Json]]
 
 
@@ -138,6 +148,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         on_demand=options.get("on_demand", False),
         advanced=options.get("advanced", ()),
         sends=options.get("sends", False),
+        claims=options.get("claims", ""),
     )
 
 

@@ -62,7 +62,7 @@ class OpenAIProvider:
         if preset.cached_on_request and re.match(preset.cached_on_request, model):
             settings["cache_control"] = {"type": "ephemeral"}
         if request.tools:
-            settings |= preset.tool_fields
+            settings |= preset.tool_fields | ({"tool_choice": "required"} if request.must_call else {})
         if preset.serves_gpt and gpt.can_reason(model):
             # A relay that was chosen for its chat completions may translate them, and so take both.
             may_take_both = preset is PLAIN and self._service.api == "chat"

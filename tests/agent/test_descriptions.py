@@ -1,4 +1,3 @@
-
 import pytest
 
 from bot.agent.descriptions import check_descriptions

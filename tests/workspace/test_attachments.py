@@ -65,3 +65,16 @@ async def test_forget_takes_the_files(bot, folder):
     for _ in range(2):
         assert "Erased" in await bot.ana.say("/forget all confirm")
         assert not folder.exists()
+
+
+async def test_short_text_files_are_shown_at_once_and_others_are_left_to_read(bot):
+    async def fetch(attachment):
+        return contents[int(attachment.ref)]
+
+    bot.host.adapters["test"].fetch = fetch
+    contents = [b"Bins: Tuesday", b"long " * 500, b"\0binary", b"fits " * 300, b"extra " * 250]
+    files = [Attachment(kind="file", name=f"{number}.txt", ref=str(number)) for number in range(len(contents))]
+    await bot.ana.say("Look", attachments=files)
+    note = bot.model.last.last
+    assert "1\tBins: Tuesday" in note and "fits fits" in note and note.count("Saved in the workspace") == 5
+    assert not any(word in note for word in ("long", "binary", "extra"))

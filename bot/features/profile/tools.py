@@ -16,9 +16,14 @@ from bot.store.profiles import Priority, Scope
 MOST_FOUND = 20
 REMEMBERED = Words("Remembered: {text}", "已记住：{text}")
 FORGOTTEN = Words("Forgot the note {name}.", "已删除记忆 {name}。")
+_SAYS_KEPT = (
+    r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remember\b|(?:keep|bear) (?:\w+ )?in mind)"
+    r"|I(?:'ve| have) (?:remembered|memori[sz]ed|(?:noted|saved|recorded|made a note) that|forgotten (?:that|your))"
+    r"|我?(?:已经?)?记[住下]了|我会记住|我?已经?记[住下]"
+)
 
 
-@tool(level="always", resumable=True, advanced=("priority", "scope"))
+@tool(level="always", resumable=True, advanced=("priority", "scope"), claims=_SAYS_KEPT)
 async def memory(
     ctx: Context,
     action: Annotated[Literal["remember", "forget", "search"], "What to do"],

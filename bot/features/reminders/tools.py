@@ -37,6 +37,17 @@ _FOR_THE_MODEL = {
     book.NO_TEXT: "text is empty. Call again with what to remind them of.",
     book.TOO_MANY: "They have {most} such reminders waiting, which is the limit. Ask them which to cancel.",
 }
+_SAYS_SET = (
+    r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remind|ping|wake|nudge) you"
+    r"|I(?:'ve| have) (?:set|added|created|noted|scheduled|saved)(?: up)? (?:an?|the|your) (?:\w+ )?(?:reminder|alarm)"
+    r"|(?:an? |the |your )?(?:reminder|alarm) (?:has been |is now )?(?:set|added|created|scheduled)"
+    r"|我(?:会|将)[^。！]{0,30}(?:提醒|叫)[你您]|我?已经?(?:[为帮给][你您])?(?:设置|设好|设定)[^。！]{0,30}提醒|提醒已设"
+)
+_SAYS_CANCELLED = (
+    r"I(?:'ve| have) (?:cancell?ed|removed|deleted|dropped) [^.!]{0,60}reminder"
+    r"|(?:the |your )?(?:\w+ )?reminder[^.!]{0,60} has been (?:cancell?ed|removed|deleted)"
+    r"|我?已经?(?:[为帮][你您])?(?:取消|删除)[^。！]{0,30}提醒|提醒已(?:取消|删除)"
+)
 _VAGUE = {"a", "about", "for", "my", "of", "reminder", "the", "to"}
 Phrase = Annotated[str, Field(max_length=120)]
 
@@ -47,6 +58,7 @@ Phrase = Annotated[str, Field(max_length=120)]
     examples=_EXAMPLES,
     advanced=("in_seconds", "at", "cron"),
     sends=lambda _, arguments: arguments["run_agent"],  # the prompt is trusted when it runs, so it is checked now
+    claims=_SAYS_SET,
 )
 async def remind(
     ctx: Context,
@@ -92,10 +104,10 @@ def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
         raise ToolError("Only a user's own message can set a repeating or run_agent reminder. Ask them first.")
 
 
-@tool(name="reminders", level="always", resumable=True)
+@tool(name="reminders", level="always", resumable=True, claims=_SAYS_CANCELLED)
 async def manage(
     ctx: Context,
-    cancel: Annotated[str, "The number of the one to cancel, or a word from its text. Leave out to list them"] = "",
+    cancel: Annotated[str, "A word from the text of the one to cancel. Leave out to list them"] = "",
 ) -> str | Result:
     """Cancel one of the person's reminders, or list them."""
     waiting = await book.visible(ctx)

@@ -17,6 +17,7 @@ from bot.llm.transport import network_errors
 
 MAX_RESULTS = 6
 MAX_SECONDS = 30
+GO_ON = "If you know the answer yourself, give it now and say that you could not check it. If not, try other words."
 
 
 class Hit(NamedTuple):
@@ -34,7 +35,7 @@ async def search(ctx: Context, query: str) -> Result:
             else:
                 hits = await asyncio.to_thread(_ask_ddgs, query, settings.proxy)
     except TimeoutError:
-        raise ToolError(f"The search gave no answer within {MAX_SECONDS} seconds. Try again later.") from None
+        raise ToolError(f"The search gave no answer within {MAX_SECONDS} seconds. {GO_ON}") from None
     if not hits:
         return Result("No results. Try other words.")
     entries = [f"{_line(hit.title, 120)}\n{_line(hit.url, 500)}\n{_line(hit.snippet, 300)}" for hit in hits]
@@ -70,7 +71,7 @@ def _ask_ddgs(query: str, proxy: str | None) -> list[Hit]:
     try:
         results = DDGS(proxy=proxy).text(query, max_results=MAX_RESULTS)
     except DDGSException:  # its one way of saying both
-        raise ToolError("Nothing was found, or no search engine answered. Try other words, or later.") from None
+        raise ToolError(f"Nothing was found, or no search engine answered. {GO_ON}") from None
     return [Hit(found["title"], found["href"], found["body"]) for found in results]
 
 

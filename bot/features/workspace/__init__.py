@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from bot.core.config import Config
-from bot.core.feature import Erasure, ExportFile, Feature, ToolUse
+from bot.core.feature import Erasure, ExportFile, Feature, ToolUse, Note
 from bot.core.host import Context, Host
 from bot.core.storage import Db
 from bot.core.words import Words
@@ -27,7 +27,7 @@ class Workspaces(Feature):
     async def start(self, host: Host) -> None:
         await asyncio.to_thread(numbered.rename_all, host.config, host.config.data_dir / FILE_NAME)
 
-    async def note(self, ctx: Context) -> str:
+    async def note(self, ctx: Context) -> Note:
         return await attachments.save_all(ctx)
 
     async def sources_of(self, ctx: Context, use: ToolUse) -> Sequence[int]:

@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
 from bot.core.events import Event
-from bot.core.feature import ToolUse
+from bot.core.feature import Note, ToolUse
 from bot.core.host import Context
+from bot.features.workspace import reading
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within
 from bot.features.workspace.threads import in_thread
@@ -18,6 +19,7 @@ from bot.store import provenance
 
 FOLDER = "received"
 _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
+MOST_SHOWN_BYTES = 2000
 
 
 async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
@@ -35,18 +37,31 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
     return path
 
 
-async def save_all(ctx: Context) -> str:
-    """Tells the model where each of the turn's attachments is."""
-    lines, prompts = [], ctx.host.prompts
+async def save_all(ctx: Context) -> Note:
+    """Tells the model where each of the turn's attachments is, and shows it short text files, which saves it a step."""
+    lines, shown, prompts = [], set(), ctx.host.prompts
+    room = min(MOST_SHOWN_BYTES, ctx.budget // 4)
     for news in ctx.inputs:
         for attachment in news.attachments:
             if attachment.kind == "sticker":
                 continue
             try:
-                lines.append(prompts.get("workspace-saved.md", path=await saved_path(ctx, news, attachment)))
+                path = await saved_path(ctx, news, attachment)
+                lines.append(prompts.get("workspace-saved.md", path=path))
+                if text := await _short_text(ctx, path, room):
+                    lines.append(prompts.get("workspace-whole.md", text=text))
+                    shown.add(path)
+                    room -= len(text.encode())
             except CardloopError as error:
                 lines.append(prompts.get("workspace-not-saved.md", name=_safe_name(attachment), why=error))
-    return "\n".join(lines)
+    messages = await ctx.host.store.read(provenance.with_files, ctx.conversation.id) if shown else []
+    return Note("\n".join(lines), tuple(each.key for each in messages if shown & paths_of([each])))
+
+
+async def _short_text(ctx: Context, path: str, room: int) -> str:
+    if "read_file" not in ctx.host.tools(ctx):
+        return ""
+    return await in_thread(reading.whole, Workspace(ctx.host.config, ctx.conversation), path, room)
 
 
 async def read_by(ctx: Context, use: ToolUse) -> list[int]:

@@ -48,6 +48,14 @@ def page(workspace: Workspace, path: str, first: int, limit: int, column: int, r
     return _flagged("\n".join(shown))
 
 
+def whole(workspace: Workspace, path: str, most_bytes: int) -> str:
+    """A text file's numbered lines. Empty if it is larger than this, or no text."""
+    with workspace.open(path) as file:
+        if os.fstat(file.fileno()).st_size > most_bytes or _unless_text(file):
+            return ""
+    return page(workspace, path, 1, most_bytes, 1, 8 * most_bytes)
+
+
 def tail(workspace: Workspace, path: str, count: int, room: int) -> str:
     with workspace.open(path) as file:
         if description := _unless_text(file):

@@ -20,6 +20,11 @@ MAX_RESULT = 16_000
 ROOM_FOR_NOTES = 250
 MAX_LINES = 10_000
 MAX_SENT_BYTES = 20 * MB
+_SAYS_SENT = (
+    r"I(?:'ve| have) (?:sent|attached) (?:you )?(?:the|a|your) file"
+    r"|I(?:'ve| have) [^\n]{0,100}file[^\n]{0,100} and sent"
+    r"|(?:the |your )?file [^\n]{0,80}(?:has been|and) (?:sent|attached)|文件已发"
+)
 
 
 def _between(low: int, high: int) -> Callable[[int], int]:
@@ -132,10 +137,11 @@ async def write_file(
 ) -> str:
     """Create or edit a text file. The person does not get it until you call send_file."""
     edit = editing.Edit(action, content, start_line, end_line, old_text, new_text, regex)
-    return await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
+    summary = await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
+    return f"{summary} If they want to have the file, call send_file next."
 
 
-@tool(level="always", role=Role.MEMBER)
+@tool(level="always", role=Role.MEMBER, claims=_SAYS_SENT)
 async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None, "Words to go with it"] = None) -> str:
     """Send the person a file that exists already."""
     file = await in_thread(_load, workspace_of(ctx), path)
