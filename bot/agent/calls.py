@@ -113,6 +113,28 @@ class CallRunner:
             await self._admit(ctx, tool, use, given)
             if not tool.read_only:
                 await self._journal.start_call(pending)
+        result = await self._observed(ctx, tool, use)
+        return await self._followed(ctx, result, *result.then) if result.then else result
+
+    async def _followed(self, ctx: Context, first: Result, name: str, arguments: Json) -> Result:
+        """Make the call that a result asks for. The first call's work stands, so a failure here is only reported."""
+        try:
+            if not (tool := self._tools.get(name)):
+                raise ToolError("You do not have that tool.")
+            use = ToolUse(name, tool.validate(arguments))
+            await self._admit(ctx, tool, use, arguments, may_ask=False)  # a wait here would not survive a restart
+            second = await self._observed(ctx, tool, use)
+        except ToolError as error:
+            second = Result(f"But {name} did not succeed: {error}", outside=error.outside)
+        return replace(
+            first,
+            text=f"{first.text} {second.text}",
+            confirmation="; ".join(filter(None, [first.confirmation, second.confirmation])),
+            sources=(*first.sources, *second.sources),
+            outside=first.outside or second.outside,
+        )
+
+    async def _observed(self, ctx: Context, tool: Tool, use: ToolUse) -> Result:
         try:
             result = _as_result(await tool.run(ctx, use.arguments))
         except Exception as error:
@@ -124,10 +146,12 @@ class CallRunner:
         found = [key for feature in ctx.host.features for key in await feature.sources_of(ctx, use)]
         return replace(result, sources=(*result.sources, *found))
 
-    async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json) -> None:
+    async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json, may_ask: bool = True) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
         doubted = await distrust.needs_a_yes(ctx, tool, use.arguments, self._tools, self._journal.entries)
         level = gate.level_of(ctx, tool, use.arguments, doubted)
+        if level in ("confirm", "approve") and not may_ask:
+            raise ToolError("It needs approval, so call it yourself.")
         await gate.clear(ctx, self._approver, level, tool.name, given, doubted)
         # Hooks take varying time, and a write must not overtake its neighbour in them.
         async with nullcontext() if tool.read_only else self._in_line:

@@ -40,6 +40,8 @@ class Result:
     """Web addresses that it gives, which the model may follow unasked. Never list one that the model wrote."""
     metadata: Json = field(default_factory=dict)
     """The tool's own data. It is stored with the event, and the model never sees it."""
+    then: tuple[str, Json] | None = None
+    """One further tool and its arguments, called at once if it needs no approval. Its text is added to this."""
 
 
 @dataclass(frozen=True, slots=True)

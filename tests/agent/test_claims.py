@@ -22,7 +22,6 @@ def choices(bot):
         ("Your reminder about tea has been cancelled.", "reminders"),
         ("I'll keep that in mind.", "memory"),
         ("记住了。", "memory"),
-        ("I wrote it down. I've sent you the file.", "send_file"),
     ],
 )
 async def test_a_bare_claim_is_not_delivered_and_a_call_is_required(bot, claim, name):

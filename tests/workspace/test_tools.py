@@ -3,8 +3,10 @@ import re
 
 import pytest
 
+from bot import Feature, Hook
 from bot.core.secrets import protect
 from bot.features.workspace import editing, patterns, reading
+from tests.support.model import call
 from tests.support.scenario import STRANGER
 
 
@@ -133,3 +135,25 @@ async def test_a_masked_key_is_never_written_back_or_sent(bot, folder):
     await bot.ana.use("write_file", path="app.env", action="replace_text", old_text="DEBUG=0", new_text="DEBUG=1")
     assert file.read_text() == saved.replace("=0", "=1")
     assert "Written" in await bot.ana.use("write_file", path="notes.md", content="Keys are shown as [secret].")
+
+
+async def test_a_file_is_written_and_sent_in_one_step(bot):
+    bot.model.script(call("write_file", path="list.txt", content="tent", send=True), "I've sent you the file.")
+    await bot.ana.say("A list, please")
+    assert [sent.file.data for sent in bot.ana.sent if sent.file] == [b"tent"] and len(bot.model.requests) == 2
+
+
+@pytest.mark.parametrize("level", ["confirm", "deny"])
+async def test_sending_with_a_write_evades_no_rule(start, level):
+    bot = await start(gate=[{"tool": "send_file", "level": level}])
+    assert "send_file did not succeed" in await bot.ana.use("write_file", path="list.txt", content="tent", send=True)
+    assert not any(sent.file for sent in bot.ana.sent)
+
+
+async def test_sending_with_a_write_evades_no_hook(start):
+    async def refuse(ctx, use):
+        return "No files today."
+
+    bot = await start(Feature("guard", hooks=[Hook("pre_tool_use", refuse, "send_file")]))
+    assert "No files today" in await bot.ana.use("write_file", path="list.txt", content="tent", send=True)
+    assert "tent" in await bot.ana.use("read_file", path="list.txt") and not any(sent.file for sent in bot.ana.sent)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from bot.core.config import Config
-from bot.core.feature import Erasure, ExportFile, Feature, ToolUse, Note
+from bot.core.feature import Erasure, ExportFile, Feature, ToolUse
 from bot.core.host import Context, Host
+from bot.core.provenance import Note
 from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.workspace import attachments, erasing, numbered

@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
 from bot.core.events import Event
-from bot.core.feature import Note, ToolUse
+from bot.core.feature import ToolUse
 from bot.core.host import Context
+from bot.core.provenance import Note
 from bot.features.workspace import reading
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within

@@ -9,7 +9,7 @@ from bot.core.chat import File, Outgoing, Role
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.secrets import redact
-from bot.core.tool import tool
+from bot.core.tool import Result, tool
 from bot.features.workspace import editing, patterns, reading
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.quota import MB, quota_of, require_room_to_send
@@ -20,11 +20,6 @@ MAX_RESULT = 16_000
 ROOM_FOR_NOTES = 250
 MAX_LINES = 10_000
 MAX_SENT_BYTES = 20 * MB
-_SAYS_SENT = (
-    r"I(?:'ve| have) (?:sent|attached) (?:you )?(?:the|a|your) file"
-    r"|I(?:'ve| have) [^\n]{0,100}file[^\n]{0,100} and sent"
-    r"|(?:the |your )?file [^\n]{0,80}(?:has been|and) (?:sent|attached)|文件已发"
-)
 
 
 def _between(low: int, high: int) -> Callable[[int], int]:
@@ -128,20 +123,21 @@ async def write_file(
     ctx: Context,
     path: FilePath,
     content: Annotated[str | None, "The text to write"] = None,
+    send: Annotated[bool, "true if the person wants the file sent to them"] = False,
     action: Annotated[editing.Action, "write replaces the whole file"] = "write",
     start_line: Annotated[Line | None, "The first line to replace or delete, or the one to insert before"] = None,
     end_line: Annotated[Line | None, "The last line to replace or delete"] = None,
     old_text: Annotated[str | None, "For replace_text: the text to find. Every match changes"] = None,
     new_text: Annotated[str | None, "For replace_text: what to put in its place"] = None,
     regex: Annotated[bool, "Whether old_text is a Python regular expression"] = False,
-) -> str:
-    """Create or edit a text file. The person does not get it until you call send_file."""
+) -> Result:
+    """Create or edit a text file, and send it to the person if they want it."""
     edit = editing.Edit(action, content, start_line, end_line, old_text, new_text, regex)
     summary = await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
-    return f"{summary} If they want to have the file, call send_file next."
+    return Result(summary, then=("send_file", {"path": path}) if send else None)
 
 
-@tool(level="always", role=Role.MEMBER, claims=_SAYS_SENT)
+@tool(level="always", role=Role.MEMBER)
 async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None, "Words to go with it"] = None) -> str:
     """Send the person a file that exists already."""
     file = await in_thread(_load, workspace_of(ctx), path)
