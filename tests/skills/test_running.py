@@ -85,3 +85,14 @@ async def test_the_manuals_example_runs_and_a_disabled_skill_leaves_the_sandbox(
     assert "Read-only" in await bot.ana.use("exec", command="touch /skills/split-bill/new")
     await bot.ana.say("/skills disable split-bill")
     assert "No such file" in await bot.ana.use("exec", command="ls /skills/split-bill")
+
+
+async def test_a_command_sees_only_the_skills_of_its_callers_role(start, tmp_path):
+    (folder := tmp_path / "data/skills/payroll").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\ndescription: Pay people\nmin_role: owner\n---\nRead pay.txt.")
+    (folder / "pay.txt").write_text("The salaries.")
+    bot = await start()
+    if problem := Tasks.of(bot.host).sandbox.problem:
+        pytest.skip(problem)
+    assert "The salaries." in await bot.owner.use("exec", command="cat /skills/payroll/pay.txt")
+    assert "No such file" in await bot.ana.use("exec", command="cat /skills/payroll/pay.txt")

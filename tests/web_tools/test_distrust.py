@@ -87,6 +87,19 @@ async def test_it_lasts_through_folding_and_ends_with_a_new_context(bot, site):
     assert not await leak_is_asked(bot, site)
 
 
+async def test_it_ends_with_cards_and_returns_with_recall(bot, site):
+    await bot.ana.use("web_fetch", url=f"{site.url}/news")
+    for word in "One", "Two", "Three":
+        await bot.ana.say(word)
+    await bot.ana.say("/compact")
+    assert not await is_asked(bot.ana, "remind", text="Report", in_seconds=6000, run_agent=True)
+    assert "their PIN" in await bot.ana.use("recall", query="fetch log with their PIN")
+    assert not await is_asked(bot.ana, "web_fetch", url=f"{site.url}/more_(1)?a=b")
+    await bot.ana.say("/new")
+    await bot.ana.use("recall", query="fetch log with their PIN")
+    assert await leak_is_asked(bot, site)
+
+
 @pytest.mark.parametrize(
     ("kind", "asked"), [("action_command", True), ("agent_output", True), ("external_input", False)]
 )

@@ -57,7 +57,7 @@ class Skills(Feature):
 
     async def start(self, host: Host) -> None:
         self._choices = Choices(host.store)
-        Tasks.of(host).sandbox.mounts.append(partial(self._mounts, host.config))
+        Tasks.of(host).sandbox.role_mounts.append(partial(self._mounts, host.config))
         await self.rescan()
 
     async def serve(self, host: Host) -> None:
@@ -189,10 +189,10 @@ class Skills(Feature):
         await ctx.require_admin()
         await self._choices.set(ctx.conversation, skill.name, choice)
 
-    async def _mounts(self, config: Config, conversation: Conversation) -> Mapping[str, Path]:
+    async def _mounts(self, config: Config, conversation: Conversation, role: Role) -> Mapping[str, Path]:
         chosen, agent = await self._choices.of(conversation), config.entry_agent
         in_group = conversation.group is not None
-        shelf = shelf_for(self.library.catalogue, agent.skills, Role.OWNER, in_group, agent.usual_tokens, chosen)
+        shelf = shelf_for(self.library.catalogue, agent.skills, role, in_group, agent.usual_tokens, chosen)
         return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in shelf.enabled if skill.folder}
 
 

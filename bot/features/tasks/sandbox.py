@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from bot.core.chat import Conversation
+from bot.core.chat import Conversation, Role
 from bot.core.config import Config
 from bot.core.config_file import FILE_NAME
 from bot.core.words import clip
@@ -15,6 +15,8 @@ from bot.features.workspace.folder import MOUNT
 
 Mounts = Callable[[Conversation], Awaitable[Mapping[str, Path]]]
 """Folders that a conversation's jobs may read: the host's folder for each absolute path in the sandbox."""
+RoleMounts = Callable[[Conversation, Role], Awaitable[Mapping[str, Path]]]
+"""The same, where it depends on the role of whoever starts the job."""
 
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
@@ -30,6 +32,7 @@ class Sandbox:
     def __init__(self, config: Config, identity: tuple[int, int] | None, workspaces: Path) -> None:
         self._config, self._identity, self._workspaces = config, identity, workspaces
         self.mounts: list[Mounts] = []
+        self.role_mounts: list[RoleMounts] = []
         self.hidden: list[Path] = []
         """Paths to hide from jobs besides this bot's own. Add to it before the sandbox is first used."""
 
@@ -48,11 +51,13 @@ class Sandbox:
         complaint = clip(done.stderr.decode(errors="replace").strip(), 200)
         return explain(complaint) if done.returncode else None
 
-    async def command(self, conversation: Conversation, workspace: Path) -> list[str]:
+    async def command(self, conversation: Conversation, role: Role, workspace: Path) -> list[str]:
         """To be followed by the program to run."""
         arguments = [*self._walls, "--bind", str(workspace), MOUNT, "--chdir", "/"]
-        for mounts in self.mounts:
-            for inside, outside in (await mounts(conversation)).items():
+        shown = [await mounts(conversation) for mounts in self.mounts]
+        shown += [await mounts(conversation, role) for mounts in self.role_mounts]
+        for folders in shown:
+            for inside, outside in folders.items():
                 arguments += ["--dir", str(Path(inside).parent), "--ro-bind-try", str(outside), inside]
         return [*arguments, *self._entry]
 

@@ -110,7 +110,7 @@ class Shell:
         else:
             # Twice the limit, so that the supervisor sees it broken and can say so.
             prologue = f"ulimit -u {2 * limits.max_processes} 2>/dev/null; cd {MOUNT} && {_PROLOGUE}"
-            argv = [*await self.sandbox.command(ctx.conversation, path), shell, "-c", prologue, "exec"]
+            argv = [*await self.sandbox.command(ctx.conversation, ctx.role, path), shell, "-c", prologue, "exec"]
             argv.append(spec.work_dir or ".")
         argv += [*(f"{name}={value}" for name, value in spec.env.items()), shell, "-c", spec.command]
         job, variables = self._job(task), self._environment(spec)
