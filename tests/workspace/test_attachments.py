@@ -53,7 +53,7 @@ async def test_a_turn_run_again_after_a_crash_saves_the_file_once(bot, folder):
     note, contexts = feature.note, []
     feature.note = lambda ctx: contexts.append(ctx) or note(ctx)
     path = path_in(await attach(bot.ana, "a.txt"))
-    assert path_in(await note(contexts[0])) == path
+    assert path_in((await note(contexts[0])).text) == path
     assert list((folder / "received").iterdir()) == [folder / path]
 
 
