@@ -12,14 +12,14 @@ import click
 
 from bot.core.clock import Clock
 from bot.core.config import Config
-from bot.core.errors import CardloopError
-from bot.features import backups, built_in
+from bot.core.errors import CardloopError, StoreError
+from bot.core.storage import Db
+from bot.features import built_in
+from bot.features.backups import replay
 from bot.features.workspace import numbered
 from bot.runtime.run_lock import is_running, sole_runner
 from bot.store import backup, removals, schema
 from bot.store.database import FILE_NAME, LOCK_SECONDS, Database
-
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def restore(config: Config, file: Path) -> None:
@@ -45,13 +45,21 @@ def _restore(config: Config, file: Path) -> list[str]:
     with backup.scratch_folder(config.data_dir, inside=folder) as scratch:
         old = _with_companions(database)
         (aside := scratch / "replaced").mkdir(mode=0o700)
-        for each in old:  # before SQLite opens them, which may change a damaged file further
-            backup.sync(Path(shutil.copy(each, aside)))
+        if is_sound := database.exists() and not backup.damage(database):
+            backup.write_copy(database, aside / FILE_NAME)
+        else:
+            for each in old:
+                backup.sync(Path(shutil.copy(each, aside)))
         numbered.rename_all(config, database)  # while the database that numbered them can say whose they are
         with suppress(sqlite3.DatabaseError):  # of a ruined one, what it saved before is all that there is
-            removals.save(database)
-        backup.write_copy(file, ready := scratch / FILE_NAME)
-        report = asyncio.run(_bring_up_to_date(config, scratch))
+            removals.save(database, config.data_dir)
+        (ready := scratch / "ready" / FILE_NAME).parent.mkdir()
+        backup.write_copy(file, ready)
+        replaced = _upgraded_copy(aside / FILE_NAME, scratch / "upgraded.db") if is_sound else None
+        if replaced:
+            removals.save(replaced, config.data_dir)  # the upgrade has worked out what an older version had erased
+        schema.upgrade_copy(ready)
+        report = asyncio.run(_remove_again(config, ready.parent, replaced))
         _fold_in_log(ready)
         backup.sync(ready)
         if old:
@@ -65,15 +73,29 @@ def _restore(config: Config, file: Path) -> list[str]:
     return report
 
 
-async def _bring_up_to_date(config: Config, folder: Path) -> list[str]:
-    """Upgrade the database in `folder`, and erase and revoke in it what has been since it was written."""
+async def _remove_again(config: Config, folder: Path, replaced: Path | None) -> list[str]:
+    """Remove from the database in `folder` what has been erased or revoked since it was written."""
     erased, revoked = removals.saved(config.data_dir)
     async with Database.open(folder, Clock()) as store:
-        erasures = await store.write(backups.repeat_erasures, built_in(config), erased)
-        shut_out = await store.write(backups.repeat_revocations, revoked)
+        erasures = await store.write(replay.repeat_erasures, built_in(config), erased)
+        shut_out = await store.write(replay.repeat_revocations, revoked)
+        if replaced:
+            with closing(sqlite3.connect(replaced, factory=Db, check_same_thread=False)) as old:
+                await store.write(replay.repeat_personal_removals, old)
         await store.remove_fragments()
     report = [f"Erased again what was erased after the backup was made ({erasures:,} in all)."] if erasures else []
     return report + ([f"Still revoked: {', '.join(shut_out)}."] if shut_out else [])
+
+
+def _upgraded_copy(database: Path, target: Path) -> Path | None:
+    """Copy it in today's format. None if it is another program's or from a newer version."""
+    try:
+        schema.refuse_unknown(database)
+    except StoreError:
+        return None
+    shutil.copy(database, target)
+    schema.upgrade_copy(target)
+    return target
 
 
 def _fold_in_log(database: Path) -> None:
@@ -83,7 +105,7 @@ def _fold_in_log(database: Path) -> None:
             with closing(sqlite3.connect(database, timeout=LOCK_SECONDS)) as db:
                 db.execute("PRAGMA journal_mode = DELETE")
         except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+            if not backup.is_damage(error):
                 raise
     for file in _with_companions(database):
         if file != database:

@@ -76,6 +76,8 @@ class Erasure:
     """Another conversation, all of which goes."""
     words: ErasedWords | None = None
     """None unless a person has asked for a message to be forgotten."""
+    named: int | None = None
+    """The key that the person gave, if it is of this conversation."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "keys", self.keys | {event.key for event in self.events})

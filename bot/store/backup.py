@@ -97,6 +97,11 @@ def damage(database: Path) -> str | None:
     return None if verdict == "ok" else " ".join(verdict.split())
 
 
+def is_damage(error: sqlite3.Error) -> bool:
+    """Whether the file itself is at fault, rather than a lock, a permission or the disk."""
+    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 @contextmanager
 def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Lock a folder. The operating system frees the lock when the process dies."""

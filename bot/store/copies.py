@@ -8,6 +8,7 @@ import hashlib
 import json
 import logging
 import sqlite3
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from bot.store.schema import APPLICATION_ID
 
 log = logging.getLogger(__name__)
 
+_one_at_a_time = threading.Lock()
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _WITHOUT_WORDS = {
     *("conversations", "addresses", "people", "grants", "pairings", "seen", "usage", "erasures"),
@@ -40,16 +42,19 @@ def erase(database: Path, erasures: Sequence[Erased]) -> None:
     """Repeat erasures that `database` has committed. It is safe to run again."""
 
     def work(db: sqlite3.Connection) -> bool:
-        changed = False
-        for address in {erased.address for erased in erasures if not erased.expired}:
-            if here := _conversation(db, "main", address):
-                _drop(db, here, address, _not_live(db, here), _tables(db, "main"))
-                changed = True
+        changed, cleaned = False, set[str]()
         for erased in erasures:
-            if erased.expired and (here := _conversation(db, "main", erased.address)):
+            if not (here := _conversation(db, "main", erased.address)):
+                continue
+            if erased.expired:
                 query = f"SELECT key FROM main.events WHERE key {_AMONG} AND +conversation_id = ?"
                 changed |= _expire(db, here, erased.address, db.execute(query, (json.dumps(erased.keys), here)))
-        return changed
+            elif erased.address not in cleaned:
+                gone = _not_live(db, here)
+                if erased.among(gone) or not erased.keys_stay:  # an old erasure may have come before this copy
+                    _drop(db, here, erased.address, gone, _tables(db, "main"))
+                    cleaned.add(erased.address)
+        return changed or bool(cleaned)
 
     _in_each_copy(database, work)
 
@@ -65,14 +70,17 @@ def expire(database: Path, namespace: str, kind: EventType, before: int) -> None
             changed |= _expire(db, here, address, db.execute(query, (here, before, namespace, kind.value)))
         return changed
 
-    _in_each_copy(database, work)
+    try:
+        _in_each_copy(database, work)
+    except (OSError, sqlite3.Error) as error:
+        log.warning("Expiry has not reached every copy in %s, and will try again: %s.", backup.FOLDER, error)
 
 
 def _in_each_copy(database: Path, work: Callable[[sqlite3.Connection], bool]) -> None:
     """`work` says whether the copy must be rewritten. A copy that cannot be cleaned is deleted."""
     for file in _copies(database):
         try:
-            with closing(sqlite3.connect(file.absolute().as_uri(), uri=True)) as db:
+            with _one_at_a_time, closing(sqlite3.connect(file.absolute().as_uri(), uri=True)) as db:
                 db.executescript("PRAGMA journal_mode = DELETE; PRAGMA secure_delete = ON")
                 db.execute("ATTACH ? AS live", (backup.read_only_uri(database),))
                 with db:
@@ -80,6 +88,8 @@ def _in_each_copy(database: Path, work: Callable[[sqlite3.Connection], bool]) ->
                 if changed:
                     db.executescript("DETACH live; VACUUM")
         except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise sqlite3.OperationalError(f"another program is using {file}") from None
             log.warning("Deleting %s, because erased messages cannot be taken out of it: %s.", file, error)
             for ending in reversed(backup.ENDINGS):
                 Path(f"{file}{ending}").unlink(missing_ok=True)
@@ -90,7 +100,7 @@ def _copies(database: Path) -> list[Path]:
     folder = database.parent / backup.FOLDER
     set_aside = {file.with_name(database.name) for file in folder.glob(f"replaced-*/{database.name}*")}
     others = (file for file in folder.rglob("*") if backup.SCRATCH_PREFIX not in str(file.relative_to(folder)))
-    # Looked at only by name, since opening and closing the live file would drop this process's locks on it.
+    # Opening and closing a link to the live file would drop this process's locks on it.
     files = (file for file in others if file.is_file() and not file.is_symlink() and not file.samefile(database))
     return sorted(set_aside.union(filter(_is_ours, files)))
 

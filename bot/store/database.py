@@ -145,7 +145,7 @@ class Database:
                 if owed := await self.read(removals.owed_to_copies):
                     await asyncio.to_thread(copies.erase, self.path, owed)
                     await self.write(removals.note_reached_copies, owed)
-                await asyncio.to_thread(removals.save, self.path)
+                await asyncio.to_thread(removals.save, self.path, self.path.parent)
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(
                     f"Cannot update {removals.FILE_NAME} and {backup.FOLDER} in {self.path.parent}: {error}. "

@@ -4,6 +4,7 @@ The database has it, and so has a small file beside the database, since a restor
 """
 
 import json
+import logging
 import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,8 +16,10 @@ from typing import Any
 from bot.core.storage import Db
 from bot.store import backup, events
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "removals.db"
-_COLUMNS = "id, address, next_key, keys, expired, reached_copies"
+_COLUMNS = "id, address, next_key, keys, keys_stay, messages, expired, reached_copies"
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS erasures ({_COLUMNS}, PRIMARY KEY (id));
     CREATE TABLE IF NOT EXISTS revoked (address TEXT PRIMARY KEY);
@@ -30,19 +33,43 @@ class Erased:
     next_key: int
     """Events from this key on came afterwards."""
     keys: Sequence[int] | None
-    """None for the whole conversation."""
-    expired: bool
+    """The one that the person gave comes first. None for the whole conversation."""
+    keys_stay: bool = False
+    """`keys` lists the events that were left, and all other earlier ones went."""
+    messages: Sequence[Sequence[str | int]] = ()
+    """The platform's id and the time of each message, by which it is known while it waits in the inbox."""
+    expired: bool = False
+    """Nobody asked for it: the configuration did."""
     reached_copies: bool = False
+
+    def among(self, stored: Iterable[int]) -> list[int]:
+        """Which of the conversation's events it takes."""
+        listed = set(self.keys or ())
+        if self.keys is None or self.keys_stay:
+            return [key for key in stored if key < self.next_key and key not in listed]
+        return [key for key in stored if key in listed]
 
 
 def note_erasure(db: Db, address: str, keys: Sequence[int] | None, expired: bool) -> None:
-    add(db, Erased(uuid.uuid4().hex, address, events.next_key(db), keys, expired))
+    """Record that these events are about to go, or with None the whole conversation."""
+    query = """SELECT source_id, time FROM events
+               WHERE key IN (SELECT value FROM json_each(?)) AND source_id IS NOT NULL"""
+    messages = [] if expired else db.execute(query, (json.dumps(keys),)).fetchall()
+    add(db, Erased(uuid.uuid4().hex, address, events.next_key(db), keys, messages=messages, expired=expired))
 
 
 def add(db: Db, erased: Erased) -> None:
     keys = None if erased.keys is None else json.dumps(erased.keys)
-    row = (erased.id, erased.address, erased.next_key, keys, erased.expired, erased.reached_copies)
-    db.execute(f"INSERT OR REPLACE INTO erasures ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row)
+    what = (erased.next_key, keys, erased.keys_stay, json.dumps(erased.messages))
+    row = (erased.id, erased.address, *what, erased.expired, erased.reached_copies)
+    db.execute(f"INSERT OR REPLACE INTO erasures ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def remove_waiting(db: Db, conversation_id: int, erased: Erased) -> None:
+    """Delete its messages from the inbox, where an older database may still have them."""
+    query = """DELETE FROM inbox WHERE conversation_id = ?
+               AND json_extract(input, '$.message_id') = ? AND json_extract(input, '$.time') = ?"""
+    db.executemany(query, ((conversation_id, *message) for message in erased.messages))
 
 
 def ids(db: Db) -> set[str]:
@@ -60,9 +87,9 @@ def note_reached_copies(db: Db, done: Iterable[Erased]) -> None:
         db.execute(f"{query} WHERE id = ?", (erased.id,))
 
 
-def save(database: Path) -> None:
-    """Bring the file up to date with the database, which may be of any format."""
-    with _file(database.parent) as db:
+def save(database: Path, data_dir: Path) -> None:
+    """Bring the data folder's file up to date with the database, which may be of any format."""
+    with _file(data_dir) as db:
         db.execute("ATTACH ? AS live", (backup.read_only_uri(database),))
         tables = {name for (name,) in db.execute("SELECT name FROM live.sqlite_master")}
         if "grants" in tables:
@@ -88,12 +115,24 @@ def saved(data_dir: Path) -> tuple[list[Erased], list[str]]:
 
 @contextmanager
 def _file(data_dir: Path) -> Iterator[sqlite3.Connection]:
-    if not (file := data_dir / FILE_NAME).exists():
+    if (file := data_dir / FILE_NAME).exists() and _is_damaged(file):
+        log.warning("%s is damaged, and is written anew from the database.", file)
+        file.unlink()
+    if not file.exists():
         file.touch(mode=0o600)
     with closing(sqlite3.connect(file.absolute().as_uri(), uri=True)) as db:
         db.executescript(_TABLES)
         yield db
 
 
+def _is_damaged(file: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(file)) as db:
+            return db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]
+    except sqlite3.DatabaseError as error:
+        return backup.is_damage(error)
+
+
 def _load(row: tuple[Any, ...]) -> Erased:
-    return Erased(row[0], row[1], row[2], None if row[3] is None else json.loads(row[3]), bool(row[4]), bool(row[5]))
+    keys = None if row[3] is None else json.loads(row[3])
+    return Erased(row[0], row[1], row[2], keys, bool(row[4]), json.loads(row[5]), bool(row[6]), bool(row[7]))

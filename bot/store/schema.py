@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
@@ -36,7 +37,13 @@ def refuse_unknown(path: Path) -> None:
         )
 
 
-def migrate(db: sqlite3.Connection) -> None:
+def upgrade_copy(path: Path) -> None:
+    """Migrate a copy of a database, which needs no backup of its own."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        migrate(db, back_up=False)
+
+
+def migrate(db: sqlite3.Connection, back_up: bool = True) -> None:
     found = _version(db)
     for version, script in migrations().items():
         if _version(db) >= version:
@@ -45,7 +52,7 @@ def migrate(db: sqlite3.Connection) -> None:
             db.execute("BEGIN IMMEDIATE")
             if _version(db) >= version:  # another process got here first
                 continue
-            if found and _version(db) == found:  # under the lock, so that the copy lacks nothing
+            if back_up and found and _version(db) == found:  # under the lock, so that the copy lacks nothing
                 _back_up(db, found)
             for statement in _statements(script):
                 db.execute(statement)

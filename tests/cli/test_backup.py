@@ -9,18 +9,14 @@ from pathlib import Path
 import pytest
 
 from bot.core.errors import StoreError
-from bot.store import backup, schema
+from bot.store import schema
+from tests.support.disk import contents
 
 
 @pytest.fixture
 async def bot(bot, cardloop):
     Path("cardloop.yaml").write_text(json.dumps(bot.config))
     return bot
-
-
-def contents(database):
-    with backup.read_only(Path(database)) as db:
-        return [text for (text,) in db.execute("SELECT content FROM events")]
 
 
 async def test_a_backup_of_a_busy_bot_restores_over_a_ruined_database(bot, cardloop):

@@ -239,7 +239,8 @@ async def test_relaunch_replaces_a_job_and_finished_tasks_age_out(bot):
 
 
 def _listed(bot):
-    return Tasks.of(bot.host).manager.current(int(workspace(bot).name))
+    [(here,)] = bot.sql("SELECT id FROM conversations WHERE address = ?", bot.ana.address)
+    return Tasks.of(bot.host).manager.current(here)
 
 
 async def test_python_runner(bot):

@@ -51,7 +51,9 @@ def message_at(db: Db, conversation_id: int, key: int) -> Event | None:
 
 def trace(db: Db, features: Sequence[Feature], conversation: Conversation, messages: Sequence[Event]) -> Traced:
     """Trace the erasure of these messages. The search index must be up to date."""
-    return _Trace(db, features, conversation, [(conversation.id, event) for event in messages]).result()
+    traced = _Trace(db, features, conversation, [(conversation.id, event) for event in messages]).result()
+    home, *elsewhere = traced.erasures
+    return Traced([replace(home, named=messages[0].key), *elsewhere], traced.answers)
 
 
 def trace_everything(db: Db, features: Sequence[Feature], conversation: Conversation) -> Traced:

@@ -36,7 +36,7 @@ def rename_all(config: Config, database: Path) -> None:
             raise StoreError(
                 f"Cannot rename {folder} to {target}: {error.strerror}. Mend that and try again."
             ) from None
-        log.info("The workspace of %s is now %s.", address, target)
+        log.info("The workspace of %s has moved from %s to %s.", address, folder.name, target)
 
 
 def _address(database: Path, number: int) -> str | None:
