@@ -8,6 +8,7 @@ from bot.core.words import Language, Words
 
 MAX_PARTS = 5
 OPENING_PARTS = 2
+FILE_NAME = "answer.txt"  # not .md, which many phones cannot open
 IN_THE_FILE = Words("That is too long for the chat, so the whole text is in this file.", "内容太长，全文请见这个文件。")
 
 
@@ -18,5 +19,5 @@ def parts_of(adapter: Adapter[Any], message: Outgoing, language: Language) -> li
     if len(parts) <= MAX_PARTS or not adapter.sends_files or message.buttons:
         return parts
     opening = list(adapter.split(message.model_copy(update={"text": ""}))) if message.file else parts[:OPENING_PARTS]
-    file = File(name="answer.md" if message.markdown else "answer.txt", data=message.text.encode())
+    file = File(name=FILE_NAME, data=message.text.encode())
     return [*opening, *adapter.split(Outgoing(text=IN_THE_FILE(language), file=file, late=message.late))]

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bot.core.chat import File, Outgoing
+from bot.runtime import long_answers
 from bot.store import conversations
 from tests.contract.platforms import PLATFORMS
 from tests.support.connected import full_disk
@@ -57,6 +58,22 @@ async def test_a_message_that_comes_again_is_answered_once_even_after_a_crash(ch
     assert marks(chat.model.last.prompt) == ["p001x"]
 
 
+@pytest.fixture
+def many_parts(monkeypatch):
+    """What is two messages on one platform is ten on another, and would go as a file there."""
+    monkeypatch.setattr(long_answers, "MAX_PARTS", 20)
+
+
+@platforms_only
+async def test_a_runaway_answer_arrives_whole_as_a_file(chat):
+    chat.model.script(answer := "\n".join([LONG] * 6))
+    await chat.say("Tell a story without an end")
+    await chat.wait(lambda: chat.files)
+    await chat.settled()
+    assert chat.files == [("answer.txt", answer.encode())] and len(chat.texts) == 3
+
+
+@pytest.mark.usefixtures("many_parts")
 @pytest.mark.parametrize("answer", [LONG, LONG.replace("\n", " ")], ids=["lines", "one line"])
 async def test_a_long_answer_arrives_whole_and_is_split_for_a_platform(chat, answer):
     chat.model.script(answer)
@@ -87,6 +104,7 @@ async def test_a_turn_that_a_crash_cut_short_is_answered_once(chat):
 
 
 @platforms_only
+@pytest.mark.usefixtures("many_parts")
 async def test_a_split_answer_goes_on_after_a_crash_from_where_it_stopped(chat, monkeypatch):
     adapter = chat.bot.host.adapters[chat.name]
 

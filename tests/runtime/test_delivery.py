@@ -134,7 +134,7 @@ async def test_past_five_messages_an_answer_goes_as_its_beginning_and_a_file(bot
     await bot.settled()
     *texts, last = bot.ana.sent
     assert [message.text for message in texts] == [f"page {number}" for number in (0, 1, 2, 3, 4, 0, 1)]
-    assert (last.file.name, last.file.data.decode()) == ("answer.md", pages(6)) and "whole text" in last.text
+    assert (last.file.name, last.file.data.decode()) == ("answer.txt", pages(6)) and "whole text" in last.text
 
 
 async def test_a_crash_before_the_file_sends_only_the_file(bot):

@@ -1,7 +1,11 @@
-"""Jobs are held to the workspace's quota, and to a number for the whole bot."""
+"""Jobs are held to the workspace's quota, to a number for the whole bot, and to a cap on retries."""
+
+import itertools
 
 import pytest
 
+from tests.support.clock import until
+from tests.support.model import call
 from tests.tasks.shell import background, run, statuses, workspace
 
 MB = 1 << 20
@@ -51,3 +55,24 @@ async def test_the_whole_bot_has_a_cap_that_cannot_lock_an_owner_out(start):
     assert (await run(bot.owner, "true"))["status"] == "completed"
     await bot.ana.say(f"/tasks cancel {task['task_id']}")
     assert (await run(bot.bo, "true"))["status"] == "completed"
+
+
+async def test_a_model_that_answers_each_failed_job_with_another_is_paused(start):
+    bot, tries = await start(agents={"main": {"max_unattended_turns": 1}}), itertools.count(1)
+
+    def retry(seen):
+        return (
+            "Trying again."
+            if seen.results
+            else call("exec", command=f"until [ -e go{next(tries)} ]; do sleep 0.02; done; exit 1")
+        )
+
+    bot.model.default = retry
+    await bot.ana.send("Make the build pass")
+    for number in range(1, 4):
+        await bot.clock.run_until(lambda number=number: bot.ana.replies.count("Trying again.") == number, step=0.1)
+        await until(workspace(bot).exists)
+        (workspace(bot) / f"go{number}").touch()
+    await bot.ana.expect("Say “continue”")
+    await bot.settled()
+    assert statuses(bot) == ["failed"] * 3

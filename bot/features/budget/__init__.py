@@ -51,7 +51,7 @@ class Budget(Meter):
         self._ledger.count(ctx, Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt)))
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
-        if self.is_spent(ctx):
+        if ctx.is_unattended or self.is_spent(ctx):  # nobody is waiting for the former
             await self._ledger.unwritten.flush()  # so that no crash can lift the cap
 
     async def status(self, ctx: Context) -> Sequence[str]:

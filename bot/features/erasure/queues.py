@@ -49,6 +49,7 @@ def _input_without(news: Input, what: Erasure) -> Input | None:
         update={
             "text": text,
             "addresses": addresses,
+            "scheduled": news.scheduled if text == news.text else news.scheduled and "…",  # it quotes the text
             "quote": what.words.cut_quote(news.quote) if news.quote and what.words else news.quote,
         }
     )
