@@ -50,7 +50,8 @@ def _fitted(value: object, schema: object, root: Json, depth: int) -> object:
 
 
 def _unquoted(text: str, kinds: list[object]) -> object:
-    bare = text.strip()
+    if not (bare := text.strip()) and "null" in kinds:
+        return None
     try:
         value = from_json(bare.lower() if bare in ("True", "False") else bare, allow_inf_nan=False)
     except ValueError:

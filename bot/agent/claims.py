@@ -4,13 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bot.core.events import Entry
+from bot.core.events import Entry, EventType
 from bot.core.tool import Tool
 
 # A claim is what a sentence begins with, so that "If you like, I'll remind you" is none.
 _SENTENCE_START = r"(?:^|(?<=[.!。！]))[\s*_]*"
 _NOD = r"(?:(?:sure(?: thing)?|ok(?:ay)?|alright|of course|got it|done|noted|no problem|好的?|收到|没问题)[,，\s—-]*)*"
 _QUOTED = re.compile(r'(?s)```.*?```|"[^"\n]*"|“[^”\n]*”|(?m:^>[^\n]*)')
+_ASKS_FOR_WRITING = re.compile(
+    r"(?i)^\W*(?:(?:please|can you|could you|help me) )*(?:translate|(?:re)?write(?! down)|draft|compose|rephrase)\b"
+    r"|how (?:do|would) (?:I|you) say|翻译|怎么说|写一?[封首篇段句个张]"
+)
 LONGEST = 600
 """A longer answer is a piece of writing, whose "I" may well not be the bot."""
 
@@ -23,13 +27,15 @@ class Claim:
 
 
 def unfounded(answer: str, tools: Mapping[str, Tool], entries: Sequence[Entry], turn: int | None) -> Claim | None:
-    if len(answer) > LONGEST:
+    own = [entry for entry in entries if entry.turn == turn]
+    request = "\n".join(entry.message.text for entry in own if entry.type is EventType.INPUT).replace("’", "'")
+    if len(answer) > LONGEST or _ASKS_FOR_WRITING.search(request):
         return None
     prose = _QUOTED.sub("…", answer).replace("’", "'")
     for name, tool in tools.items():
         if not (tool.claims and re.search(f"(?im){_SENTENCE_START}{_NOD}(?:{tool.claims})", prose)):
             continue
-        if _succeeded(name, own := [entry for entry in entries if entry.turn == turn]):
+        if not re.search(tool.asked_by, request, re.IGNORECASE) or _succeeded(name, own):
             continue
         was_used = any(name in _called(entry) for entry in entries)
         has_written = any(each in tools and not tools[each].read_only for entry in own for each in _called(entry))

@@ -6,7 +6,7 @@ What stands in code is an example, and stays.
 import json
 import re
 import secrets
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from pydantic_core import from_json
@@ -22,15 +22,24 @@ _CALL_STARTS = (
     *("<｜DSML｜", "<|DSML|", "<｜tool▁call", "<|tool_call", "<|python_tag|>"),
 )
 _THOUGHT_STARTS, _THOUGHT_ENDS = ("<think>", "<thinking>"), ("</think>", "</thinking>")
-_CODE = re.compile(r"(?ms)^[ \t]*(```+|~~~+).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`")
+_CODE = re.compile(r"(?ms)^[ \t]*(```+|~~~+).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`|(?<=\w )<\w+>(?=[.,]| [^\W\d])")
+"""A block, a span, or a tag that a sentence names."""
+_CLOSED_CODE = re.compile(r"(?ms)^[ \t]*(```+|~~~+).*?^[ \t]*\1[ \t]*$|`[^`\n]+`")
 _CALL_START = re.compile("|".join(map(re.escape, _CALL_STARTS)))
 _TAGGED_JSON = re.compile(r"(?s)<(tool_call|tools|function_call)>(.*?)(?:</\1>|\Z)")
 _WHOLLY_FENCED = re.compile(r"(?s)```\w*\n(.*)\n```")
-_THOUGHT_END = re.compile("|".join(_THOUGHT_ENDS))
-_ABOUT_MARKUP = re.compile(r"(?i)\b(tool|function)[ _-]?call|DSML|<tools>|</think|工具调用|函数调用")
+_OBJECT_START = re.compile(r'(?m)^[ \t]*(?=(?:\[\s*)?\{\s*")')
+_CALL_OPENING = re.compile(r'[\[\s]*\{\s*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{')
+_OPENING_THOUGHT = re.compile(r"(?s)\A<(think(?:ing)?)>.*?</\1>")
+_THOUGHT_END = re.compile(r"""(?<![ "'“(（])</think(?:ing)?>|</think(?:ing)?>(?=[ \t]*\n)""")
+_ABOUT_THOUGHTS = re.compile(r"(?i)</?think|\bthink(ing)? tag")
+_ABOUT_CALLS = re.compile(
+    r"(?is)DSML|<tools>|tool_call|function_call|\A(?=.*(?:\b(?:tool|function)[ -]?call|工具调用|函数调用))"
+    r"(?=.*(?:example|sample|look|show|format|syntax|markup|json|示例|例子|格式|什么样))"
+)
 _STAMP = r"\d{4}-\d\d-\d\d \w{3} \d\d:\d\d [+-]\d\d:\d\d"
 _HEADING = re.compile(rf"\[(?:evt_\w*|{_STAMP})\|[^\]\n]{{0,300}}\](?:[ \t]*\n|[ \t]?)|\A\s*{_STAMP} [^\n:]{{1,80}}: ")
-_NOTE_OR_MARK = re.compile(rf"(?m)^\[note\] .*\n?|^[ \t>*_-]*(?:{CONFIRMATION_MARK}[ \t]*)+")
+_MARK = re.compile(rf"(?m)^[ \t>*_-]*(?P<cut>(?:{CONFIRMATION_MARK}[ \t]*)+)(?=\S)")
 _KEY = re.compile(r"(?<=[\[→])evt_(?=[0-9a-f]+[\]→])")
 _END_TOKEN = re.compile(r"(?:<\|(?:im_end|eot_id|endoftext|end)\|>|<end_of_turn>)\Z")
 
@@ -44,17 +53,22 @@ class Cleaned:
     """It wrote a call as text in a form that cannot be run."""
 
 
-def clean(text: str, request: str, tools: Container[str]) -> Cleaned:
-    """`request` is what the person wrote: if that is about such markup, the markup is their answer."""
-    text = _END_TOKEN.sub("", text.strip())
-    if _ABOUT_MARKUP.search(request):
-        return Cleaned(_without_headings(text))
-    text = _without_headings(_without_reasoning(text))
+def clean(text: str, request: str, tools: Container[str], notes: Iterable[str] = ()) -> Cleaned:
+    """`request` is what the person wrote: if that asks about such markup, the markup is their answer.
+
+    `notes` are those that the model was shown.
+    """
+    text = _without_headings(_END_TOKEN.sub("", text.strip()), notes)
+    if not _ABOUT_THOUGHTS.search(request):
+        text = _without_reasoning(text)
+    text = _without_headings(text, ())  # reasoning may have stood before one
+    if _ABOUT_CALLS.search(request):
+        return Cleaned(text)
     fenced = _WHOLLY_FENCED.fullmatch(text)
-    if (calls := _json_calls(fenced[1] if fenced else text)) and all(call.name in tools for call in calls):
+    if fenced and (calls := _json_calls(fenced[1])) and all(call.name in tools for call in calls):
         return Cleaned("", calls)
     if not (start := _CALL_START.search(_without_code(text))):
-        return _without_last_call(text, tools)
+        return _without_bare_calls(text, tools)
     words, markup = text[: start.start()], text[start.start() :]
     found = [_json_calls(match[2]) for match in _TAGGED_JSON.finditer(markup)]
     rest = _TAGGED_JSON.sub("", markup)
@@ -63,35 +77,51 @@ def clean(text: str, request: str, tools: Container[str]) -> Cleaned:
     return Cleaned(f"{words.strip()}\n\n{rest.strip()}".strip(), tuple(call for calls in found for call in calls))
 
 
-def _without_last_call(text: str, tools: Container[str]) -> Cleaned:
-    """Words, and then a bare JSON call on lines of its own."""
-    at = _without_code(text).rfind("\n{") if text.endswith("}") else -1
-    if at > 0 and (calls := _json_calls(text[at:])) and all(call.name in tools for call in calls):
-        return Cleaned(text[:at].strip(), calls)
-    return Cleaned(text)
+def _without_bare_calls(text: str, tools: Container[str]) -> Cleaned:
+    """Take out each JSON call that begins a line."""
+    words, calls, done = [], list[ToolCall](), 0
+    for start in (match.end() for match in _OBJECT_START.finditer(_without_code(text))):
+        if start < done:
+            continue
+        try:
+            end = json.JSONDecoder().raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            end = start
+        if (found := _json_calls(text[start:end])) and all(call.name in tools for call in found):
+            words.append(text[done:start].strip())
+            calls += found
+            done = end
+        elif _CALL_OPENING.match(text, start):
+            return Cleaned(text[:start].strip(), garbled=True)
+    return Cleaned("\n\n".join(filter(None, [*words, text[done:].strip()])), tuple(calls))
 
 
-def _without_code(text: str) -> str:
+def _without_code(text: str, code: re.Pattern[str] = _CODE) -> str:
     """The same length, so that a position in it is one in `text`."""
-    return _CODE.sub(lambda code: " " * len(code[0]), text)
+    return code.sub(lambda match: "x" * len(match[0]), text)
 
 
 def _without_reasoning(text: str) -> str:
     """A template may open the reasoning itself, so that the text holds only its end."""
     if "</think" not in text:
         return text
-    prose = _without_code(text)
-    if not (end := _THOUGHT_END.search(prose)):
+    text = _OPENING_THOUGHT.sub("", text).lstrip()
+    prose = _without_code(text, _CLOSED_CODE)  # reasoning may leave a block open
+    if not (ends := list(_THOUGHT_END.finditer(prose))):
         return text
-    is_mention = any(0 < prose.find(start) < end.start() for start in _THOUGHT_STARTS)
-    return text if is_mention else text[end.end() :]
+    is_mention = any(0 < prose.find(start) < ends[0].start() for start in _THOUGHT_STARTS)
+    return text if is_mention else text[ends[-1].end() :]
 
 
-def _without_headings(text: str) -> str:
-    for pattern in _HEADING, _HEADING, _NOTE_OR_MARK, _KEY:  # an old heading has two parts
+def _without_headings(text: str, notes: Iterable[str]) -> str:
+    if "[note] " in text:
+        for note in filter(None, notes):
+            text = text.replace(f"[note] {note}", "").replace(f"[note] {note.splitlines()[0]}", "")
+    for pattern in _HEADING, _HEADING, _MARK, _KEY:  # an old heading has two parts
         if pattern.search(text):
             for match in reversed(list(pattern.finditer(_without_code(text)))):
-                text = text[: match.start()] + text[match.end() :]
+                start, end = match.span(match.lastgroup or 0)
+                text = text[:start] + text[end:]
     return text.strip()
 
 

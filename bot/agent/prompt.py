@@ -1,8 +1,10 @@
 """What features add to a turn: sections of the system prompt, and a note on its input."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
+
+from cachetools import LRUCache
 
 from bot.context.render import stamp
 from bot.core.feature import Feature
@@ -15,9 +17,28 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LATE_MS = 120_000
+MOST_REFUSED = 10_000
 
 
-async def system_prompt(ctx: Context, has_tools: bool) -> str:
+class RefusedLines:
+    """The lines of features' sections that a model's provider will not take, such as a remembered fact."""
+
+    def __init__(self) -> None:
+        self._hashes: LRUCache[int, None] = LRUCache(MOST_REFUSED)  # not the words, which may be erased
+
+    def add(self, ctx: Context, lines: Iterable[str]) -> None:
+        self._hashes.update({self._hash(ctx, line): None for line in lines})
+
+    def without(self, ctx: Context, section: str) -> str:
+        if not self._hashes:
+            return section
+        return "\n".join(line for line in section.split("\n") if self._hash(ctx, line) not in self._hashes)
+
+    def _hash(self, ctx: Context, line: str) -> int:
+        return hash((ctx.conversation.id, ctx.model, line))
+
+
+async def system_prompt(ctx: Context, has_tools: bool, refused: RefusedLines) -> str:
     """Nothing here changes from turn to turn, so each request extends the one before it."""
     prompts, style = ctx.host.prompts, ctx.conversation.settings.style
     names = [*(ctx.agent.system_prompt.files or ["persona.md"]), "conversation.md"]
@@ -25,10 +46,14 @@ async def system_prompt(ctx: Context, has_tools: bool) -> str:
         names.append("group.md")
     if style:
         names.append(f"style-{style}.md")
-    sections = [*map(prompts.get, names), *await _gather(ctx, lambda feature: feature.prompt(ctx))]
+    sections = [*map(prompts.get, names), *await feature_sections(ctx, refused)]
     if has_tools:
         sections.append(prompts.get("acting.md"))
     return redact("\n\n".join(filter(None, sections)))
+
+
+async def feature_sections(ctx: Context, refused: RefusedLines) -> list[str]:
+    return [refused.without(ctx, redact(section)) for section in await _gather(ctx, lambda each: each.prompt(ctx))]
 
 
 async def note(ctx: Context) -> Note:

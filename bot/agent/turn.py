@@ -37,6 +37,7 @@ class Agent:
     registry: Registry
     approver: Approver
     gauges: Gauges = field(default_factory=Gauges)
+    refused: prompt.RefusedLines = field(default_factory=prompt.RefusedLines)
 
 
 class Turn:
@@ -52,7 +53,7 @@ class Turn:
         """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
         await self._agent.models.learn_context_limit(self._ctx.model)  # the prompt's sections take shares of it
         await self._attach_note()
-        return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools)))
+        return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools), self._agent.refused))
 
     async def answer(self, system: str) -> Completion:
         ctx, journal = self._ctx, self._journal
@@ -81,7 +82,7 @@ class Turn:
                 return completion
             if completion.finish == "refusal":
                 raise ModelError("refusal", self._ctx.say(DECLINED))
-            if completion.finish == "stop" and not garbled and await self._has_said_all():
+            if completion.finish == "stop" and not garbled and await self._has_said_all(bool(correction)):
                 return completion
             name = (
                 "cut-off.md" if completion.finish == "length" else "call-as-text.md" if garbled else "blank-answer.md"
@@ -89,7 +90,7 @@ class Turn:
             correction = [Message("user", self._ctx.host.prompts.get(name))]
         raise Refused(self._ctx.say(BLANK, tries=1 + BLANK_RETRIES))
 
-    async def _has_said_all(self) -> bool:
+    async def _has_said_all(self, was_asked_again: bool) -> bool:
         """Whether the person has had their answer already: the last step spoke or did a deed, and asked nothing."""
         step = next((entry for entry in reversed(self._journal.own_entries) if entry.type is EventType.STEP), None)
         if not step or any(entry.message.failed for entry in self._journal.entries if entry.key > step.key):
@@ -97,7 +98,10 @@ class Turn:
         if any((tool := self._tools.get(call.name)) and tool.read_only for call in step.message.calls):
             return False
         told = await self._journal.told()
-        return step.message.text in told.remarks or bool(told.confirmations)
+        if was_asked_again:
+            return step.message.text in told.remarks or bool(told.confirmations)
+        # A call with no confirmation may have been a lookup, whose findings the person still waits for.
+        return len(told.confirmations) >= sum(len(entry.message.calls) for entry in self._journal.own_entries)
 
     async def _founded_step(self, system: str, window: Window, correction: list[Message]) -> tuple[Completion, bool]:
         """A step, asked for again once in a turn if it claims work that no tool has done."""
@@ -119,7 +123,7 @@ class Turn:
         preview = leaks.Preview(self._ctx.emit)
         completion = await self._complete(system, window, correction, must_call, preview)
         asked = "\n".join(entry.message.text for entry in self._journal.own_entries if entry.type is EventType.INPUT)
-        cleaned = leaks.clean(completion.text, asked, self._tools)
+        cleaned = leaks.clean(completion.text, asked, self._tools, (entry.note for entry in self._journal.entries))
         # An answer that was cut short may have lost some of its calls.
         calls = completion.calls or (cleaned.calls if completion.finish == "stop" else ())
         garbled = not calls and (cleaned.garbled or bool(cleaned.calls))

@@ -1,8 +1,10 @@
 """The long-running process."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import resource
 import signal
 from contextlib import suppress
@@ -21,6 +23,8 @@ log = logging.getLogger(__name__)
 
 MOST_DESCRIPTORS = 65_536
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
 
 async def serve(config_file: Path | None) -> None:
     bot = Bot.from_config(config_file)
@@ -32,6 +36,7 @@ async def serve(config_file: Path | None) -> None:
         )
     _mention_earlier_data(bot.config)
     _allow_many_connections()
+    _return_large_buffers()
     if this_task := asyncio.current_task():
         for stop in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(stop, this_task.cancel)
@@ -46,6 +51,14 @@ async def serve(config_file: Path | None) -> None:
                 click.echo(f"This bot has no owner yet. To become it, send it this in a private chat: /start {code}")
             await bot.serve_forever()
     log.info("Stopped.")
+
+
+def _return_large_buffers() -> None:
+    """Have glibc give a photo's memory back once it is freed. By default it keeps buffers of up to 32 MB for reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 1 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 4 << 20)
 
 
 def _allow_many_connections() -> None:

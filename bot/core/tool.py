@@ -76,14 +76,17 @@ class Tool:
 
     A model that says so without having called it is asked again.
     """
+    asked_by: str = ""
+    """A regular expression for words that ask for its work. A claim counts only in answer to a message with them."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(f"{self.name!r} cannot name a tool: use 1 to 64 letters, digits, _ or -.")
         try:
             re.compile(f"(?:{self.claims})")
+            re.compile(self.asked_by)
         except re.error as error:
-            raise ValueError(f"The claims of the tool {self.name} are no regular expression: {error}.") from None
+            raise ValueError(f"The claims or asked_by of {self.name} is no regular expression: {error}.") from None
 
     @property
     def name(self) -> str:
@@ -101,6 +104,7 @@ class ToolOptions(TypedDict, total=False):
     advanced: tuple[str, ...]
     sends: Sends
     claims: str
+    asked_by: str
     examples: Sequence[tuple[str, Json]]
 
 
@@ -151,6 +155,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         advanced=options.get("advanced", ()),
         sends=options.get("sends", False),
         claims=options.get("claims", ""),
+        asked_by=options.get("asked_by", ""),
     )
 
 

@@ -174,7 +174,7 @@ class Loops:
 
     async def _answer(self, ctx: Context, claim: Claim) -> Completion:
         """Run the turn, and go on with it whenever a failure could be mended."""
-        rescue = Rescue(ctx, self._agent.models, self._trouble)
+        rescue = Rescue(ctx, self._agent, self._trouble)
         while True:
             journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
             try:

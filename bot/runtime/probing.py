@@ -36,11 +36,16 @@ class Shown:
     archive: Archive
     block: str
     entries: list[Entry]
+    lines: Sequence[str]
+    """What features add to the system prompt."""
 
     @classmethod
-    def load(cls, db: Db, conversation_id: int) -> "Shown":
+    def load(cls, db: Db, conversation_id: int, lines: Sequence[str]) -> "Shown":
         block = archives.block(db, conversation_id)
-        return cls(archives.get(db, conversation_id), block, projection.load(db, conversation_id))
+        return cls(archives.get(db, conversation_id), block, projection.load(db, conversation_id), lines)
+
+    def lines_among(self, parts: Sequence[Part]) -> list[str]:
+        return [self.lines[part.key] for part in parts if part.kind == "line"]
 
     def messages(self, parts: Sequence[Part]) -> list[Message]:
         """A well-formed history that holds the words of these parts and of no others."""
@@ -107,7 +112,7 @@ class Prober:
         ctx, messages = self._ctx, self._shown.messages(parts)
         called = {call.name for message in messages for call in message.calls}  # some servers want these declared
         tools = [tool.spec for name, tool in ctx.host.tools(ctx).items() if name in called]
-        request = Request("", messages, tools, max_output_tokens=PROBE_TOKENS)
+        request = Request("\n".join(self._shown.lines_among(parts)), messages, tools, max_output_tokens=PROBE_TOKENS)
         outside_turn = replace(ctx, turn=None, emit=discard)
         probe = call_model(self._models, outside_turn, self._error.model or ctx.model, request, once=True)
         try:

@@ -4,12 +4,13 @@ import logging
 from contextlib import suppress
 from enum import Enum, auto
 
+from bot.agent.prompt import feature_sections
+from bot.agent.turn import Agent
 from bot.core.events import EventType
 from bot.core.host import Context
 from bot.core.model import ModelError
 from bot.core.stream import Notice, Retrying
 from bot.core.words import Words
-from bot.llm import Models
 from bot.runtime.model_trouble import ModelTrouble
 from bot.runtime.probing import Inconclusive, Prober, Shown
 from bot.runtime.withholding import Part, parts_of, withhold
@@ -50,8 +51,8 @@ class _WaitEnded(ModelError):
 class Rescue:
     """One for each run of a turn."""
 
-    def __init__(self, ctx: Context, models: Models, trouble: ModelTrouble) -> None:
-        self._ctx, self._models, self._trouble = ctx, models, trouble
+    def __init__(self, ctx: Context, agent: Agent, trouble: ModelTrouble) -> None:
+        self._ctx, self._agent, self._trouble = ctx, agent, trouble
         self._mends = self._pauses = self._unexplained = 0
         self._announced = self._tried_unchanged = False
 
@@ -91,24 +92,30 @@ class Rescue:
         ctx = self._ctx
         if ctx.inputs[0].idle_only:  # nobody waits for it, so it is not worth the calls
             return _Finding.UNKNOWN
-        shown = await ctx.host.store.read(Shown.load, ctx.conversation.id)
+        lines = [line for each in await feature_sections(ctx, self._agent.refused) for line in each.split("\n") if line]
+        shown = await ctx.host.store.read(Shown.load, ctx.conversation.id, lines)
         own = [entry for entry in shown.entries if entry.turn == ctx.turn]
         earlier = parts_of(entry for entry in shown.entries if entry.turn != ctx.turn)
         question = {Part("message", entry.key) for entry in own if entry.type is EventType.INPUT}
-        if error.concerns_request and not (shown.block or earlier or len(parts_of(own)) > 1):
-            return _Finding.QUESTION
-        prober, finding = Prober(ctx, self._models, shown, error), _Finding.UNKNOWN
+        added = [Part("line", number) for number in range(len(lines))]
+        is_alone = error.concerns_request and not (shown.block or earlier or len(parts_of(own)) > 1)
+        prober, finding = Prober(ctx, self._agent.models, shown, error), _Finding.UNKNOWN
         with suppress(Inconclusive):
-            if await prober.provider_answers():
+            if is_alone:
+                finding = _Finding.QUESTION  # unless the system prompt is at fault
+            elif await prober.provider_answers():
                 await prober.search_archive()
                 await prober.search(earlier)
                 if not prober.blamed:
                     await prober.search(parts_of(own))
                 finding = _Finding.NOTHING
+            if finding is not _Finding.UNKNOWN and not prober.blamed:
+                await prober.search(added)
         if not prober.blamed:
             return finding
         if question and question.issubset(prober.blamed):
             return _Finding.QUESTION
+        self._agent.refused.add(ctx, shown.lines_among(prober.blamed))
         await ctx.host.store.persist(withhold, ctx, set(prober.blamed))
         log.warning("Content that draws %s has left the context of %s.", error.reason, ctx.conversation.address)
         ctx.emit(Notice(ctx.say(WITHHELD), "warn"))

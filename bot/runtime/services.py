@@ -76,7 +76,7 @@ async def _supervise(
     while True:
         started = runtime.clock.now_ms()
         try:
-            return await serve()
+            return await asyncio.ensure_future(serve())  # so that only a stop counts as cancelling this task
         except ConfigError as error:
             if not fatal.done():
                 fatal.set_result(error)
@@ -84,6 +84,8 @@ async def _supervise(
         except Exception as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             log.error("%s failed and will start again: %s", name, cause, exc_info=not isinstance(cause, CardloopError))
+        if (this_task := asyncio.current_task()) and this_task.cancelling():
+            return None  # it failed as it was being stopped
         failures = 1 if runtime.clock.now_ms() - started > 60_000 else failures + 1
         await runtime.clock.sleep(backoff(failures, longest=60))
 

@@ -18,9 +18,9 @@ RESULT_LEFT_OUT = "(The tool ran, but the model's provider refused its result. D
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """The least that can be withheld: an entry's message or its note, one card, or the archive's summaries."""
+    """The least that can be withheld: a message, its note, a card, the summaries, or a line of the system prompt."""
 
-    kind: Literal["message", "note", "card", "summaries"]
+    kind: Literal["message", "note", "card", "summaries", "line"]
     key: int = 0
 
 

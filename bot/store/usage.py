@@ -59,13 +59,20 @@ def charge(db: Db, charges: Iterable[tuple[Account, Spending]]) -> None:
 
 
 def tokens_on(db: Db, day: date) -> dict[Account, int]:
+    """Of each conversation, and of the whole bot."""
     rows = db.execute(
         """SELECT 'conversation', CAST(conversation_id AS TEXT), sum(prompt_tokens + completion_tokens)
            FROM usage WHERE day = ?1 GROUP BY conversation_id
            UNION ALL SELECT 'bot', '', coalesce(sum(prompt_tokens + completion_tokens), 0) FROM usage WHERE day = ?1
-           UNION ALL SELECT kind, name, tokens FROM capped_usage WHERE day = ?1""",
+        """,
         (day.isoformat(),),
     )
+    return {Account(kind, name): tokens for kind, name, tokens in rows}
+
+
+def capped_tokens_on(db: Db, day: date) -> dict[Account, int]:
+    """Of each guest, and of each conversation's unattended turns."""
+    rows = db.execute("SELECT kind, name, tokens FROM capped_usage WHERE day = ?", (day.isoformat(),))
     return {Account(kind, name): tokens for kind, name, tokens in rows}
 
 

@@ -16,6 +16,7 @@ LIST = {"type": "array", "items": {"type": "integer"}}
         ({"type": "string"}, 7, "7"),
         (LIST, '["1", 2]', [1, 2]),
         ({"anyOf": [LIST, {"type": "null"}]}, "[1]", [1]),
+        ({"type": ["integer", "null"]}, "", None),
         ({"$ref": "#/$defs/Bag"}, '{"nights": "2"}', {"nights": 2}),
         # These have another reading, or none, and are left for the tool to take or refuse.
         ({"type": "string"}, "[1]", "[1]"),

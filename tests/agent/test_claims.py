@@ -26,7 +26,7 @@ def choices(bot):
 )
 async def test_a_bare_claim_is_not_delivered_and_a_call_is_required(bot, claim, name):
     bot.model.script(claim, REMIND, "Done.")
-    assert (await bot.ana.say("Tea, please")).startswith("Done.\n\n🔖 Reminder 1")
+    assert (await bot.ana.say("Remind me of tea, and forget the coffee")).startswith("Done.\n\n🔖 Reminder 1")
     assert choices(bot) == [None, "required", None] and f"call {name} now" in bot.model.requests[1].last
     assert len(bot.ana.replies) == 1 and "did not see" not in bot.model.last.prompt
 
@@ -40,11 +40,27 @@ async def test_a_bare_claim_is_not_delivered_and_a_call_is_required(bot, claim, 
         "You could write:\n> I'll remember this day.",
         "Dear Bo, " + "what a summer it was. " * 30 + "I will remember it.",
         "I remember that you like tea.",
+        "Alarm settings are in the Clock app.",
+        "No. I'll remind you that bleach and ammonia make a toxic gas.",
     ],
 )
 async def test_an_offer_a_denial_or_a_quotation_is_no_claim(bot, answer):
     bot.model.script(answer)
-    assert await bot.ana.say("Hm") == answer
+    assert await bot.ana.say("Remind me, or remember it") == answer
+
+
+@pytest.mark.parametrize(
+    ("message", "answer"),
+    [
+        ("Translate: 我明天三点会提醒你", "I will remind you tomorrow at three."),
+        ("Write a card so that Bo won't forget us", "Dear Bo,\nI will remember our years together."),
+        ("怎么学单词？", "记住了发音，再记拼写。"),
+        ("Thanks", "I'll remind you at 17:00."),
+    ],
+)
+async def test_only_a_deed_that_the_message_asks_for_is_doubted(bot, message, answer):
+    bot.model.script(answer)
+    assert await bot.ana.say(message) == answer and len(bot.model.requests) == 1
 
 
 async def test_a_true_claim_costs_no_call(bot):
@@ -65,7 +81,7 @@ async def test_a_true_claim_costs_no_call(bot):
 async def test_no_call_is_forced_where_it_could_double_a_deed_or_invent_its_details(bot, steps):
     bot.model.script(*steps, "Second thoughts.")
     await bot.ana.say("Hello")
-    assert await bot.ana.say("And?") == "Second thoughts." and not any(choices(bot))
+    assert await bot.ana.say("Tea in ten") == "Second thoughts." and not any(choices(bot))
 
 
 async def test_a_turn_is_doubted_once_and_a_false_claim_stays_unconfirmed(bot):
@@ -81,5 +97,5 @@ async def test_any_tool_may_name_its_claims(start):
     bot = await start(Feature("tables", tools=[tool(book, level="always", claims="I've booked")]))
     bot.model.script("I've booked it.", call("book"), "I've booked it for two.")
     assert await bot.ana.say("A table, please") == "I've booked it for two."
-    with pytest.raises(ValueError, match="book are no regular expression"):
+    with pytest.raises(ValueError, match="book is no regular expression"):
         tool(book, claims="I've (booked")

@@ -44,7 +44,9 @@ def shown(stream):
         "[evt_19a2b3c|external_input] 2027-03-01 Mon 09:30 +00:00 Ana: Hello there",
         "2027-03-01 Mon 09:30 +00:00 Ana: Hello there",
         "Hello [evt_19a2b3c|agent_output] there",
-        "Hello there\n\n[note] It is now late.",
+        f"{HEADING}<think>A greeting.</think> Hello there",
+        "Maybe\n```python\nprint()\n</think>\nHello there",
+        "A greeting.\n</think>\nYes, a greeting.\n</think>\nHello there",
         "She greets me, so I should greet her.\n</think>\n\nHello there",
         "<thinking>A greeting.</thinking>Hello there<|im_end|>",
     ],
@@ -67,6 +69,7 @@ async def test_only_the_words_for_the_person_are_streamed_sent_and_kept(bot, lea
         f"<tool_call>{CALL}",
         f"Let me look.\n<tools>\n{CALL}\n</tools>",
         f"Let me look.\n{CALL}",
+        f"{CALL}\nOne moment.",
         CALL.replace("arguments", "parameters"),
     ],
 )
@@ -74,6 +77,32 @@ async def test_a_call_written_as_json_is_run(bot, written):
     bot.model.script(written, lambda seen: seen.results[0])
     assert await bot.ana.say("Is it cold in Oslo?") == "Snow in Oslo"
     assert bot.ana.replies == ["Snow in Oslo"] and "weather" not in shown(bot.ana.stream)
+
+
+async def test_each_of_several_bare_calls_is_run(bot):
+    bot.model.script(f"{CALL}\n{CALL.replace('Oslo', 'Bern')}", lambda seen: " ".join(seen.results))
+    await bot.ana.say("Is it cold?")
+    assert bot.ana.replies == ["Snow in Oslo Snow in Bern"]
+
+
+async def test_talk_of_function_calls_is_no_request_for_markup(bot):
+    bot.model.script(f"Hm.</think><tool_call>{CALL}</tool_call>", "Easy.\n</think>\nIt snows.")
+    await bot.ana.say("Is it too cold in Oslo to fix that function call?")
+    assert bot.ana.replies == ["It snows."] and bot.model.last.results == ["Snow in Oslo"]
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("Hello\n\n[note] It is late.\nSo late.", "Hello"),
+        ("[note] It is late.\nHello", "Hello"),
+        (f"{HEADING.strip()} `ls -la`\nlists them.", "`ls -la`\nlists them."),
+        ("🔖 `:bookmark:` is for tags", "`:bookmark:` is for tags"),
+        ("**🔖 Bookmarks**\n- 🔖 one", "**Bookmarks**\n- one"),
+    ],
+)
+def test_only_the_leak_is_cut(written, kept):
+    assert clean(written, "", [], ["It is late.\nSo late."]).text == kept
 
 
 async def test_a_call_written_as_text_passes_the_gate(start):
@@ -89,6 +118,8 @@ async def test_a_call_written_as_text_passes_the_gate(start):
         "I will look.\n<function=weather><parameter=city>Oslo</parameter></function>",
         '[TOOL_CALLS]weather[ARGS]{"city": "Oslo"}',
         '<tool_call>{"name": "weather", "arguments": {"city": </tool_call>',
+        CALL.replace("weather", "get_weather"),
+        CALL.removesuffix("}"),
         Reply(f"<tool_call>{CALL}</tool_call><tool_call>{CALL}", finish="length"),
     ],
 )
@@ -111,6 +142,10 @@ async def test_a_model_that_only_ever_writes_markup_ends_in_a_notice(bot):
         ("How does Qwen ask for the weather?", f"Like this:\n```\n<tool_call>{CALL}</tool_call>\n```"),
         ("Which tag ends reasoning?", "It is `</think>`, and `[evt_1|x]` is no heading."),
         ("Give me some JSON", '{"name": "Ana", "arguments": ["for", "against"]}'),
+        ("Which emoji is a bookmark?", "🔖"),
+        ("Make it a to-do", "[note] buy milk"),
+        ("How does R1 reason?", "It ends its reasoning with </think> and then answers."),
+        ("Where do they go in the XML?", "Put each entry inside the <tools> element of the file."),
         ("What time is it?", "2027-03-01 Mon 09:30 +00:00"),
     ],
 )

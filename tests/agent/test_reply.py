@@ -23,6 +23,16 @@ async def test_words_that_the_model_repeats_are_not_sent_again(bot):
     assert bot.ana.replies == [RECIPE, "Enjoy."]
 
 
+@pytest.mark.parametrize(
+    ("remark", "answer"),
+    [(f"{RECIPE}\n\nLet me save that.", f"{RECIPE}\n\nSaved."), (RECIPE, f"{RECIPE} Saved.")],
+)
+async def test_a_repeat_is_cut_though_the_words_around_it_differ(bot, remark, answer):
+    bot.model.script(Reply(remark, [NOTE]), answer)
+    await bot.ana.say("How do I make a crumble?")
+    assert bot.ana.replies == [remark, "Saved."]
+
+
 async def test_a_crash_does_not_repeat_them(bot):
     bot.model.script(Reply(RECIPE, [NOTE]), held := Held(), "Noted.")
     await bot.ana.send("How do I make a crumble?")
@@ -33,15 +43,16 @@ async def test_a_crash_does_not_repeat_them(bot):
     assert bot.ana.replies == [RECIPE, "Noted."]
 
 
-async def test_a_model_that_has_said_it_all_is_not_asked_to_say_more(bot):
-    bot.model.script(Reply(RECIPE, [NOTE]), "")
+async def test_a_model_that_has_said_it_all_may_end_in_silence(bot):
+    bot.model.script(Reply(RECIPE, [NOTE]), "", "")
     await bot.ana.send("How do I make a crumble?")
     await bot.settled()
-    assert bot.ana.replies == [RECIPE] and len(bot.model.requests) == 2
+    assert bot.ana.replies == [RECIPE] and len(bot.model.requests) == 3
 
 
-async def test_silence_after_a_lookup_is_no_answer(bot):
-    bot.model.script(Reply(RECIPE, [("recall", {"query": "oven"})]), "", "Your oven runs hot.")
+@pytest.mark.parametrize("lookup", [("recall", {"query": "oven"}), ("reminders", {})])
+async def test_silence_after_a_lookup_is_no_answer(bot, lookup):
+    bot.model.script(Reply(RECIPE, [lookup]), "", "Your oven runs hot.")
     assert await bot.ana.say("How do I make a crumble?") == "Your oven runs hot."
 
 
@@ -56,12 +67,38 @@ async def test_an_announcement_stays_a_preview(bot):
     assert bot.ana.replies == ["Nothing there."]
 
 
-@pytest.mark.parametrize("text", ["", "Let me check that…", "OK! I'll look it up:", "好的，我查一下。", "稍等"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Let me check that…",
+        "OK! I'll look it up:",
+        "好的，我查一下。",
+        "稍等",
+        "One moment, please.",
+        "Checking the file now",
+        "我来帮你设置提醒",
+    ],
+)
 def test_announcements(text):
     assert not is_for_the_person(text)
 
 
-@pytest.mark.parametrize("text", ["Paris.", "It is 42. Let me save that.", "Let me see: 12 eggs", "巴黎。我来记一下"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Paris.",
+        "It is 42. Let me save that.",
+        "Let me see: 12 eggs",
+        "巴黎。我来记一下",
+        "Running 3 times a week is plenty.",
+        "Setting the oven to 180 °C will do.",
+        "I'll note that, and the capital is Canberra.",
+        "Let me save it but mind the nuts",
+        "我看第二个方案更好",
+        "我查过了是五点",
+    ],
+)
 def test_short_answers_are_no_announcements(text):
     assert is_for_the_person(text)
 

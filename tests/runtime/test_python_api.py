@@ -55,13 +55,14 @@ async def test_a_program_chats_approves_and_hears_pings(config, model):
 
 
 async def test_ask_raises_when_there_is_no_answer(config, model):
-    model.script(Reply("No such thing", status=400), held := Held())
+    model.default = Reply("No such thing", status=400)
     async with Bot.from_config(config) as bot:
         chat = bot.conversation("app:ana", role=Role.OWNER)
         with pytest.raises(Refused, match="No such thing"):
             await chat.ask("One")
         with pytest.raises(Refused, match="Did you mean /help"):
             await chat.ask("/halp")
+        model.script(held := Held())
         asking = asyncio.create_task(chat.ask("Two"))
         await held.reached.wait()
         assert chat.state == "running" and await chat.cancel()
@@ -139,3 +140,20 @@ async def test_ask_returns_when_its_queued_message_is_withdrawn(config, model):
         await chat.send("/stop")
         with pytest.raises(Refused, match="withdrawn"):
             await asking
+
+
+async def test_a_service_that_fails_as_it_is_stopped_does_not_hold_up_the_stop(start):
+    class Clumsy(Feature):
+        starts = 0
+
+        async def serve(self, host):
+            self.starts += 1
+            try:
+                await asyncio.Event().wait()
+            finally:
+                raise OSError("tripped on the way out")
+
+    bot = await start(clumsy := Clumsy("clumsy"))
+    await until(lambda: clumsy.starts)
+    await bot.stop()
+    assert clumsy.starts == 1

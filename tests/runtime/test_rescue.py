@@ -36,6 +36,18 @@ async def test_an_earlier_message_leaves_and_the_question_is_answered_in_the_sam
     assert bot.sql("SELECT 1 FROM events WHERE content = 'Something taboo'")
 
 
+@pytest.mark.parametrize("status", [400, 500])
+async def test_a_remembered_fact_leaves_the_system_prompt(bot, status):
+    for fact in "Likes taboo films", "Lives in Oslo":
+        await bot.ana.use("memory", action="remember", text=fact)
+    await bot.ana.say("/new")
+    ban(bot, status)
+    assert await ask(bot.ana, "The weather?") == "Fine." and "Lives in Oslo" in bot.model.last.prompt
+    calls = len(bot.model.requests)
+    assert await bot.ana.say("And tomorrow?") == "Fine." and len(bot.model.requests) == calls + 1
+    assert "taboo" in await bot.ana.say("/memory")
+
+
 @pytest.mark.parametrize("remarks", [2, 60])
 async def test_overheard_remarks_leave(bot, remarks):
     ana, bo = bot.person(ANA, GROUP), bot.person(BO, GROUP)

@@ -65,7 +65,8 @@ async def test_held_messages_with_buttons_are_merged_and_keep_their_commands(wec
     assert all(f"tea {n}\n\nDone: /x {n}" in held for n in range(12)) and answer == "Noted."
 
 
-async def test_a_backlog_leaves_quota_for_the_answer_and_goes_on_later(wechat):
+async def test_a_backlog_leaves_quota_for_the_answer_and_goes_on_later(wechat, monkeypatch):
+    monkeypatch.setattr("bot.runtime.long_answers.MAX_PARTS", 20)  # or it would go as a file
     await wechat.post(story(200))
     first = await wechat.ask("Hello")
     assert len(first) == 8 and first[-1] == "Noted."
@@ -75,7 +76,8 @@ async def test_a_backlog_leaves_quota_for_the_answer_and_goes_on_later(wechat):
     assert marks(wechat.phone.texts) == marks([story(200)])
 
 
-async def test_an_answer_that_outruns_the_quota_goes_on_when_the_person_writes(wechat):
+async def test_an_answer_that_outruns_the_quota_goes_on_when_the_person_writes(wechat, monkeypatch):
+    monkeypatch.setattr("bot.runtime.long_answers.MAX_PARTS", 20)  # or it would go as a file
     wechat.model.script(story(230))
     first = await wechat.ask("A long story")
     assert len(first) == 10 and "until you write" in first[-1]

@@ -83,7 +83,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ToolError, match="disk is full"):
         workspace.write("file", b"new")
-    assert {path.name: path.read_bytes() for path in (tmp_path / "7").iterdir()} == {"file": b"old"}
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*/*")} == {"file": b"old"}
 
 
 def test_files_belong_to_the_user_that_jobs_run_as(tmp_path):

@@ -69,7 +69,9 @@ class Ledger:
 
     async def load(self) -> None:
         for day in self.today() - DAY, self.today():  # yesterday too, in case the clock is set back
-            self._days[day] = Counter(await self._host.store.read(usage.tokens_on, day))
+            self._days[day] = Counter(await self._host.store.read(usage.capped_tokens_on, day))
+            if self._limits["conversation"] or self._limits["bot"]:
+                self._days[day].update(await self._host.store.read(usage.tokens_on, day))
 
     def today(self) -> date:
         return self._host.clock.now().astimezone(self._host.config.zone).date()

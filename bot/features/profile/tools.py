@@ -16,6 +16,7 @@ from bot.store.profiles import Priority, Scope
 MOST_FOUND = 20
 REMEMBERED = Words("Remembered: {text}", "已记住：{text}")
 FORGOTTEN = Words("Forgot the note {name}.", "已删除记忆 {name}。")
+_ASKS_TO_KEEP = r"remember|memori[sz]e|in mind|\bnote\b|forget|from now on|future|\bsave\b|记[住下着一好]|忘|以后"
 _SAYS_KEPT = (
     r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remember\b|(?:keep|bear) (?:\w+ )?in mind)"
     r"|I(?:'ve| have) (?:remembered|memori[sz]ed|(?:noted|saved|recorded|made a note) that|forgotten (?:that|your))"
@@ -23,7 +24,7 @@ _SAYS_KEPT = (
 )
 
 
-@tool(level="always", resumable=True, advanced=("priority", "scope"), claims=_SAYS_KEPT)
+@tool(level="always", resumable=True, advanced=("priority", "scope"), claims=_SAYS_KEPT, asked_by=_ASKS_TO_KEEP)
 async def memory(
     ctx: Context,
     action: Annotated[Literal["remember", "forget", "search"], "What to do"],

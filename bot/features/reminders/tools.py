@@ -38,11 +38,16 @@ _FOR_THE_MODEL = {
     book.TOO_MANY: "They have {most} such reminders waiting, which is the limit. Ask them which to cancel.",
 }
 _SAYS_SET = (
-    r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remind|ping|wake|nudge) you"
+    r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remind|ping|wake|nudge) you\b(?! that)"
     r"|I(?:'ve| have) (?:set|added|created|noted|scheduled|saved)(?: up)? (?:an?|the|your) (?:\w+ )?(?:reminder|alarm)"
-    r"|(?:an? |the |your )?(?:reminder|alarm) (?:has been |is now )?(?:set|added|created|scheduled)"
+    r"|(?:an? |the |your )?(?:reminder|alarm) (?:has been |is now )?(?:set|added|created|scheduled)\b"
     r"|我(?:会|将)[^。！]{0,30}(?:提醒|叫)[你您]|我?已经?(?:[为帮给][你您])?(?:设置|设好|设定)[^。！]{0,30}提醒|提醒已设"
 )
+_ASKS_TO_SET = (
+    r"remind|alarm|timer|forget|\b(?:wake|ping|nudge|poke|buzz|alert|tell|let|give|message|text) (?:me|us)\b"
+    r"|\b(?:in|at|every) \w|tomorrow|tonight|提醒|[叫喊]我|闹钟|别忘|分钟|小时|点"
+)
+_ASKS_TO_CANCEL = r"cancel|delete|remove|drop|scrap|forget|stop|never ?mind|\bno\b|n't|\boff\b|取消|删|不[用要]|算了"
 _SAYS_CANCELLED = (
     r"I(?:'ve| have) (?:cancell?ed|removed|deleted|dropped) [^.!]{0,60}reminder"
     r"|(?:the |your )?(?:\w+ )?reminder[^.!]{0,60} has been (?:cancell?ed|removed|deleted)"
@@ -59,6 +64,7 @@ Phrase = Annotated[str, Field(max_length=120)]
     advanced=("in_seconds", "at", "cron"),
     sends=lambda _, arguments: arguments["run_agent"],  # the prompt is trusted when it runs, so it is checked now
     claims=_SAYS_SET,
+    asked_by=_ASKS_TO_SET,
 )
 async def remind(
     ctx: Context,
@@ -104,7 +110,7 @@ def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
         raise ToolError("Only a user's own message can set a repeating or run_agent reminder. Ask them first.")
 
 
-@tool(name="reminders", level="always", resumable=True, claims=_SAYS_CANCELLED)
+@tool(name="reminders", level="always", resumable=True, claims=_SAYS_CANCELLED, asked_by=_ASKS_TO_CANCEL)
 async def manage(
     ctx: Context,
     cancel: Annotated[str, "A word from the text of the one to cancel. Leave out to list them"] = "",
