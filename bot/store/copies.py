@@ -11,6 +11,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 
 from bot.core.events import EventType
@@ -21,6 +22,7 @@ from bot.store.schema import APPLICATION_ID
 log = logging.getLogger(__name__)
 
 _one_at_a_time = threading.Lock()
+_function_numbers = count()
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _WITHOUT_WORDS = {
     *("conversations", "addresses", "people", "grants", "pairings", "seen", "usage", "erasures"),
@@ -88,6 +90,8 @@ def _in_each_copy(database: Path, work: Callable[[sqlite3.Connection], bool]) ->
                 if changed:
                     db.executescript("DETACH live; VACUUM")
         except sqlite3.Error as error:
+            if not hasattr(error, "sqlite_errorcode"):  # a fault of this code, and no damage to the copy
+                raise
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise sqlite3.OperationalError(f"another program is using {file}") from None
             log.warning("Deleting %s, because erased messages cannot be taken out of it: %s.", file, error)
@@ -163,8 +167,10 @@ def _cut_back(db: sqlite3.Connection, table: str, columns: dict[str, str], here:
         where = {"id": _conversation(db, "live", address), "address": address}
         for row in db.execute(f'SELECT * FROM live."{table}" WHERE {reach.format(schema="live")}', where):
             live.update(_texts(row))
-    db.create_function("is_live", -1, lambda *values: live.issuperset(_texts(values)))
-    query = f'DELETE FROM main."{table}" WHERE ({reach.format(schema="main")}) AND NOT is_live({wordy})'
+    # SQLite refuses to redefine a function while a statement is open, and the search index keeps one open.
+    is_live = f"is_live_{next(_function_numbers)}"
+    db.create_function(is_live, -1, lambda *values: live.issuperset(_texts(values)))
+    query = f'DELETE FROM main."{table}" WHERE ({reach.format(schema="main")}) AND NOT {is_live}({wordy})'
     db.execute(query, {"id": here, "address": address})
 
 
