@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from bot.context import archive as rolling
-from bot.context.cards import card_line, first_line
+from bot.context.cards import card_heading, card_line, first_line
 from bot.context.chains import fold, trimmed
 from bot.context.render import shortened
 from bot.context.tokens import entry_tokens, estimate
@@ -192,6 +192,7 @@ class _Plan:
                 line=card_line(event, self._zone, tool_steps if event.type is EventType.OUTPUT else 0),
                 starred=bool(starred),
                 words=first_line(event.content),
+                words_at=len(card_heading(event, self._zone)),
                 turn=event.turn,
                 sender=event.sender,
             )

@@ -8,7 +8,9 @@ class Card(BaseModel, frozen=True):
     line: str
     starred: bool = False
     words: str = ""
-    """The part of `line` that comes from the event's text. These three let /forget reach a card whose event expired."""
+    """The part of `line` that comes from the event's text. These four let /forget reach a card whose event expired."""
+    words_at: int = 0
+    """Where in `line` they begin."""
     turn: int | None = None
     sender: str = ""
 

@@ -19,23 +19,29 @@ BUDGET_SHARE = 4
 def take_in(db: Db, conversation: Conversation, asides: Iterable[Event], zone: ZoneInfo, budget: int) -> None:
     here, room = conversation.id, budget // BUDGET_SHARE
     for event in asides:
-        if mark := _mark(db, conversation, event):
-            shown = replace(events.append(db, here, event), content=f"[{mark}] {event.content}")
+        if _is_kept(db, conversation, event):
+            shown = marked(db, here, events.append(db, here, event))
             entry = render.input_entry(shown, zone, in_group=conversation.group is not None)
             projection.put(db, here, render.shortened(entry, room // 2))
     _trim(db, here, room)
 
 
-def _mark(db: Db, conversation: Conversation, event: Event) -> str | None:
-    """What the model is told that it is. None if it is not to be stored."""
+def marked(db: Db, conversation_id: int, event: Event) -> Event:
+    """A stored input as the model is shown it: an aside has a mark that says what it is."""
+    if not (mark := str(event.aside or "")):
+        return event
+    if event.aside == "edit":
+        first, *_ = *groups.versions(db, conversation_id, event), event
+        mark = f"{'overheard; ' if first.aside else ''}edit of evt_{format_key(first.key)}"
+    return replace(event, content=f"[{mark}] {event.content}")
+
+
+def _is_kept(db: Db, conversation: Conversation, event: Event) -> bool:
     if event.aside == "overheard":
         # Asked again, because it may have come on the heels of the command that turned listening off.
-        return "overheard" if conversation.group and groups.standing(db, conversation.group).listening else None
+        return bool(conversation.group and groups.standing(db, conversation.group).listening)
     earlier = groups.versions(db, conversation.id, event)  # none for a command, or for what has been erased
-    if not earlier or earlier[-1].content == event.content:
-        return None
-    mark = f"edit of evt_{format_key(earlier[0].key)}"
-    return f"overheard; {mark}" if earlier[0].aside else mark
+    return bool(earlier) and earlier[-1].content != event.content
 
 
 def _trim(db: Db, conversation_id: int, room: int) -> None:

@@ -120,6 +120,7 @@ def _cards(db: sqlite3.Connection, here: int) -> None:
         archive = json.loads(stored)
         for card in *archive.get("cards", ()), *archive.get("uncondensed", ()):
             card["words"] = parts[1] if (parts := _CARD.fullmatch(card["line"])) else ""
+            card["words_at"] = parts.start(1) if parts else 0
             for turn, sender in db.execute("SELECT turn, sender FROM events WHERE key = ?", (card["key"],)):
                 card |= {"turn": turn, "sender": sender}
         db.execute("UPDATE archives SET state = ? WHERE conversation_id = ?", (_dump(archive), here))

@@ -20,7 +20,7 @@ from bot.core.storage import Db
 from bot.core.words import Words
 from bot.features.compaction.summaries import Summaries
 from bot.runtime.workers import Workers
-from bot.store import archives, projection, turns
+from bot.store import archives, events, projection, turns
 
 _SENTENCE = re.compile(r".+?(?:[.!?;](?:\s+|$)|[。！？；]|$)")
 
@@ -71,7 +71,7 @@ class Compaction(Feature):
         if erasure.everything:
             archives.clear(db, here)
         elif not erasure.expired and (archive := archives.get(db, here)).events:
-            archive = _without_words(archive, erasure) if erasure.words else rolling.without(archive, erasure.keys)
+            archive = _without_words(db, archive, erasure) if erasure.words else rolling.without(archive, erasure.keys)
             limits = Policy.of(self._agent, self._agent.usual_tokens, 0).block
             archives.put(db, here, archive, rolling.render(archive, limits))
 
@@ -94,16 +94,18 @@ def _compact_between_turns(db: Db, ctx: Context) -> tuple[int, int] | None:
     return before, estimate(compacted.block) + sum(map(entry_tokens, compacted.entries))
 
 
-def _without_words(archive: Archive, erasure: Erasure) -> Archive:
+def _without_words(db: Db, archive: Archive, erasure: Erasure) -> Archive:
     """The cards of what goes are dropped, and so are the summaries' sentences that repeat it."""
     rewritten = {after.key: first_line(after.content) for _, after in erasure.rewritten}
     cards = [*archive.cards, *archive.uncondensed]
-    gone = erasure.keys | {card.key for card in cards if card.turn in erasure.turns}
+    of_its_turns = {card.key for card in cards if card.turn in erasure.turns}
+    # Those that are stored and not erased are the other messages of a burst. The rest have expired.
+    gone = erasure.keys | (of_its_turns - events.get(db, erasure.conversation.id, of_its_turns).keys())
 
     def reworded(card: Card) -> Card:
         words = rewritten.get(card.key) or erasure.cut(card.words, card.key)
-        before, found, after = card.line.rpartition(card.words) if card.words else (card.line, "", "")
-        return card.model_copy(update={"line": f"{before}{words}{after}", "words": words}) if found else card
+        line = card.line[: card.words_at] + words + card.line[card.words_at + len(card.words) :]
+        return card.model_copy(update={"line": line, "words": words})
 
     def unaffected(summary: str) -> str:
         sentences = [each for each in _SENTENCE.findall(summary) if erasure.cut(each) == each]

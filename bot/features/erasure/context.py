@@ -7,11 +7,13 @@ from bot.core.details import ResultDetails
 from bot.core.events import Entry, Event, EventType
 from bot.core.feature import Erasure
 from bot.core.storage import Db
+from bot.runtime import asides
 from bot.store import projection
 
 
 def cut_from_context(db: Db, erasure: Erasure) -> None:
-    here, rewritten = erasure.conversation.id, {after.key: (before, after) for before, after in erasure.rewritten}
+    here = erasure.conversation.id
+    rewritten = {after.key: (before, asides.marked(db, here, after)) for before, after in erasure.rewritten}
     entries = projection.load(db, here)
     kept = [_rewritten(entry, *rewritten[entry.key]) if entry.key in rewritten else entry for entry in entries]
     projection.change(db, here, entries, [_without_words(entry, erasure) for entry in kept])
@@ -27,17 +29,10 @@ def _rewritten(entry: Entry, before: Event, after: Event) -> Entry:
         length = len(after.content) if was_whole else len(message.text)
         return replace(entry, message=render.result_entry(after, length).message)
     if entry.type is EventType.INPUT:
-        text = render.input_text(after) if before.content != after.content else _requoted(message.text, before, after)
-        return replace(entry, message=replace(message, text=text))
+        return replace(entry, message=replace(message, text=render.input_text(after)))
     calls = zip(message.calls, before.calls, after.calls, strict=False)  # compaction may have left out arguments
     left = tuple(new if shown == old else shown for shown, old, new in calls)
     return replace(entry, message=replace(message, text=after.content, calls=left))
-
-
-def _requoted(shown: str, before: Event, after: Event) -> str:
-    """A mark such as [overheard] stays in front of it."""
-    whole = render.input_text(before)
-    return shown.removesuffix(whole) + render.input_text(after) if shown.endswith(whole) else render.input_text(after)
 
 
 def _without_words(entry: Entry, erasure: Erasure) -> Entry:
