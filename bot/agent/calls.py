@@ -93,7 +93,8 @@ class CallRunner:
             # It may have failed for want of a schema that it was never sent.
             tool, why = self._tools.get(call.name), _describe(call.name, error)
             lacks_schema = tool and (tool.on_demand or any(name in why for name in tool.advanced if "_" in name))
-            return Result(why, tools=(call.name,) if lacks_schema else (), outside=_is_outside(error)), True
+            tools = (call.name,) if lacks_schema else ()
+            return Result(why, tools=tools, outside=_is_outside(error), sources=_sources_of(error)), True
         except asyncio.CancelledError as error:
             if is_cancelled():
                 raise
@@ -125,7 +126,7 @@ class CallRunner:
             await self._admit(ctx, tool, use, arguments, may_ask=False)  # a wait here would not survive a restart
             second = await self._observed(ctx, tool, use)
         except ToolError as error:
-            second = Result(f"But {name} did not succeed: {error}", outside=error.outside)
+            second = Result(f"But {name} did not succeed: {error}", outside=error.outside, sources=error.sources)
         return replace(
             first,
             text=f"{first.text} {second.text}",
@@ -140,7 +141,7 @@ class CallRunner:
         except Exception as error:
             failure = _describe(tool.name, error)
             await self._observe(ctx, tool, replace(use, output=failure), failed=True)
-            raise ToolError(failure, outside=_is_outside(error)) from None
+            raise ToolError(failure, outside=_is_outside(error), sources=_sources_of(error)) from None
         await self._observe(ctx, tool, replace(use, output=result.text), failed=False)
         use = replace(use, output=result.text)
         found = [key for feature in ctx.host.features for key in await feature.sources_of(ctx, use)]
@@ -179,6 +180,10 @@ def _as_result(returned: object) -> Result:
 
 def _is_outside(error: Exception) -> bool:
     return isinstance(error, ToolError) and error.outside
+
+
+def _sources_of(error: Exception) -> tuple[int, ...]:
+    return error.sources if isinstance(error, ToolError) else ()
 
 
 def _describe(name: str, error: BaseException) -> str:

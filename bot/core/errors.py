@@ -16,10 +16,10 @@ class StoreError(CardloopError):
 class ToolError(CardloopError):
     """Raised by a tool; the model gets the message as the call's result."""
 
-    def __init__(self, *args: object, outside: bool = False) -> None:
-        """`outside` says that the message holds outside content, such as a remote server's own words."""
+    def __init__(self, *args: object, outside: bool = False, sources: tuple[int, ...] = ()) -> None:
+        """As in a `Result`, `outside` marks outside content, and `sources` names the events whose words it holds."""
         super().__init__(*args)
-        self.outside = outside
+        self.outside, self.sources = outside, sources
 
 
 class Refused(CardloopError):

@@ -108,20 +108,30 @@ def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
 async def manage(
     ctx: Context,
     cancel: Annotated[str, "A word from the text of the one to cancel. Leave out to list them"] = "",
-) -> str | Result:
+) -> Result:
     """Cancel one of the person's reminders, or list them."""
     waiting = await book.visible(ctx)
     listing = book.lines(ctx, waiting) or "No reminders are waiting."
+    sources = _sources(ctx, waiting[: book.MOST_LISTED])
     if (wanted := cancel.strip().removeprefix("#")) in ("", "0"):
-        return listing
+        return Result(listing, sources=sources)
     if re.fullmatch(r"[0-9]{1,18}", wanted):
         if not await ctx.host.store.read(reminders.get, ctx.conversation.id, number := int(wanted)):
-            raise ToolError(f"Nothing was cancelled: there is no reminder {number} here.\n{listing}")
+            raise ToolError(f"Nothing was cancelled: there is no reminder {number} here.\n{listing}", sources=sources)
     else:
         words = set(re.findall(r"\w+", wanted.casefold())) - _VAGUE
         matching = [each for each in waiting if words and all(word in each.text.casefold() for word in words)]
         if len(matching) != 1:
-            raise ToolError(f"Nothing was cancelled. Call again with the number of the right one:\n{listing}")
+            raise ToolError(
+                f"Nothing was cancelled. Call again with the number of the right one:\n{listing}", sources=sources
+            )
         number = matching[0].id
+    sources = _sources(ctx, [await book.find(ctx, number)])
     confirmation = await book.cancel(ctx, number)
-    return Result(confirmation, confirmation)
+    return Result(confirmation, confirmation, sources=sources)
+
+
+def _sources(ctx: Context, listed: list[Reminder]) -> tuple[int, ...]:
+    """The turns that set them. This turn stands in for a command, so that an erasure leaves that one's line."""
+    turns = [reminder.turn or ctx.turn for reminder in listed] if any(each.turn for each in listed) else []
+    return tuple(dict.fromkeys(filter(None, turns)))

@@ -111,8 +111,9 @@ def task_tools(manager: Manager) -> list[Tool]:
     @tool(role=Role.MEMBER, read_only=True, on_demand=True)
     async def list_tasks(ctx: Context) -> Result:
         """List the background tasks, with their latest output."""
-        listed = []
-        for tracker in manager.current(ctx.conversation.id):
+        listed, trackers = [], manager.current(ctx.conversation.id)
+        sources = tuple(dict.fromkeys(filter(None, (tracker.task.turn for tracker in trackers))))
+        for tracker in trackers:
             task = tracker.task
             entry = {"task_id": task.id, "status": task.status, "description": task.description}
             entry["age"] = reports.age(task, ctx.host.clock.now_ms())
@@ -120,7 +121,7 @@ def task_tools(manager: Manager) -> list[Tool]:
                 entry["latest_output"] = await tracker.runner.peek(task)
             listed.append(entry)
         outside = any(task.sends for task in manager.active(ctx.conversation.id))  # it may be printing what it fetched
-        return Result(to_json(listed).decode(), outside=outside)
+        return Result(to_json(listed).decode(), sources=sources, outside=outside)
 
     @tool(role=Role.MEMBER, level="always", resumable=True, on_demand=True)
     async def cancel_task(ctx: Context, task_id: TaskId) -> str | Result:
