@@ -177,6 +177,10 @@ class Feature:
         """The texts that it has drawn from these events and keeps showing the model. Copies of them are erased too."""
         return ()
 
+    def kept_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        """The same for texts that the model sees only now and then, such as a reminder's in a listing."""
+        return ()
+
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         """Give /export what `/forget all` would erase. Unless `whole`, give only what is the sender's own."""
         return ()

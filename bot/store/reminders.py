@@ -161,6 +161,11 @@ def remove_traces(db: Db, conversation_id: int, turns: Iterable[int], delivered:
     return sum(due is not None for (due,) in removed)
 
 
+def texts_set_in(db: Db, conversation_id: int, turns: Iterable[int]) -> list[str]:
+    found = _where(db, f"conversation_id = ? AND turn {_AMONG}", conversation_id, json.dumps(list(turns)))
+    return [reminder.text for reminder in found]
+
+
 def cut_from(db: Db, conversation_id: int, cut: Callable[[str, int | None], str]) -> None:
     """Cut words out of those that the model has written. What a person typed after /remind is their own."""
     for reminder in _where(db, "conversation_id = ? AND turn IS NOT NULL", conversation_id):

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+from collections.abc import Collection, Sequence
 
+from bot.core.chat import Conversation
 from bot.core.config import Config
 from bot.core.config_agent import MemoryConfig
 from bot.core.feature import Erasure, Feature
 from bot.core.host import Host
-from bot.features.erasure import expiry, fragments
+from bot.core.storage import Db
+from bot.features.erasure import attached, expiry, fragments
 from bot.features.erasure.forget import NAME
 from bot.features.erasure.forget import forget as forget_command
 from bot.features.erasure.policy import Policy
@@ -18,6 +21,7 @@ log = logging.getLogger(__name__)
 class Forgetting(Feature):
     def __init__(self, config: Config) -> None:
         super().__init__(NAME, commands=[forget_command])
+        self._config = config
         memories = _by_namespace(config)
         self._volatile = [memory.path for memory in memories if memory.type == "memory"]
         self._sweeps = [
@@ -34,6 +38,9 @@ class Forgetting(Feature):
         async with asyncio.TaskGroup() as sweeps:
             for sweep in self._sweeps:
                 sweeps.create_task(expiry.keep_sweeping(host, *sweep))
+
+    def kept_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return attached.short_texts(db, self._config, conversation, keys)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         if erasure.conversation.adapter == "terminal" and not erasure.expired:

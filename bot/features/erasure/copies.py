@@ -13,7 +13,8 @@ from bot.core.details import InputDetails, OutputDetails, ResultDetails, StepDet
 from bot.core.events import Event, EventType
 from bot.core.feature import ErasedWords, Erasure, Feature
 from bot.core.storage import Db
-from bot.features.erasure.wording import ERASED, Phrase, Wording, is_code, spelled, words_of
+from bot.features.erasure.bursts import is_persons, other_messages
+from bot.features.erasure.wording import ERASED, PHRASE_WORDS, Phrase, Reach, Wording, spelled, strings_in, words_of
 from bot.features.recall.originals import is_copy, original
 from bot.features.recall.terms import all_terms, telling_terms
 from bot.store import archives, conversations, erasure, events, groups, provenance, search
@@ -25,6 +26,7 @@ MAX_LOOKED_UP = 4000
 MAX_HOLDERS = 200
 LONG_QUOTE = 12
 """Fewer characters than this may be the same by chance."""
+_MODELS_OWN = (EventType.STEP, EventType.OUTPUT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,22 +98,30 @@ class _Trace:
         self._fetching: set[int] = set()
         """Turns that were handed the words: by a tool, a note or a quote."""
         self._repeating: set[int] = set()
-        """Turns in which the model wrote them."""
+        """Turns in which the model wrote them, or was shown the work of such a turn."""
         self._shown: list[tuple[int, int]] = []
         """The spans of keys during which they were in the context."""
-        self._is_shown_still = False
         self._waiting: list[tuple[int, int]] = []
         self._read: dict[int, Event] = {}
+        self._answers: dict[tuple[int | None, str], str] = {}
+        """For the turn and text of each answer that loses words, whom it was for."""
 
         said = self._take(messages)
-        self._first = min((event.key for event in said), default=LATEST)
-        self._drawn = [text for feature in features for text in feature.drawn_from(db, home, self._gone.keys())]
+        self._first = min((event.turn or event.key for event in said), default=LATEST)
+        self._senders = {event.sender for event in said}
+        keys = self._gone.keys() | self._turns
+        drawn = [text for feature in features for text in feature.drawn_from(db, home, self._gone.keys())]
+        self._is_shown_still = bool(drawn)
+        self._held = [*drawn, *(text for feature in features for text in feature.kept_from(db, home, keys))]
+        """What features have made of the message."""
         names = [PurePosixPath(file.name).stem for event in said for file in event.attachments]
-        self._own = Wording([*(event.content for event in said), *names, *self._drawn, *self._files_read(said)])
+        answers = [event for here, event in self._gone.values() if here == home.id and event.type in _MODELS_OWN]
+        texts = [*(event.content for event in said), *names, *self._held, *self._files_read(said), *self._listed()]
+        self._own = Wording(texts, answers=[event.content for event in answers])
         self._said_by_others = {
             phrase: self._first_said_by_another(phrase) for phrase in islice(self._own.phrases, MAX_LOOKED_UP)
         }
-        self._find_copies(said)
+        self._find_copies([*said, *answers])
 
     def result(self) -> Traced:
         gone: defaultdict[int, list[Event]] = defaultdict(list, {self._home.id: []})
@@ -137,8 +147,12 @@ class _Trace:
         return Traced(erasures, sum(answer.content == ERASED for answer in answers))
 
     def cut(self, text: str, written: int | None) -> str:
-        was_handed = written is None or written in self._gone or written in self._rewritten or written in self._fetching
-        return self._cut(text, written or LATEST, was_handed or written in self._repeating)
+        if written is None or written in self._gone or written in self._turns:
+            return self._cut(text, written or LATEST, Reach.LOOKUP)
+        event = self._read.get(written)
+        turn = (event and event.turn) or written
+        is_answer = (turn, text) in self._answers  # it is still waiting to be sent
+        return self._cut(text, written, self._reach(written, [turn], self._answers[turn, text] if is_answer else None))
 
     def cut_copy(self, text: str, sources: Sequence[int]) -> str:
         gone = [original(self._gone[key][1]) for key in sources if key in self._gone]
@@ -151,10 +165,10 @@ class _Trace:
         kept = [self._rewritten[key][2] if key in self._rewritten else self._read.get(key) for key in sources]
         others = "".join(spelled(words_of(original(each))) for each in kept if each and each.key not in self._gone)
 
-        def is_its_alone(phrase: Phrase) -> bool:
+        def is_its_alone(phrase: Phrase, _: Reach) -> bool:
             return spelled(phrase) not in others
 
-        copied = Wording([*gone, *self._drawn], verbatim=True)
+        copied = Wording([*gone, *self._held], verbatim=True)
         if gone and copied.cut(text) == text == self._own.cut(text):
             return ERASED  # it holds them in some form that cannot be recognised
         return self._own.cut(copied.cut(text, is_its_alone), is_its_alone)
@@ -162,19 +176,25 @@ class _Trace:
     def cut_quote(self, quote: str) -> str | None:
         return self._without_quoted(quote, LATEST)
 
-    def _cut(self, text: str, written: int, was_fetched: bool) -> str:
-        was_shown = was_fetched or self._is_shown_still or any(start <= written <= end for start, end in self._shown)
-        return (
-            self._own.cut(text, partial(self._counts, written, was_shown, was_fetched))
-            if written >= self._first
-            else text
-        )
+    def _reach(self, written: int, turns: Sequence[int | None], said_to: str | None = None) -> Reach:
+        """What counts as a copy in a text of these turns. `said_to` is for what the model said to a person."""
+        if not self._fetching.isdisjoint(turns):
+            return Reach.LOOKUP
+        was_shown = self._is_shown_still or any(start <= written <= end for start, end in self._shown)
+        if not was_shown and self._repeating.isdisjoint(turns):
+            return Reach.ANY_TURN
+        if said_to is None:
+            return Reach.CONTEXT
+        return Reach.OWN_ANSWERS if said_to in self._senders else Reach.ANSWERS
 
-    def _counts(self, written: int, was_shown: bool, was_fetched: bool, phrase: Phrase) -> bool:
-        if phrase not in self._said_by_others and not was_fetched:
-            return False
-        others = self._said_by_others.get(phrase)
-        return (others is None or written < others) and (was_shown or (len(phrase) == 1 and is_code(phrase[0])))
+    def _cut(self, text: str, written: int, reach: Reach) -> str:
+        def counts(phrase: Phrase, needed: Reach) -> bool:
+            if phrase not in self._said_by_others:
+                return reach is Reach.LOOKUP
+            others = self._said_by_others[phrase]
+            return needed <= reach and (others is None or written < others)
+
+        return self._own.cut(text, counts) if written >= self._first else text
 
     def _take(self, messages: Found) -> list[Event]:
         """Doom the messages, their edits, their turns and the news of those turns' work. Returns what was said."""
@@ -186,7 +206,7 @@ class _Trace:
             if event.key in self._gone:
                 continue
             self._gone[event.key] = here, event
-            if here == home and (_is_persons(event) or messages == [(here, event)]):
+            if here == home and (is_persons(event) or messages == [(here, event)]):
                 said[event.key] = event
                 pending += [(here, version) for version in groups.versions(db, here, event)]
             if not event.turn or event.turn in self._turns:
@@ -198,7 +218,8 @@ class _Trace:
                 self._wait(here, turn)
                 continue
             self._turns.add(event.turn)
-            pending += [(here, other) for other in turn]
+            staying = other_messages(event, turn)
+            pending += [(here, other) for other in turn if other.key not in staying]
             pending += provenance.news_of(db, here, event.turn)
         return list(said.values())
 
@@ -209,15 +230,28 @@ class _Trace:
         ]
         return [event.content for event in found if _is_tools_own(event) and len(event.details.sources) == 1]
 
+    def _listed(self) -> list[str]:
+        """The lines from the erased turns' calls that a tool has since listed, such as a job's command."""
+        found = [event for turn in self._turns for _, event in provenance.made_from(self._db, turn)]
+        listings = [event.content for event in found if _is_tools_own(event) and event.key not in self._gone]
+        shown = spelled(words_of(" ".join(listings)))
+        calls = [call for _, event in self._gone.values() for call in event.calls] if listings else []
+        lines = [text for call in calls for text in strings_in(call.arguments) if "\n" not in text]
+        return [line for line in lines if spelled(words_of(line)[:PHRASE_WORDS]) in shown]  # a listing may clip it
+
     def _first_said_by_another(self, phrase: Phrase) -> int | None:
         """From which key on the phrase is no longer the message's alone: it came up before, or a person repeats it."""
+        spellings = {phrase, self._own.grouped.get(phrase, phrase)}
+        return min(filter(None, map(self._first_spelled_by_another, spellings)), default=None)
+
+    def _first_spelled_by_another(self, phrase: Phrase) -> int | None:
         if len(phrase) > 1 and any(self._is_unheard_of(word) for word in phrase):
             return None
         terms = [term for word in phrase for term in all_terms(word)]
         keys = [key for key in search.holding_all(self._db, self._home.id, terms, MAX_HOLDERS) if key not in self._gone]
         for key in keys:
             event = self._event(self._home.id, key)
-            is_independent = event and (key < self._first or _is_persons(event))
+            is_independent = event and (key < self._first or is_persons(event))
             if event and is_independent and spelled(phrase) in spelled(words_of(original(event))):
                 return event.turn or key
         return None
@@ -229,7 +263,7 @@ class _Trace:
     def _find_copies(self, said: Sequence[Event]) -> None:
         db, home = self._db, self._home.id
         archive = archives.get(db, home)
-        self._is_shown_still = bool(self._drawn) or any(card.key in self._gone for card in archive.cards)
+        self._is_shown_still |= any(card.key in self._gone for card in archive.cards)
         for event in said:
             self._follow_context(event)
         for key in list(self._gone):
@@ -255,20 +289,27 @@ class _Trace:
         if after == event:
             return
         self._rewritten[event.key] = here, event, after
+        if event.type in _MODELS_OWN:
+            self._answers[event.turn, event.content] = event.sender
         if not is_new:
             return
         self._follow_sources(event.key)
         if event.quote != after.quote:
             self._mark(self._fetching, here, event.turn)
-        elif event.type in (EventType.STEP, EventType.OUTPUT):
+        elif event.type in _MODELS_OWN:
             self._mark(self._repeating, here, event.turn)
+        if event.turn and event.calls != after.calls:  # a listing of the turn's reminders or jobs has the words too
+            for there, listing in provenance.made_from(self._db, event.turn):
+                if _is_tools_own(listing):
+                    self._mark(self._repeating, there, listing.turn)
         if here == self._home.id and self._own.cut(original(event)) != original(event):
             self._follow_context(event)
 
     def _without_words(self, event: Event) -> Event:
         details, was_fetched = event.details, event.turn in self._fetching
-        is_passed_on = _started_by(event) in self._fetching or _started_by(event) in self._repeating
-        cut = partial(self._cut, written=event.key, was_fetched=was_fetched or is_passed_on)
+        turns = [event.turn, _started_by(event)]
+        cut = partial(self._cut, written=event.key, reach=self._reach(event.key, turns))
+        cut_said = partial(self._cut, written=event.key, reach=self._reach(event.key, turns, event.sender))
         content = self.cut_copy(event.content, details.sources)
         if _is_tools_own(event) and any(
             key in self._gone and self._gone[key][1].attachments for key in details.sources
@@ -280,20 +321,20 @@ class _Trace:
                 content = cut(content) if details.origin or details.source == "agent" else content
                 changes["quote"] = details.quote and self._without_quoted(details.quote, event.key)
             case StepDetails():
-                content = cut(content)
+                content = cut_said(content)
                 changes["calls"] = tuple(replace(call, arguments=cut(call.arguments)) for call in details.calls)
             case ResultDetails():
                 if not details.outside or event.turn in self._repeating:  # or else a page has them by chance
                     content, changes["confirmation"] = cut(content), cut(details.confirmation)
             case OutputDetails():
                 # An answer about the message is likely to say the rest in other words.
-                if (content := cut(content)) != event.content and (was_fetched or details.starred):
+                if (content := cut_said(content)) != event.content and (was_fetched or details.starred):
                     content, changes["starred"] = ERASED, False
         return replace(event, content=content, details=details.model_copy(update=changes))
 
     def _without_quoted(self, quote: str, key: int) -> str | None:
         """A quote may be a part of the message, and has lost its formatting."""
-        words, rest = spelled(words_of(quote)), self._cut(quote, key, was_fetched=True)
+        words, rest = spelled(words_of(quote)), self._cut(quote, key, Reach.LOOKUP)
         earlier = [event for _, event in self._gone.values() if event.key < key and event.type is not EventType.RESULT]
         if any(words in spelled(words_of(event.content)) for event in earlier):
             return None if len(quote) >= LONG_QUOTE or rest != quote else quote
@@ -332,10 +373,6 @@ class _Trace:
         if key not in self._read:
             self._read |= events.get(self._db, here, [key])
         return self._read.get(key)
-
-
-def _is_persons(event: Event) -> bool:
-    return event.type is EventType.INPUT and not event.source
 
 
 def _is_tools_own(event: Event) -> bool:

@@ -1,9 +1,10 @@
 """Joins the commands, the tools and the service that fires reminders."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from bot.core.chat import Conversation
 from bot.core.details import InputDetails
 from bot.core.feature import Erasure, ExportFile, Feature, Revocation
 from bot.core.host import Context, Host
@@ -47,6 +48,9 @@ class Reminders(Feature):
         """Cancel scheduled prompts. A plain reminder does no work, and is silent while its creator is shut out."""
         count = await ctx.host.store.write(_cancel_prompts, revoked)
         return [ctx.say(PROMPTS_CANCELLED, count=count)] if count else []
+
+    def kept_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return reminders.texts_set_in(db, conversation.id, keys)
 
     def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
         here = erasure.conversation.id
