@@ -34,6 +34,8 @@ class Memory(BaseModel, frozen=True):
     speaker: str = ""
     sources: tuple[int, ...] = ()
     """The keys of the events that it came from, oldest first."""
+    clause_sources: tuple[tuple[int, ...], ...] = ()
+    """The same for each clause of the text, if they differ."""
     origin: Origin | None = None
     """The turn that it last came from."""
 

@@ -1,6 +1,7 @@
 """What the bot remembers about each person, and about each group."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from bot.core.chat import Conversation
@@ -17,6 +18,9 @@ from bot.features.profile.section import Sections
 from bot.store import profiles
 
 ERASED = Words("Notes in my memory that came from it: {count}.", "一并删除的、由它得出的记忆：{count} 条。")
+SHORTENED = Words(
+    "Notes in my memory that keep only what other messages said: {count}.", "只保留了其他消息内容的记忆：{count} 条。"
+)
 
 
 class Profile(Feature):
@@ -56,17 +60,23 @@ class Profile(Feature):
         return [ExportFile(name, text) for name, text in markdown.files(memories).items()] if memories else []
 
     def drawn_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
-        return [entries.undated(entry.text) for entry in _citing(db, conversation, keys)]
+        return [entries.divide(db, conversation, entry, keys)[1] for entry in _citing(db, conversation, keys)]
 
     def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
         conversation = erasure.conversation
         if erasure.everything:
             profiles.clear(db, conversation)
         elif not erasure.expired:
-            drawn = [entry.name for entry in _citing(db, conversation, erasure.keys)]
-            profiles.remove(db, conversation, drawn)
+            counts: Counter[Words] = Counter()
+            for entry in _citing(db, conversation, erasure.keys):
+                rest, lost = entries.divide(db, conversation, entry, erasure.keys)
+                if rest:
+                    entries.reword(db, conversation, rest, erasure.cut)
+                else:
+                    profiles.remove(db, conversation, [entry.name])
+                counts[SHORTENED if rest else ERASED] += bool(lost)
             entries.cut_from(db, conversation, erasure.cut)
-            return ERASED(conversation.settings.language, count=len(drawn)) if drawn else None
+            return "\n".join(words(conversation.settings.language, count=count) for words, count in (+counts).items())
         return None
 
 

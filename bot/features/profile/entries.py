@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import count
@@ -14,7 +14,8 @@ from bot.core.provenance import Origin
 from bot.core.secrets import redact
 from bot.core.storage import Db
 from bot.core.words import well_formed
-from bot.store import profiles
+from bot.features.profile import clauses
+from bot.store import events, profiles
 from bot.store.profiles import Memory, Priority, Scope
 
 MOST_ENTRIES = 500
@@ -87,6 +88,8 @@ class Editor:
         name = _free_name(name_for(redact(name)) or name_for(text), {other.name for other in everything} - set(own))
         old = own.get(name) or Memory(name=name, text="")
         priority, scope = priority or old.priority, scope or old.scope
+        keys = tuple(event.key for event in sources)
+        by_clause = clauses.attribute(text, keys, _clauses_of(old)) if old.sources else ()
         if priority == "key_fact" and text:
             text = f"{datetime.fromtimestamp(sources[-1].time / 1000, self.zone):%Y-%m}: {text}"
         memory = Memory(
@@ -98,8 +101,8 @@ class Editor:
             namespace=self.namespace if scope == "feature" else "",
             author=self.author,
             speaker=sources[-1].speaker if self.author else "",
-            # The new text may carry some of the old, so erasing either source must take it.
-            sources=tuple(sorted({*old.sources, *(event.key for event in sources)})),
+            sources=tuple(sorted({*old.sources, *keys})),  # the new text may carry some of the old
+            clause_sources=by_clause,
             origin=Origin(conversation=self.conversation.id, turn=sources[-1].turn, person=sources[-1].sender),
         )
         replaced = {name, *(other.name for other in own.values() if other.priority == priority == "cardinal")}
@@ -119,19 +122,42 @@ def remove_for_good(db: Db, conversation: Conversation, memories: Sequence[Memor
         profiles.bar_sources(db, conversation, author, said_before)
 
 
+def divide(db: Db, conversation: Conversation, memory: Memory, erased: Collection[int]) -> tuple[Memory | None, str]:
+    """What is left of an entry without these sources, if anything, and the text that it loses."""
+    said = {key: event.content for key, event in events.get(db, conversation.id, memory.sources).items()}
+    parts = _clauses_of(memory)
+    kept = [part for part in parts if clauses.stays(*part, erased, said)]
+    lost = "".join(part[0] for part in parts if part not in kept)
+    if not kept:
+        return None, lost
+    month = memory.text.removesuffix(undated(memory.text))
+    changes = {
+        "text": month + clauses.join([clause for clause, _ in kept]),
+        "sources": tuple(key for key in memory.sources if key not in erased),
+        "clause_sources": tuple(tuple(key for key in sources if key not in erased) for _, sources in kept),
+    }
+    return memory.model_copy(update=changes), lost
+
+
 def cut_from(db: Db, conversation: Conversation, cut: Callable[[str, int | None], str]) -> None:
-    """Cut words out of the entries that later turns have made of them. A name is often made of the text."""
-    memories = profiles.visible(db, conversation)
-    taken = {memory.name for memory in memories}
-    for memory in memories:
+    """Cut words out of the entries that later turns have made of them."""
+    for memory in profiles.visible(db, conversation):
         if not (origin := memory.origin) or origin.conversation != conversation.id:
             continue
         written = origin.turn or memory.sources[-1]
-        text, name = cut(memory.text, written), cut(memory.name, written)
-        if (text, name) != (memory.text, memory.name):
-            taken.add(name := _free_name(name_for(name), taken - {memory.name}))
-            profiles.remove(db, conversation, [memory.name])
-            profiles.put(db, conversation, memory.model_copy(update={"name": name, "text": text}))
+        if (text := cut(memory.text, written)) != memory.text or cut(memory.name, written) != memory.name:
+            reword(db, conversation, memory.model_copy(update={"text": text}), cut)
+
+
+def reword(db: Db, conversation: Conversation, memory: Memory, cut: Callable[[str, int | None], str]) -> None:
+    """Store an entry that has lost words. Its name is often made of its text, and so loses them too."""
+    profiles.remove(db, conversation, [memory.name])
+    name = _free_name(name_for(cut(memory.name, None)), {other.name for other in profiles.visible(db, conversation)})
+    profiles.put(db, conversation, memory.model_copy(update={"name": name}))
+
+
+def _clauses_of(memory: Memory) -> list[tuple[str, clauses.Sources]]:
+    return clauses.with_sources(undated(memory.text), memory.clause_sources, memory.sources)
 
 
 def _free_name(name: str, taken: set[str]) -> str:

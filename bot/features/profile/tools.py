@@ -8,9 +8,10 @@ from bot.core.provenance import sources_of
 from bot.core.storage import Db
 from bot.core.tool import Result, tool
 from bot.core.words import Words, clip
+from bot.features.erasure.bursts import is_persons
 from bot.features.profile.entries import LONGEST_TEXT, NotKept, name_for, remove_for_good
 from bot.features.profile.section import editor_of, line
-from bot.store import events
+from bot.store import erasure
 from bot.store.profiles import Priority, Scope
 
 MOST_FOUND = 20
@@ -74,7 +75,7 @@ def _forget(db: Db, ctx: Context, turn: int, name: str, text: str) -> Result:
 def _remember(
     db: Db, ctx: Context, turn: int, name: str, text: str, priority: Priority | None, scope: Scope | None
 ) -> Result:
-    sources = list(events.get(db, ctx.conversation.id, [turn]).values())
+    sources = [each for each in erasure.of_turn(db, ctx.conversation.id, turn) if is_persons(each)]
     try:
         entry = editor_of(ctx).remember(db, name, text, sources, priority, scope)
     except NotKept as why:
