@@ -52,6 +52,7 @@ def bo(bot):
         ("PIN 7731", '{"pin": 7731, "n": 1}', '{"[erased]": "[erased]", "n": 1}'),
         ("Café Zoë", json.dumps(["one\ncafé zoë"]), '["one\\n[erased]"]'),
         ("Can you help me plan it for 2027?", "I can help. The plan is for 2027.", "I can help. The plan is for 2027."),
+        ("PIN 7731", '{\n  "a": [1.50, 7731],\n  "b": "é"\n}\n', '{\n  "a": [1.50, "[erased]"],\n  "b": "é"\n}\n'),
         ("The code is swordfish", "The code is sword…", "The code is sword…"),
     ],
 )

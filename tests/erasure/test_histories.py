@@ -12,11 +12,12 @@ from bot.core.events import format_key
 from bot.core.host import Context
 from bot.store import events
 from tests.erasure.test_forget import files_with
-from tests.support.model import Reply, call
+from tests.support.model import Held, Reply, call
 from tests.support.scenario import ANA, BO, GROUP, OWNER
 from tests.tasks.shell import workspace
 
-STEPS = 45
+STEPS = 40
+EVERYDAY = ["dentist", "medication", "pandas", "invoice", "kitchen", "passport", "laundry", "prescription"]
 TOKEN = re.compile(r"(?:secret|answer|line|note|fact|name|errand|scan)\d{4}")
 
 
@@ -32,6 +33,7 @@ class Said:
     person: object
     message: object
     key: int
+    turn: int | None
     secrets: list
     """The words that are this message's alone: in its text, its edits and its file."""
     path: str = ""
@@ -40,6 +42,7 @@ class Said:
 class History:
     def __init__(self, bot, seed):
         self.bot, self.dice, self.live, self._numbers = bot, random.Random(seed), [], iter(range(1000, 9999))
+        self.everyday = list(EVERYDAY)
         self.people = [bot.person(user, GROUP) for user in (ANA, BO, OWNER)] + [bot.ana]
 
     def token(self, prefix):
@@ -49,15 +52,56 @@ class History:
         found = [said for said in self.live if said.person.address == person.address and (said.path or not with_file)]
         return self.dice.choice(found) if found else None
 
-    async def say(self, person, *steps, addressed=True, **fields):
+    async def say(self, person, *steps, addressed=True, aside="", **fields):
         secret, fields["addressed"] = self.token("secret"), addressed or not person.group
         self.bot.model.script(*steps or [f"Noted {self.token('answer')}"] * fields["addressed"])
-        message = await person.send(f"About the {self.dice.choice(['ferry', 'rent', 'vet'])}: {secret}", **fields)
+        message = await person.send(self.about(secret) + aside, **fields)
         await self.bot.settled()
         assert not self.bot.model.steps
-        [(key,)] = self.bot.sql("SELECT key FROM events WHERE source_id = ?", message.message_id)
-        self.live.append(said := Said(person, message, key, [secret]))
+        return self.keep(person, message, secret)
+
+    def about(self, secret):
+        return f"About the {self.dice.choice(['ferry', 'rent', 'vet'])}: {secret}"
+
+    def keep(self, person, message, secret):
+        [(key, turn)] = self.bot.sql("SELECT key, turn FROM events WHERE source_id = ?", message.message_id)
+        self.live.append(said := Said(person, message, key, turn, [secret]))
         return said
+
+    async def burst(self, person):
+        """Messages that arrive during a turn share the next one."""
+        self.bot.model.script(held := Held(), f"Noted {self.token('answer')}")
+        secrets, sent = [self.token("secret") for _ in range(4)], []
+        for secret in secrets:
+            sent.append(await person.send(self.about(secret), addressed=True))
+            await held.reached.wait()
+        held.release()
+        await self.bot.settled()
+        *_, last = burst = [self.keep(person, message, secret) for message, secret in zip(sent, secrets, strict=True)]
+        assert burst[1].turn == last.turn
+
+    async def share_a_word(self, person):
+        """A later turn's work has a word of the message by chance."""
+        if self.everyday:
+            word = self.everyday.pop(0)
+            said = await self.say(person, aside=f", and my {word} too")
+            text = f"{self.token('line')} {word}"
+            steps = [("write_file", {"path": f"{self.token('note')}.txt", "content": text})]
+            steps += [("remind", {"text": text, "in_seconds": 86_400})]
+            await self.say(person, Reply(calls=steps), "Done.")
+            await self.forget(person, said)
+
+    async def start_anew(self, person):
+        await (self.bot.person(OWNER, GROUP) if person.group else person).say("/new")
+
+    async def list_reminders(self, person):
+        errand = self.token("errand")
+        said = await self.say(person, call("remind", text=errand, in_seconds=86_400), "Set.")
+        said.secrets.append(errand)
+        await self.start_anew(person)
+        await self.say(person, call("reminders"), f"You have {errand}")
+        if self.dice.random() < 0.5:
+            await self.forget(person, said)
 
     async def talk(self, person):
         await self.say(person)
@@ -128,11 +172,12 @@ class History:
     async def compact(self, person):
         await (self.bot.person(OWNER, GROUP) if person.group else person).say("/compact")
 
-    async def forget(self, person):
-        if not (said := self.earlier(person)):
+    async def forget(self, person, said=None):
+        if not (said := said or self.earlier(person)):
             return
         before = self.records()
-        own = {name for name, (turn, _) in before.items() if said.key in (turn, name[1])}
+        own = {name for name, (turn, _) in before.items() if name[1] == said.key or (turn and turn == said.turn)}
+        own -= {("message", other.key) for other in self.live if other is not said}
         assert "Erased" in await said.person.say(f"/forget {format_key(said.key)}")
         self.live.remove(said)
         for secret in said.secrets:
@@ -155,7 +200,10 @@ class History:
         kinds = {"external_input": "message", "thinking_plan": "step", "agent_output": "answer"}
         rows = self.bot.sql("SELECT type, key, turn, speaker, content || ' ' || coalesce(details, '') FROM events")
         found = {
-            (kinds.get(kind, "lookup" if tool in ("recall", "memory", "shout") else "result"), key): (turn, text)
+            (kinds.get(kind, "lookup" if tool in ("recall", "memory", "shout", "reminders") else "result"), key): (
+                turn,
+                text,
+            )
             for kind, key, turn, tool, text in rows
         }
         rows = self.bot.sql("SELECT id, turn, text FROM reminders")
@@ -173,6 +221,7 @@ async def test_an_erasure_takes_every_copy_and_nothing_else(start, seed):
     history = History(await start(Feature("loud", tools=[shout])), seed)
     usual = [history.talk, history.recall, history.repeat, history.quote, history.edit, history.send_file]
     usual += [history.read_file, history.write_file, history.remember, history.remind, history.third_party]
+    usual += [history.burst, history.share_a_word, history.start_anew, history.list_reminders]
     for person in history.people:
         await person.say("About the ferry, the rent and the vet: I believe I would rather have its contents")
     for _ in range(STEPS):
