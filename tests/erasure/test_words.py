@@ -3,6 +3,9 @@
 import pytest
 
 from bot.core.chat import Attachment
+from bot.core.details import InputDetails
+from bot.core.events import Event, EventType
+from bot.features.erasure.bursts import other_messages
 from bot.store import archives, projection
 from tests.erasure.test_exactness import forget
 from tests.erasure.test_forget import contents, files_with
@@ -180,3 +183,11 @@ async def test_an_overheard_message_keeps_its_mark_when_it_loses_a_quote(bot):
     assert [entry.message.text for entry in await bot.host.store.read(projection.load, 1)] == [
         "[overheard] Good to know"
     ]
+
+
+@pytest.mark.parametrize(("erased", "staying"), [(1, {2, 3, 5}), (5, {1, 3, 4}), (3, {1, 2, 4, 5})])
+def test_a_voice_note_of_a_burst_goes_with_its_own_transcript(erased, staying):
+    voice = InputDetails(attachments=(Attachment(kind="voice", ref="r"),))
+    details = [voice, voice, InputDetails(), InputDetails(voice_note=0), InputDetails(voice_note=1)]
+    turn = [Event(EventType.INPUT, 0, "", key, 1, details=each) for key, each in enumerate(details, 1)]
+    assert other_messages(turn[erased - 1], turn) == staying
