@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
+from bot.core.errors import StoreError
 from bot.core.feature import ModelCall
 from bot.core.host import Context
 from bot.core.meter import Meter
@@ -70,5 +71,7 @@ async def _report(ctx: Context, call: ModelCall) -> None:
     for feature in ctx.host.features:
         try:
             await feature.after_model(ctx, call)
+        except StoreError as error:  # no fault of the feature's, and it names its own remedy
+            log.warning("The feature %s could not record a model call: %s", feature.name, error)
         except Exception:
             log.exception("The feature %s failed after a model call.", feature.name)
