@@ -111,6 +111,7 @@ class Reader:
             message_id=str(message.message_id),
             addressed=not place.is_group or named or replies_to_bot or message.media_group_id in self._addressed_albums,
             quote=message.quote.text if message.quote else content.summary_of(replied) if replied else None,
+            quotes_bot=replies_to_bot,
             attachments=attachments,
             more_coming=message.media_group_id is not None,
             language=author.language_code if isinstance(author, User) else None,

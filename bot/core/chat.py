@@ -103,6 +103,7 @@ class Input(BaseModel, frozen=True):
     """Whether the answer goes to the chat, is only stored, or the input joins the history without a turn."""
     message_id: str | None = None
     quote: Text | None = None
+    quotes_bot: bool = False
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
     hold_until: int | None = None
@@ -140,6 +141,8 @@ class Incoming(BaseModel, frozen=True):
     addressed: bool = True
     """False for group talk, bare commands included, that neither names the bot nor replies to it."""
     quote: Text | None = None
+    quotes_bot: bool = False
+    """The platform says that the quoted message is the bot's own."""
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
     """A button's command. `message_id` is then the message that carries the button."""

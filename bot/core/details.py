@@ -28,6 +28,7 @@ class InputDetails(_Details, frozen=True):
     role: str | None = None
     username: str = ""
     quote: str | None = None
+    quotes_bot: bool = False
     attachments: tuple[Attachment, ...] = ()
     aside: Literal["overheard", "edit"] | None = None
     voice_note: int | None = None

@@ -131,6 +131,7 @@ def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
         role=news.role.name.lower() if is_said else None,
         username=sender.username if is_said else "",
         quote=news.quote,
+        quotes_bot=news.quotes_bot,
         attachments=news.attachments,
         aside=news.aside,
         metadata=news.metadata,

@@ -170,6 +170,7 @@ def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Inpu
         role=role,
         message_id=message.message_id,
         quote=message.quote and redact(message.quote),
+        quotes_bot=message.quotes_bot,
         attachments=message.attachments,
         pressed=message.pressed,
         hold_until=now + wait_ms if wait_ms else None,
