@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from yarl import URL
 
 MAX_SEARCHED = 32_000  # characters: twice what a model is shown of a result
+MAX_FILE_SEARCHED = 256_000  # bytes
+MAX_IN_FILE = 10_000
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]{0,20}://", re.IGNORECASE)
 _HOST = r"(?<![a-z0-9.@/-])(?:[a-z0-9-]{1,63}\.){1,8}[a-z0-9-]{1,63}(?::\d{1,5})?"
 _REST = (
@@ -64,3 +66,10 @@ def fingerprint(address: str) -> str:
 
 def fingerprints(addresses: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(fingerprint, addresses)))
+
+
+def fingerprints_in_file(data: bytes) -> tuple[str, ...]:
+    """Of the addresses at the start of a file. In a table, one may also end with its cell."""
+    text = data[:MAX_FILE_SEARCHED].decode(errors="replace")
+    found = dict.fromkeys(found_in(text) + found_in(re.sub(r"[,;|']", " ", text)))
+    return fingerprints(each for each in found if re.search("[a-zA-Z/]", each))[:MAX_IN_FILE]  # 1.5 is no address

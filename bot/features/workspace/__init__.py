@@ -14,7 +14,7 @@ from bot.features.workspace import attachments, erasing, numbered
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
 from bot.features.workspace.tools import TOOLS
-from bot.store import outbox, transfer
+from bot.store import given_links, outbox, transfer
 from bot.store.database import FILE_NAME
 from bot.store.erasure import unsent
 
@@ -47,6 +47,7 @@ class Workspaces(Feature):
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         """A later turn may be sending such a file back."""
+        given_links.forget_files(db, erasure.conversation.id, attachments.paths_of(erasure.events))
         if names := {PurePosixPath(path).name for path in attachments.paths_of(erasure.events)}:
             for row_id, _, name in unsent(db, erasure.conversation.id):
                 if name in names:

@@ -1,11 +1,13 @@
 """Files that people send. Each one's path follows from its message, so nothing else need be stored to find it."""
 
+import asyncio
 import fnmatch
 import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from bot.core import links
 from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
 from bot.core.events import Event
@@ -16,7 +18,7 @@ from bot.features.workspace import reading
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within
 from bot.features.workspace.threads import in_thread
-from bot.store import provenance
+from bot.store import given_links, provenance
 
 FOLDER = "received"
 _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
@@ -34,6 +36,8 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
     except Missing:
         await in_thread(require_room, workspace, attachment.size or 1, quota)
         data = await ctx.host.fetch(ctx.conversation, attachment)
+        if given := await asyncio.to_thread(links.fingerprints_in_file, data):  # now, before the model can change it
+            await ctx.host.store.write(given_links.note_file, ctx.conversation.id, path, given)
         await in_thread(write_within, workspace, path, data, quota)
     return path
 
