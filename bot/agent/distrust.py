@@ -4,18 +4,23 @@ It reads the store, and only for a call that sends data. So it holds across turn
 an ordinary turn nothing.
 """
 
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from bot.core import links
-from bot.core.events import Entry
+from bot.core.details import StepDetails
+from bot.core.events import Entry, Event
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.storage import Db
-from bot.core.tool import Tool
-from bot.store import exposure
+from bot.core.tool import StoredPrompt, Tool
+from bot.store import exposure, given_links
 
 _START_OF_HOST = re.compile(r"(?:\w+://)?(?:www\.)?([a-z0-9.-]*)")
+_NOT_IN_A_WORD = r"(?:(?<![A-Za-z0-9])|(?![A-Za-z0-9]))"  # unlike \b, it also holds between Chinese letters
+_MARKUP = re.compile(r"[*_~`\\]")
 
 
 async def has_outside_content(ctx: Context) -> bool:
@@ -37,17 +42,49 @@ async def needs_a_yes(
         seen = exposure.of_turn(db, here, ctx.turn, keys)
         if not seen.brought_by:
             return False
+        if isinstance(sent, StoredPrompt):  # it is trusted when it runs, so it is checked now
+            return not any(_holds(said, sent.text) for said in exposure.said_in_context(db, here, ctx.sender.address))
         if sent is True and not seen.brought_by <= own_service:
             return True
         addresses: Iterable[str] = links.in_arguments(arguments) if isinstance(sent, bool) else sent
-        return not all(
-            links.fingerprint(each) in seen.addresses or _a_person_gave(db, here, each) for each in addresses
-        )
+        return not all(links.fingerprint(each) in seen.addresses or _was_given(db, here, each) for each in addresses)
 
     return await ctx.host.store.read(judge)
 
 
-def _a_person_gave(db: Db, conversation_id: int, address: str) -> bool:
-    wanted, host = links.fingerprint(address), _START_OF_HOST.findall(address.strip().lower())[0]
-    messages = exposure.said_by_people(db, conversation_id, holding=host)
-    return any(wanted in links.fingerprints(links.found_in(message)) for message in messages)
+def _holds(message: str, prompt: str) -> bool:
+    """Word for word, but for spacing, a first capital and a last full stop. The rest may be an address, so is exact."""
+    if not (words := " ".join(prompt.split()).rstrip(".!?。！？")):
+        return False
+    pattern = f"{_NOT_IN_A_WORD}(?i:{re.escape(words[0])}){re.escape(words[1:])}{_NOT_IN_A_WORD}"
+    return bool(re.search(pattern, " ".join(message.split())))
+
+
+def _was_given(db: Db, here: int, address: str) -> bool:
+    host = _START_OF_HOST.findall(address.strip().lower())[0]
+    if given_links.is_recorded(db, here, links.fingerprint(address)):
+        return True
+    if any(_gives(message, address) for message in given_links.said_by_people(db, here, holding=host)):
+        return True
+    replies = (key for key, quote in given_links.quoted_by_people(db, here, holding=host) if _gives(quote, address))
+    return (first := next(replies, None)) is not None and not _model_wrote(db, here, address, before=first)
+
+
+def _model_wrote(db: Db, here: int, address: str, before: int) -> bool:
+    """Not every platform says whose words a quote is. A quote has lost its formatting, so that is left out."""
+    address = _MARKUP.sub("", address)
+    texts = (text for event in given_links.written_by_model(db, here, before) for text in _texts(event))
+    return any(_gives(_MARKUP.sub("", text), address) for text in texts)
+
+
+def _texts(event: Event) -> Iterator[str]:
+    """Its words and its calls' arguments, which a request for approval shows in the chat."""
+    yield event.content
+    for call in event.details.calls if isinstance(event.details, StepDetails) else ():
+        yield call.arguments
+        with suppress(ValueError, RecursionError):
+            yield from links.in_arguments(json.loads(call.arguments))
+
+
+def _gives(text: str, address: str) -> bool:
+    return links.fingerprint(address) in links.fingerprints(links.found_in(text))

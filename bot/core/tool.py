@@ -17,8 +17,16 @@ from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
 
+
+@dataclass(frozen=True, slots=True)
+class StoredPrompt:
+    """Words that a call keeps for the model to obey later."""
+
+    text: str
+
+
 ToolFunction = Callable[..., Awaitable[object]]
-Sends = bool | Callable[[Context, Json], bool | Sequence[str]]
+Sends = bool | Callable[[Context, Json], bool | Sequence[str] | StoredPrompt]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +76,7 @@ class Tool:
     """It sends data off the machine, so it needs confirming while outside content is in the context.
 
     A function decides for each call. If it returns web addresses, only one that the model made up needs confirming.
+    A `StoredPrompt` needs it unless the person wrote those words.
     """
     service: str = ""
     """Names the server that it sends to. Content from that same server then holds back only made-up addresses."""

@@ -1,7 +1,6 @@
 """What outside content a turn's model may have read, and which addresses it was given."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bot.core.events import EventType
@@ -58,11 +57,8 @@ def of_turn(db: Db, conversation_id: int, turn: int | None, keys: list[int]) -> 
     return exposure
 
 
-def said_by_people(db: Db, conversation_id: int, holding: str) -> Iterator[str]:
-    """People's messages that hold this text, whatever the case of its ASCII letters, newest first."""
-    rows = db.execute(
-        """SELECT content FROM events WHERE conversation_id = ? AND type = ? AND instr(lower(content), ?)
-        AND json_extract(details, '$.source') IS NULL ORDER BY time DESC""",
-        (conversation_id, EventType.INPUT.value, holding),
-    )
-    return (content for (content,) in rows)
+def said_in_context(db: Db, conversation_id: int, sender: str) -> list[str]:
+    """That person's own messages among those that the model is shown."""
+    query = """SELECT content FROM events WHERE key IN (SELECT key FROM projection WHERE conversation_id = ?)
+               AND type = ? AND sender = ? AND json_extract(details, '$.source') IS NULL"""
+    return [content for (content,) in db.execute(query, (conversation_id, EventType.INPUT.value, sender))]

@@ -33,10 +33,10 @@ async def test_replies_quote_and_address(link, telegram):
     answer = telegram.say(1, "yes", chat=-5, reply_to=question, message_thread_id=question)
     telegram.say(1, "this", chat=-5, reply_to=question, quote={"text": "coffee", "position": 7})
     telegram.say(2, "ha", chat=-5, reply_to=answer)
-    assert [(m.address, m.quote, m.addressed) for m in await link.received()] == [
-        ("tg:-5", "Tea or coffee?", True),
-        ("tg:-5", "coffee", True),
-        ("tg:-5", "yes", False),
+    assert [(m.address, m.quote, m.quotes_bot, m.addressed) for m in await link.received()] == [
+        ("tg:-5", "Tea or coffee?", True, True),
+        ("tg:-5", "coffee", True, True),
+        ("tg:-5", "yes", False, False),
     ]
 
 
