@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bot.core.errors import ToolError
 from bot.core.host import Context
-from bot.core.tool import Result, tool
+from bot.core.tool import Result, StoredPrompt, tool
 from bot.features.reminders import book
 from bot.features.reminders.firing import SOURCE
 from bot.features.reminders.repeats import to_ms
@@ -57,7 +57,7 @@ Phrase = Annotated[str, Field(max_length=120)]
     resumable=True,
     examples=_EXAMPLES,
     advanced=("in_seconds", "at", "cron"),
-    sends=lambda _, arguments: arguments["run_agent"],  # the prompt is trusted when it runs, so it is checked now
+    sends=lambda _, arguments: arguments["run_agent"] and StoredPrompt(arguments["text"]),
     claims=_SAYS_SET,
 )
 async def remind(
