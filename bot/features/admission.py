@@ -73,7 +73,7 @@ async def revoke(ctx: Context, whom: str) -> str:
 
 async def _end_turns(ctx: Context, revoked: Revocation) -> list[str]:
     store, controller = ctx.host.store, ctx.host.controller
-    withdrawn, stopped, asking = await store.write(inbox.withdraw_everywhere, revoked.addresses), 0, 0
+    withdrawn, stopped, asking = await store.persist(inbox.withdraw_everywhere, revoked.addresses), 0, 0
     for here in await store.read(turns.involving, set(revoked.addresses)):
         running = controller.running(here)
         if not running or revoked.covers(running.conversation, running.sender.address):  # or it has just ended

@@ -45,7 +45,7 @@ class Reminders(Feature):
 
     async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
         """Cancel scheduled prompts. A plain reminder does no work, and is silent while its creator is shut out."""
-        count = await ctx.host.store.write(_cancel_prompts, revoked)
+        count = await ctx.host.store.persist(_cancel_prompts, revoked)
         return [ctx.say(PROMPTS_CANCELLED, count=count)] if count else []
 
     def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
