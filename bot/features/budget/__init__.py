@@ -1,11 +1,11 @@
 """Daily caps on tokens, and /usage."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from bot.core.command import Command
 from bot.core.config import Config
-from bot.core.errors import Refused
+from bot.core.errors import Refused, StoreError
 from bot.core.feature import Feature, ModelCall
 from bot.core.host import Context, Host
 from bot.core.meter import Meter
@@ -67,9 +67,10 @@ class Budget(Meter):
 
     async def _refuse_if_spent(self, ctx: Context, caps: Sequence[Cap]) -> None:
         if cap := self._ledger.reached(caps):
-            await self._ledger.unwritten.flush()
+            with suppress(StoreError):  # it is kept, and written later
+                await self._ledger.unwritten.flush()
             reaches_chat = not (_is_background(ctx) or ctx.child)  # a child's refusal goes to its parent
-            is_news = reaches_chat and await ctx.host.store.write(notices.is_news, ctx, cap, self._ledger.today())
+            is_news = reaches_chat and await ctx.host.store.persist(notices.is_news, ctx, cap, self._ledger.today())
             raise Refused(notices.wording(ctx, cap, self._ledger.renewal()), quiet=not is_news)
 
 
