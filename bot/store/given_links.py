@@ -8,7 +8,7 @@ from bot.core.storage import Db
 from bot.store import events, state
 from bot.store.quotes import LOOK_BACK
 
-_FILES = "links_in_files"
+_FILES = "workspace"  # the feature whose state they are, which keeps them out of /export
 
 
 def note_file(db: Db, conversation_id: int, path: str, fingerprints: Sequence[str]) -> None:
@@ -22,7 +22,7 @@ def forget_files(db: Db, conversation_id: int, paths: Iterable[str]) -> None:
 
 
 def _key(path: str) -> str:
-    return hashlib.sha256(path.encode()).hexdigest()[:16]  # a file's name is somebody's words
+    return f"links {hashlib.sha256(path.encode()).hexdigest()[:16]}"  # a file's name is somebody's words
 
 
 def is_recorded(db: Db, conversation_id: int, fingerprint: str) -> bool:
