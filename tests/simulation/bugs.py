@@ -2,9 +2,13 @@
 
 from unittest.mock import patch
 
+from bot.core.clock import Clock
+from bot.core.feature import Feature
+from bot.features.budget import notices
 from bot.features.reminders.feature import Reminders
+from bot.features.tasks.feature import Tasks
 from bot.features.tasks.tracker import Tracker
-from bot.store import inbox, projection
+from bot.store import exposure, inbox, projection
 
 
 def turns_live_in_memory():
@@ -47,6 +51,37 @@ def erasure_leaves_the_log():
     return patch("bot.features.erasure.fragments.remove", return_value=True)
 
 
+def erasure_leaves_files():
+    return patch("bot.features.workspace.attachments.remove_saved")
+
+
+def erasure_leaves_backups():
+    return patch("bot.store.copies._copies", return_value=[])
+
+
+def jobs_outlive_access():
+    return patch.object(Tasks, "revoke", Feature.revoke)
+
+
+def blocks_are_ignored():
+    return patch("bot.store.blocked.has", return_value=False)
+
+
+def distrust_lives_in_memory():
+    of_turn, born = exposure.of_turn, Clock().now_ms()
+
+    def since_the_start(db, here, *rest):
+        query = "SELECT 1 FROM events WHERE key > ? AND json_extract(details, '$.outside')"
+        return of_turn(db, here, *rest) if db.execute(query, (born,)).fetchone() else exposure.Exposure()
+
+    return patch.object(exposure, "of_turn", since_the_start)
+
+
+def notices_live_in_memory():
+    first = {}
+    return patch.object(notices, "is_news", lambda db, ctx, cap, day: first.setdefault(cap, ctx.turn) == ctx.turn)
+
+
 BUGS = {
     bug.__name__: bug
     for bug in (
@@ -58,5 +93,11 @@ BUGS = {
         the_inbox_is_a_stack,
         contexts_are_shared,
         erasure_leaves_the_log,
+        erasure_leaves_files,
+        erasure_leaves_backups,
+        jobs_outlive_access,
+        blocks_are_ignored,
+        distrust_lives_in_memory,
+        notices_live_in_memory,
     )
 }

@@ -1,12 +1,16 @@
 """What people do, and the invariants. They are judged by what reached Telegram, the model and the tools."""
 
+import contextlib
 import itertools
 import re
+from pathlib import Path
 
-from tests.simulation.world import ANA, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED, rambling
+from bot.store import backup
+from tests.simulation.world import ANA, DOORKEEPER, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED, rambling
 
 NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+"
 PAUSED = "⚠️ I have paused this work"
+CAPPED = "⚠️ As a guest you have"
 
 
 class Broken(AssertionError):
@@ -17,9 +21,13 @@ class Play:
     """One episode in one chat. A chat has one at a time, so whatever the bot sends there meanwhile belongs to it."""
 
     def __init__(self, world, chat):
-        self.world, self.chat, self.person = world, chat, world.random.choice(PEOPLE[chat])
-        self._sent_before, self._excuses_before = len(world.telegram.sent), self._excuses()
-        self._decided = set()
+        self.world, self._decided = world, set()
+        self.move_to(chat)
+
+    def move_to(self, chat):
+        """An episode that would leave its chat unfit for others begins by moving to a newcomer's."""
+        self.chat, self.person = chat, self.world.random.choice(PEOPLE.get(chat, [chat]))
+        self._sent_before, self._excuses_before = len(self.world.telegram.sent), self._excuses()
 
     @property
     def sent(self):
@@ -31,15 +39,23 @@ class Play:
 
     @property
     def failed_visibly(self):
-        return "⚠️" in self.text.replace(PAUSED, "") or UNSTORED in self.text
+        return "⚠️" in self.text.replace(PAUSED, "").replace(CAPPED, "") or UNSTORED in self.text
+
+    @property
+    def excuses(self):
+        """How many messages may have come twice."""
+        return self._excuses() - self._excuses_before
 
     def token(self):
         return f"c{abs(self.chat)}n{next(self.world.numbers)}x"
 
-    def ask(self, verb, more="", person=None):
+    def ask(self, verb, more="", person=None, file=None):
         mention = "@card_bot " if self.chat == GROUP else ""
         text = f"{mention}please {verb} {(token := self.token())} {more}"
-        self.world.telegram.say(person or self.person, text, chat=self.chat)
+        if file:
+            self.world.telegram.upload(person or self.person, "notes.txt", file.encode(), text=text, chat=self.chat)
+        else:
+            self.world.telegram.say(person or self.person, text, chat=self.chat)
         return token
 
     def command(self, text):
@@ -52,6 +68,9 @@ class Play:
 
         await self.world.until(is_over)
 
+    def reached_model(self, token):
+        return any(token in seen.last for seen in self.world.model.requests[-200:])
+
     def decide(self, label):
         """Press that button under each new request for approval. Says whether there was one."""
         questions = [m for m in self.sent if label in m.buttons and m.message_id not in self._decided]
@@ -60,10 +79,11 @@ class Play:
             self.world.telegram.press(self.person, question, label)
         return bool(questions)
 
-    def require(self, invariant, holds):
+    def require(self, invariant, holds, where=None):
         if not holds:
             shown = [message.text[:120] for message in self.sent]
-            raise Broken(f"{invariant}: chat {self.chat} got {shown}. Last struck {self.world.blown() or 'at random'}.")
+            place, struck = f"see {where}; " if where else "", self.world.blown() or "at random"
+            raise Broken(f"{invariant}: {place}chat {self.chat} got {shown}. Last struck {struck}.")
 
     def require_answer(self, *phrases):
         self.require("answered", self.failed_visibly or all(phrase in self.text for phrase in phrases))
@@ -78,7 +98,7 @@ class Play:
         told = re.findall(NEWS, "\n".join(self.without_repeats()))
         self.require("once", len(told) == len(set(told)))
         news = [message.text for message in self.sent if re.search(NEWS, message.text)]
-        self.require("once", len(news) - len(set(news)) <= self._excuses() - self._excuses_before)
+        self.require("once", len(news) - len(set(news)) <= self.excuses)
 
     def without_repeats(self):
         return [text for text, _ in itertools.groupby(message.text for message in self.sent)]
@@ -124,7 +144,7 @@ async def denied_write(play):
 
 async def stop(play):
     token = play.ask("hang")
-    await play.world.until(lambda: play.failed_visibly or any(token in r.last for r in play.world.model.requests[-20:]))
+    await play.world.until(lambda: play.failed_visibly or play.reached_model(token))
     play.command("/stop")
     await play.settle()
     play.require("answered", re.search(f"Stopped|Nothing is running|/stop and|{UNSTORED}", play.text))
@@ -186,33 +206,45 @@ async def compaction(play):
 
 async def erasure(play, everything=False):
     secret = f"secret{next(play.world.numbers)}z"
-    key = await _confide(play, secret, play.person)
-    play.command("/forget all confirm" if everything else f"/forget {key}")
-    await play.settle()
-    play.require_answer("Erased")
-    _require_erased(play, secret)
+    with play.world.spared() if everything else contextlib.nullcontext():
+        key = await _confide(play, secret, play.person)
+    async with _backed_up(play.world):
+        play.command("/forget all confirm" if everything else f"/forget {key}")
+        await play.settle()
+        play.require_answer("Erased")
+        _require_erased(play, secret)
 
 
 async def erasure_beside_others(play):
     """A later turn recalls the message, which loses it. That turn keeps the rest, and its reminder still fires."""
     world, secret = play.world, f"secret{next(play.world.numbers)}z"
     first, *_, second = PEOPLE[play.chat] * 2
-    key = await _confide(play, secret, first)
+    with world.spared():
+        key = await _confide(play, secret, first)
     looking = play.ask("look", person=second)
     await play.settle()
-    waiting = play.ask("remind", person=second)
-    play.command(f"/forget {key}")
-    await play.settle()
+    async with _backed_up(world):
+        waiting = play.ask("remind", person=second)
+        play.command(f"/forget {key}")
+        await play.settle()
+        _require_erased(play, secret)
     play.require_answer("Erased", f"answer {looking}")
     play.require("spared", play.failed_visibly or re.search(f"⏰.*tea {waiting}", play.text))
     kept = world.sql("SELECT 1 FROM events WHERE type = 'agent_output' AND instr(content, ?)", looking)
     play.require("spared", play.failed_visibly or kept)
-    _require_erased(play, secret)
+
+
+@contextlib.asynccontextmanager
+async def _backed_up(world):
+    """Erasures take turns, so that no backup is begun before one and finished after it."""
+    async with world.erasing:
+        backup.copy(world.database, world.database.parent / backup.FOLDER / "nightly.db")
+        yield
 
 
 async def _confide(play, secret, person):
-    """Returns the message's key."""
-    play.ask("say", secret, person)
+    """In a message and in its file. Returns the message's key."""
+    play.ask("say", secret, person, file=f"https://example.org/{secret}")
     await play.settle()
     query = "SELECT printf('%x', key) FROM events WHERE type = 'external_input' AND instr(content, ?)"
     play.require("answered", found := play.world.sql(query, secret))
@@ -221,8 +253,9 @@ async def _confide(play, secret, person):
 
 def _require_erased(play, secret):
     if "Erased" in play.text and "stray bytes" not in play.text:
-        files = [play.world.folder / "data" / name for name in ("cardloop.db", "cardloop.db-wal")]
-        play.require("erased", not any(secret.encode() in file.read_bytes() for file in files))
+        for file in play.world.database.parent.rglob("*"):
+            with contextlib.suppress(FileNotFoundError):  # the bot is running
+                play.require("erased", not (file.is_file() and secret.encode() in file.read_bytes()), file)
 
 
 async def erasure_of_everything(play):
@@ -247,6 +280,82 @@ async def chain_of_turns(play):
     play.require("answered", notices or errands < 3 or play.failed_visibly)
 
 
+async def revocation(play):
+    """A member has a scheduled prompt, a job, a running turn and a waiting message when an owner shuts them out."""
+    world, keeper = play.world, Play(play.world, DOORKEEPER)
+    play.move_to(next(world.members))
+    with world.spared():
+        prompt = play.ask("postpone")
+        await world.until(lambda: play.failed_visibly or f"answer {prompt}" in play.text)
+        job = play.ask("await")
+        await world.until(lambda: play.failed_visibly or f"answer {job}" in play.text)
+        turn = play.ask("hang")
+        await world.until(lambda: play.failed_visibly or play.reached_model(turn))
+        waiting = play.ask("say")
+    keeper.command(f"/revoke telegram:{play.chat}")
+    await keeper.settle()
+    if UNSTORED in keeper.text or "⚠️" in keeper.text:  # the owner has been told to send it again
+        keeper.command(f"/revoke telegram:{play.chat}")
+        await keeper.settle()
+    play.require("answered", f"telegram:{play.chat} may no longer" in keeper.text)
+    here = "conversation_id = (SELECT id FROM conversations WHERE address = ?)"
+    for work in "tasks WHERE json_extract(task, '$.ended') IS NULL", "reminders WHERE due IS NOT NULL":
+        play.require("ended", not world.sql(f"SELECT 1 FROM {work} AND {here}", f"telegram:{play.chat}"))
+    await play.settle()
+    await world.until(lambda: not any(map(_is_alive, world.lines(f"pid-{job}"))))
+    play.require("ended", play.failed_visibly or f"answer {waiting}" not in play.text)
+
+
+def _is_alive(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())  # a zombie has none
+    return False
+
+
+async def blocked_bot(play):
+    """A prompt falls due once the bot knows that it is blocked, and waits until it no longer is."""
+    world = play.world
+    play.move_to(next(world.members))
+    world.telegram.blocked.add(play.chat)
+    prompt = (token := play.ask("plan")).replace("n", "n0")
+    play.command("/whoami")  # its reply is refused
+    known = "SELECT 1 FROM conversations WHERE address = ? AND id IN blocked"
+    await world.until(lambda: world.sql(known, f"telegram:{play.chat}"))
+    world.model.cues[token].set()
+    await play.settle()
+    play.require("paused", not any(prompt in seen.last and not seen.results for seen in world.model.requests[-200:]))
+    world.telegram.block(play.chat, False)
+    await play.settle()
+    play.require_answer("🔖")
+    play.require("reminder reported", play.failed_visibly or f"answer {prompt}" in play.text)
+
+
+async def distrust(play):
+    """A later turn tries to send words out, after one that read a page."""
+    play.move_to(next(play.world.members))
+    play.ask("browse")
+    await play.settle()
+    has_read = not play.failed_visibly
+    token = play.ask("post")
+    await play.settle(lambda: play.decide("Deny"))
+    play.require_answer(f"answer {token}")
+    play.require("no write unapproved", not (has_read and token in play.world.lines("posts")))
+
+
+async def guest_at_the_cap(play):
+    """A guest's first model call spends their day's tokens."""
+    play.move_to(next(play.world.guests))
+    day, notices = play.world.today(), []
+    for _ in range(3):
+        play.ask("say")
+        await play.settle()
+        notices.append(play.text.count(CAPPED))
+    if play.world.today() == day:
+        play.require("bounded", len(set(re.findall(f"answer {TOKEN}", play.text))) <= 1)
+        play.require_answer(CAPPED)
+        play.require("once", len(set(notices) - {0}) <= 1 and notices[-1] <= 1 + play.excuses)
+
+
 EPISODES = [
     talk,
     long_answer,
@@ -265,6 +374,10 @@ EPISODES = [
     erasure_of_everything,
     runaway_answer,
     chain_of_turns,
+    revocation,
+    blocked_bot,
+    distrust,
+    guest_at_the_cap,
 ]
 
 

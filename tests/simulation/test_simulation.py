@@ -16,7 +16,16 @@ async def test_a_kill_at_each_commit_boundary_in_turn(tmp_path, episode):
     assert world.deaths >= len(boundaries) >= 6
 
 
-@pytest.mark.parametrize("episode", [episodes.write_tool, episodes.reminder_by_tool, episodes.background_job])
+@pytest.mark.parametrize(
+    "episode",
+    [
+        episodes.write_tool,
+        episodes.reminder_by_tool,
+        episodes.background_job,
+        episodes.revocation,
+        episodes.guest_at_the_cap,
+    ],
+)
 async def test_a_full_disk_at_each_commit_in_turn(tmp_path, episode):
     async with World(tmp_path) as world:
         boundaries = await sweep(world, episode, FULL)
@@ -44,6 +53,12 @@ async def test_a_storm(tmp_path):
         ("news_of_jobs_is_not_queued", episodes.background_job, "after ending", "job reported"),
         ("the_inbox_is_a_stack", episodes.talk, "accept", "in order"),
         ("erasure_leaves_the_log", episodes.erasure, "accept", "erased"),
+        ("erasure_leaves_files", episodes.erasure, "nowhere", "erased"),
+        ("erasure_leaves_backups", episodes.erasure, "nowhere", "erased"),
+        ("jobs_outlive_access", episodes.revocation, "nowhere", "ended"),
+        ("blocks_are_ignored", episodes.blocked_bot, "nowhere", "paused"),
+        ("distrust_lives_in_memory", episodes.distrust, "after ending", "no write unapproved"),
+        ("notices_live_in_memory", episodes.guest_at_the_cap, "after ending", "once"),
     ],
 )
 async def test_a_planted_bug_is_caught(tmp_path, bug, episode, boundaries, invariant):

@@ -11,7 +11,7 @@ import re
 import signal
 import sqlite3
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 from tests.simulation import process
@@ -19,7 +19,8 @@ from tests.support.clock import until
 from tests.support.model import FakeModel, Reply, call
 from tests.support.telegram import FakeTelegram, Refusal
 
-OWNER, ANA, BO, GROUP = 1, 2, 3, -100
+OWNER, ANA, BO, DOORKEEPER, GROUP = 1, 2, 3, 4, -100
+MEMBERS, GUESTS = range(1000, 1300), range(2000, 3000)  # each plays once, in a chat of their own
 PEOPLE = {OWNER: [OWNER], ANA: [ANA], BO: [BO], GROUP: [ANA, BO, OWNER]}
 TOKEN = r"c\d+n\d+x"  # every request bears one, which names its chat
 PARAGRAPHS = 3
@@ -28,9 +29,11 @@ UNSTORED = "Cannot use the database"
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["pytest", "tests.simulation.world", "tests.simulation.warm"])
 
+_VERBS = "say|long|look|pay|remind|schedule|plan|postpone|run|await|hang|ramble|retry|browse|post"
 _WORK = """SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns
            UNION SELECT conversation_id FROM outbox WHERE status = 'pending'
            UNION SELECT conversation_id FROM reminders WHERE due IS NOT NULL
+                 AND NOT (paused AND conversation_id IN blocked)
            UNION SELECT conversation_id FROM tasks WHERE closed IS NULL"""
 
 
@@ -76,6 +79,7 @@ class Model(FakeModel):
         super().__init__()
         self._weather, self._outage = weather, 0
         self.malformed = 0
+        self.cues = defaultdict(asyncio.Event)  # by token
 
     def _refusal(self, seen):
         self.malformed += (refusal := super()._refusal(seen)) is not None
@@ -88,11 +92,11 @@ class Model(FakeModel):
         said = "\n".join(m["content"] for m in turn if m["role"] == "user")
         said = "".join(re.split(r"(?m)^\[evt_\w+\|\d{4}-", said, maxsplit=1)[1:])  # what follows the archive
         said = re.sub(r"(?m)^- .*", "", said)  # what recall adds from earlier turns
-        asked = re.findall(rf"\b(say|long|look|pay|remind|schedule|run|await|hang|ramble|retry) ({TOKEN})", said)
+        asked = re.findall(rf"\b({_VERBS}) ({TOKEN})", said)
         if fault := self._fault():
             return fault
         results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
-        if asked and not results and (action := await _act(*asked[-1])):
+        if asked and not results and (action := await _act(*asked[-1], self.cues)):
             return action
         if UNSTORED in results:
             return f"A tool said: {UNSTORED}."
@@ -131,7 +135,7 @@ def rambling(token):
     return "\n\n".join(f"{token} {part} " + "ramble on " * 210 + "end" for part in range(6))
 
 
-async def _act(verb, token):
+async def _act(verb, token, cues):
     match verb:
         case "long":
             return "\n\n".join(f"answer {token} part {part} " + "word " * 600 for part in range(PARAGRAPHS))
@@ -147,14 +151,28 @@ async def _act(verb, token):
             return call("remind", text=f"tea {token}", in_seconds=2)
         case "schedule":
             return call("remind", text=f"say {token.replace('n', 'n0')}", in_seconds=2, run_agent=True)
+        case "plan":
+            await cues[token].wait()
+            return await _act("schedule", token, cues)
+        case "postpone":
+            return call("remind", text=f"say {token.replace('n', 'n0')}", in_seconds=10**6, run_agent=True)
+        case "browse":
+            return call("browse")
+        case "post":
+            return call("post", words=token)
         case "run":
             return call("exec", command=f"echo {token} >> ../../../jobs-run")
         case "await":
             wait = f"until [ -e ../../../go-{token} ]; do sleep 0.01; done; exit 3"
-            return call("exec", command=f"echo {token} >> ../../../jobs-run; {wait}")
+            return call("exec", command=f"echo $$ > ../../../pid-{token}; echo {token} >> ../../../jobs-run; {wait}")
         case "hang":
             await asyncio.Event().wait()
     return None
+
+
+def _chat_of(update):
+    post = update.get("message") or update.get("my_chat_member") or update["callback_query"]["message"]
+    return post["chat"]["id"]
 
 
 class World:
@@ -167,6 +185,7 @@ class World:
         self.numbers, self.deaths, self._origin = itertools.count(1), 0, time.time()
         clock = SimpleNamespace(now_ms=lambda: process.hurried_ms(self._origin))
         self.telegram, self.model = Telegram(clock, self.weather), Model(self.weather)
+        self.members, self.guests, self.erasing = iter(MEMBERS), iter(GUESTS), asyncio.Lock()
         self.process = None
 
     async def __aenter__(self):
@@ -203,6 +222,19 @@ class World:
     def disarm(self):
         (self.folder / "fuse").unlink(missing_ok=True)
 
+    @contextlib.contextmanager
+    def spared(self):
+        """A sweep does not strike what an episode only prepares. Other episodes cover that."""
+        fuse, aside = self.folder / "fuse", self.folder / "fuse.aside"
+        with contextlib.suppress(FileNotFoundError):
+            fuse.rename(aside)
+        yield
+        with contextlib.suppress(FileNotFoundError):
+            aside.rename(fuse)
+
+    def today(self):
+        return process.hurried_ms(self._origin) // 86_400_000
+
     def lines(self, name):
         return (self.folder / name).read_text().splitlines() if (self.folder / name).exists() else []
 
@@ -212,8 +244,7 @@ class World:
 
     def is_quiet(self, chat):
         """Whether the bot has confirmed all that was sent there, and believes that it owes the chat nothing."""
-        posts = (update.get("message") or update["callback_query"]["message"] for update in self.telegram.pending)
-        if any(post["chat"]["id"] == chat for post in posts):
+        if any(_chat_of(update) == chat for update in self.telegram.pending):
             return False
         return not self.sql(f"SELECT 1 FROM conversations WHERE address = ? AND id IN ({_WORK})", f"telegram:{chat}")
 
@@ -224,10 +255,13 @@ class World:
             "providers": {"fake": {"api_endpoint": self.model.url}},
             "adapters": {"telegram": {"api_base": self.telegram.url, "rate_limit": False}},
             "access": {
-                "owners": f"telegram:{OWNER}",
-                "allow": [f"telegram:{chat}" for chat in (ANA, BO, GROUP)],
+                "policy": "open",
+                "owners": [f"telegram:{chat}" for chat in (OWNER, DOORKEEPER)],
+                "allow": [f"telegram:{chat}" for chat in (ANA, BO, GROUP, *MEMBERS)],
                 "messages_per_minute": 1000,
             },
+            "timezone": "UTC",
+            "budget": {"tokens_per_guest_per_day": 1},
             "recall": {"embeddings": "off"},
             "media": {"transcription": "off"},
             "profile": {"extract": False},
