@@ -78,6 +78,13 @@ def remove_unfinished(data_dir: Path) -> None:
                 path.unlink(missing_ok=True)
 
 
+def wait_for_unfinished(folder: Path) -> None:
+    """Return once the backups that are being written into the folder have their names."""
+    for scratch in list(folder.rglob(f"{SCRATCH_PREFIX}*")):
+        with suppress(FileNotFoundError, NotADirectoryError), _locked(scratch):
+            pass
+
+
 def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -102,6 +102,7 @@ def _in_each_copy(database: Path, work: Callable[[sqlite3.Connection], bool]) ->
 def _copies(database: Path) -> list[Path]:
     """Those that a restore set aside, however damaged, and every other database of ours in the folder."""
     folder = database.parent / backup.FOLDER
+    backup.wait_for_unfinished(folder)  # it may have read the database before the erasure
     set_aside = {file.with_name(database.name) for file in folder.glob(f"replaced-*/{database.name}*")}
     others = (file for file in folder.rglob("*") if backup.SCRATCH_PREFIX not in str(file.relative_to(folder)))
     # Opening and closing a link to the live file would drop this process's locks on it.

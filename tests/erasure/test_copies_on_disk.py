@@ -174,3 +174,16 @@ async def test_a_killed_backups_partial_file_goes_wherever_it_was(bot, tmp_path)
     assert SECRET.encode() in partial.read_bytes()
     await forget(bot, SECRET)
     assert not list((tmp_path / "elsewhere").iterdir()) and not list(bot.database.parent.glob(".backup-*"))
+
+
+async def test_a_backup_that_is_being_written_during_an_erasure_is_cleaned_too(bot):
+    await bot.ana.say(SECRET)
+    (folder := bot.database.parent / "backups").mkdir(exist_ok=True)
+    with patch.object(backup, "wait_for_unfinished", wraps=backup.wait_for_unfinished) as waiting:
+        with backup.scratch_folder(bot.database.parent, inside=folder) as scratch:
+            backup.write_copy(bot.database, scratch / "partial")
+            forgetting = asyncio.create_task(forget(bot, SECRET))
+            await until(lambda: waiting.called)
+            (scratch / "partial").replace(folder / "nightly.db")
+        await forgetting
+    assert (folder / "nightly.db").exists() and not files_with(bot, SECRET)
