@@ -211,3 +211,5 @@ class Outgoing(BaseModel, frozen=True):
     """If it was merged from delayed messages, where each part of its text came from."""
     sources: tuple[int, ...] = ()
     """The keys of the events whose words it holds."""
+    export: bool = False
+    """Its file is a copy of what is stored here, so any erasure withdraws it."""

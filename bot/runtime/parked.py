@@ -42,7 +42,9 @@ def park(
         text = FORWARDED(chat.settings.language, platform=conversation.adapter, text=words)
         # Its buttons, and the message that it answers, mean nothing there.
         origin, sources = row.message.origin or Origin(conversation=conversation.id), row.message.sources
-        message = Outgoing(text=text, markdown=row.message.markdown, origin=origin, sources=sources)
+        message = Outgoing(
+            text=text, markdown=row.message.markdown, origin=origin, sources=sources, export=row.message.export
+        )
         if outbox.forward(db, row.id, chat.id, message):
             now = db.clock.now_ms()
             news = Input(text=text, time=now, source="forwarded", answer="none", origin=origin, sources=sources)
@@ -80,6 +82,8 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
                 buttons=message.buttons,
                 late=True,
                 origin=None if rest else message.origin,
+                sources=() if rest else message.sources,
+                export=not rest and message.export,
                 pieces=tuple(piece for each, text in texts for piece in _pieces(each, text)),
             )
         # A merged message is a new row, since whoever knows an old one's id may withdraw it. Later ones follow it.

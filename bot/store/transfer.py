@@ -24,10 +24,11 @@ async def history(store: Store, conversation_id: int) -> AsyncIterator[list[Even
         after = (page[-1].time, page[-1].key)
 
 
-def is_sending(db: Db, conversation_id: int, prefix: str) -> bool:
-    """Whether a file whose name begins so is on its way to the chat."""
-    query = "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND instr(file_name, ?) = 1"
-    return db.execute(query, (conversation_id, prefix)).fetchone() is not None
+def is_sending_export(db: Db, conversation_id: int) -> bool:
+    query = (
+        "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND json_extract(message, '$.export')"
+    )
+    return db.execute(query, (conversation_id,)).fetchone() is not None
 
 
 def _page(db: Db, conversation_id: int, after: tuple[int, int]) -> list[Event]:

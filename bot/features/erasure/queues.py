@@ -4,7 +4,6 @@ from bot.core.chat import Input, Outgoing, Piece
 from bot.core.feature import Erasure
 from bot.core.storage import Db
 from bot.features.erasure.wording import ERASED
-from bot.features.transfer.export import FILE_PREFIX
 from bot.runtime.parked import SEPARATOR
 from bot.store import erasure, inbox, outbox, turns
 
@@ -25,17 +24,23 @@ def clear(db: Db, what: Erasure) -> int:
     later = {news.metadata.get("outbox_id") for _, news in erasure.waiting(db, here) if news.source == "notify"}
     withdrawn = 0
     for row_id, message, file_name in erasure.unsent(db, here):
-        is_export = (file_name or "").startswith(FILE_PREFIX) and bool(what.events or what.rewritten)
         if what.everything:
             rest = message if row_id in later else None
         else:
-            rest = None if is_export else _message_without(message, what)
+            rest = None if file_name and _file_goes(message, what) else _message_without(message, what)
         if rest is None:
             outbox.remove(db, row_id)
             withdrawn += 1
         elif rest != message:
             outbox.reword(db, row_id, rest)
     return withdrawn
+
+
+def _file_goes(message: Outgoing, what: Erasure) -> bool:
+    """Nothing can be cut out of a file that waits to be sent."""
+    if message.export:
+        return bool(what.events or what.rewritten)
+    return not (what.keys | {before.key for before, _ in what.rewritten}).isdisjoint(message.sources)
 
 
 def _input_without(news: Input, what: Erasure) -> Input | None:

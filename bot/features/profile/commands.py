@@ -92,4 +92,4 @@ def _export(ctx: Context, memories: Sequence[Memory]) -> str | Outgoing:
         for name, text in markdown.files(memories).items():
             archive.writestr(name, text)
     file = File(name=f"{FILE_PREFIX}memory-{ctx.now():%Y-%m-%d}.zip", data=data.getvalue())
-    return Outgoing(text=ctx.say(EXPORTED, count=len(memories)), file=file)
+    return Outgoing(text=ctx.say(EXPORTED, count=len(memories)), file=file, export=True)

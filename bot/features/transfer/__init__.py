@@ -7,7 +7,6 @@ from bot.core.config import Config
 from bot.core.feature import ExportFile, Feature
 from bot.core.host import Context
 from bot.core.storage import Db
-from bot.features.transfer.export import FILE_PREFIX
 from bot.features.transfer.export import export as export_command
 from bot.store import inbox, outbox, state
 
@@ -37,7 +36,7 @@ def _queued(db: Db, ctx: Context, whole: bool) -> list[ExportFile]:
     ]
     for row in (*outbox.rows(db, here, "parked"), *outbox.rows(db, here, "failed")):
         file, origin = row.message.file, row.message.origin
-        if (whole or (origin and origin.person == person)) and not (file and file.name.startswith(FILE_PREFIX)):
+        if (whole or (origin and origin.person == person)) and not row.message.export:
             files += [ExportFile(f"undelivered/{row.id}.txt", row.message.text)] if row.message.text else []
             files += [ExportFile(f"undelivered/{row.id}-{file.name}", file.data)] if file and file.data else []
     return files

@@ -77,7 +77,7 @@ async def export(ctx: Context, _: str) -> str | Outgoing:
         report.append(ctx.say(THE_REST, count=zips))
     if left_out:
         report.append(ctx.say(LEFT_OUT, count=len(left_out), name=packing.LEFT_OUT))
-    return Outgoing(text="\n".join(report), file=sending.take(more=False)) if report else ctx.say(NOTHING)
+    return Outgoing(text="\n".join(report), file=sending.take(more=False), export=True) if report else ctx.say(NOTHING)
 
 
 class _Sending:
@@ -91,7 +91,7 @@ class _Sending:
     async def add(self, data: bytes, suffix: str) -> None:
         if self.counts:
             await self._let_earlier_files_leave()
-            await self._ctx.send(Outgoing(text="", file=self.take(more=suffix == self._held[1])))
+            await self._ctx.send(Outgoing(text="", file=self.take(more=suffix == self._held[1]), export=True))
         self._held = data, suffix
         self.counts[suffix] += 1
 
@@ -105,7 +105,7 @@ class _Sending:
         store, here = self._ctx.host.store, self._ctx.conversation.id
         try:
             async with asyncio.timeout(SENDING_SECONDS):
-                while self._patient and await store.read(transfer.is_sending, here, FILE_PREFIX):  # noqa: ASYNC110
+                while self._patient and await store.read(transfer.is_sending_export, here):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
         except TimeoutError:
             self._patient = False
