@@ -8,12 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from bot.core.errors import StoreError
-from bot.store import backup, old_provenance
+from bot.store import backup, old_files, old_provenance
 
 log = logging.getLogger(__name__)
 
 APPLICATION_ID = 0x43644C70  # "CdLp"
-_CONVERSIONS = {10: old_provenance.fill_in}
+_CONVERSIONS = {10: old_provenance.fill_in, 13: old_files.fill_in}
 """What a migration does to the rows after its SQL has run, where SQL cannot do it."""
 
 

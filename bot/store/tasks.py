@@ -50,6 +50,8 @@ class Task(BaseModel):
     report: Report | None = None
     outside: bool = False
     """Its reports hold outside content."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words its reports hold."""
     addresses: tuple[str, ...] = ()
     """The web addresses that its latest report gives."""
     sends: bool = False
@@ -97,6 +99,14 @@ def current(db: Db, closed_after: int) -> list[Task]:
 
 def of_conversation(db: Db, conversation_id: int) -> list[Task]:
     rows = db.execute("SELECT task FROM tasks WHERE conversation_id = ?", (conversation_id,))
+    return [Task.model_validate_json(task) for (task,) in rows]
+
+
+def made_from(db: Db, conversation_id: int, keys: Iterable[int]) -> list[Task]:
+    """Those whose reports hold words of any of these events."""
+    query = """SELECT task FROM tasks WHERE conversation_id = ? AND EXISTS (
+                   SELECT 1 FROM json_each(task, '$.sources') WHERE value IN (SELECT value FROM json_each(?)))"""
+    rows = db.execute(query, (conversation_id, json.dumps(list(keys))))
     return [Task.model_validate_json(task) for (task,) in rows]
 
 

@@ -27,7 +27,7 @@ async def test_following_the_hints_reads_every_character(workspace):
     workspace.write("a", "\n".join([*lines, ""]).encode())
     seen, where = [""] * len(lines), ("1", "")
     while where:
-        page = reading.page(workspace, "a", int(where[0]), 7, int(where[1] or 1), 100)
+        page = reading.page(workspace, "a", int(where[0]), 7, int(where[1] or 1), 100).text
         assert len(page) < 200
         for number, text in re.findall(r"^(\d+)\t(.*)", page, re.MULTILINE):
             seen[int(number) - 1] += text

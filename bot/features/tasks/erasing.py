@@ -7,6 +7,7 @@ from typing import Any
 from bot.core.events import Event, format_key
 from bot.core.feature import Erasure
 from bot.core.storage import Db
+from bot.features.erasure.wording import ERASED
 from bot.features.tasks import reports
 from bot.store import tasks
 from bot.store.tasks import Task
@@ -22,7 +23,16 @@ def doomed(db: Db, erasure: Erasure) -> list[Task]:
 
 def repeating(db: Db, erasure: Erasure) -> list[Task]:
     """Other turns' tasks whose call or report repeats the erased words."""
-    return _behind(db, erasure.conversation.id, [before for before, _ in erasure.rewritten])
+    here, rewritten = erasure.conversation.id, [before for before, _ in erasure.rewritten]
+    copying = tasks.made_from(db, here, [*erasure.keys, *(event.key for event in rewritten)]) if erasure.words else []
+    return list({task.id: task for task in [*_behind(db, here, rewritten), *copying]}.values())
+
+
+def output_without(output: str, task: Task, erasure: Erasure) -> str:
+    """It goes whole if the job printed from a file of an erased turn, whose words are not all known."""
+    if output and not erasure.keys.isdisjoint(task.sources):
+        return ERASED
+    return erasure.cut(erasure.cut_copy(output, task.sources), task.turn)
 
 
 def cut_from(task: Task, erasure: Erasure) -> None:
@@ -31,7 +41,7 @@ def cut_from(task: Task, erasure: Erasure) -> None:
     task.addresses = tuple(address for address in task.addresses if cut(address) == address)
     if report := task.report:
         task.report = report.model_copy(
-            update={"output": cut(report.output), "error": report.error and cut(report.error)}
+            update={"output": output_without(report.output, task, erasure), "error": report.error and cut(report.error)}
         )
     if not task.active:  # until then its runner depends on it
         task.state = _cut_texts(task.state, cut)

@@ -21,7 +21,7 @@ from bot.features.tasks.manager import Manager
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
-from bot.features.workspace.erasing import cut_from_file
+from bot.features.workspace.erasing import cut_from_file, cut_from_written
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
 from bot.store import conversations, tasks
@@ -63,7 +63,7 @@ class Tasks(Feature):
         return next(feature for feature in host.features if isinstance(feature, cls))
 
     async def start(self, host: Host) -> None:
-        self._shell.clock = host.clock
+        self._shell.host = host
         await self._shell.sweep({task.id for task in await self.manager.load(host) if task.active})
         settings = host.config.tasks
         is_confined = self._offers_exec and not await asyncio.to_thread(lambda: self.sandbox.problem)
@@ -114,12 +114,17 @@ class Tasks(Feature):
         return lines
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        def is_given(task: Task) -> bool:
+            return whole or task.creator.address == ctx.sender.address
+
+        # Before the list is read, so that a job which ends meanwhile has its report there.
+        jobs = [task for task in self.manager.active(ctx.conversation.id) if task.kind == KIND and is_given(task)]
+        outputs = [ExportFile(f"{task.id}-output.txt", await self._shell.printed(task)) for task in jobs]
         listed = [
             task.model_dump(mode="json", include=_EXPORTED, exclude_none=True) | {"creator": task.creator.address}
-            for task in await ctx.host.store.read(tasks.of_conversation, ctx.conversation.id)
-            if whole or task.creator.address == ctx.sender.address
+            for task in filter(is_given, await ctx.host.store.read(tasks.of_conversation, ctx.conversation.id))
         ]
-        return [ExportFile("tasks.json", json.dumps(listed, ensure_ascii=False, indent=1))] if listed else []
+        return [ExportFile("tasks.json", json.dumps(listed, ensure_ascii=False, indent=1)), *outputs] if listed else []
 
     async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
         covered = [
@@ -153,14 +158,14 @@ class Tasks(Feature):
                 with suppress(ToolError):  # a job has put something else in its place
                     workspace.remove(path)
             for task in repeating:
+                cut = partial(erasing.output_without, task=task, erasure=erasure)
                 for number in range(task.spills):
-                    cut_from_file(
-                        workspace, reports.spill_path(task, number + 1), partial(erasure.cut, written=task.turn)
-                    )
+                    cut_from_file(workspace, reports.spill_path(task, number + 1), cut)
 
         await asyncio.to_thread(remove)
         count = sum(task.id in running for task in doomed)
-        return ENDED(erasure.conversation.settings.language, count=count) if count else None
+        ended = [ENDED(erasure.conversation.settings.language, count=count)] if count else []
+        return "\n".join([*await cut_from_written(host, erasure), *ended])
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
         tasks.remove(db, erasure.conversation.id, (task.id for task in erasing.doomed(db, erasure)))

@@ -28,10 +28,12 @@ class Job:
         self.network_mark = folder / "online"
         """It exists once the job has connected to anything, so that its output may hold outside content."""
 
-    async def launch(self, tmux: Tmux, spec: dict[str, Any]) -> None:
-        """Returns once the supervisor runs, so that from then on a pipe with no writer means that it has ended."""
+    def create(self) -> None:
         self.folder.parent.mkdir(mode=0o700, exist_ok=True)
         self.folder.mkdir(mode=0o700)
+
+    async def launch(self, tmux: Tmux, spec: dict[str, Any]) -> None:
+        """Returns once the supervisor runs, so that from then on a pipe with no writer means that it has ended."""
         (self.folder / "spec").write_bytes(marshal.dumps(spec))
         os.mkfifo(self.folder / "alive", 0o600)
         pipe, greeted, loop = self._open_pipe(), asyncio.Event(), asyncio.get_running_loop()

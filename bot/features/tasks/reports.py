@@ -16,7 +16,8 @@ from bot.features.tasks.runner import Settle
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.quota import quota_of, write_within
 from bot.features.workspace.threads import in_thread
-from bot.store import conversations, outbox
+from bot.store import conversations, files, outbox
+from bot.store.files import Author, Record
 from bot.store.tasks import Report, Status, Task
 
 SOURCE = "task"
@@ -60,7 +61,12 @@ async def make_report(host: Host, task: Task, settle: Settle) -> Report:
         return report
 
     conversation = await host.store.read(conversations.get, task.conversation_id)
-    return await in_thread(spill, Workspace(host.config, conversation))
+    report = await in_thread(spill, Workspace(host.config, conversation))
+    if report.output_file:
+        author = Author(keys=(*filter(None, [task.turn]), *settle.sources), outside=task.outside or settle.outside)
+        record = {files.fingerprint(report.output_file): Record(unplaced=(author,))}
+        await host.store.persist(files.put, task.conversation_id, record)
+    return report
 
 
 def result(task: Task) -> str:
@@ -69,7 +75,9 @@ def result(task: Task) -> str:
 
 def for_the_call(task: Task) -> Result:
     """Its `result`, with where the words came from."""
-    return Result(result(task), outside=task.outside, addresses=task.addresses, metadata=_metadata(task))
+    return Result(
+        result(task), sources=task.sources, outside=task.outside, addresses=task.addresses, metadata=_metadata(task)
+    )
 
 
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
@@ -88,6 +96,7 @@ def news(task: Task, now: int, wake: bool = True) -> Input:
         sender=task.creator,
         role=task.role,
         answer=task.answer if wake else "none",
+        sources=task.sources,
         outside=task.outside,
         addresses=task.addresses,
         metadata=_metadata(task),
@@ -103,7 +112,7 @@ def post_notice(db: Db, task: Task) -> None:
         heading += EXIT_CODE(language, code=report.exit_code)
     last_lines = "\n".join(report.output.strip().split("\n")[-NOTICE_LINES:])[-NOTICE_CHARACTERS:]
     text = "\n".join(filter(None, [heading, task.description, report.error, last_lines and f"\n{last_lines}"]))
-    outbox.add(db, task.conversation_id, Outgoing(text=text, origin=task.origin))
+    outbox.add(db, task.conversation_id, Outgoing(text=text, origin=task.origin, sources=task.sources))
 
 
 def _metadata(task: Task) -> Json:

@@ -23,6 +23,8 @@ class Settle:
     """The output or the error holds outside content."""
     addresses: tuple[str, ...] = ()
     """The web addresses that it gives, as for `Result.addresses`."""
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words the output holds."""
 
 
 class Runner(Protocol):

@@ -12,15 +12,14 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from bot.agent.gate import ruled
-from bot.core.clock import Clock
 from bot.core.config import Config, Level
 from bot.core.config_agent import ToolProperties
 from bot.core.errors import ConfigError, ToolError
-from bot.core.host import Context
+from bot.core.host import Context, Host
 from bot.core.model import Json
 from bot.core.secrets import redact
 from bot.core.words import readable
-from bot.features.tasks import network
+from bot.features.tasks import footprint, network
 from bot.features.tasks.job import Job
 from bot.features.tasks.passing import passed_variables
 from bot.features.tasks.runner import Settle
@@ -66,7 +65,7 @@ class Progress(BaseModel, frozen=True):
 class Shell:
     """Implements `Runner`."""
 
-    clock: Clock
+    host: Host
 
     def __init__(self, config: Config) -> None:
         self._config, self._limits = config, config.tasks
@@ -117,6 +116,8 @@ class Shell:
         if limits.network and not spec.on_host:
             argv = network.behind_proxy(argv)
             variables |= network.environment(self._config.web, job.network_mark, is_granted=spec.network)
+        job.create()
+        await footprint.begin(ctx, job, spec.command, spec.work_dir)
         await job.launch(
             self._tmux,
             {
@@ -141,15 +142,15 @@ class Shell:
             if not settle:
                 await ended
         settle = settle or await self._outcome(task, Settle("dead", error=LOST))
-        return replace(settle, outside=job.network_mark.exists())
+        return await footprint.traced(self.host, task.conversation_id, job, settle)
 
     async def _probe(self, task: Task, ended: asyncio.Future[None]) -> Settle | None:
         """Watches for a lull in its output. None if it ends first."""
         job, progress, limits = self._job(task), Progress(**task.state), self._limits
-        began = changed = self.clock.now_ms()
+        began = changed = self.host.clock.now_ms()
         size, pause = job.size(), 1
-        while not await self.clock.wait(ended, pause):
-            now = self.clock.now_ms()
+        while not await self.host.clock.wait(ended, pause):
+            now = self.host.clock.now_ms()
             began, changed = min(began, now), min(changed, now)  # the clock may have been set back
             pause = 1 if now - began < limits.dense_duration * 1000 else 5
             if (latest := job.size()) != size:
@@ -185,6 +186,7 @@ class Shell:
     async def resume(self, ctx: Context, task: Task, text: str) -> None:
         reported = Progress(**task.state).reported
         task.state = Progress(start=reported, reported=reported, resumed=True).model_dump()
+        await footprint.add_input(ctx, self._job(task), text)
         try:
             await self._tmux.type(task.id, f"{text}\n")
         except ToolError:
@@ -201,9 +203,15 @@ class Shell:
         except (ToolError, FileNotFoundError):
             return ""  # it is just starting or ending
 
+    async def printed(self, task: Task) -> str:
+        """All that a job which is still running has printed, or the screen of a full-screen program."""
+        job = self._job(task)
+        return await (self.peek(task) if task.spec.get("is_tui") else self._text(job, 0, job.size()))
+
     async def cancel(self, task: Task) -> Settle:
         await (job := self._job(task)).end()
-        return replace(await self._outcome(task, Settle("cancelled")), outside=job.network_mark.exists())
+        settle = await self._outcome(task, Settle("cancelled"))
+        return await footprint.traced(self.host, task.conversation_id, job, settle)
 
     async def discard(self, task: Task) -> None:
         job = self._job(task)

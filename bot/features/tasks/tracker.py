@@ -7,10 +7,12 @@ call's result after the call returns, so a held report is let go only once the t
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Literal
 
 from bot.core.errors import CardloopError
 from bot.core.host import Context, Host
+from bot.core.provenance import sources_of
 from bot.core.storage import Db
 from bot.core.tool import Result
 from bot.core.waiting import Bell
@@ -77,7 +79,7 @@ class Tracker:
                 self._stop_following()
                 settle = await self.runner.cancel(self.task)
                 if settle.status == "cancelled":
-                    await self._settle(Settle("cancelled", settle.output, error, outside=settle.outside), telling)
+                    await self._settle(replace(settle, error=error), telling)
                 else:  # it had ended by itself
                     await self._settle(settle, "caller" if telling == "caller" else "wake")
 
@@ -146,6 +148,7 @@ class Tracker:
         task.held = task.held and task.report is None  # a call has room for one report
         task.status, task.report, task.notice_due = settle.status, report, None
         task.outside, task.addresses = task.outside or settle.outside, settle.addresses
+        task.sources = sources_of([task, settle])
         task.spills += report.output_file is not None
         now = self._host.clock.now_ms()
         task.ended = None if task.active else now

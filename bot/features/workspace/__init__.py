@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from bot.core.config import Config
 from bot.core.feature import Erasure, ExportFile, Feature, ToolUse
@@ -10,18 +9,15 @@ from bot.core.host import Context, Host
 from bot.core.provenance import Note
 from bot.core.storage import Db
 from bot.core.words import Words
-from bot.features.workspace import attachments, erasing, numbered
+from bot.features.workspace import attachments, numbered
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
 from bot.features.workspace.tools import TOOLS
-from bot.store import given_links, outbox, transfer
+from bot.store import files, given_links, outbox, transfer
 from bot.store.database import FILE_NAME
 from bot.store.erasure import unsent
 
 FILES_ERASED = Words("Files that came with it: {count}.", "一并删除的附件：{count} 个。")
-FILES_CUT = Words(
-    "Files that I wrote, and have cut its words out of: {count}.", "从我写入的文件中删去了它的原话：{count} 个。"
-)
 
 
 class Workspaces(Feature):
@@ -35,33 +31,31 @@ class Workspaces(Feature):
         return await attachments.read_by(ctx, use)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
-        """The tasks feature removes a whole workspace, since it must first end the jobs that write there."""
-        workspace, language = Workspace(host.config, erasure.conversation), erasure.conversation.settings.language
-        lines = []
-        if paths := attachments.paths_of(erasure.events):
-            await in_thread(attachments.remove_saved, workspace, erasure.events)
-            lines.append(FILES_ERASED(language, count=len(paths)))
-        if count := await erasing.cut_from_written(host, erasure):
-            lines.append(FILES_CUT(language, count=count))
-        return "\n".join(lines)
+        """The tasks feature sees to the rest of the workspace, since it must first end the jobs that write there."""
+        if not (paths := attachments.paths_of(erasure.events)):
+            return None
+        await in_thread(attachments.remove_saved, Workspace(host.config, erasure.conversation), erasure.events)
+        return FILES_ERASED(erasure.conversation.settings.language, count=len(paths))
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        """A later turn may be sending such a file back."""
         given_links.forget_files(db, erasure.conversation.id, attachments.paths_of(erasure.events))
-        if names := {PurePosixPath(path).name for path in attachments.paths_of(erasure.events)}:
-            for row_id, _, name in unsent(db, erasure.conversation.id):
-                if name in names:
+        if erasure.everything:
+            files.remove_all(db, erasure.conversation.id)
+        elif paths := attachments.paths_of(erasure.events):
+            files.put(db, erasure.conversation.id, dict.fromkeys(map(files.fingerprint, paths)))
+            for row_id, message, name in unsent(db, erasure.conversation.id):
+                if name and not erasure.keys.isdisjoint(message.sources):  # a later turn is sending it back
                     outbox.remove(db, row_id)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         """A member of a group gets the files that they sent."""
-        files = await in_thread(lambda folder: list(folder.files()), Workspace(ctx.host.config, ctx.conversation))
+        found = await in_thread(lambda folder: list(folder.files()), Workspace(ctx.host.config, ctx.conversation))
         if not whole:
             own: set[str] = set()
             async for page in transfer.history(ctx.host.store, ctx.conversation.id):
                 own |= attachments.paths_of([event for event in page if event.sender == ctx.sender.address])
-            files = [file for file in files if file[0] in own]
-        return [ExportFile(path, opener) for path, opener in files]
+            found = [file for file in found if file[0] in own]
+        return [ExportFile(path, opener) for path, opener in found]
 
 
 def create(config: Config) -> Feature:

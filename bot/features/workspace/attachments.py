@@ -4,7 +4,7 @@ import asyncio
 import fnmatch
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from bot.core import links
@@ -12,13 +12,14 @@ from bot.core.chat import Attachment, Input
 from bot.core.errors import CardloopError
 from bot.core.events import Event
 from bot.core.feature import ToolUse
-from bot.core.host import Context
+from bot.core.host import Context, Host
 from bot.core.provenance import Note
 from bot.features.workspace import reading
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within
 from bot.features.workspace.threads import in_thread
 from bot.store import given_links, provenance
+from bot.store.files import Author
 
 FOLDER = "received"
 _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
@@ -70,12 +71,20 @@ async def _short_text(ctx: Context, path: str, room: int) -> str:
 
 
 async def read_by(ctx: Context, use: ToolUse) -> list[int]:
-    """The keys of the messages whose files a call names, as a path or a pattern, or in which grep has found lines."""
-    if use.name == "send_file" or not (named := _NAMED.findall(f"{use.arguments} {use.output * (use.name == 'grep')}")):
+    """The keys of the messages whose files a call names, as a path or a pattern. A plugin may read one too."""
+    if use.name == "send_file" or not (named := _NAMED.findall(str(use.arguments))):
         return []
     messages = await ctx.host.store.read(provenance.with_files, ctx.conversation.id)
     patterns = {f"{pattern}*" for pattern in named}
     return [each.key for each in messages if any(fnmatch.filter(paths_of([each]), pattern) for pattern in patterns)]
+
+
+async def senders(host: Host, conversation_id: int, paths: Iterable[str]) -> dict[str, Author]:
+    """Those of the paths that hold a message's file, each with that message."""
+    if not (wanted := {path for path in paths if path.startswith(f"{FOLDER}/")}):
+        return {}
+    messages = await host.store.read(provenance.with_files, conversation_id)
+    return {path: Author(keys=(each.key,), received=True) for each in messages for path in paths_of([each]) & wanted}
 
 
 def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:

@@ -1,74 +1,118 @@
-"""Cuts erased words out of the files that the model put them in."""
+"""Takes an erased message out of the files that turns and jobs have written."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
-from pathlib import PurePosixPath
-
-from pydantic import JsonValue
 
 from bot.core.errors import ToolError
-from bot.core.events import Event
 from bot.core.feature import Erasure
 from bot.core.host import Host
-from bot.features.workspace import attachments
+from bot.core.words import Words, clip, well_formed
+from bot.features.erasure.wording import ERASED
+from bot.features.workspace import authors, lines
 from bot.features.workspace.folder import Workspace
+from bot.features.workspace.lines import Part
 from bot.features.workspace.quota import MB
 from bot.features.workspace.threads import in_thread
+from bot.store import files
+from bot.store.files import Author, Record, fingerprint
 
-MAX_BYTES = 5 * MB
+MAX_SEARCHED = 10 * MB
+MAX_NAMED = 10
 
-
-async def cut_from_written(host: Host, erasure: Erasure) -> int:
-    """Only files that a call named along with the words: any other has them by chance. Says how many changed."""
-    workspace, state = Workspace(host.config, erasure.conversation), host.state("workspace", erasure.conversation.id)
-    # A file outlasts the call that wrote it, so when that goes, its key is kept under a hash of the file's path.
-    stored = await state.get("written")
-    written = {name: key for name, key in stored.items() if isinstance(key, int)} if isinstance(stored, dict) else {}
-    gone, cut = _calls(erasure.events), _calls([before for before, _ in erasure.rewritten])
-    if not (gone or cut or (written and erasure.words)):
-        return 0
-
-    def work(workspace: Workspace) -> tuple[int, dict[str, JsonValue]]:
-        repeating = [(key, arguments) for key, arguments in [*gone, *cut] if erasure.cut(arguments, key) != arguments]
-        changed, orphans = 0, dict[str, JsonValue]()
-        for path, _ in list(workspace.files()):
-            if path.startswith(f"{attachments.FOLDER}/"):
-                continue
-            name, mark = PurePosixPath(path).name, hashlib.blake2s(path.encode(errors="replace")).hexdigest()[:16]
-            earlier = [written[mark]] if mark in written else []
-            if erasure.words and (keys := [key for key, arguments in repeating if name in arguments] or earlier):
-                changed += cut_from_file(workspace, path, partial(erasure.cut, written=min(keys)))
-            if keys := [*earlier, *(key for key, arguments in gone if name in arguments)]:
-                orphans[mark] = max(keys)
-        return changed, orphans
-
-    changed, orphans = await in_thread(work, workspace)
-    if orphans != written:
-        await state.set("written", orphans or None)
-    return changed
+COPIES = Words("Copies of those files: {count}.", "一并删除的附件副本：{count} 个。")
+CUT = Words(
+    "Files that I wrote, and have cut its words out of: {count}.", "从我写入的文件中删去了它的原话：{count} 个。"
+)
+LEFT = Words(
+    "⚠️ Files that may still hold its words, where cutting could destroy something else ({count}): {names}. "
+    "Ask me to change or delete them.",
+    "⚠️ 这些文件可能仍含有它的原话，但删改可能损坏其他内容（{count} 个）：{names}。可以让我修改或删除它们。",
+)
 
 
-def cut_from_file(workspace: Workspace, path: str, cut: Callable[[str], str]) -> bool:
-    """Says whether it changed. A file that is missing, very large or not text is left as it is."""
-    with suppress(ToolError, UnicodeDecodeError):
-        with workspace.open(path) as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) <= MAX_BYTES and (rest := cut(text := data.decode())) != text:
+async def cut_from_written(host: Host, erasure: Erasure) -> list[str]:
+    """Returns lines for the reply. Call it once the erased turns' jobs have ended, and so have been recorded."""
+    if not erasure.words:
+        return []
+    workspace, here = Workspace(host.config, erasure.conversation), erasure.conversation.id
+    async with authors.lock(workspace):
+        if not (records := await host.store.read(files.every, here)):
+            return []
+        cutter = _Cutter(workspace, erasure)
+        await host.store.persist(files.put, here, await in_thread(lambda _: cutter.run(records), workspace))
+    names = [clip(erasure.cut(well_formed(path)), 100) for path in cutter.left[:MAX_NAMED]]
+    names += ["…"] * (len(cutter.left) > MAX_NAMED)
+    counts = {COPIES: cutter.removed, CUT: cutter.cut, LEFT: len(cutter.left)}
+    language = erasure.conversation.settings.language
+    return [words(language, count=count, names=", ".join(names)) for words, count in counts.items() if count]
+
+
+def cut_from_file(workspace: Workspace, path: str, cut: Callable[[str], str]) -> None:
+    """For a file that has one author. One that is missing, very large or not text is left as it is."""
+    if (text := lines.read(workspace, path)) and (rest := cut(text)) != text:
+        with suppress(ToolError):
             workspace.write(path, rest.encode(errors="replace"))
+
+
+class _Cutter:
+    def __init__(self, workspace: Workspace, erasure: Erasure) -> None:
+        self._workspace, self._erasure = workspace, erasure
+        self._first, self._room = min(erasure.keys, default=0), MAX_SEARCHED
+        self.removed = self.cut = 0
+        self.left: list[str] = []
+
+    def run(self, records: Mapping[str, Record]) -> dict[str, Record | None]:
+        """Returns the records that change."""
+        paths = {fingerprint(path): path for path in sorted(self._workspace.stamps(), key=lambda p: (p.count("/"), p))}
+        changed: dict[str, Record | None] = dict.fromkeys(records.keys() - paths.keys())
+        for file, path in paths.items():
+            if (record := records.get(file)) and any(map(self._is_later, record.everyone)):
+                try:
+                    if (rest := self._without_words(path, record)) is not record:
+                        changed[file] = rest
+                except ToolError:  # a job has made it read-only
+                    self.left.append(path)
+        return changed
+
+    def _without_words(self, path: str, record: Record) -> Record | None:
+        if record.copy_of in self._erasure.keys and lines.digest_of(self._workspace, path) == record.digest:
+            self._workspace.remove(path)
+            self.removed += 1
+            return None
+        if text := lines.read_lines(self._workspace, path):
+            parts = lines.joined(part for line in lines.attributed(text, record) for part in line)
+            if (rest := [self._cut_part(part) for part in parts]) != parts:
+                self._workspace.write(path, lines.encoded(rest))
+                self.cut += 1
+                record = lines.record_of(lines.in_lines(rest), record.unplaced)
+        if self._may_hold_words(path, record):
+            self.left.append(path)
+        return record
+
+    def _cut_part(self, part: Part) -> Part:
+        if not (part.author and self._is_later(part.author) and (core := part.text.strip())):
+            return part
+        rest = ERASED if part.author.received and self._goes(part.author) else self._cut(core, part.author)
+        return Part(part.text.replace(core, rest, 1), part.author)
+
+    def _may_hold_words(self, path: str, record: Record) -> bool:
+        if any(author.received and self._goes(author) for author in record.unplaced):
             return True
-    return False
+        if (text := lines.read(self._workspace, path)) is None:
+            return any(map(self._goes, record.everyone))
+        for author in filter(self._is_later, record.everyone):
+            self._room -= len(text)
+            if self._room < 0 or self._cut(text, author) != text:
+                return True
+        return False
 
+    def _cut(self, text: str, author: Author) -> str:
+        for key in () if author.received else author.keys:  # a person's own file keeps its words
+            text = self._erasure.cut(text, key)
+        return text
 
-def _calls(events: Sequence[Event]) -> list[tuple[int, str]]:
-    """The key and the arguments of each, with JSON's escapes undone so that a file's name can be found."""
-    return [(event.key, _unescaped(call.arguments)) for event in events for call in event.calls]
+    def _goes(self, author: Author) -> bool:
+        return not self._erasure.keys.isdisjoint(author.keys)
 
-
-def _unescaped(arguments: str) -> str:
-    try:
-        return json.dumps(json.loads(arguments), ensure_ascii=False)
-    except (ValueError, RecursionError):
-        return arguments
+    def _is_later(self, author: Author) -> bool:
+        return any(key >= self._first for key in author.keys)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 from bot.core.chat import Conversation
 from bot.core.config import Config
@@ -49,6 +49,14 @@ _FAULTS = {
 
 class Missing(ToolError):
     """Nothing is at that path."""
+
+
+class Stamp(NamedTuple):
+    """It changes when a file is written, and not when the file is moved."""
+
+    inode: int
+    size: int
+    modified: int
 
 
 def root(config: Config) -> Path:
@@ -132,6 +140,13 @@ class Workspace:
                 elif kind:
                     yield "/".join((*folders, name)), partial(self._open_listed, folders, name)
 
+    def stamps(self) -> dict[str, Stamp]:
+        """Of every regular file that can be listed, by its path."""
+        found: dict[str, Stamp] = {}
+        with suppress(OSError), self._descend((), create=False) as descriptor:
+            _add_stamps(descriptor, "", found)
+        return found
+
     def _open_listed(self, folders: Sequence[str], name: str) -> BinaryIO:
         with self._descend(folders, create=False) as parent:
             return os.fdopen(open_file(parent, name), "rb")
@@ -163,6 +178,10 @@ class Workspace:
         if "" in parts or ".." in parts:
             raise ToolError(f"{clip(relative, 200)} is outside the workspace. Give a path inside it, like notes.txt.")
         return parts
+
+    def plain(self, relative: str) -> str:
+        """The path as a listing spells it."""
+        return "/".join(self.parts(relative))
 
     @contextmanager
     def _parent(self, relative: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
@@ -222,6 +241,23 @@ def open_file(parent: int, name: str, flags: int = os.O_RDONLY) -> int:
         os.close(descriptor)
         raise
     return descriptor
+
+
+def _add_stamps(folder: int, prefix: str, found: dict[str, Stamp]) -> None:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                status = entry.stat(follow_symlinks=False)
+                if stat.S_ISREG(status.st_mode):
+                    found[prefix + entry.name] = Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
+                elif stat.S_ISDIR(status.st_mode) and prefix.count("/") < MAX_DEPTH:
+                    child = open_folder(folder, entry.name)
+                    try:
+                        _add_stamps(child, f"{prefix}{entry.name}/", found)
+                    finally:
+                        os.close(child)
+            except OSError:
+                continue  # a job has just removed it, or made it unreadable
 
 
 def _kind(entry: os.DirEntry[str]) -> Literal["folder", "file", ""]:

@@ -29,21 +29,24 @@ def replace(request: SimpleNamespace) -> tuple[str, int]:
     return text, count
 
 
-def grep(request: SimpleNamespace) -> str:
+def grep(request: SimpleNamespace) -> tuple[str, dict[str, list[int]]]:
+    """The text to show, and the numbers of the lines that it holds of each file."""
     pattern = re.compile(request.pattern, 0 if request.case_sensitive else re.IGNORECASE)
     shown: list[str] = []
+    held: dict[str, list[int]] = {}
     matches, skipped, room = 0, 0, request.room
     for path, folder, name in _files(request):
         if (lines := _lines(folder, name)) is None:
             skipped += 1
             continue
-        for block in _blocks(path, lines, pattern, request.context):
+        for block, numbers in _blocks(path, lines, pattern, request.context):
             if matches == request.max_matches or (len(block) > room and shown):
-                return "\n".join([*shown, f"[Stopped after {matches} matches. Narrow the pattern or the path.]"])
+                return "\n".join([*shown, f"[Stopped after {matches} matches. Narrow the pattern or the path.]"]), held
             shown += [block[:room]] if block else []
+            held.setdefault(path, []).extend(numbers)
             matches, room = matches + 1, room - len(block) - 1
     note = [f"[Skipped {skipped}: binary, over 5 MB, unreadable or not a plain file.]"] if skipped else []
-    return "\n".join([*(shown or ["No matches."]), *note])
+    return "\n".join([*(shown or ["No matches."]), *note]), held
 
 
 def _files(request: SimpleNamespace) -> Iterator[tuple[str, int, str]]:
@@ -70,13 +73,14 @@ def _lines(folder: int, name: str) -> list[str] | None:
     return None
 
 
-def _blocks(path: str, lines: list[str], pattern: re.Pattern[str], context: int) -> Iterator[str]:
-    """For each match, those lines around it that have not been shown yet."""
+def _blocks(path: str, lines: list[str], pattern: re.Pattern[str], context: int) -> Iterator[tuple[str, range]]:
+    """For each match, those lines around it that have not been shown yet, and their numbers."""
     done = 0
     for index, line in enumerate(lines):
         if pattern.search(line):
             start, done = max(done, index - context), min(len(lines), index + context + 1)
-            yield "\n".join(_show(path, near + 1, lines[near], pattern) for near in range(start, done))
+            numbers = range(start + 1, done + 1)
+            yield "\n".join(_show(path, number, lines[number - 1], pattern) for number in numbers), numbers
 
 
 def _show(path: str, number: int, line: str, pattern: re.Pattern[str]) -> str:

@@ -16,13 +16,15 @@ SECONDS: float = 5
 MAX_PATTERN = 2000
 
 
-def grep(workspace: Workspace, path: str, options: Json) -> str:
+def grep(workspace: Workspace, path: str, options: Json) -> tuple[str, dict[str, set[int]]]:
+    """The text to show, and the numbers of the lines that it holds of each file."""
     workspace.create()
     folders = workspace.parts(path)
     name = "" if stat.S_ISDIR(workspace.stat(path).st_mode) else folders.pop()
     with workspace.folder("/".join(folders)) as folder:
         where = {"folder": folder, "name": name, "prefix": "".join(f"{part}/" for part in folders)}
-        return str(_run({"job": "grep"} | where | options, folder))
+        text, held = _run({"job": "grep"} | where | options, folder)
+    return text, {path: set(numbers) for path, numbers in held.items()}
 
 
 def replace(pattern: str, replacement: str, text: str) -> tuple[str, int]:

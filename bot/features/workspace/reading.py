@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from itertools import islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from bot.core.errors import ToolError
 from bot.core.secrets import redact
@@ -23,14 +23,21 @@ EMPTY = "The file is empty."
 NOT_UTF8 = "[� stands for bytes that are not UTF-8. The file may have another encoding.]"
 
 
-def page(workspace: Workspace, path: str, first: int, limit: int, column: int, room: int) -> str:
+class Shown(NamedTuple):
+    text: str
+    lines: range | None = None
+    """The file's lines that it holds, counted from 1 or backwards from -1. None if the file has no lines."""
+
+
+def page(workspace: Workspace, path: str, first: int, limit: int, column: int, room: int) -> Shown:
     """Numbered lines, and how to get those that follow."""
     with workspace.open(path) as file:
         if description := _unless_text(file):
-            return description
+            return Shown(description)
         if not skip_lines(file, first - 1):
             raise ToolError(f"The file ends before line {first}. Use a lower offset.")
         shown: list[str] = []
+        end = first
         for number in range(first, first + limit + 1):
             if not (raw := file.readline(MAX_LINE_BYTES)):
                 break
@@ -39,13 +46,14 @@ def page(workspace: Workspace, path: str, first: int, limit: int, column: int, r
             if shown and (len(line) > room or endless or len(shown) == limit):
                 shown.append(f"[More follows: read_file with offset={number}.]")
                 break
+            end = number + 1
             if len(line) > room or endless:
                 more = f"offset={number}, column={column + room}" if len(text) > room else f"offset={number + 1}"
                 shown += [f"{number}\t{text[:room]}", f"[This line is cut short. Go on: read_file with {more}.]"]
                 break
             shown.append(line)
             room -= len(line) + 1
-    return _flagged("\n".join(shown))
+    return Shown(_flagged("\n".join(shown)), range(first, end))
 
 
 def whole(workspace: Workspace, path: str, most_bytes: int) -> str:
@@ -53,20 +61,21 @@ def whole(workspace: Workspace, path: str, most_bytes: int) -> str:
     with workspace.open(path) as file:
         if os.fstat(file.fileno()).st_size > most_bytes or _unless_text(file):
             return ""
-    return page(workspace, path, 1, most_bytes, 1, 8 * most_bytes)
+    return page(workspace, path, 1, most_bytes, 1, 8 * most_bytes).text
 
 
-def tail(workspace: Workspace, path: str, count: int, room: int) -> str:
+def tail(workspace: Workspace, path: str, count: int, room: int) -> Shown:
     with workspace.open(path) as file:
         if description := _unless_text(file):
-            return description
+            return Shown(description)
         wanted = 4 * room + CHUNK  # more than can be shown, so a line or a character cut at its start never is
         file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - wanted))
         text = redact(file.read(wanted).decode(errors="replace"))
     text = "\n".join(text.replace("\r\n", "\n").removesuffix("\n").split("\n")[-count:])
+    lines = range(-1 - text[-room:].count("\n"), 0)
     if len(text) > room:
         text = f"[Only the end fits. Use grep or read_file for the rest.]\n{text[-room:]}"
-    return _flagged(text)
+    return Shown(_flagged(text), lines)
 
 
 def listing(workspace: Workspace, path: str, first: int, room: int) -> str:

@@ -10,7 +10,7 @@ from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.secrets import redact
 from bot.core.tool import Result, tool
-from bot.features.workspace import editing, patterns, reading
+from bot.features.workspace import authors, editing, patterns, reading
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.quota import MB, quota_of, require_room_to_send
 from bot.features.workspace.threads import in_thread
@@ -49,8 +49,13 @@ def _room(ctx: Context) -> int:
     return min(ctx.budget // 2, MAX_RESULT) - ROOM_FOR_NOTES
 
 
-async def _page(ctx: Context, path: str, offset: int, limit: int = MAX_LINES, column: int = 1) -> str:
-    return await in_thread(reading.page, workspace_of(ctx), path, offset, limit, column, _room(ctx))
+async def _page(ctx: Context, path: str, offset: int, limit: int = MAX_LINES, column: int = 1) -> Result:
+    shown = await in_thread(reading.page, workspace_of(ctx), path, offset, limit, column, _room(ctx))
+    return await _result(ctx, path, shown)
+
+
+async def _result(ctx: Context, path: str, shown: reading.Shown) -> Result:
+    return await authors.result(ctx, shown.text, {workspace_of(ctx).plain(path): shown.lines})
 
 
 @tool(read_only=True, on_demand=True)
@@ -59,7 +64,7 @@ async def workspace(
     action: Annotated[Literal["list", "read"], "List a folder, or read a file"] = "list",
     path: Annotated[str, "A folder or file in the workspace"] = ".",
     offset: Annotated[Position, "The entry or line to start at"] = 1,
-) -> str:
+) -> str | Result:
     """List the files in this chat's workspace."""
     if action == "read":
         return await _page(ctx, path, offset)
@@ -73,21 +78,21 @@ async def read_file(
     offset: Annotated[Position, "The line to start at"] = 1,
     limit: Annotated[Limit, "The most lines to read"] = MAX_LINES,
     column: Annotated[Position, "Where to start in a very long line"] = 1,
-) -> str:
+) -> Result:
     """Read a text file, such as one that the person has sent."""
     return await _page(ctx, path, offset, limit, column)
 
 
 @tool(read_only=True, role=Role.MEMBER, on_demand=True)
-async def read_head(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> str:
+async def read_head(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> Result:
     """Read a file's first lines."""
     return await _page(ctx, path, 1, lines)
 
 
 @tool(read_only=True, role=Role.MEMBER, on_demand=True)
-async def read_tail(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> str:
+async def read_tail(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> Result:
     """Read a file's last lines."""
-    return await in_thread(reading.tail, workspace_of(ctx), path, lines, _room(ctx))
+    return await _result(ctx, path, await in_thread(reading.tail, workspace_of(ctx), path, lines, _room(ctx)))
 
 
 @tool(read_only=True, role=Role.MEMBER, on_demand=True)
@@ -105,7 +110,7 @@ async def grep(
     case_sensitive: Annotated[bool, "Whether letter case must match"] = False,
     max_matches: Annotated[Limit, "The most matching lines to give"] = 200,
     context: Annotated[Around, "Lines to show before and after each match"] = 0,
-) -> str:
+) -> Result:
     """Search the text of the workspace's files."""
     options = {
         "pattern": pattern,
@@ -115,7 +120,8 @@ async def grep(
         "context": context,
         "room": _room(ctx),
     }
-    return await in_thread(patterns.grep, workspace_of(ctx), path, options)
+    text, shown = await in_thread(patterns.grep, workspace_of(ctx), path, options)
+    return await authors.result(ctx, text, shown)
 
 
 @tool(level="always", role=Role.MEMBER, advanced=("start_line", "end_line", "regex"))
@@ -133,7 +139,8 @@ async def write_file(
 ) -> Result:
     """Create or edit a text file, and send it to the person if they want it."""
     edit = editing.Edit(action, content, start_line, end_line, old_text, new_text, regex)
-    summary = await in_thread(editing.apply, workspace_of(ctx), path, edit, quota_of(ctx.agent, ctx.role))
+    quota = quota_of(ctx.agent, ctx.role)
+    summary = await authors.write(ctx, path, lambda folder: editing.apply(folder, path, edit, quota))
     return Result(summary, then=("send_file", {"path": path}) if send else None)
 
 
@@ -143,7 +150,8 @@ async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None,
     file = await in_thread(_load, workspace_of(ctx), path)
     waiting = await ctx.host.store.read(outbox.file_bytes, ctx.conversation.id)
     await in_thread(require_room_to_send, workspace_of(ctx), len(file.data), waiting, quota_of(ctx.agent, ctx.role))
-    await ctx.send(Outgoing(text=caption or "", file=file))
+    sources = (await _result(ctx, path, reading.Shown(""))).sources
+    await ctx.send(Outgoing(text=caption or "", file=file, sources=sources))
     return f"{file.name} is on its way to the chat."
 
 

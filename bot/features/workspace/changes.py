@@ -1,0 +1,189 @@
+"""Finds what a job has done to the workspace, and whose words its files and its output hold.
+
+Nothing sees a job's single reads and writes. So files are compared by their status before and after, and only those
+that changed are opened.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from bot.core.chat import Conversation
+from bot.core.host import Host
+from bot.features.workspace import attachments, authors, lines
+from bot.features.workspace.folder import Stamp, Workspace
+from bot.features.workspace.lines import Part, Parts
+from bot.features.workspace.threads import in_thread
+from bot.store import files
+from bot.store.files import Author, Line, Record, fingerprint
+
+MAX_OPENED = 200
+MAX_FOLLOWED_LINES = 50_000
+TELLING_LINE = 5
+"""A line of fewer characters than this is the same by chance."""
+_SHELL_WORD = re.compile(r"[\w./-]+")
+
+Listing = dict[str, Stamp]
+"""By the fingerprint of each path, so that it holds no file's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A job, since its changes were last recorded."""
+
+    author: Author
+    typed: str
+    """Its command, and any input that it was given."""
+    work_dir: str
+    before: Listing
+
+
+async def listing(host: Host, conversation: Conversation) -> Listing:
+    """The workspace before a job starts."""
+    workspace = Workspace(host.config, conversation)
+    async with authors.lock(workspace):
+        return _listed(await _survey(host, conversation.id, workspace))
+
+
+async def record(host: Host, conversation: Conversation, run: Run, output: str) -> tuple[Listing, list[Author]]:
+    """Record the job's changes. Returns the workspace as it is now, and the authors of what the job has printed."""
+    workspace, here = Workspace(host.config, conversation), conversation.id
+    async with authors.lock(workspace):
+        now = await _survey(host, here, workspace)
+        after = await in_thread(lambda _: _listed(now), workspace)
+        named = await _named_attachments(host, here, run)
+        printed = await _authors_of_output(host, here, workspace, output)
+        if after != run.before:
+            changes = await _changes(host, here, workspace, run, now, named)
+            await host.store.persist(files.put, here, dict.fromkeys(run.before.keys() - after.keys()) | changes)
+    return after, [*named, *printed]
+
+
+async def _survey(host: Host, here: int, workspace: Workspace) -> dict[str, Stamp]:
+    """Every file. Those that came with messages get their records now, so that copies of them can be recognised."""
+    now = await in_thread(Workspace.stamps, workspace)
+    received = {fingerprint(path): path for path in now if path.startswith(f"{attachments.FOLDER}/")}
+    unknown = await host.store.read(files.unknown, here, received) if received else ()
+    if senders := await attachments.senders(host, here, [received[file] for file in unknown]):
+
+        def read(workspace: Workspace) -> dict[str, Record | None]:
+            return {fingerprint(path): _received(workspace, path, now[path], by) for path, by in senders.items()}
+
+        await host.store.persist(files.put, here, await in_thread(read, workspace))
+    return now
+
+
+def _received(workspace: Workspace, path: str, stamp: Stamp, sender: Author) -> Record:
+    if (text := lines.read_lines(workspace, path)) is None:
+        found = Record(unplaced=(sender,), size=stamp.size, digest=lines.digest_of(workspace, path) or "")
+    else:
+        found = lines.record_of([Part(line, sender)] for line in text)
+    return found.model_copy(update={"copy_of": sender.keys[0]})
+
+
+async def _named_attachments(host: Host, here: int, run: Run) -> list[Author]:
+    """A command that names a person's file may give out its contents in any form."""
+    words = set(_SHELL_WORD.findall(run.typed))
+    paths = {posixpath.normpath(posixpath.join(run.work_dir, word)).removeprefix("/workspace/") for word in words}
+    named = [file for file in map(fingerprint, paths) if file in run.before]
+    records = await host.store.read(files.get, here, named) if named else {}
+    return [author for record in records.values() for author in record.everyone if author.received]
+
+
+async def _authors_of_output(host: Host, here: int, workspace: Workspace, output: str) -> list[Author]:
+    printed = await in_thread(lambda _: _telling(output.split("\n", MAX_FOLLOWED_LINES)), workspace)
+    holders = await host.store.read(files.holding, here, printed) if printed else []
+    found = (
+        holder.authors[index]
+        for holder in holders
+        for line in holder.lines
+        if line.fingerprint in printed
+        for _, index in line.parts
+        if index is not None
+    )
+    return list(dict.fromkeys(found))
+
+
+async def _changes(
+    host: Host, here: int, workspace: Workspace, run: Run, now: Mapping[str, Stamp], named: Sequence[Author]
+) -> dict[str, Record | None]:
+    changed = {path: file for path, stamp in now.items() if run.before.get(file := fingerprint(path)) != stamp}
+    places = {stamp: file for file, stamp in run.before.items()}
+    moved = {path: places[now[path]] for path in changed if now[path] in places}
+    records = await host.store.read(files.get, here, [*changed.values(), *moved.values()])
+    # Known files and those near the top come first: an installed package's are many and deep.
+    written = sorted(changed.keys() - moved.keys(), key=lambda path: (changed[path] not in records, path.count("/")))
+    texts = await in_thread(_read_some, workspace, written)
+    telling = await in_thread(lambda _: _telling(line for text in texts.values() for line in text), workspace)
+    holders = await host.store.read(files.holding, here, telling)
+    alike = await host.store.read(files.of_sizes, here, {now[path].size for path in written} - {0})
+
+    def work(workspace: Workspace) -> dict[str, Record | None]:
+        found = {changed[path]: records.get(source) for path, source in moved.items()}
+        known = {line.fingerprint: (line, each) for each in holders for line in each.lines if _has_author(line)}
+        by_digest = {each.digest: each for each in sorted(alike, key=lambda each: each.copy_of or 0)}
+        sizes = {each.size for each in alike}
+        for path in written:
+            file, size = changed[path], now[path].size
+            old, was = records.get(file), run.before.get(file)
+            digest = lines.digest_of(workspace, path) if size in sizes else None
+            if old and old.size == size and old.digest == digest:
+                continue  # a file tool, or a job beside this one, has recorded it
+            if digest in by_digest and not (was and was.size == size):
+                found[file] = by_digest[digest]
+            elif path in texts:
+                found[file] = _rewritten(texts[path], old or Record(), was, run, known, named)
+            else:
+                found[file] = (old or Record()).changed_by([run.author, *named])
+        return found
+
+    return await in_thread(work, workspace)
+
+
+def _rewritten(
+    text: Sequence[str],
+    old: Record,
+    was: Stamp | None,
+    run: Run,
+    known: Mapping[str, tuple[Line, Record]],
+    named: Sequence[Author],
+) -> Record:
+    """A new line is the job's if its command spells it out, and keeps its authors if it is copied from another file."""
+    kept = lines.recognised(text, old)
+    new = [line for line, parts in zip(text, kept, strict=True) if not parts and line.strip()]
+    traced: dict[str, Parts] = {}
+    for line in new:
+        if line.strip() in run.typed:
+            traced[line] = [Part(line, run.author)]
+        elif source := known.get(lines.fingerprint_of(line)):
+            traced[line] = lines.parts_of(line, *source)
+    unplaced = [*old.unplaced, run.author, *named]
+    if len(old.lines) > sum(map(bool, kept)):  # it may have reworded their lines
+        unplaced += old.authors
+    # What was there before must be known, or it would count as new. And a few lines among many are alike by chance.
+    if (was and was.size not in (0, old.size)) or 2 * sum(line in traced for line in new) < len(new):
+        unplaced += [part.author for parts in traced.values() for part in parts if part.author]
+        traced = {}
+    found = (parts or traced.get(line) or [Part(line, None)] for line, parts in zip(text, kept, strict=True))
+    return lines.record_of(found, unplaced)
+
+
+def _read_some(workspace: Workspace, paths: Sequence[str]) -> dict[str, list[str]]:
+    texts, room = {}, MAX_FOLLOWED_LINES
+    for path in paths[:MAX_OPENED]:
+        if room > 0 and (text := lines.read_lines(workspace, path)) is not None:
+            texts[path], room = text, room - len(text)
+    return texts
+
+
+def _telling(text: Iterable[str]) -> set[str]:
+    return {lines.fingerprint_of(line) for line in text if len(line.strip().encode(errors="replace")) >= TELLING_LINE}
+
+
+def _has_author(line: Line) -> bool:
+    return any(index is not None for _, index in line.parts)
+
+
+def _listed(stamps: Mapping[str, Stamp]) -> Listing:
+    return {fingerprint(path): stamp for path, stamp in stamps.items()}
