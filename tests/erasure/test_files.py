@@ -107,9 +107,9 @@ async def test_a_file_with_a_like_name_is_not_touched(bot, folder, other):
 @pytest.mark.parametrize("own_turn", [True, False])
 async def test_a_later_read_of_a_written_file_goes(bot, tool, arguments, own_turn):
     if not own_turn:
-        await bot.ana.say("I have lupus")
-    message = "Note down that I have lupus" if own_turn else "Note it down"
-    await ask(bot, message, "write_file", path="health.txt", content="Ana has lupus\n")
+        await bot.ana.say("I have lupus in both kidneys")
+    message = "Note down that I have lupus in both kidneys" if own_turn else "Note it down"
+    await ask(bot, message, "write_file", path="health.txt", content="Ana has lupus in both kidneys\n")
     await bot.ana.say("/new")
     await ask(bot, "What is in the file?", tool, "The file says you have lupus.", **arguments)
     await forget(bot, "I have lupus")
