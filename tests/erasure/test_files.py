@@ -253,3 +253,12 @@ async def test_a_file_from_before_files_had_records_is_named_and_its_reads_go(bo
     await bot.ana.use("read_file", path="health.txt")
     assert "(1): health.txt" in await forget(bot, "I have lupus")
     assert files_with(bot, "lupus") == ["health.txt"] and not bot.sql("SELECT 1 FROM outbox WHERE status = 'failed'")
+
+
+async def test_what_a_killed_write_left_goes_too(bot, folder):
+    await bot.ana.say("My account is zq88231x")
+    (folder / "notes").mkdir()
+    (folder / "notes" / f".{'a0' * 16}.part").write_text("My account is zq88")
+    (kept := folder / "film.part").write_text("Mine")
+    await forget(bot, "My account is zq88231x")
+    assert not list((folder / "notes").iterdir()) and kept.exists()

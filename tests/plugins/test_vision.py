@@ -90,5 +90,6 @@ async def test_without_settings_it_asks_the_agents_model(start, eyes, workspace,
     bot = await start(provider="eyes", providers={"eyes": {"api_endpoint": eyes.url, "api_key_env": "AGENT_KEY"}})
     await bot.ana.say("/whoami")
     ctx = await bot.host.context(1, bot.ana.sender)
-    assert "red 72" in await bot.host.tools(ctx)["vision"].run(ctx, {"mode": "describe", "file_path": "a.png"})
+    seen = await bot.host.tools(ctx)["vision"].run(ctx, {"mode": "describe", "file_path": "a.png"})
+    assert "red 72" in seen.text
     assert eyes.seen == [("stand-in", "Bearer agent-key")]

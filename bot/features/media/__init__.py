@@ -32,6 +32,8 @@ class _Album:
     follow_ups: int = FOLLOW_UPS
     messages: list[Message] = field(default_factory=list)
     told_unseen: bool = False
+    was_refused: bool = False
+    """Its own turn's last call was, so the turn has been set aside."""
 
 
 class Media(Feature):
@@ -60,6 +62,8 @@ class Media(Feature):
         album = self._albums.get(ctx.conversation.id)
         if album and album.turn != ctx.turn and call.error and call.error.reason == "failing_request":
             del self._albums[ctx.conversation.id]  # an earlier photo may be what the provider fails on
+        if album and album.turn == ctx.turn:
+            album.was_refused = bool(call.error and call.error.concerns_request)
         unseen = call.completion and call.completion.images == "unseen"
         if unseen and album and album.turn == ctx.turn and not album.told_unseen:
             album.told_unseen = True
@@ -94,7 +98,7 @@ class Media(Feature):
         if not album or ctx.inputs[0].source != "user":
             return request
         place = inputs_of(album.turn, request.messages)
-        if album.turn != turn and not place:
+        if album.turn != turn and (album.was_refused or not place):
             return request  # its message was compacted, cleared or set aside
         if not album.messages:
             album.messages, notice = await photos.load(ctx, album.photos)

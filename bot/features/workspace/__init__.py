@@ -32,9 +32,12 @@ class Workspaces(Feature):
 
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
         """The tasks feature sees to the rest of the workspace, since it must first end the jobs that write there."""
-        if not (paths := attachments.paths_of(erasure.events)):
+        workspace, paths = Workspace(host.config, erasure.conversation), attachments.paths_of(erasure.events)
+        if paths or not erasure.expired:
+            await in_thread(Workspace.remove_drafts, workspace)
+        if not paths:
             return None
-        await in_thread(attachments.remove_saved, Workspace(host.config, erasure.conversation), erasure.events)
+        await in_thread(attachments.remove_saved, workspace, erasure.events)
         return FILES_ERASED(erasure.conversation.settings.language, count=len(paths))
 
     def erase_rows(self, db: Db, erasure: Erasure) -> None:

@@ -54,7 +54,7 @@ async def save_all(ctx: Context) -> Note:
             try:
                 path = await saved_path(ctx, news, attachment)
                 lines.append(prompts.get("workspace-saved.md", path=path))
-                if text := await _short_text(ctx, path, room):
+                if attachment.kind == "file" and (text := await _short_text(ctx, path, room)):
                     lines.append(prompts.get("workspace-whole.md", text=text))
                     shown.add(path)
                     room -= len(text.encode())

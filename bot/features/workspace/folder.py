@@ -9,6 +9,7 @@ import grp
 import os
 import posixpath
 import pwd
+import re
 import shutil
 import stat
 import subprocess
@@ -31,6 +32,7 @@ MAX_PATH = 1024
 MAX_DEPTH = 32
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DRAFT = re.compile(r"(^|/)\.[0-9a-f]{32}\.part$")
 _MODES = {
     "rb": os.O_RDONLY,
     "wb": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
@@ -114,6 +116,12 @@ class Workspace:
                 shutil.rmtree(name, dir_fd=parent)
             else:
                 os.unlink(name, dir_fd=parent)
+
+    def remove_drafts(self) -> None:
+        """Remove what writes have left that a crash cut short."""
+        for path in filter(_DRAFT.search, self.stamps()):
+            with suppress(ToolError):  # a job has made its folder read-only
+                self.remove(path)
 
     def stat(self, relative: str) -> os.stat_result:
         """Of a link itself, never of its target."""
