@@ -20,15 +20,15 @@ DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
 @command("stop", Words("Stop the current answer", "停止当前回答"))
 async def stop(ctx: Context, _: str) -> str:
     host, here = ctx.host, ctx.conversation.id
-    withdrawn, dropped = await host.store.write(_withdraw, here, ctx.sender.address)
+    withdrawn, dropped = await host.store.persist(_withdraw, here, ctx.sender.address)
     if (running := host.controller.running(here)) and running.sender.address != ctx.sender.address:
         if withdrawn or dropped:  # they meant their own request, not the one that it was waiting behind
             return ctx.say(REST_DROPPED if dropped else STOPPED)
         await ctx.require_admin()
-        dropped = await host.store.write(_end_work, here, running.sender.address)
+        dropped = await host.store.persist(_end_work, here, running.sender.address)
     stopped = await host.controller.stop(here) or withdrawn
     if not (stopped or dropped) and ctx.conversation.group and await host.is_admin(ctx):
-        dropped = await host.store.write(_end_work, here, None)
+        dropped = await host.store.persist(_end_work, here, None)
     return ctx.say(REST_DROPPED if dropped else STOPPED if stopped else NOTHING_TO_STOP)
 
 

@@ -24,6 +24,7 @@ async def test_a_kill_at_each_commit_boundary_in_turn(tmp_path, episode):
         episodes.background_job,
         episodes.revocation,
         episodes.guest_at_the_cap,
+        episodes.stop,
     ],
 )
 async def test_a_full_disk_at_each_commit_in_turn(tmp_path, episode):
