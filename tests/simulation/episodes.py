@@ -285,8 +285,8 @@ async def revocation(play):
     world, keeper = play.world, Play(play.world, DOORKEEPER)
     play.move_to(next(world.members))
     with world.spared():
-        prompt = play.ask("postpone")
-        await world.until(lambda: play.failed_visibly or f"answer {prompt}" in play.text)
+        play.ask("postpone")
+        await world.until(lambda: play.failed_visibly or "🔖" in play.text)
         job = play.ask("await")
         await world.until(lambda: play.failed_visibly or f"answer {job}" in play.text)
         turn = play.ask("hang")
