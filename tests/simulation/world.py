@@ -96,7 +96,7 @@ class Model(FakeModel):
         if fault := self._fault():
             return fault
         results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
-        if asked and not results and (action := await _act(*asked[-1], self.cues)):
+        if asked and not _has_acted(turn, " ".join(asked[-1])) and (action := await _act(*asked[-1], self.cues)):
             return action
         if UNSTORED in results:
             return f"A tool said: {UNSTORED}."
@@ -128,6 +128,12 @@ class Model(FakeModel):
 
 def _is_not_an_answer(message):
     return message["role"] != "assistant" or message.get("tool_calls")
+
+
+def _has_acted(turn, request):
+    """Results from before the request are an earlier turn's, which failed or ended with its receipt alone."""
+    since = itertools.takewhile(lambda m: m["role"] != "user" or request not in m["content"], reversed(turn))
+    return any(message["role"] == "tool" for message in since)
 
 
 def rambling(token):
