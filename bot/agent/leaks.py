@@ -39,6 +39,8 @@ _ABOUT_CALLS = re.compile(
 )
 _STAMP = r"\d{4}-\d\d-\d\d \w{3} \d\d:\d\d [+-]\d\d:\d\d"
 _HEADING = re.compile(rf"\[(?:evt_\w*|{_STAMP})\|[^\]\n]{{0,300}}\](?:[ \t]*\n|[ \t]?)|\A\s*{_STAMP} [^\n:]{{1,80}}: ")
+_CORRECTION = re.compile(r"<system>:[^\n]*\n*")
+"""A line like those with which the bot asks a model to try again."""
 _MARK = re.compile(rf"(?m)^[ \t>*_-]*(?P<cut>(?:{CONFIRMATION_MARK}[ \t]*)+)(?=\S)")
 _KEY = re.compile(r"(?<=[\[→])evt_(?=[0-9a-f]+[\]→])")
 _END_TOKEN = re.compile(r"(?:<\|(?:im_end|eot_id|endoftext|end)\|>|<end_of_turn>)\Z")
@@ -62,6 +64,8 @@ def clean(text: str, request: str, tools: Container[str], notes: Iterable[str] =
     if not _ABOUT_THOUGHTS.search(request):
         text = _without_reasoning(text)
     text = _without_headings(text, ())  # reasoning may have stood before one
+    if "<system>" not in request:
+        text = _without(_CORRECTION, text).strip()
     if _ABOUT_CALLS.search(request):
         return Cleaned(text)
     fenced = _WHOLLY_FENCED.fullmatch(text)
@@ -118,11 +122,17 @@ def _without_headings(text: str, notes: Iterable[str]) -> str:
         for note in filter(None, notes):
             text = text.replace(f"[note] {note}", "").replace(f"[note] {note.splitlines()[0]}", "")
     for pattern in _HEADING, _HEADING, _MARK, _KEY:  # an old heading has two parts
-        if pattern.search(text):
-            for match in reversed(list(pattern.finditer(_without_code(text)))):
-                start, end = match.span(match.lastgroup or 0)
-                text = text[:start] + text[end:]
+        text = _without(pattern, text)
     return text.strip()
+
+
+def _without(pattern: re.Pattern[str], text: str) -> str:
+    """Cut each match outside code, or its named group if it has one."""
+    if pattern.search(text):
+        for match in reversed(list(pattern.finditer(_without_code(text)))):
+            start, end = match.span(match.lastgroup or 0)
+            text = text[:start] + text[end:]
+    return text
 
 
 def _json_calls(text: str) -> tuple[ToolCall, ...]:
@@ -148,7 +158,7 @@ def _json_calls(text: str) -> tuple[ToolCall, ...]:
 class Preview:
     """Passes a step's events on, holding text back from the first sign of a leak until the step has been cleaned."""
 
-    _SIGNS = (*_CALL_STARTS, *_THOUGHT_STARTS, *_THOUGHT_ENDS, "[evt_", "[note]", CONFIRMATION_MARK, "\n{")
+    _SIGNS = (*_CALL_STARTS, *_THOUGHT_STARTS, *_THOUGHT_ENDS, "[evt_", "[note]", "<system>", CONFIRMATION_MARK, "\n{")
     _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
     _BEGINNINGS = frozenset(sign[:length] for sign in _SIGNS for length in range(1, len(sign)))
     _LONGEST_SIGN = max(map(len, _SIGNS))

@@ -49,6 +49,8 @@ def shown(stream):
         "A greeting.\n</think>\nYes, a greeting.\n</think>\nHello there",
         "She greets me, so I should greet her.\n</think>\n\nHello there",
         "<thinking>A greeting.</thinking>Hello there<|im_end|>",
+        "Hello there\n\n<system>: You just called a tool.",
+        "<system>: Your last reply was empty.\nHello there",
     ],
 )
 async def test_only_the_words_for_the_person_are_streamed_sent_and_kept(bot, leaky):
@@ -103,6 +105,12 @@ async def test_talk_of_function_calls_is_no_request_for_markup(bot):
 )
 def test_only_the_leak_is_cut(written, kept):
     assert clean(written, "", [], ["It is late.\nSo late."]).text == kept
+
+
+def test_a_system_line_stays_in_code_and_when_it_was_asked_about():
+    line = "<system>: Be brief."
+    assert clean(f"```\n{line}\n```", "Show me a prompt", []).text == f"```\n{line}\n```"
+    assert clean(line, "Begin a line with <system>", []).text == line
 
 
 async def test_a_call_written_as_text_passes_the_gate(start):
