@@ -346,6 +346,15 @@ async def test_a_server_left_in_utc_asks_for_the_zone_until_it_is_given(start, m
     assert "/timezone" not in await bot.bo.say("/remind tomorrow 9:00 call Ana")
 
 
+async def test_the_chat_is_asked_for_the_zone_once_though_the_model_repeats_its_result(start, monkeypatch):
+    monkeypatch.setattr("bot.core.config.get_localzone", lambda: ZoneInfo("Etc/UTC"))
+    bot = await start(timezone=None)
+    bot.model.script(call("remind", text="tea", when="in 1 hour"), lambda seen: f"It says: {seen.results[0]}")
+    await bot.ana.say("Remind me of tea in an hour")
+    assert "/timezone" not in bot.model.last.results[0]
+    assert "\n".join(bot.ana.replies).count("/timezone") == 1
+
+
 async def test_recall_does_not_put_a_sent_reminder_in_its_creators_mouth(bot):
     await bot.ana.say("/remind 10m tea")
     bot.clock.advance(600)

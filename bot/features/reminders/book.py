@@ -66,8 +66,8 @@ def draft(ctx: Context, text: str, schedule: Schedule, now: int, run_agent: bool
     return Reminder(ctx.conversation.id, ctx.sender, ctx.role, text.strip(), run_agent, schedule, ctx.turn)
 
 
-async def set_once(ctx: Context, plan: Plan) -> str:
-    """Set the reminder and return its confirmation, or raise `Doubt`.
+async def set_once(ctx: Context, plan: Plan) -> tuple[str, str]:
+    """Set the reminder, or raise `Doubt`. Returns its confirmation, alone and with any advice for the person.
 
     Run again after a crash, it confirms the reminder that it set before, whose time may have passed by now.
     """
@@ -78,7 +78,7 @@ async def set_once(ctx: Context, plan: Plan) -> str:
     confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=wording.subject(reminder, ctx.language, 200))
     warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
     hint = ctx.say(WHICH_ZONE) if await store.read(_zone_is_unknown, ctx) else None
-    return "\n\n".join(filter(None, (confirmation, hint, warning)))
+    return confirmation, "\n\n".join(filter(None, (confirmation, hint, warning)))
 
 
 def _zone_is_unknown(db: Db, ctx: Context) -> bool:

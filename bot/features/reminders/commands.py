@@ -82,7 +82,8 @@ async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:
 
 async def _set(ctx: Context, plan: book.Plan) -> str:
     try:
-        return await book.set_once(ctx, plan)
+        _, with_advice = await book.set_once(ctx, plan)
+        return with_advice
     except Doubt as doubt:
         raise Refused(doubt.say(ctx.language)) from None
 

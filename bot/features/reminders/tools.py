@@ -71,14 +71,14 @@ async def remind(
     text: Annotated[str, "What to remind them of, copied from their message without the time. Do not translate it"],
     when: Annotated[
         Phrase | None,
-        'The time, copied from their message: "in 2 hours", "Friday 5pm", "every day 8am", "下周三下午3点"',
+        'The time, copied from their message in its own language: "in 2 hours", "Friday 5pm", "every day 8am"',
     ] = None,
     in_seconds: Annotated[int | None, "Instead of when: this many seconds from now"] = None,
     at: Annotated[Phrase | None, "Instead of when: an ISO 8601 time, in the person's zone if it names none"] = None,
     cron: Annotated[str | None, "Instead of when: five cron fields, in the person's zone"] = None,
     run_agent: Annotated[bool, "Only for a job that you must do then, such as a daily report"] = False,
 ) -> Result:
-    """Set a reminder. Call this whenever the person wants to be reminded, woken or told of something later."""
+    """Set a new reminder. Call this whenever the person wants to be reminded, woken or told of something later."""
 
     def schedule(now: datetime) -> Schedule:
         # Some models fill in every parameter, with blanks for those that they do not mean.
@@ -95,10 +95,10 @@ async def remind(
         return reminder
 
     try:
-        confirmation = await book.set_once(ctx, plan)
+        confirmation, with_advice = await book.set_once(ctx, plan)
     except Doubt as doubt:
         raise ToolError(f"No reminder was set. {doubt.say('en', _FOR_THE_MODEL)}") from None
-    return Result(confirmation, confirmation)
+    return Result(confirmation, with_advice)  # a model that saw the advice would give it a second time
 
 
 def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
@@ -115,7 +115,7 @@ async def manage(
     ctx: Context,
     cancel: Annotated[str, "A word from the text of the one to cancel. Leave out to list them"] = "",
 ) -> Result:
-    """Cancel one of the person's reminders, or list them."""
+    """For reminders that are already set: cancel or remove one, or list them to see what is due and when."""
     waiting = await book.visible(ctx)
     listing = book.lines(ctx, waiting) or "No reminders are waiting."
     sources = _sources(ctx, waiting[: book.MOST_LISTED])
