@@ -71,7 +71,7 @@ async def remind(
     text: Annotated[str, "What to remind them of, copied from their message without the time. Do not translate it"],
     when: Annotated[
         Phrase | None,
-        'The time, copied from their message in its own language: "in 2 hours", "Friday 5pm", "every day 8am"',
+        'The time, copied from their message: "in 2 hours", "Friday 5pm", "every day 8am", "下周三下午3点"',
     ] = None,
     in_seconds: Annotated[int | None, "Instead of when: this many seconds from now"] = None,
     at: Annotated[Phrase | None, "Instead of when: an ISO 8601 time, in the person's zone if it names none"] = None,
