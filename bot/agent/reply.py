@@ -46,7 +46,8 @@ class Told:
         """`text`, followed by a marked line for each lasting deed."""
         if not self.confirmations:
             return text
-        if text.strip("`\n") in self.confirmations:  # it only passed the tool's words on
+        echo = text.strip("`\n") + "\n\n"  # a confirmation may go on with advice that the model was not shown
+        if any(f"{each}\n\n".startswith(echo) for each in self.confirmations):  # it only passed the tool's words on
             text = ""
         lines = (_MARKDOWN.sub(r"\\\g<0>", each) for each in dict.fromkeys(self.confirmations))
         return "\n\n".join(filter(None, [text, *(f"{CONFIRMATION_MARK} {line}" for line in lines)]))

@@ -355,6 +355,14 @@ async def test_the_chat_is_asked_for_the_zone_once_though_the_model_repeats_its_
     assert "\n".join(bot.ana.replies).count("/timezone") == 1
 
 
+async def test_a_result_that_is_only_passed_on_is_not_said_beside_its_confirmation_and_advice(start, monkeypatch):
+    monkeypatch.setattr("bot.core.config.get_localzone", lambda: ZoneInfo("Etc/UTC"))
+    bot = await start(timezone=None)
+    bot.model.script(call("remind", text="tea", when="in 1 hour"), lambda seen: seen.results[0])
+    answer = await bot.ana.say("Remind me of tea in an hour")
+    assert answer.startswith("🔖") and answer.count("is set for") == 1 and "/timezone" in answer
+
+
 async def test_recall_does_not_put_a_sent_reminder_in_its_creators_mouth(bot):
     await bot.ana.say("/remind 10m tea")
     bot.clock.advance(600)
