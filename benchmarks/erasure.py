@@ -3,11 +3,11 @@
 import time
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn
-from bot.core.details import InputDetails, ResultDetails, StepDetails
-from bot.core.events import Event, EventType, format_key
+from bot.builtin.erasure import copies, everywhere
+from bot.builtin.search import indexing
+from bot.core.events import Event, EventType, InputDetails, ResultDetails, StepDetails
 from bot.core.model import ToolCall
-from bot.features.erasure import copies, everywhere
-from bot.features.recall import indexing
+from bot.kit.text import format_key
 from bot.store import conversations, events
 
 SAMPLES = 20

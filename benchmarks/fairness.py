@@ -6,7 +6,7 @@ from benchmarks.stage import FIRST_GUEST, Language, milliseconds, percentile, sc
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.tool import tool
-from tests.support.model import call
+from bot.testing import call
 
 FLOOD_A_SECOND = 200
 BURST = 10

@@ -5,12 +5,15 @@ import time
 from contextlib import closing
 
 from benchmarks.stage import DAY_MS, FIRST_GUEST, Language, plain_answer, scenario, scenario_turn
+from bot import Config
+from bot.builtin.search import indexing
 from bot.core.chat import Role, Sender
 from bot.core.clock import Clock
-from bot.core.storage import Db
-from bot.features.recall import indexing
-from bot.store import conversations, profiles, reminders, schema
-from bot.store.database import FILE_NAME
+from bot.features.profile import store as profiles
+from bot.features.reminders import store
+from bot.loading import bundled_features
+from bot.store import conversations, schema
+from bot.store.transaction import Transaction
 
 EVENTS_EACH = 100
 
@@ -59,24 +62,27 @@ async def converse(file):
 
 def copy(model, folder, count, adapter="telegram"):
     (folder / "data").mkdir(parents=True)
-    with closing(sqlite3.connect(folder / "data" / FILE_NAME, factory=Db, isolation_level=None)) as db:
-        db.clock, db.announced, now = Clock(), [], int(time.time() * 1000)
+    config, now = Config(data_dir=folder / "data"), int(time.time() * 1000)
+    with closing(sqlite3.connect(config.database, isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
         schema.migrate(db)
-        db.execute("ATTACH ? AS model", (str(model),))
-        [(first,)] = db.execute("SELECT min(key) FROM model.events")
+        tx = Transaction(db, config, Clock())
+        for feature in bundled_features(config):
+            schema.migrate_feature(tx, feature.name, feature.migrations)
+        tx.execute("ATTACH ? AS model", (str(model),))
+        [(first,)] = tx.execute("SELECT min(key) FROM model.events")
         db.execute("BEGIN")
         values = {"adapter": adapter, "count": count, "first": first, "now": now, "began": now - 100 * DAY_MS}
         for statement in _COPIES.split(";"):
-            db.execute(statement, values)
+            tx.execute(statement, values)
         for here in range(1, count + 1):
-            _add_personal_rows(db, conversations.get(db, here), now)
+            _add_personal_rows(tx, conversations.get(tx, here), now)
         db.execute("COMMIT")
 
 
-def _add_personal_rows(db, conversation, now):
+def _add_personal_rows(tx, conversation, now):
     for number in range(3):
-        profiles.put(db, conversation, profiles.Memory(name=f"fact-{number}", text="Takes the early train to work."))
-    daily = reminders.Schedule(now + DAY_MS, "0 9 * * *")
+        profiles.put(tx, conversation, profiles.Memory(name=f"fact-{number}", text="Takes the early train to work."))
+    daily = store.Schedule(now + DAY_MS, "0 9 * * *")
     sender = Sender(address=conversation.address)
-    reminders.add(db, "earlier", reminders.Reminder(conversation.id, sender, Role.GUEST, "Pills", False, daily))
+    store.add(tx, "earlier", store.Reminder(conversation.id, sender, Role.GUEST, "Pills", False, daily))

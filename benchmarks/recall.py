@@ -3,33 +3,35 @@
 import time
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn, scratch
+from bot.builtin.search import indexing
+from bot.builtin.search.queries import Scope
 from bot.core.clock import Clock
-from bot.core.config import Config, RecallConfig
 from bot.core.events import Event, EventType
-from bot.core.storage import Db
-from bot.features.recall import indexing, unprompted
+from bot.core.storage import Tx
+from bot.features.recall import unprompted
+from bot.features.recall.config import RecallConfig
 from bot.features.recall.searcher import Searcher
-from bot.features.recall.terms import distinctive_terms
+from bot.kit.terms import distinctive_terms
+from bot.loading import config_model
 from bot.store import conversations, events
 from bot.store.database import Database
-from bot.store.search import Scope
 
 SAMPLES = 200
 START_MS = 1_700_000_000_000
 
 
-def fill(db: Db, conversation_id: int, count: int, language: Language) -> list[int]:
+def fill(tx: Tx, conversation_id: int, count: int, language: Language) -> list[int]:
     keys = []
     for n in range(count):
         text, when = language.sentence(language.dice.randint(4, 30)), START_MS + n // 20 * 86_400_000 + n % 20 * 60_000
-        keys.append(events.append(db, conversation_id, Event(EventType.INPUT, when, text, speaker="Ana")).key)
+        keys.append(events.append(tx, conversation_id, Event(EventType.INPUT, when, text, speaker="Ana")).key)
     return keys
 
 
 async def searches(chats, each, chinese):
     language, clock = Language(chinese), Clock()
     with scratch() as folder:
-        async with Database.open(folder, clock) as store:
+        async with Database.open(config_model()(data_dir=folder), clock) as store:
             keys = {here: await store.write(fill, here, each, language) for here in range(1, chats + 1)}
             began = time.perf_counter()
             for here in keys:
@@ -37,7 +39,7 @@ async def searches(chats, each, chinese):
             yield "events indexed a second", round(chats * each / (time.perf_counter() - began))
             await store.scrub()
             yield "database, MB", store.path.stat().st_size / 1e6
-            searcher = Searcher(store, Config(recall=RecallConfig(embeddings="off")))
+            searcher = Searcher(store, config_model()(recall=RecallConfig(embeddings="off")))
 
             async def by_key(here):
                 await store.read(events.get, here, [language.dice.choice(keys[here])])
@@ -46,7 +48,7 @@ async def searches(chats, each, chinese):
                 await searcher.search(Scope(here, [""]), language.sentence(6), clock.now(), 10)
 
             async def note(here):
-                terms = distinctive_terms(language.sentence(12))[: unprompted.MOST_TERMS]
+                terms = distinctive_terms(language.sentence(12))[: unprompted.MAX_TERMS]
                 await store.read(unprompted.strong_matches, Scope(here, [""]), terms)
 
             for name, work in {"by key": by_key, "search": search, "unprompted": note}.items():

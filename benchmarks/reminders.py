@@ -6,20 +6,21 @@ import time
 
 from benchmarks.stage import DAY_MS, scenario
 from bot.core.chat import Role, Sender
-from bot.core.storage import Db
-from bot.store import conversations, reminders
-from bot.store.reminders import Reminder, Schedule
-from tests.support.scenario import Scenario
+from bot.core.storage import Tx
+from bot.features.reminders import store as reminders
+from bot.features.reminders.store import Reminder, Schedule
+from bot.store import conversations
+from bot.testing import Scenario
 
 STORED, PEOPLE, STARTS = 100_000, 1000, 5
 
 
-def store(db: Db, label: str, count: int, due: int) -> None:
+def store(tx: Tx, label: str, count: int, due: int) -> None:
     for number in range(count):
         sender = Sender(address=f"test:{1000 + number % PEOPLE}")
-        here = conversations.ensure(db, sender.address).id
+        here = conversations.ensure(tx, sender.address).id
         reminder = Reminder(here, sender, Role.GUEST, "Take the pills", False, Schedule(due, "0 9 * * *"))
-        reminders.add(db, f"{label}-{number}", reminder)
+        reminders.add(tx, f"{label}-{number}", reminder)
 
 
 async def start_up(bot: Scenario) -> float:

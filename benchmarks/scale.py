@@ -6,11 +6,10 @@ from unittest.mock import patch
 
 from benchmarks import history
 from benchmarks.stage import FIRST_GUEST, OWNER, Language, percentile, scratch, served
+from bot.builtin.search import index
 from bot.core.events import Event, EventType
-from bot.store import database, events, search_index
-from tests.support.clock import FakeClock, until
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
+from bot.store import database, events
+from bot.testing import FakeClock, FakeModel, Scenario, until
 
 
 async def compare(bots, people, rounds):
@@ -68,7 +67,7 @@ async def background_work(folder, imported):
             await store.write(add_history)
             with patch.object(database, "_commit", timed):
                 clock.advance(10)
-                await until(lambda: store.read(lambda db: not search_index.with_work(db)), timeout=300)
+                await until(lambda: store.read(lambda db: not index.with_work(db)), timeout=300)
                 yield f"large: longest commit while indexing {imported} events, ms", max(commits)
                 commits.clear()
                 week_ago = clock.ms - 7 * history.DAY_MS

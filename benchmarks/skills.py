@@ -5,11 +5,9 @@ import time
 from pathlib import Path
 
 from benchmarks.stage import milliseconds, scenario_turn, scratch
-from bot.context.tokens import estimate
 from bot.features.skills.library import Library
-from tests.support.clock import FakeClock
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
+from bot.kit.tokens import estimate
+from bot.testing import FakeClock, FakeModel, Scenario
 
 
 def install(folder: Path, count: int) -> None:

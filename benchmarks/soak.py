@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from benchmarks.stage import FIRST_GUEST, Language, plain_answer, scratch, served
-from tests.support.model import call
+from bot.testing import call
 
 TURNS_A_VISIT = 10
 READINGS = 10

@@ -16,9 +16,8 @@ from math import ceil
 from pathlib import Path
 
 from bot.core.clock import Clock
-from bot.store.database import FILE_NAME
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario, merge
+from bot.core.config import DATABASE_NAME
+from bot.testing import FakeModel, Scenario, merge
 from tests.support.telegram import FakeTelegram
 
 ROOT = Path(__file__).parents[1]
@@ -153,7 +152,7 @@ class Served:
 
     @property
     def database(self):
-        return self.folder / "data" / FILE_NAME
+        return self.folder / "data" / DATABASE_NAME
 
     def count(self, query):
         with closing(sqlite3.connect(self.database)) as db:

@@ -6,7 +6,7 @@ import random
 from os.path import commonprefix
 
 from benchmarks.stage import CARDLOOP, FIRST_GUEST, OWNER, WITH_BYTECODE, milliseconds, percentile, scratch, served
-from tests.support.model import Seen, tokens
+from bot.testing import Seen, tokens
 
 WORDS = "we should plan the trip to a quiet town by train and then talk about work food rain books music or old friends"
 MESSAGE_CHARACTERS = 400

@@ -1,67 +1,188 @@
-"""Cardloop's public API. Names are imported on first use, which keeps the command line quick."""
+"""Cardloop's public interface: with `bot.kit`, all that a feature or an adapter may import.
+
+Names are imported on first use, which keeps the command line quick. `docs/extending.md` says what each is for.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bot.app import Bot as Bot
-    from bot.core.adapter import Adapter as Adapter
-    from bot.core.chat import Button as Button
-    from bot.core.chat import Incoming as Incoming
-    from bot.core.chat import Outgoing as Outgoing
-    from bot.core.chat import Role as Role
-    from bot.core.chat import Sender as Sender
-    from bot.core.command import command as command
-    from bot.core.config import AdapterConfig as AdapterConfig
-    from bot.core.errors import CardloopError as CardloopError
-    from bot.core.errors import Refused as Refused
-    from bot.core.errors import ToolError as ToolError
-    from bot.core.feature import ExportFile as ExportFile
-    from bot.core.feature import Feature as Feature
-    from bot.core.feature import Hook as Hook
-    from bot.core.feature import Revocation as Revocation
-    from bot.core.host import Context as Context
-    from bot.core.host import Host as Host
-    from bot.core.provenance import Note as Note
-    from bot.core.provenance import Origin as Origin
-    from bot.core.tool import Result as Result
-    from bot.core.tool import tool as tool
-    from bot.core.words import Words as Words
-    from bot.features.data_query.source import DataSource as DataSource
-    from bot.runtime.chat import Chat as Chat
+    from bot.app import Bot
+    from bot.core.adapter import Adapter, Blocked, FileRefused, Gateway, RetryLater, Undeliverable, Unreachable
+    from bot.core.chat import (
+        NOBODY,
+        Attachment,
+        Button,
+        Conversation,
+        File,
+        Incoming,
+        Input,
+        Membership,
+        Outgoing,
+        Role,
+        Sender,
+        Style,
+    )
+    from bot.core.clock import Clock
+    from bot.core.command import Command, command
+    from bot.core.config import AdapterConfig, AgentConfig, Config, GateRule, Level, ToolReference
+    from bot.core.errors import CardloopError, ConfigError, Refused, StoreError, ToolError
+    from bot.core.events import Entry, Event, EventType, InputDetails, OutputDetails, ResultDetails
+    from bot.core.feature import (
+        Erasure,
+        ExportFile,
+        Feature,
+        Finding,
+        Hook,
+        Meter,
+        ModelCall,
+        Responder,
+        Revocation,
+        ToolUse,
+    )
+    from bot.core.host import Context, Host, Isolation
+    from bot.core.model import (
+        Attempt,
+        Completion,
+        Image,
+        Json,
+        Message,
+        ModelChoice,
+        ModelError,
+        Request,
+        ToolSpec,
+        Usage,
+    )
+    from bot.core.provenance import Note, Origin
+    from bot.core.storage import Job, Store, Topic, Tx
+    from bot.core.tool import Result, StoredPrompt, Tool, tool
+    from bot.core.words import Language, Words
+    from bot.features.data_query.source import DataSource
+    from bot.llm.catalog import Catalog
+    from bot.llm.models import Diverted
+    from bot.llm.service import Service
+    from bot.loading import load_config
+    from bot.runtime.chat import Chat
+    from bot.runtime.gateway import load_adapter
+    from bot.runtime.local import LocalAdapter
 
-_HOMES = {
-    "Adapter": "bot.core.adapter",
-    "AdapterConfig": "bot.core.config",
-    "Bot": "bot.app",
-    "Button": "bot.core.chat",
-    "CardloopError": "bot.core.errors",
-    "Chat": "bot.runtime.chat",
-    "Context": "bot.core.host",
-    "DataSource": "bot.features.data_query.source",
-    "ExportFile": "bot.core.feature",
-    "Feature": "bot.core.feature",
-    "Hook": "bot.core.feature",
-    "Host": "bot.core.host",
-    "Incoming": "bot.core.chat",
-    "Note": "bot.core.provenance",
-    "Origin": "bot.core.provenance",
-    "Outgoing": "bot.core.chat",
-    "Refused": "bot.core.errors",
-    "Result": "bot.core.tool",
-    "Revocation": "bot.core.feature",
-    "Role": "bot.core.chat",
-    "Sender": "bot.core.chat",
-    "ToolError": "bot.core.errors",
-    "Words": "bot.core.words",
-    "command": "bot.core.command",
-    "tool": "bot.core.tool",
-}
-__all__ = list(_HOMES)
+__all__ = [
+    "NOBODY",
+    "Adapter",
+    "AdapterConfig",
+    "AgentConfig",
+    "Attachment",
+    "Attempt",
+    "Blocked",
+    "Bot",
+    "Button",
+    "CardloopError",
+    "Catalog",
+    "Chat",
+    "Clock",
+    "Command",
+    "Completion",
+    "Config",
+    "ConfigError",
+    "Context",
+    "Conversation",
+    "DataSource",
+    "Diverted",
+    "Entry",
+    "Erasure",
+    "Event",
+    "EventType",
+    "ExportFile",
+    "Feature",
+    "File",
+    "FileRefused",
+    "Finding",
+    "GateRule",
+    "Gateway",
+    "Hook",
+    "Host",
+    "Image",
+    "Incoming",
+    "Input",
+    "InputDetails",
+    "Isolation",
+    "Job",
+    "Json",
+    "Language",
+    "Level",
+    "LocalAdapter",
+    "Membership",
+    "Message",
+    "Meter",
+    "ModelCall",
+    "ModelChoice",
+    "ModelError",
+    "Note",
+    "Origin",
+    "Outgoing",
+    "OutputDetails",
+    "Refused",
+    "Request",
+    "Responder",
+    "Result",
+    "ResultDetails",
+    "RetryLater",
+    "Revocation",
+    "Role",
+    "Sender",
+    "Service",
+    "Store",
+    "StoreError",
+    "StoredPrompt",
+    "Style",
+    "Tool",
+    "ToolError",
+    "ToolReference",
+    "ToolSpec",
+    "ToolUse",
+    "Topic",
+    "Tx",
+    "Undeliverable",
+    "Unreachable",
+    "Usage",
+    "Words",
+    "command",
+    "load_adapter",
+    "load_config",
+    "tool",
+]
+
+# Where the names are defined, with the modules that are quickest to import first.
+_MODULES = (
+    "core.errors",
+    "core.words",
+    "core.clock",
+    "core.provenance",
+    "core.chat",
+    "core.model",
+    "core.events",
+    "core.config",
+    "core.storage",
+    "core.host",
+    "core.tool",
+    "core.command",
+    "core.feature",
+    "core.adapter",
+    "llm.service",
+    "llm.catalog",
+    "llm.models",
+    "runtime.local",
+    "runtime.chat",
+    "runtime.gateway",
+    "loading",
+    "app",
+    "features.data_query.source",
+)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'bot' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"bot.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'bot' has no attribute {name!r}")

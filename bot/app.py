@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Self
 
-from bot.core.chat import Role, parse_address
+from bot.core.chat import Role
 from bot.core.clock import Clock
 from bot.core.command import Command
 from bot.core.config import Config
-from bot.core.config_file import load_config
 from bot.core.errors import CardloopError, ConfigError
 from bot.core.feature import Feature
-from bot.features import built_in
+from bot.kit.text import parse_address
 from bot.llm import Models
+from bot.loading import load_config, load_features
 from bot.runtime import services
 from bot.runtime.chat import Chat
 from bot.runtime.host import Runtime
@@ -38,7 +38,7 @@ class Bot:
         cls, path: str | os.PathLike[str] | None = None, *, features: Sequence[Feature] = (), serve: bool = True
     ) -> Self:
         """With `serve=False` the configured platforms are left alone, and their messages wait."""
-        return cls(load_config(path), features=features, serve=serve)
+        return cls(load_config(path, features), features=features, serve=serve)
 
     async def __aenter__(self) -> Self:
         config = self.config
@@ -46,8 +46,8 @@ class Bot:
             models = Models(config, self._clock)
             stack.push_async_callback(models.close)
             stack.enter_context(sole_runner(config.data_dir))
-            store = await stack.enter_async_context(Database.open(config.data_dir, self._clock))
-            runtime = Runtime(config, self._clock, store, models, [*built_in(config), *self._features])
+            store = await stack.enter_async_context(Database.open(config, self._clock))
+            runtime = Runtime(config, self._clock, store, models, await load_features(store, config, self._features))
             for name in config.adapters if self._serve else ():
                 runtime.add_adapter(name)
             await models.start()

@@ -3,9 +3,10 @@
 import sys
 from argparse import ArgumentParser
 
-from bot.core.config_file import load_config
 from bot.core.errors import CardloopError
-from bot.llm.catalog import EMBEDDED, Catalog
+from bot.core.model import EMBEDDED
+from bot.llm.catalog import Catalog
+from bot.loading import load_config
 
 
 def needs_local(arguments: list[str]) -> bool:

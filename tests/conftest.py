@@ -5,9 +5,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 
-from tests.support.clock import FakeClock
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
+from bot.testing import FakeClock, FakeModel, Scenario
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

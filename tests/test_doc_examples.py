@@ -9,8 +9,7 @@ from pathlib import Path
 import yaml
 
 from bot import Bot
-from tests.support.clock import until
-from tests.support.model import FakeModel, call
+from bot.testing import FakeModel, call, until
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -15,8 +15,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from bot import AdapterConfig, Role
 from bot.cli import main
-from bot.core.config import Config
 from bot.llm.presets import PRESETS
+from bot.loading import config_model
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")])
@@ -59,7 +59,7 @@ def keys_within(annotation, key):
 
 
 def declared_keys():
-    keys = dict(keys_of(Config))
+    keys = dict(keys_of(config_model()))
     for entry in entry_points(group="cardloop.adapters"):
         for key, field in keys_of(entry.load().Config):
             if key not in AdapterConfig.model_fields or field.default != AdapterConfig.model_fields[key].default:

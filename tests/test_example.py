@@ -7,11 +7,9 @@ from pathlib import Path
 import yaml
 
 from bot import Bot
-from bot.core.config_file import load_config
-from tests.support.clock import FakeClock, until
+from bot.loading import load_config
+from bot.testing import FakeClock, FakeModel, call, merge, until
 from tests.support.ilink import USER, FakeILink
-from tests.support.model import FakeModel, call
-from tests.support.scenario import merge
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "wechat-bot"
 

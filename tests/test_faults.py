@@ -10,10 +10,9 @@ import pytest
 from bot.core.errors import StoreError
 from bot.features.data_query.source import DataSource
 from bot.store import backup
+from bot.testing import FakeClock, Held, Reply, until
 from tests.simulation.episodes import Play, require_clean_record
 from tests.simulation.world import ANA, BO, World
-from tests.support.clock import FakeClock, until
-from tests.support.model import Held, Reply
 
 HOUR = 3600
 

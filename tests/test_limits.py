@@ -18,16 +18,15 @@ import pytest
 from PIL import Image
 
 from adapters.telegram import rendering
-from bot.core.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
-from bot.core.config import Config
+from bot.builtin.transfer.reading import BadFile, HistoryFile
+from bot.builtin.transfer.times import Times
 from bot.features.data_query.source import DataSource
 from bot.features.plugins import pdf_pages
-from bot.features.transfer.reading import BadFile, HistoryFile
-from bot.features.transfer.times import Times
-from tests.support.clock import until
-from tests.support.scenario import workspace_in
+from bot.kit.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
+from bot.loading import config_model
+from bot.testing import until, workspace_in
+from tests.adapters.web.support import start_web, web
 from tests.test_docs import code_in, rows
-from tests.web.support import start_web, web
 
 __all__ = ["start_web", "web"]
 
@@ -38,28 +37,28 @@ TABLE = {what: cells for _, (what, *cells) in rows("docs/limits.md", "What") if 
 CONSTANTS = {
     "A message": "bot.runtime.intake MAX_MESSAGE_CHARACTERS",
     "A flood": "bot.runtime.intake FLOOD_MESSAGES",
-    "An answer": "bot.runtime.long_answers MAX_PARTS",
+    "An answer": "bot.runtime.delivery MAX_PARTS",
     "Input piped to `cardloop chat`": "adapters.terminal.launch MAX_INPUT_BYTES",
-    "A ping": "bot.runtime.pings MAX_CHARACTERS",
-    "Wrong `/link` codes": ".link MOST_GUESSES",
+    "A ping": "bot.builtin.notify.pings MAX_CHARACTERS",
+    "Wrong `/link` codes": "bot.builtin.link MAX_GUESSES",
     "Markdown in a Telegram answer": "adapters.telegram.rendering MAX_MARKS MAX_FORMULAS",
     "A request's body": "adapters.web.guard MAX_BODY_BYTES",
-    "Open connections": "adapters.web.adapter MOST_CONNECTIONS",
+    "Open connections": "adapters.web.adapter MAX_CONNECTIONS",
     "`cardloop.yaml`": "bot.core.config_file MAX_BYTES",
-    "YAML nesting": "bot.core.bounded_yaml MAX_DEPTH",
-    "YAML values": "bot.core.bounded_yaml MAX_VALUES",
+    "YAML nesting": "bot.kit.bounded_yaml MAX_DEPTH",
+    "YAML values": "bot.kit.bounded_yaml MAX_VALUES",
     "`SKILL.md`": ".skills.skill MAX_BYTES MAX_HEADER",
     "A skill to install": ".skills.installing MAX_SKILL_MB MAX_FILES",
     "A plugin's manifest": ".plugins.manifest MAX_BYTES",
-    "An imported message": ".transfer.reading MAX_LINE",
-    "Nesting in an imported document": ".transfer.reading MAX_PATH",
+    "An imported message": "bot.builtin.transfer.reading MAX_LINE",
+    "Nesting in an imported document": "bot.builtin.transfer.reading MAX_PATH",
     "A memory file": ".profile.markdown LARGEST_FILE",
     "A data source": ".data_query.declared MAX_BYTES MAX_CELLS, .data_query.source FETCH_SECONDS",
     "A search query": ".recall.query MAX_QUERY",
-    "A profile": ".profile.entries MOST_ENTRIES LONGEST_TEXT",
-    "Waiting reminders": ".reminders.book MOST_WAITING MOST_RUNNING_AGENT",
+    "A profile": ".profile.entries MAX_ENTRIES LONGEST_TEXT",
+    "Waiting reminders": ".reminders.book MAX_WAITING MAX_RUNNING_AGENT",
     "The shortest repeat": ".reminders.book LEAST_MINUTES LEAST_AGENT_MINUTES",
-    "A reminder": ".reminders.book MOST_CHARACTERS MOST_YEARS",
+    "A reminder": ".reminders.book MAX_CHARACTERS MAX_YEARS",
     "A command": ".tasks.tools MAX_COMMAND_BYTES",
     "A line typed into a job": ".tasks.shell MAX_INPUT_BYTES",
     "A request to a sub-agent": ".subagents.tools MAX_REQUEST",
@@ -68,12 +67,12 @@ CONSTANTS = {
     "A file to send": ".workspace.tools MAX_SENT_BYTES",
     "A path": ".workspace.folder MAX_PATH MAX_DEPTH",
     "One read": ".workspace.tools MAX_RESULT MAX_LINES",
-    "A listing": ".workspace.reading MOST_LISTED",
+    "A listing": ".workspace.reading MAX_LISTED",
     "A regular expression": ".workspace.patterns MAX_PATTERN SECONDS, .workspace.matcher MAX_MEMORY",
     "An image": ".media.photos MAX_BYTES",
     "Images in a turn": ".media.photos MAX_IMAGES MAX_TOTAL_BYTES",
     "A voice note": ".media.voice MAX_BYTES, .media.whisper MAX_MINUTES",
-    "A plugin's output": ".plugins.process MAX_OUTPUT",
+    "A plugin's output": "bot.kit.processes MAX_OUTPUT",
     "A plugin's input": ".plugins.arguments MAX_ARGV_BYTES, .plugins.calling MAX_FILE_BYTES",
     "`pdf_split`": ".plugins.pdf_pages MAX_PAGES MAX_SIDE_PIXELS, .plugins.calling SPLIT_SECONDS",
     "An MCP server's tools": ".mcp.connection MAX_TOOLS",
@@ -88,7 +87,7 @@ def in_the_code(what, keys):
             yield from ((name, getattr(import_module(module, "bot.features"), name)) for name in names)
         return
     for key in code_in(keys):
-        value = Config()
+        value = config_model()(agents={"main": {}})
         for name in key.replace("agent.", "entry_agent.").split("."):
             value = getattr(value, name)
         yield key, value
@@ -304,13 +303,13 @@ async def test_a_slow_data_source_is_given_up(start, monkeypatch):
 
 
 async def test_a_full_profile_takes_no_more(bot, monkeypatch):
-    monkeypatch.setattr("bot.features.profile.entries.MOST_ENTRIES", 1)
+    monkeypatch.setattr("bot.features.profile.entries.MAX_ENTRIES", 1)
     assert "full" not in await bot.ana.use("memory", action="remember", name="tea", text="Likes tea")
     assert "memory is full" in await bot.ana.use("memory", action="remember", name="cat", text="Has a cat")
 
 
 async def test_a_long_listing_says_that_it_is_cut(bot, tmp_path, monkeypatch):
-    monkeypatch.setattr("bot.features.workspace.reading.MOST_LISTED", 2)
+    monkeypatch.setattr("bot.features.workspace.reading.MAX_LISTED", 2)
     for name in "abc":
         write(workspace_in(tmp_path) / name, "")
     assert "Only 2 of this folder's entries" in await bot.ana.use("workspace")
@@ -327,7 +326,7 @@ async def test_status_names_an_mcp_server_with_too_many_tools(start, monkeypatch
 
 
 async def test_a_connection_too_many_gets_503(start_web, monkeypatch):
-    monkeypatch.setattr("adapters.web.adapter.MOST_CONNECTIONS", 2)
+    monkeypatch.setattr("adapters.web.adapter.MAX_CONNECTIONS", 2)
     web = await start_web()
     _, idle = await asyncio.open_connection("127.0.0.1", web.port)
     assert (await web.http.get("/healthz")).status_code == 503

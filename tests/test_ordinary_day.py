@@ -3,11 +3,10 @@
 import itertools
 import re
 
-from tests.budget.test_budget import report_usage
-from tests.support.clock import until
-from tests.support.model import Reply, call
-from tests.tasks.conftest import sandbox_problem
-from tests.tasks.shell import workspace
+from bot.testing import Reply, call, until
+from tests.features.budget.test_budget import report_usage
+from tests.features.tasks.conftest import sandbox_problem
+from tests.features.tasks.shell import workspace
 
 __all__ = ["sandbox_problem"]
 

@@ -10,8 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tests.support.clock import until
-from tests.support.model import FakeModel, Held
+from bot.testing import FakeModel, Held, until
 from tests.support.telegram import FakeTelegram
 
 CARDLOOP = Path(sys.executable).with_name("cardloop")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model import Seen, tokens
+from bot.testing import Seen, tokens
 
 
 @pytest.mark.parametrize(("user", "ceiling"), [(901, 2500), (1, 4000)], ids=["guest", "owner"])

@@ -15,11 +15,9 @@ from adapters.telegram.previews import Previews
 from adapters.telegram.receiving import BOT_NAME, Receiver
 from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import Courier
-from bot.core.adapter import Adapter, Gateway, Undeliverable
-from bot.core.chat import Attachment, Conversation, Outgoing, Sender
-from bot.core.config import Config as BotConfig
-from bot.core.errors import ConfigError
-from bot.core.stream import StreamEvent
+from bot import Adapter, Attachment, ConfigError, Conversation, Gateway, Outgoing, Sender, Undeliverable
+from bot import Config as BotConfig
+from bot.kit.stream import StreamEvent
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,9 @@ from aiogram.methods import TelegramMethod
 from aiohttp import ClientTimeout
 from pydantic import AfterValidator
 
-from bot.core.config import AdapterConfig
-from bot.core.config_types import Url, Variable
-from bot.core.errors import ConfigError
-from bot.core.secrets import redact_diagnostic, require_secret
+from bot import AdapterConfig, ConfigError
+from bot.kit.secrets import redact_diagnostic, require_secret
+from bot.kit.settings import Url, Variable
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from aiogram.types import (
     MessageOriginUser,
 )
 
-from bot.core.chat import Attachment
+from bot import Attachment
 
 # A message's field, and its kind of attachment. An animation comes with a `document` too, so order matters.
 _MEDIA = {

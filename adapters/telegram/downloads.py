@@ -7,9 +7,8 @@ from aiogram.methods import GetFile
 from aiohttp import ClientResponseError
 
 from adapters.telegram.api import Api
-from bot.core.chat import Attachment
-from bot.core.clock import Clock, backoff
-from bot.core.errors import CardloopError
+from bot import Attachment, CardloopError, Clock
+from bot.kit.background import backoff
 
 MAX_BYTES = 20 << 20
 ATTEMPTS = 3

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from adapters.telegram.api import Place
-from bot.core.clock import Clock
+from bot import Clock
 
 
 class Rate(NamedTuple):

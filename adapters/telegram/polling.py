@@ -8,8 +8,7 @@ from aiogram.methods import DeleteWebhook, GetWebhookInfo
 from adapters.telegram.api import OWN_WEBHOOK, Api, RawMethod
 from adapters.telegram.receiving import Receiver, is_update
 from adapters.telegram.updates import UPDATE_KINDS
-from bot.core.adapter import Gateway
-from bot.core.errors import StoreError
+from bot import Gateway, StoreError
 
 POLL_SECONDS = 25
 GRACE_SECONDS = 10

@@ -10,10 +10,9 @@ from aiogram.methods import SendChatAction, SendMessageDraft
 from adapters.telegram.api import Api, Place
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, render
-from bot.core.chat import Conversation
-from bot.core.clock import Clock
-from bot.core.secrets import redact
-from bot.core.stream import (
+from bot import Clock, Conversation
+from bot.kit.secrets import redact
+from bot.kit.stream import (
     Answer,
     ApprovalRequest,
     ReasoningDelta,
@@ -26,7 +25,7 @@ from bot.core.stream import (
     TurnDone,
     TurnStarted,
 )
-from bot.core.words import well_formed
+from bot.kit.text import well_formed
 
 SLOW_SECONDS = 0.7
 TICK_SECONDS = 1

@@ -19,11 +19,9 @@ from aiogram.types import BotCommand
 
 from adapters.telegram.api import Api, Place
 from adapters.telegram.updates import Moved, News, Reader, Unblocked, blind_spot
-from bot.core.adapter import Gateway
-from bot.core.chat import Incoming, Membership, Role
-from bot.core.clock import backoff
-from bot.core.errors import ConfigError, StoreError
-from bot.core.words import Language, clip
+from bot import ConfigError, Gateway, Incoming, Language, Membership, Role, StoreError
+from bot.kit.background import backoff
+from bot.kit.text import clip
 
 log = logging.getLogger(__name__)
 

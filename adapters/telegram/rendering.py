@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from telegramify_markdown import MessageEntity, convert, split_entities, utf16_len
 
-from bot.core.chat import Button, File, Outgoing
+from bot import Button, File, Outgoing
 
 MAX_UNITS = 4096
 MAX_CAPTION_UNITS = 1024

@@ -19,10 +19,7 @@ from pydantic import Field
 from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place, RawMethod
 from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, without_formatting
-from bot.core.adapter import Blocked, Gateway, RetryLater, Undeliverable, Unreachable
-from bot.core.errors import StoreError
-from bot.core.words import Words
-from bot.runtime.delivery import FileRefused
+from bot import Blocked, FileRefused, Gateway, RetryLater, StoreError, Undeliverable, Unreachable, Words
 
 # Refusals with status 400 that someone in the chat can lift.
 _CLOSED = ("chat not found", "not enough rights", "have no rights", "chat_write_forbidden", "topic_closed")

@@ -18,9 +18,7 @@ from pydantic import ValidationError
 
 from adapters.telegram import content
 from adapters.telegram.api import Place
-from bot.core.chat import Incoming, Membership, Sender
-from bot.core.clock import Clock
-from bot.core.words import Words
+from bot import Clock, Incoming, Membership, Sender, Words
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,8 @@ from aiohttp import web
 from adapters.telegram.api import OWN_WEBHOOK, Api
 from adapters.telegram.receiving import Receiver, is_update
 from adapters.telegram.updates import UPDATE_KINDS
-from bot.core.adapter import Gateway
-from bot.core.errors import ConfigError, StoreError
-from bot.core.secrets import protect, read_secret
+from bot import ConfigError, Gateway, StoreError
+from bot.kit.secrets import protect, read_secret
 
 log = logging.getLogger(__name__)
 

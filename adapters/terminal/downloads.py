@@ -6,8 +6,7 @@ from pathlib import Path
 from pathvalidate import sanitize_filename
 from platformdirs import user_downloads_path
 
-from bot.core.chat import File, Outgoing
-from bot.core.words import Language, Words
+from bot import File, Language, Outgoing, Words
 
 SAVED = Words("Saved {path}", "已保存到 {path}")
 NOT_SAVED = Words(

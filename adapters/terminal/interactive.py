@@ -14,12 +14,9 @@ from adapters.terminal import render
 from adapters.terminal.downloads import with_file_saved
 from adapters.terminal.draft import Draft
 from adapters.terminal.prompt import CommandCompleter, open_prompt
-from bot import Bot
-from bot.core import stream
-from bot.core.command import parse_command
-from bot.core.errors import CardloopError
-from bot.core.words import Language, Words
-from bot.runtime.chat import Chat
+from bot import Bot, CardloopError, Chat, Language, Words
+from bot.kit import stream
+from bot.kit.text import parse_command
 
 WELCOME = Words(
     "Cardloop, with {model}. /help lists commands, Ctrl-C stops an answer, Ctrl-D leaves.",

@@ -9,9 +9,8 @@ import click
 
 from adapters.terminal.interactive import Interactive
 from adapters.terminal.oneshot import OneShot
-from bot import Bot, Role
-from bot.cli.logs import configure_logging
-from bot.core.config_file import load_config
+from bot import Bot, Role, load_config
+from bot.kit.logs import configure_logging
 
 ADDRESS = "terminal:main"
 MAX_INPUT_BYTES = 1 << 20

@@ -9,12 +9,9 @@ from rich.console import Console
 
 from adapters.terminal import render
 from adapters.terminal.downloads import with_file_saved
-from bot.core import stream
-from bot.core.chat import Outgoing
-from bot.core.command import parse_command
-from bot.core.errors import CardloopError
-from bot.core.words import Words
-from bot.runtime.chat import Chat
+from bot import CardloopError, Chat, Outgoing, Words
+from bot.kit import stream
+from bot.kit.text import parse_command
 
 NOBODY_TO_ASK = Words(
     "Denied, since there is no terminal to ask in. Run this in one, or allow the tool with a `gate` rule.",

@@ -10,7 +10,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from bot.core.words import well_formed
+from bot.kit.text import well_formed
 
 
 class CommandCompleter(Completer):

@@ -7,9 +7,9 @@ from rich.console import Group, RenderableType
 from rich.markdown import Markdown
 from rich.text import Text
 
-from bot.core.chat import Outgoing
-from bot.core.stream import ApprovalRequest, ToolDispatch, ToolResult
-from bot.core.words import Language, Words, clip
+from bot import Language, Outgoing, Words
+from bot.kit.stream import ApprovalRequest, ToolDispatch, ToolResult
+from bot.kit.text import clip
 
 APPROVAL = Words("Approval needed: {call}", "需要批准：{call}")
 ALLOW = Words("Allow? [y/n] ", "是否允许？[y/n] ")

@@ -13,22 +13,18 @@ from typing import Literal
 import uvicorn
 from pydantic import Field
 
-from adapters.web.api import Api
 from adapters.web.app import create_app
-from bot.core.adapter import Gateway, Unreachable
-from bot.core.chat import Conversation, Outgoing
-from bot.core.config import AdapterConfig
-from bot.core.config import Config as BotConfig
-from bot.core.config_types import Variable
-from bot.core.errors import ConfigError
-from bot.core.secrets import protect, read_secret
+from bot import AdapterConfig, ConfigError, Conversation, Gateway, LocalAdapter, Outgoing, Unreachable
+from bot import Config as BotConfig
 from bot.features.trajectories import episodes
-from bot.runtime.local import LocalAdapter
+from bot.kit.secrets import protect, read_secret
+from bot.kit.settings import Variable
+from bot.kit.web import Api
 
 log = logging.getLogger(__name__)
 
 TOKEN_FILE, PORT_FILE = "web-token", ".agent_port"
-MOST_CONNECTIONS = 1000
+MAX_CONNECTIONS = 1000
 
 
 class WebConfig(AdapterConfig):
@@ -66,7 +62,7 @@ class WebAdapter(LocalAdapter):
             log_level="warning",
             access_log=False,
             server_header=False,
-            limit_concurrency=MOST_CONNECTIONS,
+            limit_concurrency=MAX_CONNECTIONS,
             timeout_graceful_shutdown=1,
         )
         server, listening = _Server(options), _bind(self._settings, self.gateway.name)

@@ -6,11 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from adapters.web.api import Api, Content, InSession, SessionId, TheApi
 from adapters.web.relay import EventList, EventStream
-from bot.core.chat import Style
-from bot.core.stream import StreamEvent
-from bot.runtime.chat import Chat
+from bot import Chat, Style
+from bot.kit.stream import StreamEvent
+from bot.kit.web import Api, Content, InSession, SessionId, TheApi
 from bot.store import conversations
 
 router = APIRouter(prefix="/agent", tags=["chat"])

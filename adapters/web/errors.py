@@ -1,4 +1,4 @@
-"""Every error is `{error, message}`: a code for programs, and a cause and remedy for people."""
+"""Turns every error into `{error, message}`: a code for programs, and a cause and remedy for people."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -9,9 +9,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from bot.core.errors import CardloopError, StoreError
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import clip, well_formed
+from bot import CardloopError, StoreError
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.text import clip, well_formed
+from bot.kit.web import ApiError
 
 _NOT_JSON = "The body must be a JSON object, sent with Content-Type: application/json."
 
@@ -19,12 +20,6 @@ _NOT_JSON = "The body must be a JSON object, sent with Content-Type: application
 class Problem(BaseModel):
     error: str
     message: str
-
-
-class ApiError(CardloopError):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
 
 
 HANDLED = (CardloopError, RequestValidationError, HTTPException, Exception)

@@ -10,10 +10,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from adapters.web.api import TheApi
-from bot.core.model import Json
-from bot.features.operations import TURN_SECONDS, Operations
-from bot.store import overview
+from bot import Json
+from bot.builtin.operations import TURN_SECONDS, Operations, overview
+from bot.kit.web import TheApi
 
 router = APIRouter(tags=["health"])
 
@@ -41,7 +40,9 @@ async def health(api: TheApi) -> Json:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(api: TheApi) -> PlainTextResponse:
     """In Prometheus's text format."""
-    reading = _Reading(await api.host.store.read(overview.counts), api.feature(Operations), len(api.host.problems()))
+    reading = _Reading(
+        await api.host.store.read(overview.counts), api.host.feature(Operations), len(api.host.problems())
+    )
     return PlainTextResponse(generate_latest(reading), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -18,14 +18,10 @@ from fastapi.responses import FileResponse
 from pydantic import Field, JsonValue
 
 from adapters.web import plugin_pages
-from adapters.web.api import Body, Content, TheApi
-from adapters.web.console_api import HERE, MEDIA_TYPES, Here
-from adapters.web.errors import ApiError
-from bot.core.chat import Role, Style
-from bot.core.command import parse_command
-from bot.core.errors import Refused
-from bot.core.model import Json
-from bot.runtime.chat import Chat
+from adapters.web.console_api import MEDIA_TYPES
+from bot import Chat, Json, Refused, Role, Style
+from bot.kit.text import parse_command
+from bot.kit.web import HERE, ApiError, Body, Content, Here, TheApi
 from bot.store import conversations
 
 PUBLIC = (r"/plugins/[^/]+/[0-9a-f]{32}/.+",)

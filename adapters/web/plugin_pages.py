@@ -11,18 +11,16 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from bot.core.chat import Conversation
-from bot.core.config import Config
-from bot.core.config_types import Section
-from bot.core.errors import CardloopError, Refused
-from bot.features.plugins.discovery import BUNDLED
-from bot.features.skills.states import normalise, read_states
-from bot.features.workspace.folder import Missing, Workspace
-from bot.features.workspace.folder import root as workspaces_root
+from bot import CardloopError, Config, Conversation, Refused
+from bot.features.plugins import BUNDLED
+from bot.features.workspace import Missing, Workspace
+from bot.features.workspace import root as workspaces_root
+from bot.kit.settings import Section
+from bot.kit.states import normalise, read_states
 
 PAGE, MANIFEST = "index.html", "manifest.json"
 MAX_FILE_BYTES = 2 * 2**20
-MOST_DRAFTS = 100
+MAX_DRAFTS = 100
 DRAFT_ID = r"^[a-z0-9][a-z0-9_-]{0,63}$"
 
 
@@ -93,7 +91,7 @@ def read_draft(config: Config, conversation: Conversation, plugin_id: str) -> Dr
 def drafts(config: Config, conversations: Iterable[Conversation]) -> list[tuple[Conversation, str]]:
     """Each as its conversation and id, unless the very same is installed."""
     found, owners = [], {conversation.folder_name: conversation for conversation in conversations}
-    for folder in sorted(workspaces_root(config).glob("*/plugins/*"))[:MOST_DRAFTS]:
+    for folder in sorted(workspaces_root(config).glob("*/plugins/*"))[:MAX_DRAFTS]:
         conversation, module = owners.get(folder.parent.parent.name), module_for(config, folder.name)
         if conversation and re.fullmatch(DRAFT_ID, folder.name):
             try:

@@ -11,11 +11,10 @@ from fastapi import Response
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from bot.core.model import Json
-from bot.core.secrets import redact
-from bot.core.stream import Posted, StreamEvent
-from bot.core.words import well_formed
-from bot.runtime.chat import Chat
+from bot import Chat, Json
+from bot.kit.secrets import redact
+from bot.kit.stream import Posted, StreamEvent
+from bot.kit.text import well_formed
 
 KEEP_ALIVE_SECONDS = 15
 STALL_SECONDS = 30

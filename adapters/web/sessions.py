@@ -6,15 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from adapters.web import history
-from adapters.web.api import Api, Body, SessionId, TheApi
-from adapters.web.errors import ApiError
-from bot.core.errors import Refused
-from bot.core.events import Event, EventType, format_key
-from bot.core.storage import Db
+from bot import Event, EventType, Refused, Tx
+from bot.builtin.operations import overview
+from bot.builtin.operations.overview import TITLE
+from bot.kit.text import format_key
+from bot.kit.web import Api, ApiError, Body, Given, SessionId, TheApi
 from bot.runtime.chat import State, state_of
-from bot.store import overview, state
-from bot.store.overview import TITLE
+from bot.store import state
 
 router = APIRouter(prefix="/agent/sessions", tags=["sessions"])
 
@@ -64,9 +62,9 @@ async def get_session(api: TheApi, session: SessionId) -> Session:
 async def put_session(api: TheApi, session: SessionId, titled: Titled) -> Session:
     """Set its title, and create it if need be."""
 
-    def entitle(db: Db) -> overview.Session:
-        state.put(db, api.ensure(db, address := api.address(session)).id, TITLE, TITLE, titled.title)
-        return overview.sessions(db, address, address, 1)[0]
+    def entitle(tx: Tx) -> overview.Session:
+        state.put(tx, api.ensure(tx, address := api.address(session)).id, TITLE, TITLE, titled.title)
+        return overview.sessions(tx, address, address, 1)[0]
 
     return _session(api, await api.host.store.write(entitle))
 
@@ -103,9 +101,9 @@ async def list_messages(
 
 
 @router.post("/{session}/messages", status_code=202)
-async def add_message(api: TheApi, session: SessionId, given: history.Given) -> dict[str, str]:
+async def add_message(api: TheApi, session: SessionId, given: Given) -> dict[str, str]:
     """Add to the history, without a turn."""
-    await api.host.store.write(lambda db: history.add(db, api.host.config, api.ensure(db, api.address(session)), given))
+    await api.host.store.write(lambda tx: given.add_to(tx, api.host.config, api.ensure(tx, api.address(session))))
     return {"status": "accepted"}
 
 

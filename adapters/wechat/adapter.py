@@ -12,13 +12,21 @@ from adapters.wechat.polling import Poller, stored_progress
 from adapters.wechat.rendering import Part, split
 from adapters.wechat.sending import Courier
 from adapters.wechat.window import OPEN_MS, Windows
-from bot.core.adapter import Adapter, Gateway, Undeliverable, Unreachable
-from bot.core.chat import Attachment, Conversation, Outgoing
-from bot.core.config import Config as BotConfig
-from bot.core.errors import CardloopError, ConfigError
-from bot.core.secrets import read_secret
-from bot.core.stream import StreamEvent, TurnDone, TurnStarted
-from bot.core.words import Words
+from bot import (
+    Adapter,
+    Attachment,
+    CardloopError,
+    ConfigError,
+    Conversation,
+    Gateway,
+    Outgoing,
+    Undeliverable,
+    Unreachable,
+    Words,
+)
+from bot import Config as BotConfig
+from bot.kit.secrets import read_secret
+from bot.kit.stream import StreamEvent, TurnDone, TurnStarted
 
 WATCH_SECONDS = 1
 TYPING_SECONDS = 5

@@ -8,12 +8,10 @@ from typing import Any
 import aiohttp
 from pydantic import model_validator
 
-from bot.core.config import AdapterConfig
-from bot.core.config_types import Url, Variable
-from bot.core.errors import CardloopError
-from bot.core.model import Json
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import clip
+from bot import AdapterConfig, CardloopError, Json
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.settings import Url, Variable
+from bot.kit.text import clip
 
 REQUEST_SECONDS, CONNECT_SECONDS = 15, 10
 REFUSED, STALE = -2, -14

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bot.core.config import Config
-from bot.core.config_types import Url
-from bot.core.errors import CardloopError
-from bot.core.secrets import protect
+from bot import CardloopError, Config
+from bot.kit.secrets import protect
+from bot.kit.settings import Url
 
 
 class Login(BaseModel, frozen=True):

@@ -12,10 +12,8 @@ from pydantic import BaseModel
 
 from adapters.wechat.api import Api, ApiError
 from adapters.wechat.logins import Login
-from bot.core.chat import Attachment, File
-from bot.core.clock import Clock, backoff
-from bot.core.errors import CardloopError
-from bot.core.model import Json
+from bot import Attachment, CardloopError, Clock, File, Json
+from bot.kit.background import backoff
 
 MAX_BYTES = 50 << 20
 ATTEMPTS = 3

@@ -10,12 +10,8 @@ from adapters.wechat.api import STALE, Api, ApiError, TimedOut
 from adapters.wechat.logins import Login, fingerprint
 from adapters.wechat.updates import Update, read_update
 from adapters.wechat.window import Window, Windows
-from bot.core.adapter import Gateway
-from bot.core.chat import Incoming, Sender
-from bot.core.clock import backoff
-from bot.core.errors import CardloopError
-from bot.core.model import Json
-from bot.core.words import Words
+from bot import CardloopError, Gateway, Incoming, Json, Sender, Words
+from bot.kit.background import backoff
 
 log = logging.getLogger(__name__)
 

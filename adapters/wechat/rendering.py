@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from adapters.images import without_images
-from adapters.splitting import markdown_lines, pack, plain_lines
-from bot.core.adapter import buttons_as_text
-from bot.core.chat import File, Outgoing
+from bot import File, Outgoing
+from bot.kit.splitting import buttons_as_text, markdown_lines, pack, plain_lines, without_images
 
 MAX_UNITS = 1800  # refusals are reported from about 2,000
 

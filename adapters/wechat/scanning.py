@@ -10,17 +10,12 @@ from pydantic import ValidationError
 
 from adapters.wechat.api import Api, ApiError, WeChatConfig
 from adapters.wechat.logins import Login, Logins
-from bot.cli.data import open_data
-from bot.core.clock import Clock
-from bot.core.config import Config
-from bot.core.errors import CardloopError, ConfigError
-from bot.core.model import Json
-from bot.core.storage import Db, Store
-from bot.runtime.access import Access
-from bot.runtime.gateway import load_adapter
+from bot import CardloopError, Clock, Config, ConfigError, Json, Store, Tx, load_adapter
+from bot.kit.cli import open_data
 from bot.store import grants
+from bot.store.access import Access
 
-MOST_CODES = 3
+MAX_CODES = 3
 PATIENCE_MS = 480_000
 POLL_SECONDS = 35
 
@@ -48,9 +43,9 @@ def _section(config: Config, name: str) -> WeChatConfig:
     return section
 
 
-def _let_in(db: Db, address: str) -> None:
-    if "owner" not in grants.statuses(db, [address]):
-        grants.put(db, [address], "allowed")
+def _let_in(tx: Tx, address: str) -> None:
+    if "owner" not in grants.statuses(tx, [address]):
+        grants.put(tx, [address], "allowed")
 
 
 async def _offer_ownership(config: Config, store: Store, address: str) -> None:
@@ -74,14 +69,14 @@ class _Scan:
 
     async def run(self, held: list[str]) -> Login | None:
         """None if the account is bound to one of the `held` tokens."""
-        for _ in range(MOST_CODES):
+        for _ in range(MAX_CODES):
             reply = await self._outcome(await self._show_code(held))
             if reply["status"] == "confirmed":
                 return self._login(reply)
             if reply["status"] == "binded_redirect":
                 return None
             click.echo("That code has expired." if reply["status"] == "expired" else "Too many wrong digits.")
-        raise CardloopError(f"None of {MOST_CODES} QR codes was confirmed. Run the command again.")
+        raise CardloopError(f"None of {MAX_CODES} QR codes was confirmed. Run the command again.")
 
     async def _show_code(self, held: list[str]) -> str:
         self._base = self._api.config.api_base

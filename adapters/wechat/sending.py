@@ -8,11 +8,7 @@ from adapters.wechat.api import REFUSED, STALE, Api, ApiError
 from adapters.wechat.logins import Login
 from adapters.wechat.rendering import Part
 from adapters.wechat.window import QUOTA, Window, Windows
-from bot.core.adapter import Gateway, RetryLater, Undeliverable, Unreachable
-from bot.core.chat import Conversation, File
-from bot.core.errors import StoreError
-from bot.core.model import Json
-from bot.core.words import Words
+from bot import Conversation, File, Gateway, Json, RetryLater, StoreError, Undeliverable, Unreachable, Words
 
 SPACING_MS = 1500
 _BUSY = -1

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from adapters.wechat.logins import fingerprint
 from adapters.wechat.media import Media
-from bot.core.chat import Attachment
-from bot.core.words import well_formed
+from bot import Attachment
+from bot.kit.text import well_formed
 
 log = logging.getLogger(__name__)
 

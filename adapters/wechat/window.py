@@ -2,14 +2,14 @@
 
 from pydantic import BaseModel, JsonValue
 
-from bot.core.adapter import Gateway
+from bot import Gateway
 
 OPEN_MS = 12 * 3_600_000
 """How long sends can be counted on. Users report refusals from about 15 hours, so later ones are only tried."""
 CLOSES_MS = 24 * 3_600_000
 QUOTA = 10
 KEPT_FOR_ANSWER = 3
-MOST_QUOTABLE = 100
+MAX_QUOTABLE = 100
 LONGEST_RETRY_MS = 3_600_000
 
 
@@ -50,7 +50,7 @@ class Window(BaseModel):
             self.retries += 1
 
     def remember(self, server_id: str, turn: int) -> None:
-        self.turns = dict([*self.turns.items(), (server_id, turn)][-MOST_QUOTABLE:])
+        self.turns = dict([*self.turns.items(), (server_id, turn)][-MAX_QUOTABLE:])
 
 
 class Windows:

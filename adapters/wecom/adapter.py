@@ -12,11 +12,10 @@ from adapters.wecom.parts import Part, split
 from adapters.wecom.receiving import Receiver
 from adapters.wecom.sending import Courier
 from adapters.wecom.streams import Streams
-from bot.core.adapter import Adapter, Gateway
-from bot.core.chat import Attachment, Conversation, Outgoing, Sender
-from bot.core.config import Config as BotConfig
-from bot.core.secrets import require_secret
-from bot.core.stream import StreamEvent
+from bot import Adapter, Attachment, Conversation, Gateway, Outgoing, Sender
+from bot import Config as BotConfig
+from bot.kit.secrets import require_secret
+from bot.kit.stream import StreamEvent
 
 CLOSING_SECONDS = 2
 

@@ -11,11 +11,9 @@ from weakref import WeakValueDictionary
 from aiohttp import ClientError, ClientSession, ClientWebSocketResponse, ClientWSTimeout, WSMsgType
 
 from adapters.wecom.frames import Frame
-from bot.core.adapter import Gateway, RetryLater
-from bot.core.clock import backoff
-from bot.core.config import AdapterConfig
-from bot.core.config_types import OneOrMany, Url, Variable
-from bot.core.errors import ConfigError
+from bot import AdapterConfig, ConfigError, Gateway, RetryLater
+from bot.kit.background import backoff
+from bot.kit.settings import OneOrMany, Url, Variable
 
 log = logging.getLogger(__name__)
 

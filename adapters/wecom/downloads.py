@@ -10,13 +10,12 @@ from urllib.parse import unquote
 
 from aiohttp import ClientError, ClientResponse, ClientResponseError, ClientSession, ClientTimeout
 
-from bot.core.chat import Attachment
-from bot.core.clock import Clock, backoff
-from bot.core.errors import CardloopError
+from bot import Attachment, CardloopError, Clock
+from bot.kit.background import backoff
 
 MAX_BYTES = 20 << 20
 PADDING_BYTES = 32
-MOST_HELD = 32
+MAX_HELD = 32
 HOLD_SECONDS = 6 * 3600
 NAME_SECONDS = 3
 ATTEMPTS = 3
@@ -118,7 +117,7 @@ class Downloads:
         """The one that is held, or else a new one: after a restart the URL may still work."""
         self._held = {ref: download for ref, download in self._held.items() if not download.task.done()}
         if attachment.ref not in self._held:
-            if len(self._held) >= MOST_HELD:
+            if len(self._held) >= MAX_HELD:
                 self._held.pop(next(iter(self._held))).task.cancel()
             self._held[attachment.ref] = Download(self._session, self._clock, attachment)
         return self._held[attachment.ref]

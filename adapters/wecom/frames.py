@@ -15,7 +15,8 @@ from pydantic import (
     WrapValidator,
 )
 
-from bot.core.chat import Attachment, Text
+from bot import Attachment
+from bot.core.chat import Text
 
 MEDIA_KINDS = {"image": "photo", "file": "file", "video": "video"}
 # A mention opens or ends the text. Without the bot's name, only one word of it can be told from what follows.

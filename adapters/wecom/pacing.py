@@ -2,8 +2,7 @@
 
 from collections import OrderedDict, deque
 
-from bot.core.adapter import RetryLater
-from bot.core.clock import Clock
+from bot import Clock, RetryLater
 
 MINUTE_MS, HOUR_MS = 60_000, 3_600_000
 LIMITS = {MINUTE_MS: 30, HOUR_MS: 1000}

@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from adapters.images import without_images
-from adapters.splitting import markdown_lines, pack, plain_lines
-from bot.core.adapter import buttons_as_text
-from bot.core.chat import File, Outgoing
+from bot import File, Outgoing
+from bot.kit.splitting import buttons_as_text, markdown_lines, pack, plain_lines, without_images
 
 MAX_BYTES = 20_000  # of WeCom's 20,480, leaving room to close a code block
 MAX_PLAIN_BYTES = MAX_BYTES // 3  # each of its fences may be as long as the text

@@ -9,16 +9,14 @@ from pydantic import ValidationError
 
 from adapters.wecom.downloads import Downloads
 from adapters.wecom.frames import Frame, Message
-from bot.core.adapter import Gateway
-from bot.core.chat import Incoming, Sender
-from bot.core.clock import backoff
-from bot.core.errors import StoreError
+from bot import Gateway, Incoming, Sender, StoreError
+from bot.kit.background import backoff
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 1000
-MOST_WAITING_CHARACTERS = 8_000_000
-MOST_ATTACHMENTS = 16
+MAX_WAITING = 1000
+MAX_WAITING_CHARACTERS = 8_000_000
+MAX_ATTACHMENTS = 16
 OVERFLOWED = "Messages were lost, because too many were waiting for the database. Ask people to send theirs again."
 
 
@@ -30,12 +28,12 @@ class _Arrival(NamedTuple):
 class Receiver:
     def __init__(self, gateway: Gateway, downloads: Downloads, bot_name: str | None) -> None:
         self._gateway, self._downloads, self._bot_name = gateway, downloads, bot_name
-        self._waiting: asyncio.Queue[_Arrival] = asyncio.Queue(MOST_WAITING)
+        self._waiting: asyncio.Queue[_Arrival] = asyncio.Queue(MAX_WAITING)
         self._size = 0
 
     def receive(self, frame: Frame, size: int) -> None:
         """It never waits, so heartbeats and acknowledgements flow whatever the store does."""
-        if self._waiting.full() or self._size + size > MOST_WAITING_CHARACTERS:
+        if self._waiting.full() or self._size + size > MAX_WAITING_CHARACTERS:
             self._gateway.report(OVERFLOWED)
             return
         try:
@@ -94,6 +92,6 @@ class Receiver:
             time=self._gateway.clock.now_ms(),
             message_id=request_id or None,  # which is what a reply must quote, even after a restart
             quote=(message.quote.words() or None) if message.quote else None,
-            attachments=attachments[:MOST_ATTACHMENTS],
+            attachments=attachments[:MAX_ATTACHMENTS],
             language="zh",
         )

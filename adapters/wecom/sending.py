@@ -9,8 +9,7 @@ from adapters.wecom.connection import Connection, Refusal
 from adapters.wecom.pacing import Pacer
 from adapters.wecom.parts import Part
 from adapters.wecom.streams import Stream, Streams
-from bot.core.adapter import RetryLater, Undeliverable, Unreachable
-from bot.core.chat import Conversation, File
+from bot import Conversation, File, RetryLater, Undeliverable, Unreachable
 
 CHUNK_BYTES = 512 << 10
 CHUNK_ATTEMPTS = 3

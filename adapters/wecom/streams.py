@@ -9,11 +9,9 @@ from typing import Any, cast
 from adapters.wecom.connection import Connection, Refusal
 from adapters.wecom.pacing import Pacer
 from adapters.wecom.parts import MAX_BYTES, shown
-from bot.core.adapter import Gateway, RetryLater
-from bot.core.chat import Conversation
-from bot.core.errors import StoreError
-from bot.core.secrets import redact
-from bot.core.stream import (
+from bot import Conversation, Gateway, RetryLater, StoreError, Words
+from bot.kit.secrets import redact
+from bot.kit.stream import (
     Answer,
     ApprovalRequest,
     Remark,
@@ -24,7 +22,7 @@ from bot.core.stream import (
     TurnDone,
     TurnStarted,
 )
-from bot.core.words import Words, well_formed
+from bot.kit.text import well_formed
 
 SLOW_SECONDS = 1.0
 TICK_SECONDS = 3

@@ -6,7 +6,7 @@ from pydantic_core import from_json
 
 from bot.core.errors import ToolError
 from bot.core.model import Json
-from bot.core.words import clip
+from bot.kit.text import clip
 
 _DEEPEST = 8
 _KINDS: dict[type, tuple[str, ...]] = {

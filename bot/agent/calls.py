@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from contextvars import ContextVar
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
@@ -15,19 +14,17 @@ from bot.agent import distrust, gate
 from bot.agent.arguments import read_arguments
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.registry import Registry
-from bot.agent.storm import StormBreaker
-from bot.core.config_types import nearest
 from bot.core.errors import CardloopError, ToolError
 from bot.core.events import Entry
 from bot.core.feature import Hook, ToolUse
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.provenance import sources_of
-from bot.core.secrets import redact
-from bot.core.stream import ToolDispatch, ToolResult
 from bot.core.tool import Result, Tool
-from bot.core.waiting import is_cancelled
-from bot.core.words import clip, well_formed
+from bot.kit.background import is_cancelled
+from bot.kit.secrets import redact
+from bot.kit.stream import ToolDispatch, ToolResult
+from bot.kit.text import clip, nearest, well_formed
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +33,6 @@ OUTCOME_UNKNOWN = (
     "Interrupted while it was running, so its outcome is unknown. It was not run again. "
     "Check whether it took effect before you repeat it."
 )
-SHOWN_TO_CHILDREN: ContextVar[list[Entry]] = ContextVar("shown_to_children")
-"""What the agents that the running call has asked were shown. The call's result inherits its provenance."""
 
 
 class CallRunner:
@@ -74,18 +69,19 @@ class CallRunner:
         # Kept with the result, or the list of tools would change back, and miss the cache, when the need passes.
         tools = (*result.tools, *await self._registry.needed(self._journal.ctx))
         await self._journal.add_result(pending.call, replace(result, text=output, tools=tools), failed)
-        shown = output[: self._journal.most_shown]
+        shown = output[: self._journal.ctx.max_result]
         self._journal.ctx.emit(ToolResult(pending.id, pending.call.name, shown, failed, len(shown) < len(output)))
 
     async def _traced(self, pending: PendingCall) -> tuple[Result, bool]:
         shown: list[Entry] = []
-        SHOWN_TO_CHILDREN.set(shown)
-        result, failed = await self._outcome(pending)
+        result, failed = await self._outcome(
+            replace(self._journal.ctx, id=pending.id, shown_to_children=shown), pending
+        )
         outside = result.outside or any(entry.outside for entry in shown)
         return replace(result, sources=sources_of([result, *shown]), outside=outside), failed
 
-    async def _outcome(self, pending: PendingCall) -> tuple[Result, bool]:
-        ctx, call = replace(self._journal.ctx, id=pending.id), pending.call
+    async def _outcome(self, ctx: Context, pending: PendingCall) -> tuple[Result, bool]:
+        call = pending.call
         ctx.emit(ToolDispatch(pending.id, call.name, call.arguments, self._kind(pending) == "read"))
         try:
             return await self._run(ctx, pending), False
@@ -150,7 +146,7 @@ class CallRunner:
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json, may_ask: bool = True) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
         doubted = await distrust.needs_a_yes(ctx, tool, use.arguments, self._tools, self._journal.entries)
-        level = gate.level_of(ctx, tool, use.arguments, doubted)
+        level = tool.level_of(ctx, use.arguments, doubted)
         if level in ("confirm", "approve") and not may_ask:
             raise ToolError("It needs approval, so call it yourself.")
         await gate.clear(ctx, self._approver, level, tool.name, given, doubted)
@@ -191,3 +187,27 @@ def _describe(name: str, error: BaseException) -> str:
         return str(error)
     log.error("The tool %s failed.", name, exc_info=error)
     return f"{name} failed: {type(error).__name__}: {error}"
+
+
+LIMIT = 3
+
+
+class StormBreaker:
+    """One for each turn."""
+
+    def __init__(self) -> None:
+        self._failing, self._failures = "", 0
+        self._tripped: set[str] = set()
+
+    def check(self, name: str) -> None:
+        if name in self._tripped:
+            raise ToolError(
+                f"Blocked: {name} failed {LIMIT} times in a row and is off for the rest of this turn. "
+                "Find another way, or say what went wrong."
+            )
+
+    def record(self, name: str, failed: bool) -> None:
+        earlier = self._failures if name == self._failing else 0
+        self._failing, self._failures = name, earlier + 1 if failed else 0
+        if self._failures >= LIMIT:
+            self._tripped.add(name)

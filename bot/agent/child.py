@@ -5,22 +5,19 @@ from collections.abc import Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 
-from bot.agent.calls import SHOWN_TO_CHILDREN
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.turn import Agent, Turn
 from bot.agent.window import Gauges
 from bot.context import render
 from bot.context.compaction import Policy, compact
-from bot.context.tokens import entry_tokens, estimate
-from bot.core.archive import Archive
-from bot.core.config_agent import AgentConfig
-from bot.core.details import InputDetails, OutputDetails
+from bot.core.config import AgentConfig
 from bot.core.errors import ToolError
-from bot.core.events import Entry, Event, EventType
+from bot.core.events import Archive, Entry, Event, EventType, InputDetails, OutputDetails
 from bot.core.host import Context
 from bot.core.model import Completion, Message
-from bot.core.storage import Db
-from bot.core.stream import ApprovalRequest, StreamEvent, TextDelta, ToolDispatch
+from bot.core.storage import Tx
+from bot.kit.stream import ApprovalRequest, StreamEvent, TextDelta, ToolDispatch
+from bot.kit.tokens import entry_tokens, estimate
 from bot.store import exposure
 
 MAX_DEPTH = 3
@@ -74,7 +71,7 @@ async def run_child(
     finally:
         turn.cancel()
         await asyncio.wait([turn])
-        SHOWN_TO_CHILDREN.get([]).extend(journal.shown)
+        parent.shown_to_children.extend(journal.shown)
     journal.charge(turn.result())
     await parent.host.store.persist(journal.write_output, turn.result().text, OutputDetails())
     return turn.result().text
@@ -113,13 +110,13 @@ class _ChildJournal(Journal):
         compacted = compact(self.entries, self._archive, {}, policy, self.ctx.zone)
         self._archive, self.block, self.entries = compacted.archive, compacted.block, compacted.entries
 
-    def _write_request(self, db: Db, request: str) -> Event:
+    def _write_request(self, tx: Tx, request: str) -> Event:
         """Its parent wrote it, so it is outside content if the parent has read any. That outlasts a /new."""
-        parents = exposure.of_turn(db, self.ctx.conversation.id, self.ctx.turn, [])
+        parents = exposure.of_turn(tx, self.ctx.conversation.id, self.ctx.turn, [])
         details = InputDetails(source=exposure.CHILDS_REQUEST, outside=bool(parents.brought_by))
-        return self._append(db, EventType.INPUT, request, details)
+        return self._append(tx, EventType.INPUT, request, details)
 
-    def _project(self, db: Db, entry: Entry) -> Entry:
+    def _project(self, tx: Tx, entry: Entry) -> Entry:
         if entry.sources or entry.outside:
             self.shown.append(entry)
         return entry

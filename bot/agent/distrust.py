@@ -9,14 +9,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from bot.core import links
-from bot.core.details import StepDetails
-from bot.core.events import Entry, Event
+from bot.core.events import Entry, Event, StepDetails
 from bot.core.host import Context
 from bot.core.model import Json
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.core.tool import StoredPrompt, Tool
-from bot.store import exposure, given_links
+from bot.kit import links
+from bot.store import exposure
 
 _START_OF_HOST = re.compile(r"(?:\w+://)?(?:www\.)?([a-z0-9.-]*)")
 _NOT_IN_A_WORD = r"(?:(?<![A-Za-z0-9])|(?![A-Za-z0-9]))"  # unlike \b, it also holds between Chinese letters
@@ -38,16 +37,16 @@ async def needs_a_yes(
     here, keys = ctx.conversation.id, [entry.key for entry in shown]
     own_service = {name for name, other in tools.items() if tool.service and other.service == tool.service}
 
-    def judge(db: Db) -> bool:
-        seen = exposure.of_turn(db, here, ctx.turn, keys)
+    def judge(tx: Tx) -> bool:
+        seen = exposure.of_turn(tx, here, ctx.turn, keys)
         if not seen.brought_by:
             return False
         if isinstance(sent, StoredPrompt):  # it is trusted when it runs, so it is checked now
-            return not any(_holds(said, sent.text) for said in exposure.said_in_context(db, here, ctx.sender.address))
+            return not any(_holds(said, sent.text) for said in exposure.said_in_context(tx, here, ctx.sender.address))
         if sent is True and not seen.brought_by <= own_service:
             return True
         addresses: Iterable[str] = links.in_arguments(arguments) if isinstance(sent, bool) else sent
-        return not all(links.fingerprint(each) in seen.addresses or _was_given(db, here, each) for each in addresses)
+        return not all(links.fingerprint(each) in seen.addresses or _was_given(tx, here, each) for each in addresses)
 
     return await ctx.host.store.read(judge)
 
@@ -60,20 +59,20 @@ def _holds(message: str, prompt: str) -> bool:
     return bool(re.search(pattern, " ".join(message.split())))
 
 
-def _was_given(db: Db, here: int, address: str) -> bool:
+def _was_given(tx: Tx, here: int, address: str) -> bool:
     host = _START_OF_HOST.findall(address.strip().lower())[0]
-    if given_links.is_recorded(db, here, links.fingerprint(address)):
+    if exposure.is_recorded(tx, here, links.fingerprint(address)):
         return True
-    if any(_gives(message, address) for message in given_links.said_by_people(db, here, holding=host)):
+    if any(_gives(message, address) for message in exposure.said_by_people(tx, here, holding=host)):
         return True
-    replies = (key for key, quote in given_links.quoted_by_people(db, here, holding=host) if _gives(quote, address))
-    return (first := next(replies, None)) is not None and not _model_wrote(db, here, address, before=first)
+    replies = (key for key, quote in exposure.quoted_by_people(tx, here, holding=host) if _gives(quote, address))
+    return (first := next(replies, None)) is not None and not _model_wrote(tx, here, address, before=first)
 
 
-def _model_wrote(db: Db, here: int, address: str, before: int) -> bool:
+def _model_wrote(tx: Tx, here: int, address: str, before: int) -> bool:
     """Not every platform says whose words a quote is. A quote has lost its formatting, so that is left out."""
     address = _MARKUP.sub("", address)
-    texts = (text for event in given_links.written_by_model(db, here, before) for text in _texts(event))
+    texts = (text for event in exposure.written_by_model(tx, here, before) for text in _texts(event))
     return any(_gives(_MARKUP.sub("", text), address) for text in texts)
 
 

@@ -6,20 +6,17 @@ from bot.agent.reply import Told, is_for_the_person
 from bot.context import render
 from bot.context.compaction import Compacted, Policy, compact
 from bot.core.chat import Outgoing
-from bot.core.details import Details, OutputDetails, ResultDetails, StepDetails
-from bot.core.events import Entry, Event, EventType, format_key
+from bot.core.events import Details, Entry, Event, EventType, OutputDetails, ResultDetails, StepDetails
 from bot.core.host import Context
-from bot.core.links import fingerprints
 from bot.core.model import Completion, ToolCall
 from bot.core.provenance import Note, sources_of
-from bot.core.secrets import redact
-from bot.core.storage import Db
-from bot.core.stream import Remark
+from bot.core.storage import Tx
 from bot.core.tool import Result
-from bot.core.words import well_formed
+from bot.kit.links import fingerprints
+from bot.kit.secrets import redact
+from bot.kit.stream import Remark
+from bot.kit.text import format_key, well_formed
 from bot.store import archives, events, outbox, projection, turns
-
-MAX_RESULT_SHOWN = 16_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +33,6 @@ class Journal:
     def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str], block: str = "") -> None:
         self.ctx, self.entries, self._started, self.block = ctx, entries, started_calls, block
         self._store = ctx.host.store
-
-    @property
-    def most_shown(self) -> int:
-        return min(self.ctx.budget // 2, MAX_RESULT_SHOWN)
 
     @property
     def own_entries(self) -> list[Entry]:
@@ -85,7 +78,7 @@ class Journal:
         compacted = await self._store.persist(compact_stored, self.ctx, policy)
         self.block, self.entries = compacted.block, compacted.entries
 
-    def write_result(self, db: Db, call: ToolCall, result: Result, failed: bool) -> Entry:
+    def write_result(self, tx: Tx, call: ToolCall, result: Result, failed: bool) -> Entry:
         details = ResultDetails(
             call_id=call.id,
             failed=failed,
@@ -95,32 +88,32 @@ class Journal:
             metadata=result.metadata,
             addresses=fingerprints(result.addresses),
         )
-        event = self._append(db, EventType.RESULT, result.text, details, speaker=call.name)
-        entry = render.result_entry(event, self.most_shown)
-        return self._project(db, replace(entry, pinned=result.pinned, tools=result.tools))
+        event = self._append(tx, EventType.RESULT, result.text, details, speaker=call.name)
+        entry = render.result_entry(event, self.ctx.max_result)
+        return self._project(tx, replace(entry, pinned=result.pinned, tools=result.tools))
 
-    def write_output(self, db: Db, text: str, details: OutputDetails, completion: Completion | None = None) -> Entry:
-        event = self._append(db, EventType.OUTPUT, text, details)
-        return self._project(db, render.assistant_entry(event, reasoning=completion.reasoning if completion else None))
+    def write_output(self, tx: Tx, text: str, details: OutputDetails, completion: Completion | None = None) -> Entry:
+        event = self._append(tx, EventType.OUTPUT, text, details)
+        return self._project(tx, render.assistant_entry(event, reasoning=completion.reasoning if completion else None))
 
-    def _write_note(self, db: Db, entry: Entry) -> None:
-        events.add_sources(db, entry.key, entry.sources)
-        self._project(db, entry)
+    def _write_note(self, tx: Tx, entry: Entry) -> None:
+        events.add_sources(tx, entry.key, entry.sources)
+        self._project(tx, entry)
 
-    def _write_step(self, db: Db, completion: Completion) -> tuple[Entry, str]:
+    def _write_step(self, tx: Tx, completion: Completion) -> tuple[Entry, str]:
         ctx, remark = self.ctx, ""
         is_heard = not ctx.child and ctx.inputs[-1].answer == "send"
-        if is_heard and is_for_the_person(completion.text) and (remark := told_in(db, ctx).unsaid(completion.text)):
-            outbox.add(db, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn, origin=ctx.origin))
+        if is_heard and is_for_the_person(completion.text) and (remark := told_in(tx, ctx).unsaid(completion.text)):
+            outbox.add(tx, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn, origin=ctx.origin))
         details = StepDetails(calls=tuple(completion.calls), sent=bool(remark))
-        event = self._append(db, EventType.STEP, completion.text, details)
-        return self._project(db, render.assistant_entry(event, completion.calls, completion.reasoning)), remark
+        event = self._append(tx, EventType.STEP, completion.text, details)
+        return self._project(tx, render.assistant_entry(event, completion.calls, completion.reasoning)), remark
 
-    def _append(self, db: Db, kind: EventType, content: str, details: Details, speaker: str = "") -> Event:
+    def _append(self, tx: Tx, kind: EventType, content: str, details: Details, speaker: str = "") -> Event:
         ctx = self.ctx
         event = Event(
             kind,
-            db.clock.now_ms(),
+            tx.clock.now_ms(),
             content,
             turn=ctx.turn,
             namespace=ctx.agent.memory.path,
@@ -128,29 +121,29 @@ class Journal:
             sender=ctx.sender.address,
             details=details,
         )
-        return events.append(db, ctx.conversation.id, event)
+        return events.append(tx, ctx.conversation.id, event)
 
-    def _project(self, db: Db, entry: Entry) -> Entry:
-        projection.put(db, self.ctx.conversation.id, entry)
+    def _project(self, tx: Tx, entry: Entry) -> Entry:
+        projection.put(tx, self.ctx.conversation.id, entry)
         return entry
 
 
-def told_in(db: Db, ctx: Context) -> Told:
+def told_in(tx: Tx, ctx: Context) -> Told:
     """Read from the turn's events, which include those of the agents that it called."""
     if ctx.turn is None or ctx.child:
         return Told()
-    marked = events.marked_in_turn(db, ctx.conversation.id, ctx.turn, ("sent", "confirmation"))
+    marked = events.marked_in_turn(tx, ctx.conversation.id, ctx.turn, ("sent", "confirmation"))
     remarks = [event.content for event in marked if event.type is EventType.STEP]
     return Told(remarks, [event.details.confirmation for event in marked if isinstance(event.details, ResultDetails)])
 
 
-def compact_stored(db: Db, ctx: Context, policy: Policy) -> Compacted:
+def compact_stored(tx: Tx, ctx: Context, policy: Policy) -> Compacted:
     here = ctx.conversation.id
-    entries, archive = projection.load(db, here), archives.get(db, here)
+    entries, archive = projection.load(tx, here), archives.get(tx, here)
     skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
-    compacted = compact(entries, archive, events.get(db, here, skeleton), policy, ctx.zone)
-    projection.change(db, here, entries, compacted.entries)
-    archives.put(db, here, compacted.archive, compacted.block)
+    compacted = compact(entries, archive, events.get(tx, here, skeleton), policy, ctx.zone)
+    projection.change(tx, here, entries, compacted.entries)
+    archives.put(tx, here, compacted.archive, compacted.block)
     if compacted.archive.events > archive.events:
-        db.announce(archives.FOLDED, here)
+        tx.announce(archives.FOLDED, here)
     return compacted

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from bot.core.model import ToolCall
-from bot.core.stream import Emit, Retrying, StreamEvent, TextDelta
+from bot.kit.stream import Emit, Retrying, StreamEvent, TextDelta
 
 CONFIRMATION_MARK = "🔖"
 """It begins the lines in which the bot itself confirms a deed, so no line of a model's may begin with it."""

@@ -6,12 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from bot.core.errors import StoreError
-from bot.core.feature import ModelCall
+from bot.core.feature import Meter, ModelCall
 from bot.core.host import Context
-from bot.core.meter import Meter
 from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
-from bot.core.secrets import redact
-from bot.core.stream import Emit, UsageReport, discard
+from bot.kit.secrets import redact
+from bot.kit.stream import Emit, UsageReport, discard
 from bot.llm import Models
 from bot.llm.metering import Caller
 

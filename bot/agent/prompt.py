@@ -6,25 +6,25 @@ from typing import TypeVar
 
 from cachetools import LRUCache
 
-from bot.context.render import stamp
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.provenance import Note, sources_of
-from bot.core.secrets import redact
+from bot.kit.secrets import redact
+from bot.kit.text import stamp
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 LATE_MS = 120_000
-MOST_REFUSED = 10_000
+MAX_REFUSED = 10_000
 
 
 class RefusedLines:
     """The lines of features' sections that a model's provider will not take, such as a remembered fact."""
 
     def __init__(self) -> None:
-        self._hashes: LRUCache[int, None] = LRUCache(MOST_REFUSED)  # not the words, which may be erased
+        self._hashes: LRUCache[int, None] = LRUCache(MAX_REFUSED)  # not the words, which may be erased
 
     def add(self, ctx: Context, lines: Iterable[str]) -> None:
         self._hashes.update({self._hash(ctx, line): None for line in lines})

@@ -1,9 +1,9 @@
 """The tools that exist, and those that a turn is offered."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from bot.agent.descriptions import check_descriptions, described
 from bot.agent.toolbox import arranged
 from bot.core.config import Config
 from bot.core.errors import ConfigError
@@ -34,9 +34,9 @@ class Registry:
     def offered(self, ctx: Context) -> dict[str, Tool]:
         """In a stable order, which keeps providers' caches warm. Of two with one name, the earlier feature's wins."""
         seen: dict[str, Tool] = {}
+        offers = [ctx.isolation.tools] if ctx.isolation else [feature.offer(ctx) for feature in self._features]
         by_feature = [
-            [tool for tool in feature.offer(ctx) if tool.name not in seen and seen.setdefault(tool.name, tool)]
-            for feature in self._features
+            [tool for tool in offer if tool.name not in seen and seen.setdefault(tool.name, tool)] for offer in offers
         ]
         allowed = [[described(tool, ctx) for tool in tools if self._is_allowed(ctx, tool)] for tools in by_feature]
         return arranged(ctx, allowed)
@@ -49,3 +49,27 @@ class Registry:
         listed = ctx.agent.tools
         is_listed = listed is None or any(fnmatchcase(tool.name, reference.name) for reference in listed)
         return is_listed and ctx.role >= tool.role and tool.name not in self.disabled
+
+
+def described(tool: Tool, ctx: Context) -> Tool:
+    """The tool as the running agent's list describes it. An entry with its very name wins over a pattern."""
+    entries = [entry for entry in ctx.agent.tools or () if fnmatchcase(tool.name, entry.name)]
+    if any(entry.kind == "agent" for entry in entries):  # a sub-agent's tool is made with its description
+        return tool
+    for entry in sorted(entries, key=lambda entry: entry.name != tool.name):
+        if text := entry.description or (entry.description_file and ctx.host.prompts.get(entry.description_file)):
+            return replace(tool, spec=replace(tool.spec, description=text))
+    return tool
+
+
+def description_files(config: Config) -> list[str]:
+    """The files that descriptions are read from, those of sub-agents included."""
+    entries = [entry for agent in config.agents.values() for entry in agent.tools or ()]
+    return [entry.description_file for entry in entries if entry.description_file and not entry.description]
+
+
+def check_descriptions(config: Config) -> None:
+    """Raise `ConfigError` if such a file cannot be read, which should stop the start and not the first turn."""
+    prompts = config.prompts()
+    for name in description_files(config):
+        prompts.read(name)

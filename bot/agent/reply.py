@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent.leaks import CONFIRMATION_MARK
-from bot.context.tokens import estimate
+from bot.kit.tokens import estimate
 
 LONGEST_ANNOUNCEMENT = 40  # tokens
 _SENTENCE_END = re.compile(r"[.!?:…]+(?:\s+|$)|[。！？：\n]+")

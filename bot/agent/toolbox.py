@@ -12,12 +12,12 @@ from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
 from bot.core.tool import Result, Tool
-from bot.core.words import clip
+from bot.kit.text import clip
 
 LOADER = "more_tools"
-MOST_AT_FIRST = 20
-MOST_LOADED = 40  # with those sent at first, far below the 128 tools that OpenAI takes
-MOST_FOUND = 8
+MAX_AT_FIRST = 20
+MAX_LOADED = 40  # with those sent at first, far below the 128 tools that OpenAI takes
+MAX_FOUND = 8
 LONGEST_LISTING = 1500
 _LOADER_PARAMETERS = {
     "type": "object",
@@ -29,11 +29,11 @@ _LOADER_PARAMETERS = {
 def arranged(ctx: Context, by_feature: Sequence[Sequence[Tool]]) -> dict[str, Tool]:
     """The tools by name, in a stable order, with the loader if anything is held back."""
     tools = {tool.name: tool for group in by_feature for tool in group}
-    if ctx.agent.tools is not None and len(tools) <= MOST_AT_FIRST:  # the owner or a skill has chosen these few
+    if ctx.agent.tools is not None and len(tools) <= MAX_AT_FIRST:  # the owner or a skill has chosen these few
         return {name: replace(tool, on_demand=False, advanced=()) for name, tool in sorted(tools.items())}
     # The features with the most tools give way first, and of equals the later.
     groups = sorted(([tool for tool in group if not tool.on_demand] for group in by_feature), key=len)
-    while sum(map(len, groups)) > MOST_AT_FIRST:
+    while sum(map(len, groups)) > MAX_AT_FIRST:
         tools |= {tool.name: replace(tool, on_demand=True) for tool in groups.pop()}
     tools = dict(sorted(tools.items()))
     if any(tool.on_demand or tool.advanced for tool in tools.values()):
@@ -43,7 +43,7 @@ def arranged(ctx: Context, by_feature: Sequence[Sequence[Tool]]) -> dict[str, To
 
 def schemas(tools: Mapping[str, Tool], loaded: Sequence[str]) -> list[ToolSpec]:
     """What a request carries. `loaded` names, oldest first, the tools that have been asked for or needed."""
-    whole = {*list(dict.fromkeys(name for name in reversed(loaded) if name in tools))[:MOST_LOADED]}
+    whole = {*list(dict.fromkeys(name for name in reversed(loaded) if name in tools))[:MAX_LOADED]}
     usual = [tool.spec if name in whole else _brief(tool) for name, tool in tools.items() if not tool.on_demand]
     return [*usual, *(tool.spec for name, tool in tools.items() if tool.on_demand and name in whole)]
 
@@ -67,8 +67,8 @@ async def _load(tools: Mapping[str, Tool], ctx: Context, arguments: Json) -> Res
     found = [name for name in tools if name.casefold() in words] or _matching(tools, words)
     if not found:
         raise ToolError("No tool matches. Give a tool's name as query, or other words.")
-    lines = [f"- {name}: {clip(tools[name].spec.description, 120)}" for name in found[:MOST_LOADED]]
-    return Result("\n".join(["Loaded, with every option. Call them now:", *lines]), tools=tuple(found[:MOST_LOADED]))
+    lines = [f"- {name}: {clip(tools[name].spec.description, 120)}" for name in found[:MAX_LOADED]]
+    return Result("\n".join(["Loaded, with every option. Call them now:", *lines]), tools=tuple(found[:MAX_LOADED]))
 
 
 def _matching(tools: Mapping[str, Tool], words: Collection[str]) -> list[str]:
@@ -77,4 +77,4 @@ def _matching(tools: Mapping[str, Tool], words: Collection[str]) -> list[str]:
         return sum(2 * (word in name) + (word in about) for word in words if len(word) > 2 or not word.isascii())
 
     scores = {name: score(tool) for name, tool in tools.items() if tool.on_demand or tool.advanced}
-    return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:MOST_FOUND]
+    return sorted((name for name in scores if scores[name]), key=lambda name: -scores[name])[:MAX_FOUND]

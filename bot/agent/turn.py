@@ -12,8 +12,8 @@ from bot.agent.window import Gauges, Window
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
-from bot.core.stream import Emit, Retrying
 from bot.core.words import Words
+from bot.kit.stream import Emit, Retrying
 from bot.llm import Models
 
 BLANK_RETRIES = 3

@@ -8,14 +8,14 @@ from cachetools import LRUCache
 from bot.agent.journal import Journal
 from bot.context import render
 from bot.context.compaction import Policy
-from bot.context.tokens import entry_tokens, estimate, overhead_tokens
 from bot.core.host import Context
 from bot.core.model import Message, ModelChoice, ToolSpec, Usage
-from bot.core.stream import CompactionDone, CompactionStarted, Notice
 from bot.core.words import Words
+from bot.kit.stream import CompactionDone, CompactionStarted, Notice
+from bot.kit.tokens import entry_tokens, estimate, overhead_tokens
 
 LEAST_HISTORY = 600  # tokens, even if the prompt and the schemas alone fill the budget
-MOST_GAUGES = 10_000
+MAX_GAUGES = 10_000
 HALF_FULL = Words(
     "The context is half full. Older messages will become cards, and can still be recalled word for word.",
     "上下文已用了一半。较早的消息会折叠成卡片，仍然可以逐字找回。",
@@ -35,7 +35,7 @@ class Gauge:
 
 class Gauges:
     def __init__(self) -> None:
-        self._recent: LRUCache[tuple[int, ModelChoice], Gauge] = LRUCache(MOST_GAUGES)
+        self._recent: LRUCache[tuple[int, ModelChoice], Gauge] = LRUCache(MAX_GAUGES)
 
     def of(self, ctx: Context) -> Gauge:
         return self._recent.setdefault((ctx.conversation.id, ctx.model), Gauge())

@@ -1,13 +1,18 @@
 """The `cardloop` command. A subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+from collections.abc import Iterator
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Any
 
 import click
 
-from bot.cli import errands, memory, operating, pings, recall, run, skills, transfer
+import bot
+from bot.bundled import BUNDLED
+from bot.cli import errands, operating, run
 from bot.core.errors import CardloopError
-from bot.core.secrets import redact_diagnostic
+from bot.kit.secrets import redact_diagnostic
 
 
 class _Commands(click.Group):
@@ -29,8 +34,17 @@ class _Commands(click.Group):
             raise click.ClickException(redact_diagnostic(str(error))) from None
 
 
-_MODULES = (operating, errands, recall, transfer, memory, pings, skills)
-_BUILT_IN = [run.run, *(command for module in _MODULES for command in module.COMMANDS)]
+def _bundled_commands() -> Iterator[click.Command]:
+    """The `COMMANDS` in each bundled feature's `cli.py`. It is run alone, since importing the feature is slow."""
+    for name in BUNDLED:
+        module = f"{name.partition(':')[0]}.cli"
+        file = Path(bot.__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+        if file.exists() and (spec := spec_from_file_location(module, file)) and spec.loader:
+            spec.loader.exec_module(loaded := module_from_spec(spec))
+            yield from loaded.COMMANDS
+
+
+_BUILT_IN = [run.run, *operating.COMMANDS, *errands.COMMANDS, *_bundled_commands()]
 
 
 @click.group(cls=_Commands, commands=_BUILT_IN, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,8 +7,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from bot.core import config, config_agent, config_types
+from bot.core.config import _tool_list
 from bot.core.model import Json
+from bot.kit import settings
+from bot.kit.settings import Selection
+from bot.loading import config_model
 
 _NULL: Json = {"type": "null"}
 _TEXT: Json = {"type": "string"}
@@ -18,7 +21,7 @@ _OFF: Json = {"const": False}
 def config_schema() -> Json:
     """It covers the adapters that are installed."""
     sections = {entry.name: entry.load().Config for entry in sorted(entry_points(group="cardloop.adapters"))}
-    models: list[type[BaseModel]] = [config.Config, config_agent.SkillsPolicy, *sections.values()]
+    models: list[type[BaseModel]] = [config_model(), Selection, *sections.values()]
     refs, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
     by_name, by_type = {}, []
     for name, section in sections.items():
@@ -77,18 +80,18 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: Any) -> Json:
         read, reader = self.generate_inner(schema["schema"]), schema["function"]["function"]
-        if reader is config_types.Keyword.func or (schema["schema"]["type"] != "model" and "properties" in read):
+        if reader is settings.Keyword.func or (schema["schema"]["type"] != "model" and "properties" in read):
             return read
-        if reader is config_types.OneOrMany.func:
+        if reader is settings.OneOrMany.func:
             return self._or(read, read["items"])
-        if reader is config_types._seconds:
+        if reader is settings._seconds:
             duration = r"^\s*([0-9]+(\.[0-9]+)?\s*([mM][sS]|[sSmMhHdD])\s*)+$"
             return self._or({"type": "number", "exclusiveMinimum": 0}, _TEXT | {"pattern": duration})
-        if reader is config_types._address:  # the object is `- telegram: 1`, typed with a space
+        if reader is settings._address:  # the object is `- telegram: 1`, typed with a space
             return self._or(_TEXT | {"pattern": ":"}, {"type": "object", "minProperties": 1, "maxProperties": 1})
-        if reader is config_agent._tool_list:
+        if reader is _tool_list:
             one = self._or(_TEXT, read["anyOf"][0]["items"])
-            policy = self.generate_inner(config_agent.SkillsPolicy.__pydantic_core_schema__)
+            policy = self.generate_inner(Selection.__pydantic_core_schema__)
             return self._or({"type": "array", "items": one}, one, policy)
         return self._or(read, _TEXT, _OFF)  # a name that stands for a section, or a bare `off`
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from bot.cli.options import config_option
 from bot.core.errors import CardloopError
+from bot.kit.cli import config_option
 
 
 @click.command()
@@ -50,12 +50,12 @@ def doctor(config_file: Path | None) -> None:
 @config_option
 def health(config_file: Path | None) -> None:
     """Exit with 0 if the bot is running and can store messages."""
-    from bot.core.config_file import load_config
-    from bot.runtime import pulse, run_lock
+    from bot.loading import load_config
+    from bot.runtime import liveness, run_lock
 
     if not run_lock.is_running(data_dir := load_config(config_file).data_dir):
         raise CardloopError(f"No bot is running on {data_dir}. Start it with `cardloop run`, or check --config.")
-    if not pulse.is_recent(data_dir):
+    if not liveness.is_recent(data_dir):
         raise CardloopError(f"The bot on {data_dir} is starting, stuck or cannot write to its database. Read its log.")
     click.echo("The bot is running.")
 
@@ -65,11 +65,11 @@ def health(config_file: Path | None) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(config_file: Path | None, file: Path) -> None:
     """Copy the database to a new FILE. The bot may be running."""
-    from bot.core.config_file import load_config
+    from bot.core.config import DATABASE_NAME
+    from bot.loading import load_config
     from bot.store.backup import copy
-    from bot.store.database import FILE_NAME
 
-    if not (database := load_config(config_file).data_dir / FILE_NAME).exists():
+    if not (database := load_config(config_file).data_dir / DATABASE_NAME).exists():
         raise CardloopError(f"There is no {database} to back up. Give the bot's configuration with --config.")
     if file.exists():
         raise CardloopError(f"{file} exists already. Choose another name, or remove it first.")
@@ -83,7 +83,7 @@ def backup(config_file: Path | None, file: Path) -> None:
 def restore(config_file: Path | None, file: Path) -> None:
     """Put the backup FILE in the database's place. Stop the bot first."""
     from bot.cli.restoring import restore
-    from bot.core.config_file import load_config
+    from bot.loading import load_config
 
     restore(load_config(config_file), file)
 

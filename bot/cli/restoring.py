@@ -10,16 +10,16 @@ from pathlib import Path
 
 import click
 
+from bot.builtin.backups import Restorable, replay
 from bot.core.clock import Clock
-from bot.core.config import Config
+from bot.core.config import DATABASE_NAME, Config
 from bot.core.errors import CardloopError, StoreError
-from bot.core.storage import Db
-from bot.features import built_in
-from bot.features.backups import replay
-from bot.features.workspace import numbered
+from bot.core.feature import in_start_order
+from bot.loading import bundled_features, installed_features, load_features
 from bot.runtime.run_lock import is_running, sole_runner
-from bot.store import backup, removals, schema
-from bot.store.database import FILE_NAME, LOCK_SECONDS, Database
+from bot.store import backup, fragments, removals, schema
+from bot.store.database import LOCK_SECONDS, Database
+from bot.store.transaction import Transaction
 
 
 def restore(config: Config, file: Path) -> None:
@@ -40,22 +40,24 @@ def restore(config: Config, file: Path) -> None:
 
 
 def _restore(config: Config, file: Path) -> list[str]:
-    database, folder = config.data_dir / FILE_NAME, config.data_dir / backup.FOLDER
+    database, folder = config.database, config.data_dir / backup.FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
     with backup.scratch_folder(config.data_dir, inside=folder) as scratch:
         old = _with_companions(database)
         (aside := scratch / "replaced").mkdir(mode=0o700)
         if is_sound := database.exists() and not backup.damage(database):
-            backup.write_copy(database, aside / FILE_NAME)
+            backup.write_copy(database, aside / DATABASE_NAME)
         else:
             for each in old:
                 backup.sync(Path(shutil.copy(each, aside)))
-        numbered.rename_all(config, database)  # while the database that numbered them can say whose they are
+        for feature in (*bundled_features(config), *installed_features(config)):
+            if isinstance(feature, Restorable):
+                feature.before_restore(config)
         with suppress(sqlite3.DatabaseError):  # of a ruined one, what it saved before is all that there is
             removals.save(database, config.data_dir)
-        (ready := scratch / "ready" / FILE_NAME).parent.mkdir()
+        (ready := scratch / "ready" / DATABASE_NAME).parent.mkdir()
         backup.write_copy(file, ready)
-        replaced = _upgraded_copy(aside / FILE_NAME, scratch / "upgraded.db") if is_sound else None
+        replaced = _upgraded_copy(aside / DATABASE_NAME, scratch / "upgraded.db") if is_sound else None
         if replaced:
             removals.save(replaced, config.data_dir)  # the upgrade has worked out what an older version had erased
         schema.upgrade_copy(ready)
@@ -76,12 +78,16 @@ def _restore(config: Config, file: Path) -> list[str]:
 async def _remove_again(config: Config, folder: Path, replaced: Path | None) -> list[str]:
     """Remove from the database in `folder` what has been erased or revoked since it was written."""
     erased, revoked = removals.saved(config.data_dir)
-    async with Database.open(folder, Clock()) as store:
-        erasures = await store.write(replay.repeat_erasures, built_in(config), erased)
+    async with Database.open(config.model_copy(update={"data_dir": folder}), Clock()) as store:
+        features = await load_features(store, config)
+        erasures = await store.write(replay.repeat_erasures, features, erased)
         shut_out = await store.write(replay.repeat_revocations, revoked)
         if replaced:
-            with closing(sqlite3.connect(replaced, factory=Db, check_same_thread=False)) as old:
-                await store.write(replay.repeat_personal_removals, old)
+            with closing(sqlite3.connect(replaced, check_same_thread=False)) as old:
+                for feature in in_start_order(features):
+                    if isinstance(feature, Restorable):
+                        await store.write(feature.after_restore, Transaction(old, config, Clock()), features)
+            await store.write(fragments.note_left)
         await store.remove_fragments()
     report = [f"Erased again what was erased after the backup was made ({erasures:,} in all)."] if erasures else []
     return report + ([f"Still revoked: {', '.join(shut_out)}."] if shut_out else [])

@@ -13,15 +13,14 @@ from pathlib import Path
 import click
 
 from bot.app import Bot
-from bot.cli.logs import configure_logging
-from bot.core.config import Config
+from bot.core.config import DATABASE_NAME, Config
 from bot.core.config_file import default_data_dir
 from bot.core.errors import ConfigError
-from bot.store.database import FILE_NAME
+from bot.kit.logs import configure_logging
 
 log = logging.getLogger(__name__)
 
-MOST_DESCRIPTORS = 65_536
+MAX_DESCRIPTORS = 65_536
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -64,7 +63,7 @@ def _return_large_buffers() -> None:
 def _allow_many_connections() -> None:
     """Each chat that waits for a model holds one, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MOST_DESCRIPTORS)
+    wanted = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):  # macOS allows fewer than its hard limit says
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
@@ -73,6 +72,6 @@ def _allow_many_connections() -> None:
 def _mention_earlier_data(config: Config) -> None:
     """Writing a first configuration file moves the data folder, which would otherwise look like amnesia."""
     earlier = default_data_dir()
-    is_new = "data_dir" not in config.model_fields_set and not (config.data_dir / FILE_NAME).exists()
-    if is_new and (earlier / FILE_NAME).exists():
+    is_new = "data_dir" not in config.model_fields_set and not (config.database).exists()
+    if is_new and (earlier / DATABASE_NAME).exists():
         log.warning("Starting empty. To go on with what was stored before, set `data_dir: %s`.", earlier)

@@ -18,15 +18,17 @@ import yaml
 from dotenv import dotenv_values, set_key
 
 from bot.cli.trials import try_model, try_platform
-from bot.core.config import Config
-from bot.core.config_file import FILE_NAME, default_data_dir, load_config, load_environment, validate
-from bot.core.config_types import nearest
+from bot.core.config import DATABASE_NAME, Config
+from bot.core.config_file import FILE_NAME, default_data_dir, load_environment
 from bot.core.errors import CardloopError
-from bot.core.secrets import read_secret, redact_diagnostic
-from bot.llm.catalog import EMBEDDED, Catalog
+from bot.core.model import EMBEDDED
+from bot.kit.secrets import read_secret, redact_diagnostic
+from bot.kit.settings import validate
+from bot.kit.text import nearest
+from bot.llm.catalog import Catalog
 from bot.llm.presets import PLAIN, PRESETS
+from bot.loading import config_model, load_config
 from bot.runtime.gateway import load_adapter
-from bot.store import database
 
 TERMINAL = "terminal"
 # For each platform, the key that names its secret, and what that is.
@@ -76,7 +78,7 @@ class Setup:
         self._exported = dict(os.environ)
         load_environment(self._env_file)
         access = {"policy": "pairing"} | ({"owners": [self.owner]} if self.owner else {})
-        validate(Config, {"access": access}, self.config_file.parent, source="--owner")  # before any question
+        validate(config_model(), {"access": access}, self.config_file.parent, source="--owner")  # before any question
         self._document = {"data_dir": self._data_dir()}
         self._until_it_works(self._choose_platform)
         self._until_it_works(self._choose_model)
@@ -94,7 +96,7 @@ class Setup:
         except CardloopError:
             return "data"
         is_usual = earlier == self.config_file.parent / "data"
-        return str(earlier) if not is_usual and (earlier / database.FILE_NAME).exists() else "data"
+        return str(earlier) if not is_usual and (earlier / DATABASE_NAME).exists() else "data"
 
     def _until_it_works(self, choose: Callable[[bool], None]) -> None:
         again = False
@@ -193,7 +195,7 @@ class Setup:
             raise CardloopError(f"{error}\n{hint}") from None
 
     def _config(self) -> Config:
-        return validate(Config, self._document, self.config_file.parent, source="The set-up")
+        return validate(config_model(), self._document, self.config_file.parent, source="The set-up")
 
     def _confirm_replacing(self, what: str) -> None:
         if self.force:

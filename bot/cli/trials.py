@@ -7,10 +7,9 @@ from typing import TypeVar
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import CardloopError
-from bot.core.model import Message, ModelChoice, Request
-from bot.core.stream import Retrying, StreamEvent
+from bot.core.model import EMBEDDED, Message, ModelChoice, Request
+from bot.kit.stream import Retrying, StreamEvent
 from bot.llm import Models
-from bot.llm.catalog import EMBEDDED
 from bot.llm.embedded.weights import needs_download
 from bot.runtime.gateway import load_adapter
 from bot.runtime.run_lock import is_running

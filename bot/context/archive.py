@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from bot.context.tokens import estimate, head
-from bot.core.archive import Archive, Card
-from bot.core.events import format_key
+from bot.core.events import Archive, Card
+from bot.kit.text import format_key
+from bot.kit.tokens import estimate, head
 
 T = TypeVar("T")
 
-MOST_EXCERPTS = 24
-MOST_TO_CONDENSE = 60
+MAX_EXCERPTS = 24
+MAX_TO_CONDENSE = 60
 MAX_CONDENSED = 600
 _TOKENS_A_KEY = 3
 _BRACKETED_KEY = re.compile(r"\[(?:evt_)?([0-9a-f]+)\]")
@@ -41,8 +41,8 @@ def with_cards(archive: Archive, new: Sequence[Card], events: int, limits: Block
         "cards": tuple(card for card in cards if card in kept),
         "earlier": archive.earlier + len(sunk),
         "sunk_keys": _last([*archive.sunk_keys, *(card.key for card in sunk)], keys_listed),
-        "undigested": _spread([*archive.undigested, *(card.key for card in new)], MOST_EXCERPTS),
-        "uncondensed": _spread([*archive.uncondensed, *sunk], MOST_TO_CONDENSE),
+        "undigested": _spread([*archive.undigested, *(card.key for card in new)], MAX_EXCERPTS),
+        "uncondensed": _spread([*archive.uncondensed, *sunk], MAX_TO_CONDENSE),
     }
     return archive.model_copy(update=changes)
 

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from bot.context.cards import first_line
-from bot.context.tokens import entry_tokens
-from bot.core.events import Chain, Entry, EventType, format_key
+from bot.core.events import Chain, Entry, EventType
 from bot.core.model import Message
 from bot.core.provenance import sources_of
-from bot.core.words import clip
+from bot.kit.text import clip, first_line, format_key
+from bot.kit.tokens import entry_tokens
 
-MOST_NAMES = 12
-MOST_REMARKS = 12
-MOST_CALLS = 30
+MAX_NAMES = 12
+MAX_REMARKS = 12
+MAX_CALLS = 30
 LONGEST_REMARK = 400
 LONGEST_ARGUMENTS = 240
 
@@ -70,8 +69,8 @@ def _chain(steps: list[list[Entry]], details: bool) -> Entry:
         tuple(tools),
         steps=sum(step[0].steps for step in steps),
         last_key=last.chain.last_key if last.chain else last.key,
-        remarks=tuple(remarks[-MOST_REMARKS:]) if details else (),
-        calls=tuple(calls[-MOST_CALLS:]) if details else (),
+        remarks=tuple(remarks[-MAX_REMARKS:]) if details else (),
+        calls=tuple(calls[-MAX_CALLS:]) if details else (),
     )
     # The model has loaded these tools, and may go on using them.
     entries = [entry for step in steps for entry in step]
@@ -113,4 +112,4 @@ def _one_line(text: str, length: int) -> str:
 def _names(tools: Sequence[str]) -> str:
     repeats = [(first_line(name, 64), len(list(same))) for name, same in groupby(tools)]
     names = [name if count == 1 else f"{name}×{count}" for name, count in repeats]
-    return "→".join(names if len(names) <= MOST_NAMES else [*names[: MOST_NAMES // 2], "…", *names[-MOST_NAMES // 2 :]])
+    return "→".join(names if len(names) <= MAX_NAMES else [*names[: MAX_NAMES // 2], "…", *names[-MAX_NAMES // 2 :]])

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from bot.context import archive as rolling
-from bot.context.cards import card_heading, card_line, first_line
 from bot.context.chains import fold, trimmed
 from bot.context.render import shortened
-from bot.context.tokens import entry_tokens, estimate
-from bot.core.archive import Archive, Card
-from bot.core.config_agent import AgentConfig
-from bot.core.events import Entry, Event, EventType
+from bot.core.config import AgentConfig
+from bot.core.events import Archive, Card, Entry, Event, EventType
+from bot.kit.cards import card_heading, card_line
+from bot.kit.text import first_line
+from bot.kit.tokens import entry_tokens, estimate
 
 FORCE = 0.95
 SHORTEST_ENTRY = 24

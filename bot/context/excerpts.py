@@ -2,7 +2,7 @@
 
 import re
 
-from bot.context.tokens import estimate, head
+from bot.kit.tokens import estimate, head
 
 _GAP = " … "
 _PASSAGE = re.compile(r"[^\n]{1,400}?(?:[.!?](?=\s)|[。！？]|$)|[^\n]{1,400}", re.MULTILINE)

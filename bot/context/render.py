@@ -3,25 +3,17 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 
 from bot.context.chains import trimmed
 from bot.context.excerpts import excerpt
-from bot.context.tokens import entry_tokens, estimate, head
-from bot.core.details import InputDetails, ResultDetails
-from bot.core.events import Entry, Event, format_key
+from bot.core.events import Entry, Event, InputDetails, ResultDetails
 from bot.core.model import Message, Reasoning, ToolCall
-from bot.core.words import clip
+from bot.kit.text import clip, format_key, stamp
+from bot.kit.tokens import entry_tokens, estimate, head
 
 MAX_QUOTE = 500
 _OMITTED = '{"omitted": "too long to show"}'
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-
-
-def stamp(time: int, zone: tzinfo) -> str:
-    moment = datetime.fromtimestamp(time / 1000, zone)
-    iso = moment.isoformat(timespec="minutes")
-    return f"{iso[:10]} {_WEEKDAYS[moment.weekday()]} {iso[11:16]} {iso[16:]}"
 
 
 def input_entry(event: Event, zone: tzinfo, in_group: bool) -> Entry:

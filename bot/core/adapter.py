@@ -1,6 +1,5 @@
 """An adapter translates between one platform and the bot, and does nothing more."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
@@ -14,8 +13,8 @@ from bot.core.config import AdapterConfig
 from bot.core.config import Config as BotConfig
 from bot.core.errors import CardloopError
 from bot.core.host import Host, State
-from bot.core.stream import StreamEvent
-from bot.core.words import Language
+from bot.core.words import Language, Words
+from bot.kit.stream import StreamEvent
 
 Part = TypeVar("Part")
 
@@ -99,7 +98,7 @@ class Adapter(ABC, Generic[Part]):
 
     Config: ClassVar[type[AdapterConfig]] = AdapterConfig
     shows_buttons: ClassVar[bool] = True
-    """If not, `split` begins with `buttons_as_text`."""
+    """If not, `split` begins with `bot.kit.splitting.buttons_as_text`."""
     sends_files: ClassVar[bool] = False
     """Whether it delivers a message's `file`. A text of many parts then goes as one."""
     platform: ClassVar[str] = ""
@@ -152,13 +151,9 @@ class Adapter(ABC, Generic[Part]):
         """Release connections. Runs after the last send."""
 
 
-def buttons_as_text(message: Outgoing) -> Outgoing:
-    """Each button becomes a line with the command to type, unless the text gives that command already."""
-    lines = [
-        f"{button.label}: {button.command}"
-        for row in message.buttons
-        for button in row
-        if not re.search(rf"{re.escape(button.command)}(?![\w-])", message.text, re.ASCII)
-    ]
-    text = "\n\n".join(filter(None, [message.text, "\n".join(lines)]))
-    return message.model_copy(update={"text": text, "buttons": ()})
+class FileRefused(Undeliverable):
+    """The chat takes text but not this file, which must be its message's first part. The chat is given `advice`."""
+
+    def __init__(self, why: str, advice: Words) -> None:
+        super().__init__(why)
+        self.advice = advice

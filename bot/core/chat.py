@@ -8,20 +8,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
 from bot.core.provenance import Origin
-from bot.core.words import Language, Words, well_formed
+from bot.core.words import Language, Words
+from bot.kit.text import well_formed
 
 Text = Annotated[str, AfterValidator(well_formed)]
 Effort = Literal["off", "low", "medium", "high", "max"]
 Style = Literal["explanatory", "learning", "concise", "socratic"]
-
-_ADDRESS = re.compile(r"([A-Za-z][\w-]*):\s*(\S{1,200})")
-
-
-def parse_address(text: str) -> str:
-    """An address names a conversation or a person: `telegram:1`, `telegram:-100123/7`, `terminal:main`."""
-    if not (match := _ADDRESS.fullmatch(text.strip())):
-        raise ValueError(f"{text!r} is not an address. Write the adapter's name, a colon and the id: telegram:12345")
-    return f"{match[1].lower()}:{match[2]}"
 
 
 class Role(IntEnum):
@@ -213,3 +205,6 @@ class Outgoing(BaseModel, frozen=True):
     """The keys of the events whose words it holds."""
     export: bool = False
     """Its file is a copy of what is stored here, so any erasure withdraws it."""
+
+
+MAX_MESSAGE_CHARACTERS = 1_000_000

@@ -24,8 +24,3 @@ class Clock:
         finally:
             timer.cancel()
         return future.done()
-
-
-def backoff(attempt: int, longest: float) -> float:
-    """Seconds to wait after the `attempt`-th failure in a row: 1, 2, 4 and so on, up to `longest`."""
-    return min(2.0 ** min(attempt - 1, 16), longest)

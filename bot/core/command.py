@@ -10,8 +10,6 @@ from bot.core.words import Words
 
 Handler = Callable[[Context, str], Awaitable[str | Outgoing]]
 
-# The full-width slash and space are what a Chinese keyboard types. A path such as /etc/hosts is no command.
-_COMMAND = re.compile(r"\s*[/／]([A-Za-z][A-Za-z0-9_]{0,31})(?:\s+(.*))?", re.DOTALL)
 
 ROLE_NAMES = {
     Role.GUEST: Words("guest", "访客"),
@@ -41,9 +39,3 @@ def command(
 ) -> Callable[[Handler], Command]:
     words = Words(description, description) if isinstance(description, str) else description
     return lambda run: Command(name, words, run, usage, role, aliases)
-
-
-def parse_command(text: str) -> tuple[str, str] | None:
-    """The name and the rest, if `text` has the form of a command."""
-    match = _COMMAND.fullmatch(text)
-    return (match[1].lower(), (match[2] or "").strip()) if match else None

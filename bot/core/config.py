@@ -1,30 +1,133 @@
-"""The configuration's keys, with their defaults. `docs/configuration.md` says what each does."""
+"""The kernel's keys in the configuration, with their defaults. `docs/configuration.md` says what each does."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    create_model,
+    model_validator,
+)
 from tzlocal import get_localzone
 
-from bot.core import presets
-from bot.core.config_agent import AgentConfig, LowestRole
-from bot.core.config_types import (
+from bot.core.chat import Effort
+from bot.core.prompts import Prompts
+from bot.core.words import Language
+from bot.kit.settings import (
     Address,
     Duration,
     Keyword,
     LocalPath,
     Name,
-    Network,
     OneOrMany,
+    S,
     Section,
+    Selection,
     Url,
     Variable,
     ZoneName,
+    validate,
 )
-from bot.core.words import Language
 
+USUAL_TOKENS = 32_000
+"""Where `max_tokens` is not set: the size of a request, and the window of a model whose own is unknown."""
+MAX_TOKENS = 128_000
+"""Where `max_tokens` is not set: the size to which a long turn may grow, however large the model's window."""
+
+
+class ToolReference(Section):
+    kind: Annotated[Literal["agent", "tool"], Keyword] = "agent"
+    id: str | None = None
+    agent: str | None = None
+    description: str | None = None
+    description_file: str | None = None
+
+    @property
+    def name(self) -> str:
+        return (self.id if self.kind == "tool" else self.agent) or ""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.name:
+            raise ValueError("name a built-in as {kind: tool, id: NAME}, or a sub-agent as {agent: NAME}")
+        return self
+
+
+class SystemPrompt(Section):
+    files: Annotated[tuple[str, ...], OneOrMany] = ()
+
+
+class Lifecycle(Section):
+    global_ttl_days: float | None = None
+    type_ttl: dict[str, float] = {}
+    check_interval: Duration = 3600
+    max_events_per_partition: NonNegativeInt = 0
+
+
+class MemoryConfig(Section):
+    type: Annotated[Literal["sqlite", "file", "localfile", "memory"], Keyword] = "sqlite"
+    path: str = ""
+    read_namespaces: Annotated[tuple[str, ...], OneOrMany] = ()
+    lifecycle: Lifecycle = Lifecycle()
+
+
+class CompressConfig(Section):
+    summary_model: str | None = None
+    summary_provider: Name | None = None
+    card_max_chars: PositiveInt = 6000
+    compact_keys_listed: NonNegativeInt = 32
+    recent_full_count: PositiveInt | None = None
+    summary_max_tokens: PositiveInt = 8192
+
+
+def _tool_list(given: object) -> object:
+    """A policy, `{mode, allowed}`, stands for a list, and a bare name for a built-in."""
+    if isinstance(given, dict) and given.keys() & {"mode", "allowed"}:
+        policy = Selection.model_validate(given)
+        given = {"all": ("*",), "specific": policy.allowed, "none": ()}[policy.mode]
+    if given is None:
+        return None
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [{"kind": "tool", "id": each} if isinstance(each, str) else each for each in listed]
+
+
+class AgentConfig(Section):
+    model: str | None = None
+    provider: Name | None = None
+    system_prompt: SystemPrompt = SystemPrompt()
+    tools: Annotated[tuple[ToolReference, ...] | None, BeforeValidator(_tool_list)] = None
+    max_tool_iterations: PositiveInt = 50
+    max_tokens: int | None = Field(default=None, ge=1000)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    reasoning_effort: Annotated[Effort | None, Keyword] = None
+    compress_threshold: float = Field(default=0.8, ge=0.5, le=0.95)
+    keep_recent_tasks: PositiveInt = 2
+    memory: MemoryConfig = MemoryConfig()
+    compress: CompressConfig = CompressConfig()
+
+    @property
+    def usual_tokens(self) -> int:
+        """The size of an ordinary request, whichever model takes it."""
+        return self.max_tokens or USUAL_TOKENS
+
+    @property
+    def readable_namespaces(self) -> tuple[str, ...]:
+        return (self.memory.path, *self.memory.read_namespaces)
+
+    def lists(self, tool: str) -> bool:
+        return self.tools is None or any(fnmatchcase(tool, reference.name) for reference in self.tools)
+
+
+DATABASE_NAME = "cardloop.db"
 Level = Literal["always", "confirm", "approve", "deny"]
 
 
@@ -70,117 +173,20 @@ class GateRule(Section):
     tool: str
     level: Annotated[Level, Keyword]
 
+    def matches(self, name: str) -> bool:
+        return fnmatchcase(name.lower(), self.tool.lower())
 
-class TasksConfig(Section):
-    dense_duration: Duration = 10
-    stable_duration: Duration = 60
-    interactive_stable_duration: Duration = 90
-    fake_dead_duration: Duration = 150
-    sandbox: Annotated[Literal["auto", "required", "off"], Keyword] = "auto"
-    network: bool = False
-    on_exit: Annotated[Literal["stop", "keep"], Keyword] = "stop"
-    pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
-    max_jobs: PositiveInt = 25
-    max_total_jobs: PositiveInt = 100
-    max_output_mb: PositiveInt = 6
-    max_memory_mb: int = Field(default=2048, ge=32)
-    max_processes: int = Field(default=512, ge=8)
+    def applied(self, name: str, default: Level, is_fixed: bool) -> Level:
+        """The level that this rule gives a call. Only a rule that names the tool closely enough may lower it."""
+        if default == "confirm":
+            may_lower = not self.tool.startswith(("*", "?", "["))
+        else:  # a rule written for a tool's everyday calls must not open its riskier ones to members
+            may_lower = self.tool.lower() == name.lower() and (is_fixed or self.level == "always")
+        return self.level if may_lower else stricter(self.level, default)
 
 
-class Price(Section):
-    """For a million tokens."""
-
-    input: float = Field(ge=0, allow_inf_nan=False)
-    output: float = Field(ge=0, allow_inf_nan=False)
-    cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-
-
-DefaultCap = Annotated[PositiveInt | None, BeforeValidator(lambda cap: None if cap is False or cap == "off" else cap)]
-"""A cap that holds unless it is set to `off`."""
-
-
-class BudgetConfig(Section):
-    tokens_per_day: PositiveInt | None = None
-    tokens_per_conversation_per_day: PositiveInt | None = None
-    tokens_per_guest_per_day: DefaultCap = 200_000
-    unattended_tokens_per_day: DefaultCap = 3_000_000
-    prices: dict[str, Price] = {}
-    currency: str = "USD"
-
-    @property
-    def guest_cap(self) -> int | None:
-        """The daily cap on each guest. Its default gives way to a cap on each conversation."""
-        gives_way = self.tokens_per_conversation_per_day and "tokens_per_guest_per_day" not in self.model_fields_set
-        return None if gives_way else self.tokens_per_guest_per_day
-
-
-class RecallConfig(Section):
-    embeddings: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
-    provider: Name | None = None
-    """Who serves the `embeddings` model. With none, it runs on this machine."""
-
-
-class ProfileConfig(Section):
-    enabled: bool = True
-    extract: bool = True
-    quiet: Duration = 60
-
-
-class WebToolsConfig(Section):
-    search: bool = True
-    searxng: Url | None = None
-    fetch: bool = True
-    guests: bool = False
-    proxy: Url | None = None
-    allow_networks: Annotated[tuple[Network, ...], OneOrMany] = ()
-
-
-class MediaConfig(Section):
-    text_only_models: Annotated[tuple[str, ...], OneOrMany] = ()
-    transcription: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
-    provider: Name | None = None
-    """Who serves the `transcription` model. With none, it runs on this machine."""
-
-
-class ProgramConfig(Section):
-    """A program of the owner's that the bot runs on the host."""
-
-    env: dict[Variable, str] = {}
-    pass_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
-    timeout: Duration | None = None
-    role: LowestRole = "member"
-
-
-class McpConfig(ProgramConfig):
-    command: str | None = None
-    args: Annotated[tuple[str, ...], OneOrMany] = ()
-    url: Url | None = None
-    token_env: Variable | None = None
-    tools: Annotated[tuple[str, ...], OneOrMany] = ("*",)
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("give either a command to start or a url to connect to")
-        if (self.args or self.env or self.pass_env) if self.url else self.token_env:
-            raise ValueError("args, env and pass_env go with a command, and token_env with a url. Remove the others")
-        return self
-
-
-class DataSourceConfig(Section):
-    description: str = ""
-    category: str = "general"
-    file: LocalPath | None = None
-    url: Url | None = None
-    token_env: Variable | None = None
-    ttl: Duration = 300
-    role: LowestRole = "member"
-
-    @model_validator(mode="after")
-    def _one_place(self) -> Self:
-        if bool(self.file) == bool(self.url):
-            raise ValueError("give either a file or a url")
-        return self
+def stricter(one: Level, other: Level) -> Level:
+    return max(one, other, key=get_args(Level).index)
 
 
 class Config(Section):
@@ -201,21 +207,11 @@ class Config(Section):
     gate: Annotated[tuple[GateRule, ...], OneOrMany] = ()
     entry: str = "main"
     agents: dict[str, AgentConfig] = {}
-    tasks: TasksConfig = TasksConfig()
-    budget: BudgetConfig = BudgetConfig()
-    recall: RecallConfig = RecallConfig()
-    profile: ProfileConfig = ProfileConfig()
-    web: WebToolsConfig = WebToolsConfig()
-    media: MediaConfig = MediaConfig()
-    plugins: dict[Name, ProgramConfig] = {}
-    mcp: dict[Name, McpConfig] = {}
-    data_sources: dict[Name, DataSourceConfig] = {}
     features: dict[Name, dict[str, Any]] = {}
     """Settings that installed features read for themselves."""
-    trajectory_dump: bool = False
-    trajectory_dir: LocalPath | None = None
 
     _folder: Path = PrivateAttr()
+    _feature_sections: dict[type[Section], Any] = PrivateAttr(default_factory=dict)
 
     def model_post_init(self, context: dict[str, Path] | None, /) -> None:
         self._folder = (context or {}).get("folder", Path.cwd())
@@ -225,6 +221,14 @@ class Config(Section):
         """Where relative paths start."""
         return self._folder
 
+    def prompts(self) -> Prompts:
+        """A fresh reader of the prompt files. A running bot's own is `host.prompts`."""
+        return Prompts(self.folder, self.prompt_dir)
+
+    @property
+    def database(self) -> Path:
+        return self.data_dir / DATABASE_NAME
+
     @cached_property
     def entry_agent(self) -> AgentConfig:
         return self.agents.get(self.entry) or AgentConfig()
@@ -233,10 +237,14 @@ class Config(Section):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone) if self.timezone else get_localzone()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_presets(cls, given: Any) -> Any:
-        return presets.apply(given)
+    def _section(self, model: type[S]) -> S:
+        """A section under `features` is read on first use, because those stay plain dictionaries too."""
+        if (place := tuple(model.__place__.split(".")))[0] != "features":
+            return super()._section(model)
+        if model not in self._feature_sections:
+            given = self.features.get(place[1])
+            self._feature_sections[model] = validate(model, given, self.folder, source="The configuration", at=place)
+        return cast(S, self._feature_sections[model])
 
     @model_validator(mode="after")
     def _agents_exist(self) -> Self:
@@ -248,6 +256,30 @@ class Config(Section):
             for tool in agent.tools or ():
                 if names.count((tool.kind, tool.name)) > 1:
                     raise ValueError(f"agents.{name}.tools lists {tool.name!r} twice. Remove one")
-                if tool.kind == "agent" and not tool.remote and tool.name not in self.agents:
-                    raise ValueError(f"agents.{name}.tools names {tool.name!r}, which is not among agents ({declared})")
         return self
+
+
+@cache
+def extended_config(sections: tuple[type[Section], ...]) -> type[Config]:
+    """The model of a configuration that has these features' sections too."""
+    tool = _extended(ToolReference, "agents.*.tools", sections)
+    tools = Annotated[tuple[tool, ...] | None, BeforeValidator(_tool_list)]  # type: ignore[valid-type]
+    agent = _extended(AgentConfig, "agents.*", sections, tools=(tools, None))
+    return _extended(Config, "", sections, agents=(dict[str, agent], {}))  # type: ignore[valid-type]
+
+
+def _extended(model: type[S], place: str, sections: Sequence[type[Section]], **fields: Any) -> type[S]:
+    """`model`, with the keys of the sections at its place, and a key for each section just below it."""
+    for below in dict.fromkeys(section.__place__ for section in sections):
+        parent, _, key = below.rpartition(".")
+        if parent == place and key and key not in model.model_fields:
+            nested = _joined([section for section in sections if section.__place__ == below])
+            fields[key] = (nested, nested())
+    joined = _joined([*(section for section in sections if section.__place__ == place), model])
+    return cast(type[S], create_model(model.__name__, __base__=joined, **fields))
+
+
+def _joined(models: Sequence[type[Section]]) -> type[Section]:
+    """One model with the keys and checks of them all. The checks that prepare the input run in this order."""
+    bases = tuple(each for each in models if not any(other is not each and issubclass(other, each) for other in models))
+    return bases[0] if len(bases) == 1 else create_model(bases[0].__name__, __base__=bases)

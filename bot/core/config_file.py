@@ -1,35 +1,33 @@
 """Finds and reads the configuration, and explains what is wrong with it."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from dotenv import load_dotenv
 from platformdirs import user_config_path, user_data_path
-from pydantic import BaseModel, ValidationError
 
-from bot.core.bounded_yaml import BoundedLoader, PastLimit
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.secrets import protect_environment
+from bot.kit.bounded_yaml import BoundedLoader, PastLimit
+from bot.kit.secrets import protect_environment
+from bot.kit.settings import validate
 
 FILE_NAME = "cardloop.yaml"
 MAX_BYTES = 1 << 20
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    """Read `path`, or else the first of ./cardloop.yaml and the user's own. Having neither is fine."""
+def read_config(model: Callable[[], type[Config]], path: str | os.PathLike[str] | None) -> Config:
+    """Read the configuration. `model` is called once .env is loaded, since a feature may read that on import."""
     file = find_config(path)
     folder = file.absolute().parent if file else Path.cwd()
     load_environment(folder / ".env")
     if file:
-        return validate(Config, _read(file), folder, source=str(file))
+        return validate(model(), _read(file), folder, source=str(file))
     adapters: dict[str, Any] = {"telegram": {}} if os.environ.get("TELEGRAM_BOT_TOKEN") else {}
-    return validate(Config, {"data_dir": default_data_dir(), "adapters": adapters}, folder, source="The environment")
+    return validate(model(), {"data_dir": default_data_dir(), "adapters": adapters}, folder, source="The environment")
 
 
 def find_config(path: str | os.PathLike[str] | None) -> Path | None:
@@ -40,19 +38,6 @@ def find_config(path: str | os.PathLike[str] | None) -> Path | None:
 def default_data_dir() -> Path:
     """Where a bot without a configuration file keeps its data, so that it is the same bot from any folder."""
     return user_data_path("cardloop")
-
-
-def validate(model: type[Model], given: object, folder: Path, *, source: str, at: tuple[str, ...] = ()) -> Model:
-    try:
-        return model.model_validate(given, context={"folder": folder})
-    except ValidationError as error:
-        # Values are left out on purpose: a secret pasted in the wrong place must not reach the log.
-        lines = [f"{source} has a mistake:"]
-        for fault in error.errors()[:10]:
-            place = ".".join(map(str, (*at, *fault["loc"]))) or "top level"
-            why = "expected `key: value` lines here" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
-            lines.append(f"  {place}: {why.removeprefix('Value error, ').replace('valid tuple', 'list')}")
-        raise ConfigError("\n".join(lines)) from None
 
 
 def load_environment(file: Path) -> None:

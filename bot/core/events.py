@@ -1,12 +1,65 @@
 """The permanent record, and the part of it that the model is shown."""
 
-import re
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
 
 from bot.core.chat import Attachment
-from bot.core.details import Details, InputDetails, OutputDetails, ResultDetails, StepDetails
 from bot.core.model import Message, ToolCall
+from bot.core.provenance import Origin
+
+
+class _Details(BaseModel, frozen=True):
+    sources: tuple[int, ...] = ()
+    """The keys of the events whose words it holds, in this conversation or another."""
+    outside: bool = False
+    """It holds outside content: a page, a feed, or a remote agent's or MCP server's answer."""
+    addresses: tuple[str, ...] = ()
+    """The fingerprints of the web addresses that it gives."""
+    former_keys: tuple[str, ...] = ()
+    """The keys that it had before it was imported."""
+
+
+class InputDetails(_Details, frozen=True):
+    source: str | None = None
+    """The feature that it came from. None for a person's message."""
+    origin: Origin | None = None
+    """For news of deferred work, such as a task's result, what started the work."""
+    role: str | None = None
+    username: str = ""
+    quote: str | None = None
+    quotes_bot: bool = False
+    attachments: tuple[Attachment, ...] = ()
+    aside: Literal["overheard", "edit"] | None = None
+    voice_note: int | None = None
+    """For a transcript, which of its turn's voice notes it is of."""
+    metadata: dict[str, JsonValue] = {}
+    """The producing feature's own data."""
+
+
+class StepDetails(_Details, frozen=True):
+    calls: tuple[ToolCall, ...] = ()
+    sent: bool = False
+    """Its text went to the chat."""
+
+
+class ResultDetails(_Details, frozen=True):
+    call_id: str = ""
+    failed: bool = False
+    confirmation: str = ""
+    metadata: dict[str, JsonValue] = {}
+    """The tool's own data."""
+
+
+class OutputDetails(_Details, frozen=True):
+    starred: bool = False
+    unanswered: bool = False
+    """It says why the turn gave no answer."""
+
+
+Details = InputDetails | StepDetails | ResultDetails | OutputDetails
 
 
 class EventType(StrEnum):
@@ -56,6 +109,11 @@ class Event:
     @property
     def source(self) -> str | None:
         return self.details.source if isinstance(self.details, InputDetails) else None
+
+    @property
+    def is_persons(self) -> bool:
+        """Whether it is a person's own message."""
+        return self.type is EventType.INPUT and not self.source
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:
@@ -122,14 +180,27 @@ class Entry:
         return self.chain.steps if self.chain else int(self.type is EventType.STEP)
 
 
-_KEY = re.compile(r"\[?\s*(?:evt_)?(?:0x)?([0-9a-f]{1,16})(?:\|[^\]\n]*)?\s*\]?")
+class Card(BaseModel, frozen=True):
+    key: int
+    line: str
+    starred: bool = False
+    words: str = ""
+    """The part of `line` that comes from the event's text. These four let /forget reach a card whose event expired."""
+    words_at: int = 0
+    """Where in `line` they begin."""
+    turn: int | None = None
+    sender: str = ""
 
 
-def format_key(key: int) -> str:
-    return f"{key:x}"
-
-
-def parse_key(text: str) -> int | None:
-    """Reads a key as models and people copy it: `1a2b`, `0x1A2B`, or a whole heading, `[evt_1a2b|…]`."""
-    match = _KEY.fullmatch(text.strip().lower())
-    return key if match and 0 < (key := int(match[1], 16)) < 2**63 else None
+class Archive(BaseModel, frozen=True):
+    events: int = 0
+    """How many have left, in all."""
+    cards: tuple[Card, ...] = ()
+    earlier: int = 0
+    """How many cards have sunk out of sight."""
+    sunk_keys: tuple[int, ...] = ()
+    digest: str = ""
+    condensed: str = ""
+    """One line, with keys, for the cards that have sunk."""
+    undigested: tuple[int, ...] = ()
+    uncondensed: tuple[Card, ...] = ()

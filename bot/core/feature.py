@@ -1,22 +1,31 @@
-"""The one extension point. Built-in features use exactly what a third party's does."""
+"""The extension point: what a feature can add to the bot, and when each of its methods runs."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, Protocol
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, Literal, Protocol
 
 from bot.core.chat import Conversation
 from bot.core.command import Command
+from bot.core.config import Config
 from bot.core.events import Event
 from bot.core.host import Context, Host
-from bot.core.model import Completion, Json, ModelChoice, ModelError, Request
+from bot.core.model import Attempt, Completion, Json, ModelChoice, ModelError, Request
 from bot.core.provenance import Note, Origin
-from bot.core.storage import Db
+from bot.core.storage import Job, Migration, Tx
 from bot.core.tool import Tool
+from bot.kit.settings import Section
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 
 @dataclass(frozen=True, slots=True)
 class ToolUse:
+    """One call of a tool, as a hook sees it."""
+
     name: str
     arguments: Json
     output: str = ""
@@ -37,7 +46,7 @@ class Hook:
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    """It has a completion or an error."""
+    """One finished model call, with its completion or its error."""
 
     model: ModelChoice
     request: Request
@@ -115,8 +124,24 @@ class Revocation:
         return person in self.addresses or conversation.group in self.addresses
 
 
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of `cardloop doctor`."""
+
+    subject: str
+    verdict: Literal["ok", "note", "warn", "FAIL"]
+    text: str
+
+
 class Feature:
     """Pass tools, commands and hooks to the constructor; subclass for the rest. Every method is optional."""
+
+    config_sections: ClassVar[Sequence[type[Section]]] = ()
+    """Its parts of the configuration. They are checked at the start, and appear in `cardloop schema`."""
+    migrations: ClassVar[Sequence[Migration]] = ()
+    """The steps that build its tables, oldest first. Each runs once. Only ever add to the end."""
+    requires: ClassVar[Sequence[type["Feature"]]] = ()
+    """The features that it uses through `host.feature`. They start before it and stop after it."""
 
     def __init__(
         self, name: str, *, tools: Sequence[Tool] = (), commands: Sequence[Command] = (), hooks: Sequence[Hook] = ()
@@ -162,6 +187,12 @@ class Feature:
     async def after_turn(self, ctx: Context) -> None:
         """Runs once a turn has ended, however it ended."""
 
+    def run_job(self, tx: Tx, job: Job) -> None:
+        """Do a job that it has scheduled. The job is removed in this same transaction, so it happens exactly once.
+
+        If this raises, nothing of it is kept, and the job is tried again later.
+        """
+
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
         """Remove what is kept outside the database. Runs first, so after a crash it may run again.
 
@@ -169,15 +200,15 @@ class Feature:
         """
         return None
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> str | None:
         """Remove what is kept in the database, in the transaction that then deletes the events."""
         return None
 
-    def drawn_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+    def drawn_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
         """The texts that it has drawn from these events and keeps showing the model. Copies of them are erased too."""
         return ()
 
-    def kept_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+    def kept_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
         """The same for texts that the model sees only now and then, such as a reminder's in a listing."""
         return ()
 
@@ -192,3 +223,65 @@ class Feature:
     async def status(self, ctx: Context) -> Sequence[str]:
         """Lines for /status."""
         return ()
+
+    def counts(self, tx: Tx) -> Mapping[str, int]:
+        """How much unfinished work it has in the whole bot, by name, for /health and the console."""
+        return {}
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        """Look at its set-up for `cardloop doctor`, without changing anything. The feature has not been started."""
+        return ()
+
+    def tool_names(self, config: Config) -> Iterable[str]:
+        """For `doctor`, the tools that it may offer. A prefix and `*` stands for those known only once it runs."""
+        return [tool.name for tool in self.tools]
+
+    def routes(self) -> "APIRouter | None":
+        """Its HTTP routes, which the web adapter serves behind its token. Import FastAPI only in here."""
+        return None
+
+
+class Meter(Feature, ABC):
+    @abstractmethod
+    def is_spent(self, ctx: Context) -> bool:
+        """Whether a call would be refused just now, so that paying for anything to prepare it would be wasted."""
+
+    @abstractmethod
+    def admit(self, ctx: Context, request: Request) -> AbstractAsyncContextManager[None]:
+        """Entered just before each attempt, and left once it is counted. Raising `Refused` ends the whole call."""
+
+    @abstractmethod
+    def count(self, ctx: Context, attempt: Attempt) -> None:
+        """Runs after each attempt that a provider may bill. It cannot wait, because the call may be cancelled."""
+
+
+class Responder(Feature, ABC):
+    """The kind of feature that answers some turns itself, in place of the entry agent.
+
+    The turn is stored, resumed and ended like any other. Only this feature's `after_turn` hears of it.
+    """
+
+    @abstractmethod
+    def takes_turn(self, ctx: Context) -> bool: ...
+
+    @abstractmethod
+    async def answer(self, ctx: Context) -> str:
+        """The turn's answer. Raising `CardloopError` ends the turn with that message."""
+
+
+def in_start_order(features: Sequence[Feature]) -> list[Feature]:
+    """The features in their own order, except that each comes after those that it requires."""
+    ordered: list[Feature] = []
+    seen: set[int] = set()
+
+    def add(feature: Feature) -> None:
+        if id(feature) not in seen:
+            seen.add(id(feature))
+            for other in features:
+                if isinstance(other, tuple(feature.requires)):
+                    add(other)
+            ordered.append(feature)
+
+    for feature in features:
+        add(feature)
+    return ordered

@@ -1,25 +1,28 @@
 """What features are handed: the running bot, and the circumstances of one turn or command."""
 
+import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import JsonValue
 
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
-from bot.core.config import Config
-from bot.core.config_agent import MOST_TOKENS, AgentConfig
+from bot.core.config import MAX_TOKENS, AgentConfig, Config, GateRule, Level
 from bot.core.errors import Refused
+from bot.core.events import Entry
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.provenance import Origin
-from bot.core.storage import Store
-from bot.core.stream import Emit, ToolProgress, discard
+from bot.core.storage import Job, Store
 from bot.core.words import Language, Words
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.stream import Emit, ToolProgress, discard
+from bot.kit.text import clip
 
 if TYPE_CHECKING:
     from bot.core.adapter import Adapter
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from bot.core.feature import Feature
     from bot.core.tool import Tool
 
+F = TypeVar("F", bound="Feature")
+MAX_RESULT_SHOWN = 16_000
 ADMINS_ONLY = Words("Only this group's admins can do that.", "只有本群管理员可以这样做。")
 
 
@@ -39,7 +44,7 @@ class State(Protocol):
         """None removes the key."""
 
 
-class Catalog(Protocol):
+class Models(Protocol):
     """The models that the owner has configured."""
 
     @property
@@ -50,6 +55,18 @@ class Catalog(Protocol):
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice: ...
 
     def context_limit(self, choice: ModelChoice) -> int | None: ...
+
+    @property
+    def text_only(self) -> set[str]:
+        """The names, in lower case, of the models that take no images. It may be added to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Isolation:
+    """The tools and Gate rules that a child agent has in place of the bot's."""
+
+    tools: "Sequence[Tool]" = ()
+    gate: Sequence[GateRule] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +97,8 @@ class Controller(Protocol):
 
 
 class Host(Protocol):
+    """The running bot, as a feature sees it."""
+
     @property
     def config(self) -> Config: ...
     @property
@@ -91,7 +110,7 @@ class Host(Protocol):
     @property
     def controller(self) -> Controller: ...
     @property
-    def models(self) -> Catalog: ...
+    def models(self) -> Models: ...
     @property
     def commands(self) -> "Sequence[Command]": ...
     @property
@@ -99,6 +118,9 @@ class Host(Protocol):
     @property
     def disabled_tools(self) -> set[str]:
         """The names of tools that no turn is offered. It may be changed."""
+
+    def feature(self, kind: type[F]) -> F:
+        """The loaded feature of that class. Name the class in your own feature's `requires`."""
 
     def adapter(self, name: str) -> "Adapter[Any] | None":
         """None if it is configured but not served. Any other name gets an adapter for front ends in this process."""
@@ -116,12 +138,22 @@ class Host(Protocol):
         """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
 
     async def run_agent(
-        self, ctx: "Context", agent: AgentConfig, request: str, system: str, history: Sequence[Message] = ()
+        self,
+        ctx: "Context",
+        agent: AgentConfig,
+        request: str,
+        system: str,
+        history: Sequence[Message] = (),
+        *,
+        isolation: Isolation | None = None,
     ) -> str:
         """One turn of `agent`, with a fresh context and the caller's role. Returns its answer, which is not sent.
 
         `history` is earlier requests and answers, in turn. Failures raise `CardloopError`; a crash ends it for good.
         """
+
+    async def has_outside_content(self, ctx: "Context") -> bool:
+        """Whether the model in this turn may have read a page, a feed or another server's answer."""
 
     def tools(self, ctx: "Context") -> "Mapping[str, Tool]":
         """What a turn in this context is offered."""
@@ -160,6 +192,10 @@ class Context:
     child: AgentConfig | None = None
     """The agent that is running, if it is not the entry agent."""
     depth: int = 0
+    isolation: Isolation | None = None
+    """What the running agent has in place of the bot's tools and Gate rules, if it is isolated."""
+    shown_to_children: list[Entry] = field(default_factory=list, compare=False)
+    """What the agents that this call has run were shown of others' words. The call's result inherits its provenance."""
 
     @property
     def language(self) -> Language:
@@ -196,7 +232,20 @@ class Context:
         """The most tokens that a request may have when its own turn has grown long."""
         if not (window := self.host.models.context_limit(self.model)):
             return self.agent.usual_tokens
-        return min(self.agent.max_tokens or MOST_TOKENS, window - window // 8)  # the rest is room for the answer
+        return min(self.agent.max_tokens or MAX_TOKENS, window - window // 8)  # the rest is room for the answer
+
+    @property
+    def max_result(self) -> int:
+        """How many characters of a tool's result the model is shown. A tool that pages should stay within it."""
+        return min(self.budget // 2, MAX_RESULT_SHOWN)
+
+    def gate_level(self, tool: str, default: Level, *, is_fixed: bool = False) -> Level:
+        """The level of a call under the first Gate rule that matches the tool's name.
+
+        `default` is its level without rules, and `is_fixed` says that all the tool's calls have that default.
+        """
+        rules = self.isolation.gate if self.isolation else self.host.config.gate
+        return next((rule.applied(tool, default, is_fixed) for rule in rules if rule.matches(tool)), default)
 
     def now(self) -> datetime:
         return self.host.clock.now().astimezone(self.zone)
@@ -228,6 +277,23 @@ class Context:
             outside=outside,
         )
         await self.host.wake(self.conversation.id, news)
+
+    async def schedule(self, when: datetime, feature: str, text: str = "", *, id: str | None = None) -> None:
+        """Have that feature's `run_job` called at `when`, on the sender's behalf, even after a restart.
+
+        By default the job has this call's id, so a call that is run again after a crash schedules it only once.
+        """
+        due = round((when if when.tzinfo else when.replace(tzinfo=self.zone)).timestamp() * 1000)
+        job_id = id or self.id or uuid.uuid4().hex
+        job = Job(feature, self.conversation.id, job_id, due, self.sender, self.role, self.turn, text)
+        await self.host.store.write(lambda tx: tx.schedule(job))
+
+    def problem_lines(self, headline: Words, problems: Mapping[str, str]) -> list[str]:
+        """Lines for /status about named things that do not work. Only an owner, in private, sees the reasons."""
+        if self.role is Role.OWNER and not self.conversation.group:
+            reasons = {name: clip(" ".join(redact_diagnostic(why).split()), 500) for name, why in problems.items()}
+            return [f"{self.say(headline, name=name)} {why}" for name, why in reasons.items()]
+        return [self.say(headline, name=name) for name in problems if self.role >= Role.MEMBER]
 
     async def require_admin(self) -> None:
         if not await self.host.is_admin(self):

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from bot.core.chat import Effort
 from bot.core.errors import CardloopError
 
+EMBEDDED = "embedded"
+
 Json = dict[str, Any]
 
 
@@ -14,6 +16,11 @@ Json = dict[str, Any]
 class ModelChoice:
     provider: str
     model: str
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether it is the small model that runs inside the bot."""
+        return self.provider == EMBEDDED
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.model}"
@@ -124,7 +131,9 @@ _REQUEST_FAULTS = ("context_overflow", "refusal", "failing_request", "http_200",
 class ModelError(CardloopError):
     """A model call that failed. `docs/model-failures.md` lists the reasons."""
 
-    def __init__(self, reason: str, message: str, *, recoverable: bool = False, retry_after: float | None = None):
+    def __init__(
+        self, reason: str, message: str, *, recoverable: bool = False, retry_after: float | None = None
+    ) -> None:
         super().__init__(message)
         self.reason, self.message = reason, message
         self.recoverable, self.retry_after = recoverable, retry_after

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from bot.core.chat import Role
-from bot.core.config import Level
+from bot.core.config import Level, stricter
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
@@ -100,6 +100,12 @@ class Tool:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    def level_of(self, ctx: Context, arguments: Json, doubted: bool = False) -> Level:
+        """The Gate level of one call. `doubted` says that it sends data out, perhaps on outside content's word."""
+        own = self.level(ctx, arguments) if callable(self.level) else self.level
+        default = stricter(own or ("always" if self.read_only else "confirm"), "confirm" if doubted else "always")
+        return ctx.gate_level(self.name, default, is_fixed=not callable(self.level))
 
 
 class ToolOptions(TypedDict, total=False):

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from bot.core.chat import Effort
 from bot.core.model import Completion, Json, Message, Request, Usage
-from bot.core.stream import Emit
-from bot.core.words import well_formed
+from bot.kit.stream import Emit
+from bot.kit.text import well_formed
 from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, count
 from bot.llm.history import NOTHING, acceptable

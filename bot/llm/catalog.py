@@ -4,14 +4,13 @@ from collections import Counter
 from urllib.parse import urlsplit
 
 from bot.core.config import Config, ProviderConfig
-from bot.core.config_types import nearest
 from bot.core.errors import ConfigError
-from bot.core.model import ModelChoice
-from bot.core.secrets import read_secret, require_secret
+from bot.core.model import EMBEDDED, ModelChoice
+from bot.kit.secrets import read_secret, require_secret
+from bot.kit.text import nearest
 from bot.llm.presets import PLAIN, PRESETS, Preset
 from bot.llm.service import Service
 
-EMBEDDED = "embedded"
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 
 
@@ -24,6 +23,11 @@ class Catalog:
         choices = dict.fromkeys([self.default, *offered, *self.fallbacks])
         namesakes = Counter(choice.model for choice in choices)
         self.listed = {choice.model if namesakes[choice.model] == 1 else str(choice): choice for choice in choices}
+
+    @staticmethod
+    def key_variables() -> list[str]:
+        """The environment variables in which the well-known providers' keys are looked for."""
+        return [preset.key_variable for preset in PRESETS.values() if preset.key_variable]
 
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
         inherited = self.default.provider

@@ -13,11 +13,11 @@ from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
 from bot.core.model import Json, ModelError
-from bot.core.words import well_formed
+from bot.kit.http import is_hang_up, network_errors, open_transport
+from bot.kit.text import well_formed
 from bot.llm.errors import Rejection, failure, gist, rejection
 from bot.llm.replay import is_stale
 from bot.llm.service import Service
-from bot.llm.transport import is_hang_up, network_errors, open_transport
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.core.model import Completion, Json, ModelChoice, Reasoning, Request, ToolCall, Usage
-from bot.core.stream import Emit, ReasoningDelta, TextDelta
-from bot.core.words import well_formed
+from bot.kit.stream import Emit, ReasoningDelta, TextDelta
+from bot.kit.text import well_formed
 from bot.llm.errors import failure, overflow
 from bot.llm.history import LEGAL_ID
 from bot.llm.service import Service

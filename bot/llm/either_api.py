@@ -5,7 +5,7 @@ import re
 from urllib.parse import urlsplit
 
 from bot.core.model import Completion, ModelError, Request
-from bot.core.stream import Emit, StreamEvent
+from bot.kit.stream import Emit, StreamEvent
 from bot.llm import gpt
 from bot.llm.errors import Rejection
 from bot.llm.openai import OpenAIProvider

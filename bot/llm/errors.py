@@ -7,8 +7,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from bot.core.model import Json, ModelError
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import clip, well_formed
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.text import clip, well_formed
 from bot.llm.service import Service
 
 _LONGEST_QUOTE = 300

@@ -4,9 +4,10 @@ import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
-from bot.core.clock import Clock, backoff
+from bot.core.clock import Clock
 from bot.core.model import Completion, ModelChoice, ModelError
-from bot.core.stream import Emit, Retrying
+from bot.kit.background import backoff
+from bot.kit.stream import Emit, Retrying
 from bot.llm.health import Health
 
 OnOutage = Callable[[ModelError], Awaitable[None]]

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
-from bot.core.stream import Emit, ReasoningDelta, StreamEvent, TextDelta
+from bot.kit.stream import Emit, ReasoningDelta, StreamEvent, TextDelta
 from bot.llm.errors import Rejection
 from bot.llm.provider import Provider
 

@@ -1,9 +1,9 @@
 """Every configured model behind one call, which retries, falls back and waits out an outage."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from traceback import clear_frames
 from typing import TYPE_CHECKING
@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, ModelChoice, ModelError, Request, ToolSpec
-from bot.core.stream import Emit, Retrying, discard
-from bot.llm.catalog import EMBEDDED, Catalog
+from bot.core.model import EMBEDDED, Completion, ModelChoice, ModelError, Request, ToolSpec
+from bot.kit.stream import Emit, Retrying, discard
+from bot.llm.catalog import Catalog
 from bot.llm.failover import Failover, OnOutage
 from bot.llm.health import Health
 from bot.llm.metering import Caller, metered
+from bot.llm.presets import Preset
 from bot.llm.provider import Provider, open_provider
+from bot.llm.service import Service
 from bot.llm.sight import Sight, image_bytes
 from bot.llm.slots import Slots
 from bot.llm.windows import Windows
@@ -25,17 +27,21 @@ from bot.llm.windows import Windows
 if TYPE_CHECKING:
     from bot.llm.embedded import EmbeddedProvider
 
-MOST_IMAGE_BYTES = 24_000_000
+MAX_IMAGE_BYTES = 24_000_000
 """In all the calls under way. Sending an image takes several times its size in memory."""
 _ANYONE = Caller()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diverted(Request):
-    """A request that goes to a server outside the configuration, and never falls back to one inside it."""
+    """A request for an OpenAI-compatible server outside the configuration. It never falls back to one inside it.
 
-    provider: Provider
+    The model's earlier answers are sent back to it exactly as it wrote them.
+    """
+
     provider_name: str
+    service: Callable[[], Awaitable[Service]]
+    """Says where the server is. It is asked before every attempt."""
 
 
 class Models:
@@ -48,10 +54,11 @@ class Models:
         self._providers: dict[str, Provider] = {}
         self._windows = Windows(config, self._catalog, clock)
         self._sight = Sight(config)
+        self.text_only = self._sight.text_only
         self.health = Health(clock)
         # For each provider, so that one that hangs cannot hold up the calls to another.
         self._slots: defaultdict[str, Slots] = defaultdict(lambda: Slots(config.max_concurrent_calls))
-        self._image_room: defaultdict[str, Slots] = defaultdict(lambda: Slots(MOST_IMAGE_BYTES))
+        self._image_room: defaultdict[str, Slots] = defaultdict(lambda: Slots(MAX_IMAGE_BYTES))
 
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
         """What is None is inherited from the default."""
@@ -145,8 +152,15 @@ class Models:
 
     async def _call(self, choice: ModelChoice, caller: Caller, request: Request, emit: Emit) -> Completion:
         try:
-            provider = request.provider if isinstance(request, Diverted) else self._provider(choice.provider)
-            return await metered(provider, choice, request, emit, caller)
+            if not isinstance(request, Diverted):
+                return await metered(self._provider(choice.provider), choice, request, emit, caller)
+            from bot.llm.openai import OpenAIProvider
+
+            provider = OpenAIProvider(replace(await request.service(), preset=Preset(replays_verbatim=True)))
+            try:
+                return await metered(provider, choice, request, emit, caller)
+            finally:
+                await provider.close()
         except ConfigError as error:  # from a model that `start` had no reason to check
             reason = "unsupported_model" if choice.provider == EMBEDDED else "invalid_api_key"
             raise ModelError(reason, str(error)) from error

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from bot.core.model import Completion, Request
-from bot.core.stream import Emit
+from bot.kit.stream import Emit
 from bot.llm.service import Service
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.core.model import Completion, Message, Reasoning, Request
-from bot.core.stream import Emit
+from bot.kit.stream import Emit
 from bot.llm.errors import Rejection
 from bot.llm.provider import Provider
 from bot.llm.service import Service

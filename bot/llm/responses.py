@@ -3,8 +3,8 @@
 import json
 
 from bot.core.model import Completion, Json, Message, Request, ToolCall, ToolSpec, Usage
-from bot.core.stream import Emit
-from bot.core.words import well_formed
+from bot.kit.stream import Emit
+from bot.kit.text import well_formed
 from bot.llm import gpt
 from bot.llm.connection import Connection, encode
 from bot.llm.draft import Draft, PartialCall, count

@@ -1,11 +1,10 @@
 """Where a provider is, and how to reach it."""
 
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from typing import Literal
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
+from bot.kit.http import proxy_for
 from bot.llm.presets import PLAIN, Preset
 
 _ROUTES = ("/chat/completions", "/responses", "/messages")
@@ -51,19 +50,4 @@ class Service:
 
     def route(self) -> str | None:
         """The proxy to go through, if any."""
-        if self.proxy:
-            return self.proxy
-        parts = urlsplit(self.endpoint)
-        proxies = getproxies()
-        proxy = proxies.get(parts.scheme) or proxies.get("all")
-        if not proxy or _is_loopback(parts.hostname or "") or proxy_bypass(self.host):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+        return self.proxy or proxy_for(self.endpoint)

@@ -8,10 +8,8 @@ from dataclasses import replace
 
 from bot.core.config import Config
 from bot.core.errors import CardloopError
-from bot.core.model import Completion, Image, ModelChoice, Request
-from bot.core.prompts import Prompts
-from bot.core.stream import Emit, Retrying
-from bot.llm.catalog import EMBEDDED
+from bot.core.model import EMBEDDED, Completion, Image, ModelChoice, Request
+from bot.kit.stream import Emit, Retrying
 from bot.llm.errors import Rejection
 
 log = logging.getLogger(__name__)
@@ -26,20 +24,21 @@ _TEXT_ONLY = re.compile(
 
 class Sight:
     def __init__(self, config: Config) -> None:
-        self._prompts = Prompts(config.folder, config.prompt_dir)
-        self._text_only = {name.strip().lower() for name in config.media.text_only_models}
+        self._prompts = config.prompts()
+        self.text_only: set[str] = set()
+        """The models that take no images, in lower case."""
 
     async def complete(self, choice: ModelChoice, request: Request, emit: Emit, call: Call) -> Completion:
         if not any(message.images for message in request.messages):
             return await call(request, emit)
-        sees = choice.provider != EMBEDDED and self._text_only.isdisjoint([choice.model.lower(), str(choice).lower()])
+        sees = choice.provider != EMBEDDED and self.text_only.isdisjoint([choice.model.lower(), str(choice).lower()])
         if sees and (with_images := await _with_images_read(request)):
             try:
                 return replace(await call(with_images, emit), images="seen")
             except Rejection as error:
                 if _TEXT_ONLY.search(error.detail):
                     log.info("%s takes no images, so requests go without them", choice)
-                    self._text_only.add(str(choice).lower())
+                    self.text_only.add(str(choice).lower())
                 elif not _may_concern_images(error):
                     raise
                 emit(Retrying(error.reason, 1, 0))

@@ -92,7 +92,7 @@ def _beside_v1(service: Service, path: str) -> "httpx.URL":
 async def _fetch(service: Service, url: "httpx.URL | str", load: Json | None = None) -> Any:
     import httpx
 
-    from bot.llm.transport import open_transport
+    from bot.kit.http import open_transport
 
     transport = open_transport(httpx.URL(url), service.route())
     async with (

@@ -11,11 +11,11 @@ from bot.core.chat import Button, Outgoing, Role
 from bot.core.errors import Refused
 from bot.core.host import Context
 from bot.core.model import Json
-from bot.core.storage import Db
-from bot.core.stream import ApprovalRequest
+from bot.core.storage import Tx
 from bot.core.words import Language, Words
-from bot.runtime.access import Access
+from bot.kit.stream import ApprovalRequest
 from bot.store import conversations, outbox, turns
+from bot.store.access import Access
 
 PATIENCE_SECONDS = 300
 APPROVE, DENY = Words("Approve", "批准"), Words("Deny", "拒绝")
@@ -95,7 +95,7 @@ class Approvals:
         question.answer.set_result(agreed)
         return question.call
 
-    def _post(self, db: Db, approval_id: str, question: _Question) -> set[int]:
+    def _post(self, tx: Tx, approval_id: str, question: _Question) -> set[int]:
         """Returns the conversations that were asked: none if nobody could agree."""
         ctx, asked = question.ctx, {question.ctx.conversation.id}
 
@@ -109,20 +109,20 @@ class Approvals:
             return Outgoing(text=text, buttons=(buttons,), turn=turn, origin=ctx.origin)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:
-            owners = [conversations.ensure(db, owner) for owner in self._access.owners(db)]
+            owners = [conversations.ensure(tx, owner) for owner in self._access.owners(tx)]
             if not owners and ctx.sender.vouched is None:  # a program that vouches for people can approve for them
                 return set()
             who = f"{_printable(ctx.sender.name)} ({ctx.sender.address})"
             for chat in (chat for chat in owners if chat.id not in asked):
                 language = chat.settings.language
                 heading = ASK_ELSEWHERE(language, who=who, where=ctx.conversation.address)
-                outbox.add(db, chat.id, message(heading, language, None))
+                outbox.add(tx, chat.id, message(heading, language, None))
                 asked.add(chat.id)
         heading = ctx.say(ASK_OWNER if question.level == "approve" else ASK_REQUESTER)
         # A background agent may ask after its turn has ended, when front ends no longer follow that turn's stream.
         namespace = ctx.host.config.entry_agent.memory.path
-        is_late = ctx.child and ctx.turn and turns.has_ended(db, ctx.conversation.id, namespace, ctx.turn)
-        outbox.add(db, ctx.conversation.id, message(heading, ctx.language, None if is_late else ctx.turn))
+        is_late = ctx.child and ctx.turn and turns.has_ended(tx, ctx.conversation.id, namespace, ctx.turn)
+        outbox.add(tx, ctx.conversation.id, message(heading, ctx.language, None if is_late else ctx.turn))
         return asked
 
 

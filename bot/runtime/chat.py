@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 
 from bot.core.chat import Conversation, Incoming, Outgoing, Role, Sender
-from bot.core.command import parse_command
 from bot.core.errors import ConfigError, Refused
 from bot.core.host import Context, Host
-from bot.core.storage import Db
-from bot.core.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
+from bot.core.storage import Tx
 from bot.core.words import Language
+from bot.kit.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
+from bot.kit.text import parse_command
 from bot.runtime.local import Listener, LocalAdapter
-from bot.store import conversations, erasure, inbox, outbox, turns
+from bot.store import conversations, inbox, outbox, turns
 
 State = Literal["idle", "running", "awaiting_approval"]
 
@@ -158,18 +158,18 @@ def _as_message(event: StreamEvent) -> Outgoing | None:
     return None
 
 
-def _open(db: Db, address: str, language: Language) -> Conversation:
-    conversation = conversations.ensure(db, address, None, language)
-    db.announce(outbox.PENDING, conversation.id)
+def _open(tx: Tx, address: str, language: Language) -> Conversation:
+    conversation = conversations.ensure(tx, address, None, language)
+    tx.announce(outbox.PENDING, conversation.id)
     return conversation
 
 
-def _put_back(db: Db, conversation_id: int, messages: Sequence[Outgoing]) -> None:
+def _put_back(tx: Tx, conversation_id: int, messages: Sequence[Outgoing]) -> None:
     for message in messages:
-        outbox.add(db, conversation_id, message)
+        outbox.add(tx, conversation_id, message)
 
 
-def _awaits_answer(db: Db, conversation_id: int, message_id: str) -> bool:
-    turn = turns.get(db, conversation_id)
-    inputs = [*(turn.inputs if turn else ()), *(news for _, news in erasure.waiting(db, conversation_id))]
+def _awaits_answer(tx: Tx, conversation_id: int, message_id: str) -> bool:
+    turn = turns.get(tx, conversation_id)
+    inputs = [*(turn.inputs if turn else ()), *(news for _, news in inbox.waiting(tx, conversation_id).items())]
     return any(news.message_id == message_id and news.answer == "send" for news in inputs)

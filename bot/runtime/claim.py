@@ -7,15 +7,14 @@ from zoneinfo import ZoneInfo
 from bot.context import render
 from bot.core.chat import Conversation, Input, Role
 from bot.core.config import Config
-from bot.core.details import InputDetails
-from bot.core.events import Entry, Event, EventType
-from bot.core.links import fingerprints
-from bot.core.storage import Db
-from bot.runtime import asides
-from bot.runtime.access import Access
+from bot.core.events import Entry, Event, EventType, InputDetails
+from bot.core.storage import Tx
+from bot.kit.links import fingerprints
+from bot.runtime import overheard
 from bot.runtime.intake import LONGEST_HOLD_MS
 from bot.runtime.workers import Later
 from bot.store import archives, conversations, events, inbox, people, projection, turns
+from bot.store.access import Access
 
 MAX_BATCH = 50
 Rows = list[tuple[int, Input]]
@@ -32,41 +31,41 @@ class Claim:
     entries: list[Entry]
 
 
-def claim_turn(db: Db, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
+def claim_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
     """The unfinished turn if there is one, else a new one; and when to look at the inbox again."""
-    if turn := turns.get(db, conversation_id):
-        turns.note_progress(db, conversation_id, _newest_step(projection.load(db, conversation_id), turn.key))
-        turns.count_attempt(db, conversation_id)
-        return open_claim(db, conversation_id, config, access), 0
-    if not (waiting := inbox.next_inputs(db, conversation_id, MAX_BATCH + 1)):
+    if turn := turns.get(tx, conversation_id):
+        turns.note_progress(tx, conversation_id, _newest_step(projection.load(tx, conversation_id), turn.key))
+        turns.count_attempt(tx, conversation_id)
+        return open_claim(tx, conversation_id, config, access), 0
+    if not (waiting := inbox.next_inputs(tx, conversation_id, MAX_BATCH + 1)):
         return None, None
-    if hold := _seconds_to_hold(waiting, db.clock.now_ms()):
+    if hold := _seconds_to_hold(waiting, tx.clock.now_ms()):
         return None, hold
-    batch, conversation = _next_batch(waiting), conversations.get(db, conversation_id)
-    inbox.remove(db, (row_id for row_id, _ in batch))
+    batch, conversation = _next_batch(waiting), conversations.get(tx, conversation_id)
+    inbox.remove(tx, (row_id for row_id, _ in batch))
     later = 0 if len(batch) < len(waiting) else None
     if batch[0][1].idle_only and any(news.answer != "none" for _, news in waiting[1:]):
         return None, later
-    return _take_in(db, conversation, tuple(news for _, news in batch), config, access), later
+    return _take_in(tx, conversation, tuple(news for _, news in batch), config, access), later
 
 
-def take_in_unanswered(db: Db, conversation_id: int, config: Config, access: Access) -> None:
+def take_in_unanswered(tx: Tx, conversation_id: int, config: Config, access: Access) -> None:
     """Move into the history the inputs at the head of the inbox that want no turn, unless a turn is open."""
-    if turns.get(db, conversation_id):
+    if turns.get(tx, conversation_id):
         return
-    while (waiting := inbox.next_inputs(db, conversation_id, 1)) and waiting[0][1].answer == "none":
-        claim_turn(db, conversation_id, config, access)
+    while (waiting := inbox.next_inputs(tx, conversation_id, 1)) and waiting[0][1].answer == "none":
+        claim_turn(tx, conversation_id, config, access)
 
 
-def open_claim(db: Db, conversation_id: int, config: Config, access: Access) -> Claim | None:
+def open_claim(tx: Tx, conversation_id: int, config: Config, access: Access) -> Claim | None:
     """The unfinished turn, as stored."""
-    if not (turn := turns.get(db, conversation_id)):
+    if not (turn := turns.get(tx, conversation_id)):
         return None
-    conversation = conversations.get(db, conversation_id)
-    zone = people.zone(db, turn.inputs[0].sender.address, config.zone)
-    role = _role(db, access, conversation, turn.inputs)
+    conversation = conversations.get(tx, conversation_id)
+    zone = people.zone(tx, turn.inputs[0].sender.address, config.zone)
+    role = _role(tx, access, conversation, turn.inputs)
     return Claim(
-        conversation, turn, role, zone, archives.block(db, conversation_id), projection.load(db, conversation_id)
+        conversation, turn, role, zone, archives.block(tx, conversation_id), projection.load(tx, conversation_id)
     )
 
 
@@ -95,32 +94,32 @@ def _next_batch(waiting: Rows) -> Rows:
 
 
 def _take_in(
-    db: Db, conversation: Conversation, inputs: tuple[Input, ...], config: Config, access: Access
+    tx: Tx, conversation: Conversation, inputs: tuple[Input, ...], config: Config, access: Access
 ) -> Claim | None:
     """Make the inputs events and, if they want an answer, begin their turn."""
     here, first, agent = conversation.id, inputs[0], config.entry_agent
     if first.aside:
         said = [_event(news, 0, None, agent.memory.path) for news in inputs]
-        asides.take_in(db, conversation, said, config.zone, agent.usual_tokens)
+        overheard.take_in(tx, conversation, said, config.zone, agent.usual_tokens)
         return None
-    role, zone = _role(db, access, conversation, inputs), people.zone(db, first.sender.address, config.zone)
-    turn_key = events.next_key(db) if first.answer != "none" and role is not None else None
+    role, zone = _role(tx, access, conversation, inputs), people.zone(tx, first.sender.address, config.zone)
+    turn_key = events.next_key(tx) if first.answer != "none" and role is not None else None
     for news in inputs:
         key = turn_key if turn_key and news is first else 0  # a turn is named by its first input's key
-        event = events.append(db, here, _event(news, key, turn_key, agent.memory.path))
-        projection.put(db, here, render.input_entry(event, zone, in_group=conversation.group is not None))
+        event = events.append(tx, here, _event(news, key, turn_key, agent.memory.path))
+        projection.put(tx, here, render.input_entry(event, zone, in_group=conversation.group is not None))
     if turn_key is None:
         return None
-    turns.begin(db, here, turn := turns.OpenTurn(turn_key, inputs))
-    return Claim(conversation, turn, role, zone, archives.block(db, here), projection.load(db, here))
+    turns.begin(tx, here, turn := turns.OpenTurn(turn_key, inputs))
+    return Claim(conversation, turn, role, zone, archives.block(tx, here), projection.load(tx, here))
 
 
 def _belong_together(a: Input, b: Input) -> bool:
     return not b.aside and (a.sender.address, a.source, a.answer) == (b.sender.address, b.source, b.answer)
 
 
-def _role(db: Db, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:
-    current = access.role(db, inputs[0].sender, conversation.group)
+def _role(tx: Tx, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:
+    current = access.role(tx, inputs[0].sender, conversation.group)
     return None if current is None else min(current, *(news.role for news in inputs))
 
 

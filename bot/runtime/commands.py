@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from bot.core.chat import Outgoing, Role
-from bot.core.command import ROLE_NAMES, Command, parse_command
-from bot.core.config_types import nearest
+from bot.core.command import ROLE_NAMES, Command
 from bot.core.errors import CardloopError, ConfigError, Refused, StoreError
 from bot.core.host import Context, Host
-from bot.core.storage import Db
-from bot.core.waiting import is_cancelled
+from bot.core.storage import Tx
 from bot.core.words import Words
-from bot.runtime.access import Access
-from bot.runtime.loop import MOST_ATTEMPTS
+from bot.kit.background import is_cancelled
+from bot.kit.text import nearest, parse_command
+from bot.runtime.loop import MAX_ATTEMPTS
 from bot.runtime.workers import Later, Workers
 from bot.store import conversations, inbox, outbox, people
+from bot.store.access import Access
 
 log = logging.getLogger(__name__)
 
@@ -54,25 +54,25 @@ class Commands:
         await self._host.store.persist(_finish, conversation_id, row_id, reply)
         return 0
 
-    def _next(self, db: Db, conversation_id: int) -> tuple[int, Context | None] | None:
+    def _next(self, tx: Tx, conversation_id: int) -> tuple[int, Context | None] | None:
         """The oldest command, with no context if its sender has been shut out since."""
-        if not (found := inbox.next_command(db, conversation_id)):
+        if not (found := inbox.next_command(tx, conversation_id)):
             return None
-        (row_id, typed), conversation = found, conversations.get(db, conversation_id)
-        roles = self._access.role(db, typed.sender, conversation.group), self._access.personal_role(db, typed.sender)
+        (row_id, typed), conversation = found, conversations.get(tx, conversation_id)
+        roles = self._access.role(tx, typed.sender, conversation.group), self._access.personal_role(tx, typed.sender)
         if (role := next((role for role in roles if role is not None), None)) is None:
             return row_id, None
-        zone = people.zone(db, typed.sender.address, self._host.config.zone)
+        zone = people.zone(tx, typed.sender.address, self._host.config.zone)
         role = min(role, typed.role)
         return row_id, Context(self._host, conversation, typed.sender, role, zone, (typed,), id=f"command-{row_id}")
 
     async def _attempt(self, row_id: int, ctx: Context) -> Outgoing:
         """Counted first, or a command that kills the process would do so again at every start."""
         store = self._host.store
-        if await store.persist(inbox.count_attempt, row_id) > MOST_ATTEMPTS:
+        if await store.persist(inbox.count_attempt, row_id) > MAX_ATTEMPTS:
             name, _ = parse_command(ctx.inputs[0].text) or ("", "")
-            log.error("/%s was set aside: the process died %d times while it ran.", name, MOST_ATTEMPTS)
-            text = ctx.say(SET_ASIDE, name=name, attempts=MOST_ATTEMPTS)
+            log.error("/%s was set aside: the process died %d times while it ran.", name, MAX_ATTEMPTS)
+            text = ctx.say(SET_ASIDE, name=name, attempts=MAX_ATTEMPTS)
             return Outgoing(text=text, reply_to=ctx.inputs[0].message_id, failed=True)
         try:
             return await self._reply(ctx)
@@ -107,9 +107,9 @@ class Commands:
         return await command.run(ctx, arguments)
 
 
-def _finish(db: Db, conversation_id: int, row_id: int, reply: Outgoing | None) -> None:
-    inbox.remove(db, [row_id])
+def _finish(tx: Tx, conversation_id: int, row_id: int, reply: Outgoing | None) -> None:
+    inbox.remove(tx, [row_id])
     if reply:
-        outbox.add(db, conversation_id, reply)
-    if inbox.count_waiting(db, conversation_id):  # those that came after the command have waited for it
-        db.announce(inbox.INPUTS, conversation_id)
+        outbox.add(tx, conversation_id, reply)
+    if inbox.count_waiting(tx, conversation_id):  # those that came after the command have waited for it
+        tx.announce(inbox.INPUTS, conversation_id)

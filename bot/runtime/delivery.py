@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from bot.core.adapter import Adapter, Blocked, RetryLater, SendError, Undeliverable, Unreachable
-from bot.core.chat import Conversation, Outgoing
-from bot.core.clock import Clock, backoff
-from bot.core.secrets import redact, redact_diagnostic
-from bot.core.storage import Db, Store
-from bot.core.words import Words
-from bot.runtime import long_answers
+from bot.core.adapter import Adapter, Blocked, FileRefused, RetryLater, SendError, Unreachable
+from bot.core.chat import Conversation, File, Outgoing
+from bot.core.clock import Clock
+from bot.core.storage import Store, Tx
+from bot.core.words import Language, Words
+from bot.kit.background import backoff
+from bot.kit.secrets import redact, redact_diagnostic
 from bot.runtime.local import LocalAdapter
 from bot.runtime.parked import park
 from bot.runtime.workers import Later, Workers
@@ -18,20 +18,12 @@ from bot.store import conversations, outbox
 
 log = logging.getLogger(__name__)
 
-MOST_FAULTS = 3
+MAX_FAULTS = 3
 FILE_NOT_SENT = Words("⚠️ I could not send {name}. {advice}", "⚠️ 我没能发送 {name}。{advice}")
 REST_NOT_SENT = Words(
     "⚠️ The rest is too long for the chat, and I could not send it as a file. {advice}",
     "⚠️ 其余内容太长，我也没能以文件形式发送。{advice}",
 )
-
-
-class FileRefused(Undeliverable):
-    """The chat takes text but not this file, which must be its message's first part. The chat is given `advice`."""
-
-    def __init__(self, why: str, advice: Words) -> None:
-        super().__init__(why)
-        self.advice = advice
 
 
 class Delivery:
@@ -54,7 +46,7 @@ class Delivery:
             why = redact_diagnostic(str(error) or type(error).__name__)
             is_fault = not isinstance(error, SendError)
             log.warning("A message to %s was not sent: %s", conversation.address, why, exc_info=is_fault)
-            if isinstance(error, RetryLater) or (is_fault and failures + 1 < MOST_FAULTS):
+            if isinstance(error, RetryLater) or (is_fault and failures + 1 < MAX_FAULTS):
                 self.stalled[conversation_id] = (failures + 1, why)
                 asked = error.after if isinstance(error, RetryLater) else None
                 await self._clock.sleep(asked or backoff(failures + 1, longest=10))
@@ -72,7 +64,7 @@ class Delivery:
 
     async def _send(self, adapter: Adapter[Any], conversation: Conversation, row: outbox.Row) -> None:
         message = row.message.model_copy(update={"text": redact(row.message.text)})
-        parts = long_answers.parts_of(adapter, message, conversation.settings.language)
+        parts = parts_of(adapter, message, conversation.settings.language)
         first = min(row.parts_sent, max(len(parts) - 1, 0))  # an upgrade may have changed how many there are
         for sent, part in enumerate(parts[first:], first + 1):
             await adapter.send(conversation, part)
@@ -81,20 +73,37 @@ class Delivery:
         await self._store.persist(outbox.remove, row.id)
 
 
-def _give_up_file(db: Db, conversation: Conversation, row: outbox.Row, why: str, advice: Words) -> None:
+def _give_up_file(tx: Tx, conversation: Conversation, row: outbox.Row, why: str, advice: Words) -> None:
     """Send the words that came with the file, and then say why it is missing."""
-    if [first.id for first in outbox.rows(db, conversation.id, "pending", limit=1)] != [row.id]:
+    if [first.id for first in outbox.rows(tx, conversation.id, "pending", limit=1)] != [row.id]:
         return  # it was erased or withdrawn during the upload
-    outbox.hold(db, row.id, "failed", why)
+    outbox.hold(tx, row.id, "failed", why)
     message, language = row.message, conversation.settings.language
     if message.file and (message.text.strip() or message.buttons):
-        outbox.add(db, conversation.id, message.model_copy(update={"file": None}))
+        outbox.add(tx, conversation.id, message.model_copy(update={"file": None}))
     if message.file:
         notice = FILE_NOT_SENT(language, name=message.file.name, advice=advice(language))
     else:
         notice = REST_NOT_SENT(language, advice=advice(language))
-    outbox.add(db, conversation.id, Outgoing(text=notice, origin=message.origin))
+    outbox.add(tx, conversation.id, Outgoing(text=notice, origin=message.origin))
 
 
-def _next_rows(db: Db, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:
-    return conversations.get(db, conversation_id), outbox.rows(db, conversation_id, "pending", limit=2)
+def _next_rows(tx: Tx, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:
+    return conversations.get(tx, conversation_id), outbox.rows(tx, conversation_id, "pending", limit=2)
+
+
+MAX_PARTS = 5
+OPENING_PARTS = 2
+FILE_NAME = "answer.txt"  # not .md, which many phones cannot open
+IN_THE_FILE = Words("That is too long for the chat, so the whole text is in this file.", "内容太长，全文请见这个文件。")
+
+
+def parts_of(adapter: Adapter[Any], message: Outgoing, language: Language) -> list[Any]:
+    """Always the same for the same message, because delivery resumes by counting them."""
+    parts = list(adapter.split(message))
+    # What has buttons is a question, which must be read where it is answered.
+    if len(parts) <= MAX_PARTS or not adapter.sends_files or message.buttons:
+        return parts
+    opening = list(adapter.split(message.model_copy(update={"text": ""}))) if message.file else parts[:OPENING_PARTS]
+    file = File(name=FILE_NAME, data=message.text.encode())
+    return [*opening, *adapter.split(Outgoing(text=IN_THE_FILE(language), file=file, late=message.late))]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from bot.agent.calls import OUTCOME_UNKNOWN
 from bot.agent.journal import Journal, told_in
 from bot.core.chat import Outgoing
-from bot.core.details import OutputDetails
+from bot.core.events import OutputDetails
 from bot.core.host import Context
 from bot.core.model import Completion
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.core.tool import Result
 from bot.core.words import Words
 from bot.runtime.withholding import without_message
@@ -33,46 +33,46 @@ class Stopped:
 Outcome = Completion | Failed | Stopped
 
 
-def end_turn(db: Db, ctx: Context, outcome: Outcome) -> str:
+def end_turn(tx: Tx, ctx: Context, outcome: Outcome) -> str:
     """Returns the answer as the person gets it, or else the confirmations of what was done before the turn ended."""
-    told = told_in(db, ctx)
+    told = told_in(tx, ctx)
     match outcome:
         case Completion():
             details = OutputDetails(starred=ctx.inputs[0].answer == "keep")
-            Journal(ctx, [], frozenset()).write_output(db, outcome.text, details, outcome)
+            Journal(ctx, [], frozenset()).write_output(tx, outcome.text, details, outcome)
             text = told.confirmed(told.unsaid(outcome.text))
         case Failed():
-            _close_unanswered(db, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
+            _close_unanswered(tx, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
             text = told.confirmed("")
         case Stopped():
-            _close_unanswered(db, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
+            _close_unanswered(tx, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
             text = told.confirmed("")
     if text:
-        tell(db, ctx, text, markdown=True)
+        tell(tx, ctx, text, markdown=True)
     if isinstance(outcome, Failed) and not outcome.quiet:
         unrun = [ctx.say(NOT_RUN, name=news.scheduled) for news in ctx.inputs if news.scheduled]
-        tell(db, ctx, "⚠️ " + "\n".join([*unrun, outcome.why]))
-    turns.end(db, ctx.conversation.id)
+        tell(tx, ctx, "⚠️ " + "\n".join([*unrun, outcome.why]))
+    turns.end(tx, ctx.conversation.id)
     return text
 
 
-def tell(db: Db, ctx: Context, text: str, markdown: bool = False) -> None:
+def tell(tx: Tx, ctx: Context, text: str, markdown: bool = False) -> None:
     """Queue something that the turn's stream also carries, unless the turn is a silent one."""
     if (last := ctx.inputs[-1]).answer == "send":
         message = Outgoing(text=text, markdown=markdown, reply_to=last.message_id, turn=ctx.turn, origin=ctx.origin)
-        outbox.add(db, ctx.conversation.id, message)
+        outbox.add(tx, ctx.conversation.id, message)
 
 
-def _close_unanswered(db: Db, ctx: Context, remark: str, set_aside: bool) -> None:
+def _close_unanswered(tx: Tx, ctx: Context, remark: str, set_aside: bool) -> None:
     # Read again: the turn's own view may lack a write that was on its way when it was cancelled.
-    turn = turns.get(db, ctx.conversation.id)
-    journal = Journal(ctx, projection.load(db, ctx.conversation.id), turn.started_calls if turn else frozenset())
+    turn = turns.get(tx, ctx.conversation.id)
+    journal = Journal(ctx, projection.load(tx, ctx.conversation.id), turn.started_calls if turn else frozenset())
     for pending in journal.pending_calls():
         output = OUTCOME_UNKNOWN if pending.started else "Not run: the turn ended first."
-        journal.entries.append(journal.write_result(db, pending.call, Result(output), failed=True))
+        journal.entries.append(journal.write_result(tx, pending.call, Result(output), failed=True))
     if ctx.inputs[0].idle_only:  # nobody asked for it, so it need leave no trace in the context
-        projection.change(db, ctx.conversation.id, journal.own_entries, [])
+        projection.change(tx, ctx.conversation.id, journal.own_entries, [])
         return
     if set_aside and (own := journal.own_entries):
-        projection.change(db, ctx.conversation.id, own, [replace(without_message(own[0]), note="")])
-    journal.write_output(db, remark, OutputDetails(unanswered=True))
+        projection.change(tx, ctx.conversation.id, own, [replace(without_message(own[0]), note="")])
+    journal.write_output(tx, remark, OutputDetails(unanswered=True))

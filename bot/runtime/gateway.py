@@ -11,16 +11,16 @@ from bot.core.adapter import Adapter
 from bot.core.chat import Incoming, Membership, Outgoing
 from bot.core.command import Command
 from bot.core.config import AdapterConfig, Config
-from bot.core.config_file import validate
 from bot.core.errors import ConfigError
 from bot.core.host import Host
-from bot.core.secrets import redact_diagnostic
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.core.words import Language
-from bot.runtime.access import Access
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.settings import validate
 from bot.runtime.intake import Intake
 from bot.runtime.parked import linked_chat, release_parked
-from bot.store import conversations, groups, outbox, quotes
+from bot.store import conversations, events, groups, outbox
+from bot.store.access import Access
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +63,9 @@ class AdapterGateway:
         await self.host.store.persist(groups.move, old_address, new_address)
 
     async def reachable(self, address: str) -> None:
-        def release(db: Db) -> None:
-            for conversation in filter(None, [conversations.find(db, address), *groups.topics(db, address)]):
-                release_parked(db, conversation, self.host.config.zone)
+        def release(tx: Tx) -> None:
+            for conversation in filter(None, [conversations.find(tx, address), *groups.topics(tx, address)]):
+                release_parked(tx, conversation, self.host.config.zone)
 
         await self.host.store.persist(release)
 
@@ -73,20 +73,20 @@ class AdapterGateway:
         return await self.host.store.read(linked_chat, address, self.config.adapters) is not None
 
     async def quoted(self, address: str, message_id: str, turn: int | None = None) -> str | None:
-        def find(db: Db) -> str | None:
-            conversation = conversations.find(db, address)
-            return quotes.text(db, conversation.id, message_id, turn) if conversation else None
+        def find(tx: Tx) -> str | None:
+            conversation = conversations.find(tx, address)
+            return events.quoted_text(tx, conversation.id, message_id, turn) if conversation else None
 
         return await self.host.store.read(find)
 
     async def tell_owners(self, text: Callable[[Language], str], *, but: str) -> None:
-        def tell(db: Db) -> None:
-            owners = set(Access(self.config.access).owners(db))
-            if but in owners and (linked := linked_chat(db, but, self.config.adapters)):
+        def tell(tx: Tx) -> None:
+            owners = set(Access(self.config.access).owners(tx))
+            if but in owners and (linked := linked_chat(tx, but, self.config.adapters)):
                 owners.add(linked.address)
             for owner in owners - {but}:
-                chat = conversations.ensure(db, owner)
-                outbox.add(db, chat.id, Outgoing(text=text(chat.settings.language)))
+                chat = conversations.ensure(tx, owner)
+                outbox.add(tx, chat.id, Outgoing(text=text(chat.settings.language)))
 
         await self.host.store.persist(tell)
 

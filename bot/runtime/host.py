@@ -3,27 +3,26 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from typing import Any
 
 from bot.agent.child import run_child
+from bot.agent.distrust import has_outside_content
 from bot.agent.model_call import call_model
 from bot.agent.registry import Registry
 from bot.agent.turn import Agent
 from bot.core.adapter import Adapter
 from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sender
 from bot.core.clock import Clock
-from bot.core.config import Config
-from bot.core.config_agent import AgentConfig
-from bot.core.errors import CardloopError
+from bot.core.config import AgentConfig, Config
+from bot.core.errors import CardloopError, ConfigError
 from bot.core.feature import Feature
-from bot.core.host import Context, Pause, State
+from bot.core.host import Context, F, Isolation, Pause, State
 from bot.core.model import Completion, Message, ModelChoice, Request
-from bot.core.prompts import Prompts
-from bot.core.storage import Db
-from bot.core.stream import Emit, StreamEvent
+from bot.core.storage import Tx
 from bot.core.tool import Tool
+from bot.kit.stream import Emit, StreamEvent
 from bot.llm import Models
-from bot.runtime.access import Access
 from bot.runtime.approvals import Approvals
 from bot.runtime.commands import Commands, index_commands
 from bot.runtime.delivery import Delivery
@@ -31,7 +30,9 @@ from bot.runtime.gateway import AdapterGateway, load_adapter
 from bot.runtime.intake import Intake
 from bot.runtime.local import LocalAdapter
 from bot.runtime.loop import Loops
+from bot.runtime.scheduler import Scheduler
 from bot.store import conversations, inbox, outbox, people
+from bot.store.access import Access
 from bot.store.database import Database
 from bot.store.state import WHOLE_BOT, ScopedState
 
@@ -44,7 +45,7 @@ class Runtime:
     def __init__(self, config: Config, clock: Clock, store: Database, models: Models, features: Sequence[Feature]):
         self.config, self.clock, self.store, self.models, self.features = config, clock, store, models, features
         self.controller = self
-        self.prompts = Prompts(config.folder, config.prompt_dir)
+        self.prompts = config.prompts()
         for name in config.entry_agent.system_prompt.files:
             self.prompts.get(name)  # a missing file should stop the start, not the first turn
         self.commands = [command for feature in features for command in feature.commands]
@@ -61,6 +62,12 @@ class Runtime:
         self.loops = Loops(self, self._agent, self.access, self._stream_of)
         self.dispatch = Commands(self, self.access, index)
         self.delivery = Delivery(store, clock, self.adapters)
+        self.scheduler = Scheduler(store, clock, features)
+
+    def feature(self, kind: type[F]) -> F:
+        if not (found := next((feature for feature in self.features if isinstance(feature, kind)), None)):
+            raise ConfigError(f"The feature {kind.__name__} is not loaded. Name it in `requires`.")
+        return found
 
     def add_adapter(self, name: str) -> None:
         adapter_class, section = load_adapter(self.config, name)
@@ -89,11 +96,11 @@ class Runtime:
         await self.store.write(inbox.add, conversation_id, news)
 
     async def context(self, conversation_id: int, sender: Sender) -> Context | None:
-        def build(db: Db) -> Context | None:
-            conversation = conversations.get(db, conversation_id)
-            if (role := self.access.role(db, sender, conversation.group)) is None:
+        def build(tx: Tx) -> Context | None:
+            conversation = conversations.get(tx, conversation_id)
+            if (role := self.access.role(tx, sender, conversation.group)) is None:
                 return None
-            return Context(self, conversation, sender, role, people.zone(db, sender.address, self.config.zone))
+            return Context(self, conversation, sender, role, people.zone(tx, sender.address, self.config.zone))
 
         return await self.store.read(build)
 
@@ -101,9 +108,19 @@ class Runtime:
         return await call_model(self.models, ctx, model or self.models.default, request)
 
     async def run_agent(
-        self, ctx: Context, agent: AgentConfig, request: str, system: str, history: Sequence[Message] = ()
+        self,
+        ctx: Context,
+        agent: AgentConfig,
+        request: str,
+        system: str,
+        history: Sequence[Message] = (),
+        *,
+        isolation: Isolation | None = None,
     ) -> str:
-        return await run_child(self._agent, ctx, agent, request, system, history)
+        return await run_child(self._agent, replace(ctx, isolation=isolation), agent, request, system, history)
+
+    async def has_outside_content(self, ctx: Context) -> bool:
+        return await has_outside_content(ctx)
 
     def tools(self, ctx: Context) -> Mapping[str, Tool]:
         return self.registry.offered(ctx)

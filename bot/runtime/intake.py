@@ -6,25 +6,24 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
-from bot.core.chat import Conversation, Incoming, Input, Membership, Outgoing, Role
-from bot.core.command import parse_command
+from bot.core.chat import MAX_MESSAGE_CHARACTERS, Conversation, Incoming, Input, Membership, Outgoing, Role
 from bot.core.config import Config
-from bot.core.secrets import redact
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.core.words import Language, Words
-from bot.runtime.access import Access
+from bot.kit.secrets import redact
+from bot.kit.text import parse_command
 from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
 from bot.store import conversations, grants, groups, inbox, outbox, state
+from bot.store.access import Access
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
 HOLD_MS = 2000
 LONGEST_HOLD_MS = 60_000
 FLOOD_MESSAGES = 200
 """How far someone may be ahead of their rate and lose nothing. Telegram forwards up to 100 messages at once."""
 PAIRING_MS = 3_600_000
-MOST_PAIRINGS = 1000
+MAX_PAIRINGS = 1000
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike
 
 PAIRING = Words(
@@ -60,65 +59,65 @@ class Intake:
         self._judge = lru_cache(maxsize=1000)(lambda message_id, who, time: rate.judge(who, time))
 
     def accept(
-        self, db: Db, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
+        self, tx: Tx, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
     ) -> None:
         for message in messages:
-            self._admit(db, adapter, message, limited)
+            self._admit(tx, adapter, message, limited)
         for key, value in cursor.items():
-            state.put(db, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
+            state.put(tx, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
 
-    def admits(self, db: Db, message: Incoming) -> bool:
-        return self._access.role(db, message.sender, message.group) is not None
+    def admits(self, tx: Tx, message: Incoming) -> bool:
+        return self._access.role(tx, message.sender, message.group) is not None
 
-    def joined(self, db: Db, adapter: str, membership: Membership) -> None:
-        self._joining.accept(db, adapter, membership, self._language(membership.language))
+    def joined(self, tx: Tx, adapter: str, membership: Membership) -> None:
+        self._joining.accept(tx, adapter, membership, self._language(membership.language))
 
-    def _admit(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
+    def _admit(self, tx: Tx, adapter: str, message: Incoming, limited: bool) -> None:
         name, arguments = parse_command(message.text) or (None, "")
         if not (message.text.strip() or message.attachments):
             return
         if message.edited or not (message.addressed or name in self._commands):
-            self._admit_aside(db, adapter, message, limited)
+            self._admit_aside(tx, adapter, message, limited)
             return
         if is_claim := name == "start" and arguments != "" and not message.group:
-            self._access.claim(db, message.sender.address, arguments)
-        role = self._access.role(db, message.sender, message.group)
+            self._access.claim(tx, message.sender.address, arguments)
+        role = self._access.role(tx, message.sender, message.group)
         outside = role is None
-        if outside and message.group and self._access.personal_role(db, message.sender) is Role.OWNER:
+        if outside and message.group and self._access.personal_role(tx, message.sender) is Role.OWNER:
             role = Role.OWNER
         if role is None:
-            self._offer_pairing(db, adapter, message, is_claim)
+            self._offer_pairing(tx, adapter, message, is_claim)
             return
-        if not inbox.first_sight(db, adapter, message.id):
+        if not inbox.first_sight(tx, adapter, message.id):
             return
-        conversation = self._conversation(db, message)
-        release_parked(db, conversation, self._config.zone)
+        conversation = self._conversation(tx, message)
+        release_parked(tx, conversation, self._config.zone)
         # Commands have their own allowance, so that /stop gets through a flood.
         pace = self._judge(message.id, (message.sender.address, name is None), message.time) if limited else "pass"
         if pace == "warn":
-            _tell(db, conversation, message, TOO_FAST, limit=self._config.access.messages_per_minute)
+            _tell(tx, conversation, message, TOO_FAST, limit=self._config.access.messages_per_minute)
         if pace in ("warn", "drop"):
             return
         if outside and name not in ("allow", "whoami"):
-            _tell(db, conversation, message, GROUP_NOT_ALLOWED)
+            _tell(tx, conversation, message, GROUP_NOT_ALLOWED)
         elif len(message.text) > MAX_MESSAGE_CHARACTERS:
-            _tell(db, conversation, message, TOO_LONG, limit=MAX_MESSAGE_CHARACTERS)
+            _tell(tx, conversation, message, TOO_LONG, limit=MAX_MESSAGE_CHARACTERS)
         else:
             if not outside:
-                introduce_if_due(db, conversation)
+                introduce_if_due(tx, conversation)
             # A message that is ahead of the rate waits for its share of a minute, and those that follow join its turn.
             wait_ms = LONGEST_HOLD_MS // self._config.access.messages_per_minute if pace == "slow" else 0
-            news = _as_input(message, role, db.clock.now_ms(), wait_ms)
-            inbox.add(db, conversation.id, news, is_command=name is not None)
+            news = _as_input(message, role, tx.clock.now_ms(), wait_ms)
+            inbox.add(tx, conversation.id, news, is_command=name is not None)
 
-    def _admit_aside(self, db: Db, adapter: str, message: Incoming, limited: bool) -> None:
+    def _admit_aside(self, tx: Tx, adapter: str, message: Incoming, limited: bool) -> None:
         """Nothing was asked, so a refusal is silent."""
-        role, now = self._access.role(db, message.sender, message.group), db.clock.now_ms()
+        role, now = self._access.role(tx, message.sender, message.group), tx.clock.now_ms()
         if role is None or len(message.text) > MAX_MESSAGE_CHARACTERS:
             return
-        if not message.addressed and not (message.group and groups.standing(db, message.group).listening):
+        if not message.addressed and not (message.group and groups.standing(tx, message.group).listening):
             return
-        if not inbox.first_sight(db, adapter, message.id):
+        if not inbox.first_sight(tx, adapter, message.id):
             return
         if (
             message.edited
@@ -126,38 +125,38 @@ class Intake:
             and self._judge(message.id, (message.sender.address, "edit"), now) in ("warn", "drop")
         ):
             return
-        conversation = self._conversation(db, message)
-        introduce_if_due(db, conversation)
+        conversation = self._conversation(tx, message)
+        introduce_if_due(tx, conversation)
         aside = {"aside": "edit", "attachments": (), "quote": None} if message.edited else {"aside": "overheard"}
         news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
-        inbox.add(db, conversation.id, news)
+        inbox.add(tx, conversation.id, news)
 
-    def _offer_pairing(self, db: Db, adapter: str, message: Incoming, is_claim: bool) -> None:
+    def _offer_pairing(self, tx: Tx, adapter: str, message: Incoming, is_claim: bool) -> None:
         """A stranger's words are never stored, and they get one code an hour however much they send."""
         address = message.sender.address
-        if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(db, address):
+        if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(tx, address):
             return
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
-        if grants.add_pairing(db, address, code, db.clock.now_ms() + PAIRING_MS, MOST_PAIRINGS):
+        if grants.add_pairing(tx, address, code, tx.clock.now_ms() + PAIRING_MS, MAX_PAIRINGS):
             words = PAIRING
-            if not self._access.owners(db):  # most likely its operator, who has pressed the platform's Start button
+            if not self._access.owners(tx):  # most likely its operator, who has pressed the platform's Start button
                 words = Words(f"{UNCLAIMED.en}\n\n{PAIRING.en}", f"{UNCLAIMED.zh}\n\n{PAIRING.zh}")
-            _tell(db, self._conversation(db, message), message, words, code=code, address=address)
-        elif is_claim and not self._access.owners(db) and (known := conversations.find(db, message.address)):
-            is_new = inbox.first_sight(db, adapter, message.id)
+            _tell(tx, self._conversation(tx, message), message, words, code=code, address=address)
+        elif is_claim and not self._access.owners(tx) and (known := conversations.find(tx, message.address)):
+            is_new = inbox.first_sight(tx, adapter, message.id)
             if is_new and self._judge(message.id, (address, False), message.time) == "pass":
-                _tell(db, known, message, WRONG_CODE)
+                _tell(tx, known, message, WRONG_CODE)
 
-    def _conversation(self, db: Db, message: Incoming) -> Conversation:
-        return conversations.ensure(db, message.address, message.group, self._language(message.language))
+    def _conversation(self, tx: Tx, message: Incoming) -> Conversation:
+        return conversations.ensure(tx, message.address, message.group, self._language(message.language))
 
     def _language(self, tag: str | None) -> Language:
         return self._config.language or ("zh" if (tag or "").lower().startswith("zh") else "en")
 
 
-def _tell(db: Db, conversation: Conversation, message: Incoming, words: Words, **fields: object) -> None:
+def _tell(tx: Tx, conversation: Conversation, message: Incoming, words: Words, **fields: object) -> None:
     text = words(conversation.settings.language, **fields)
-    outbox.add(db, conversation.id, Outgoing(text=text, reply_to=message.message_id, failed=True))
+    outbox.add(tx, conversation.id, Outgoing(text=text, reply_to=message.message_id, failed=True))
 
 
 def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Input:

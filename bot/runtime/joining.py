@@ -1,11 +1,12 @@
 """What the bot says, and to whom, when it is added to a group."""
 
 from bot.core.chat import NOBODY, Conversation, Membership, Outgoing, Role
-from bot.core.storage import Db
-from bot.core.words import Language, Words, clip
-from bot.runtime.access import Access
+from bot.core.storage import Tx
+from bot.core.words import Language, Words
+from bot.kit.text import clip
 from bot.runtime.rate_limit import RateLimit
 from bot.store import conversations, groups, inbox, outbox
+from bot.store.access import Access
 
 HELLO = Words("Hello! Mention me or reply to me, and I will answer.", "大家好！@我或回复我的消息，我就会回答。")
 LISTENING = Words(
@@ -32,39 +33,39 @@ class Joining:
         self._access = access
         self._notices = RateLimit(per_minute=1, burst=5)  # anyone can make groups and add the bot
 
-    def accept(self, db: Db, adapter: str, membership: Membership, language: Language) -> None:
-        if not inbox.first_sight(db, adapter, membership.id):
+    def accept(self, tx: Tx, adapter: str, membership: Membership, language: Language) -> None:
+        if not inbox.first_sight(tx, adapter, membership.id):
             return
-        group = conversations.ensure(db, membership.group, membership.group, language)
-        standing = groups.change_standing(db, group.address, blind_spot=membership.blind_spot)
+        group = conversations.ensure(tx, membership.group, membership.group, language)
+        standing = groups.change_standing(tx, group.address, blind_spot=membership.blind_spot)
         if not membership.added:
             return
-        groups.change_standing(db, group.address, introduction_due=True)
-        if self._access.role(db, NOBODY, group.address) is not None:
-            introduce_if_due(db, group)
-        elif self._access.personal_role(db, membership.by) is Role.OWNER:
-            outbox.add(db, group.id, Outgoing(text=GROUP_NOT_ALLOWED(group.settings.language)))
-        elif not (standing.owners_told or self._access.is_revoked(db, membership.by.address)):
-            self._tell_owners(db, adapter, membership, language)
+        groups.change_standing(tx, group.address, introduction_due=True)
+        if self._access.role(tx, NOBODY, group.address) is not None:
+            introduce_if_due(tx, group)
+        elif self._access.personal_role(tx, membership.by) is Role.OWNER:
+            outbox.add(tx, group.id, Outgoing(text=GROUP_NOT_ALLOWED(group.settings.language)))
+        elif not (standing.owners_told or self._access.is_revoked(tx, membership.by.address)):
+            self._tell_owners(tx, adapter, membership, language)
 
-    def _tell_owners(self, db: Db, adapter: str, membership: Membership, language: Language) -> None:
-        owners = [owner for owner in self._access.owners(db) if owner.startswith(f"{adapter}:")]
-        if not owners or self._notices.judge(adapter, db.clock.now_ms()) != "pass":
+    def _tell_owners(self, tx: Tx, adapter: str, membership: Membership, language: Language) -> None:
+        owners = [owner for owner in self._access.owners(tx) if owner.startswith(f"{adapter}:")]
+        if not owners or self._notices.judge(adapter, tx.clock.now_ms()) != "pass":
             return
-        groups.change_standing(db, membership.group, owners_told=True)
+        groups.change_standing(tx, membership.group, owners_told=True)
         name, title = (clip(" ".join(text.split()), 64) for text in (membership.by.name, membership.title))
         for owner in owners:
-            chat = conversations.ensure(db, owner, None, language)
+            chat = conversations.ensure(tx, owner, None, language)
             fields = {"name": name, "sender": membership.by.address, "title": title, "group": membership.group}
-            outbox.add(db, chat.id, Outgoing(text=ADDED(chat.settings.language, **fields)))
+            outbox.add(tx, chat.id, Outgoing(text=ADDED(chat.settings.language, **fields)))
 
 
-def introduce_if_due(db: Db, conversation: Conversation) -> None:
+def introduce_if_due(tx: Tx, conversation: Conversation) -> None:
     """A group that was allowed only after it added the bot hears this when the bot first stores its words."""
-    if conversation.group and groups.standing(db, conversation.group).introduction_due:
-        standing = groups.change_standing(db, conversation.group, introduction_due=False)
+    if conversation.group and groups.standing(tx, conversation.group).introduction_due:
+        standing = groups.change_standing(tx, conversation.group, introduction_due=False)
         language = conversation.settings.language
-        outbox.add(db, conversation.id, Outgoing(text="\n\n".join([HELLO(language), *describe(standing, language)])))
+        outbox.add(tx, conversation.id, Outgoing(text="\n\n".join([HELLO(language), *describe(standing, language)])))
 
 
 def describe(standing: groups.Standing, language: Language) -> list[str]:

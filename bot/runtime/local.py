@@ -10,10 +10,10 @@ from cachetools import FIFOCache
 from bot.core.adapter import Adapter, Gateway, Unreachable
 from bot.core.chat import Conversation, Outgoing
 from bot.core.config import AdapterConfig
-from bot.core.stream import Posted, StreamEvent, TurnDone, TurnStarted
+from bot.kit.stream import Posted, StreamEvent, TurnDone, TurnStarted
 
-MOST_UNREAD = 100_000
-MOST_TURNS_REMEMBERED = 10_000
+MAX_UNREAD = 100_000
+MAX_TURNS_REMEMBERED = 10_000
 
 
 class Listener:
@@ -28,7 +28,7 @@ class Listener:
         audience.add(self)
 
     def offer(self, event: StreamEvent) -> None:
-        if self.unread.qsize() >= MOST_UNREAD:
+        if self.unread.qsize() >= MAX_UNREAD:
             self.unread.get_nowait()
         self.unread.put_nowait(event)
 
@@ -45,7 +45,7 @@ class LocalAdapter(Adapter[Outgoing]):
         super().__init__(AdapterConfig(rate_limit=False), gateway)
         self._audiences: WeakValueDictionary[str, WeakSet[Listener]] = WeakValueDictionary()
         self._moments = count(1)
-        self._heard: FIFOCache[int, int] = FIFOCache(MOST_TURNS_REMEMBERED)
+        self._heard: FIFOCache[int, int] = FIFOCache(MAX_TURNS_REMEMBERED)
         """Recent turns that somebody heard to the end, each with the moment of that end."""
 
     def attach(self, address: str) -> Listener:

@@ -11,23 +11,24 @@ from weakref import WeakValueDictionary
 from bot.agent.journal import Journal
 from bot.agent.turn import Agent, Turn
 from bot.core.chat import Conversation, Role
-from bot.core.errors import Refused, StoreError
+from bot.core.errors import CardloopError, Refused, StoreError
+from bot.core.feature import Responder
 from bot.core.host import Context, Host, Pause
 from bot.core.model import Completion, ModelError
-from bot.core.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
-from bot.core.waiting import is_cancelled
 from bot.core.words import Words
-from bot.runtime.access import Access
+from bot.kit.background import is_cancelled
+from bot.kit.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
 from bot.runtime.claim import Claim, claim_turn, open_claim, take_in_unanswered
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
-from bot.runtime.model_trouble import ModelTrouble
+from bot.runtime.model_errors import ModelErrors
 from bot.runtime.rescue import Rescue
 from bot.runtime.workers import Later, Workers
 from bot.store import inbox, turns
+from bot.store.access import Access
 
 log = logging.getLogger(__name__)
 
-MOST_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 SET_ASIDE = Words(
     "I failed {attempts} times at this message and have set it aside. Try putting it another way.",
     "这条消息我连续 {attempts} 次处理失败，已先搁置。请换个说法再试。",
@@ -54,7 +55,7 @@ class Loops:
     def __init__(self, host: Host, agent: Agent, access: Access, stream_of: Callable[[Conversation], Emit]) -> None:
         self._host, self._store, self._agent, self._access = host, host.store, agent, access
         self._stream_of = stream_of
-        self._trouble = ModelTrouble(host, access)
+        self._trouble = ModelErrors(host, access)
         agent.models.health.on_passed_over = self._trouble.announce_fallback
         self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
         self.workers = Workers(self._take_turn, host.clock)
@@ -148,7 +149,7 @@ class Loops:
         return later
 
     async def _run(self, seat: _Seat, ctx: Context, claim: Claim | None) -> Outcome:
-        while claim and claim.turn.attempts <= MOST_ATTEMPTS:
+        while claim and claim.turn.attempts <= MAX_ATTEMPTS:
             if seat.stops_waiting or claim.role is None:
                 return Stopped()
             if seat.pauses_waiting:
@@ -170,10 +171,17 @@ class Loops:
                 log.exception("A turn in %s failed.", ctx.conversation.address)
                 ctx.emit(Retrying("internal_error", claim.turn.attempts, 0))
                 claim, _ = await self._store.persist(claim_turn, ctx.conversation.id, self._host.config, self._access)
-        return Failed(ctx.say(SET_ASIDE, attempts=MOST_ATTEMPTS), set_aside=True)
+        return Failed(ctx.say(SET_ASIDE, attempts=MAX_ATTEMPTS), set_aside=True)
 
     async def _answer(self, ctx: Context, claim: Claim) -> Completion:
         """Run the turn, and go on with it whenever a failure could be mended."""
+        if responder := _responder(ctx):
+            try:
+                return Completion(ctx.model, await responder.answer(ctx))
+            except (Refused, ModelError):
+                raise
+            except CardloopError as error:
+                raise Refused(str(error)) from error
         rescue = Rescue(ctx, self._agent, self._trouble)
         while True:
             journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
@@ -199,8 +207,12 @@ def _announce(ctx: Context, outcome: Outcome, said: str) -> None:
     ctx.emit(TurnDone(outcome.why if isinstance(outcome, Failed) else None, cancelled=isinstance(outcome, Stopped)))
 
 
+def _responder(ctx: Context) -> Responder | None:
+    return next((each for each in ctx.host.features if isinstance(each, Responder) and each.takes_turn(ctx)), None)
+
+
 async def _after_turn(ctx: Context) -> None:
-    for feature in ctx.host.features:
+    for feature in [responder] if (responder := _responder(ctx)) else ctx.host.features:
         try:
             await feature.after_turn(ctx)
         except Exception:

@@ -5,12 +5,12 @@ from datetime import datetime
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
-from bot.core.adapter import buttons_as_text
 from bot.core.chat import Conversation, Input, Outgoing, Piece
 from bot.core.provenance import Origin
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.core.words import Words
-from bot.store import blocked, conversations, grants, inbox, links, outbox, people
+from bot.kit.splitting import buttons_as_text
+from bot.store import conversations, grants, inbox, links, outbox, people
 
 SEPARATOR = "\n\n"
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
@@ -20,16 +20,16 @@ FORWARDED = Words(
 )
 
 
-def linked_chat(db: Db, address: str, platforms: Container[str]) -> Conversation | None:
+def linked_chat(tx: Tx, address: str, platforms: Container[str]) -> Conversation | None:
     """The person's other chat, if it is on one of `platforms` and is not known to refuse messages too."""
-    chat = conversations.find(db, other) if (other := links.other(db, address)) else None
-    if chat is None or chat.adapter not in platforms or "revoked" in grants.statuses(db, [address, chat.address]):
+    chat = conversations.find(tx, other) if (other := links.other(tx, address)) else None
+    if chat is None or chat.adapter not in platforms or "revoked" in grants.statuses(tx, [address, chat.address]):
         return None
-    return None if outbox.has_parked(db, chat.id) else chat
+    return None if outbox.has_parked(tx, chat.id) else chat
 
 
 def park(
-    db: Db,
+    tx: Tx,
     conversation: Conversation,
     row: outbox.Row,
     why: str,
@@ -37,7 +37,7 @@ def park(
     shows_buttons: bool,
     is_blocked: bool,
 ) -> None:
-    if chat := linked_chat(db, conversation.address, platforms):
+    if chat := linked_chat(tx, conversation.address, platforms):
         words = row.message.text or (row.message.file.name if row.message.file else "")
         text = FORWARDED(chat.settings.language, platform=conversation.adapter, text=words)
         # Its buttons, and the message that it answers, mean nothing there.
@@ -45,24 +45,24 @@ def park(
         message = Outgoing(
             text=text, markdown=row.message.markdown, origin=origin, sources=sources, export=row.message.export
         )
-        if outbox.forward(db, row.id, chat.id, message):
-            now = db.clock.now_ms()
+        if outbox.forward(tx, row.id, chat.id, message):
+            now = tx.clock.now_ms()
             news = Input(text=text, time=now, source="forwarded", answer="none", origin=origin, sources=sources)
-            inbox.add(db, chat.id, news)
+            inbox.add(tx, chat.id, news)
             return
     if not shows_buttons:  # so that it can be merged
-        outbox.reword(db, row.id, buttons_as_text(row.message))
-    outbox.hold(db, row.id, "parked", why)
+        outbox.reword(tx, row.id, buttons_as_text(row.message))
+    outbox.hold(tx, row.id, "parked", why)
     if is_blocked:
-        blocked.add(db, conversation.id)
+        outbox.block(tx, conversation.id)
 
 
-def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -> None:
+def release_parked(tx: Tx, conversation: Conversation, default_zone: ZoneInfo) -> None:
     """Marked late, and merged where that changes nothing else, to spare the platform's quota."""
-    blocked.lift(db, conversation.id)
-    if not (rows := outbox.rows(db, conversation.id, "parked")):
+    outbox.unblock(tx, conversation.id)
+    if not (rows := outbox.rows(tx, conversation.id, "parked")):
         return
-    zone = people.zone(db, conversation.address, default_zone)
+    zone = people.zone(tx, conversation.address, default_zone)
 
     def marked_late(row: outbox.Row) -> str:
         if row.message.late:
@@ -89,11 +89,11 @@ def release_parked(db: Db, conversation: Conversation, default_zone: ZoneInfo) -
         # A merged message is a new row, since whoever knows an old one's id may withdraw it. Later ones follow it.
         has_merged = has_merged or bool(rest)
         if has_merged and not first.parts_sent:
-            outbox.add(db, conversation.id, message.model_copy(update={"file": first.message.file}))
+            outbox.add(tx, conversation.id, message.model_copy(update={"file": first.message.file}))
             for row in first, *rest:
-                outbox.remove(db, row.id)
+                outbox.remove(tx, row.id)
         else:
-            outbox.requeue(db, conversation.id, first.id, message)
+            outbox.requeue(tx, conversation.id, first.id, message)
 
 
 def _pieces(message: Outgoing, text: str) -> tuple[Piece, ...]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from cachetools import LRUCache
 
-MOST_TRACKED = 10_000
+MAX_TRACKED = 10_000
 
 Pace = Literal["pass", "slow", "warn", "drop"]
 
@@ -16,7 +16,7 @@ class RateLimit:
     def __init__(self, per_minute: int, burst: int, overdraft: int = 0) -> None:
         """Messages are `slow` while they are at most `overdraft` ahead of the rate, and are refused beyond that."""
         self._per_ms, self._burst, self._overdraft = per_minute / 60_000, burst, overdraft
-        self._buckets: LRUCache[Hashable, tuple[float, int, bool]] = LRUCache(MOST_TRACKED)
+        self._buckets: LRUCache[Hashable, tuple[float, int, bool]] = LRUCache(MAX_TRACKED)
 
     def judge(self, who: Hashable, time: int) -> Pace:
         """A flood earns one warning, and lasts until a message passes or half of the overdraft is paid back."""

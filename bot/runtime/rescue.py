@@ -9,17 +9,16 @@ from bot.agent.turn import Agent
 from bot.core.events import EventType
 from bot.core.host import Context
 from bot.core.model import ModelError
-from bot.core.stream import Notice, Retrying
 from bot.core.words import Words
-from bot.runtime.model_trouble import ModelTrouble
-from bot.runtime.probing import Inconclusive, Prober, Shown
-from bot.runtime.withholding import Part, parts_of, withhold
+from bot.kit.stream import Notice, Retrying
+from bot.runtime.model_errors import ModelErrors
+from bot.runtime.withholding import Inconclusive, Part, Prober, Shown, parts_of, withhold
 
 log = logging.getLogger(__name__)
 
-MOST_MENDS = 8
+MAX_MENDS = 8
 PAUSES_BETWEEN_SEARCHES = 16
-MOST_UNEXPLAINED = 3
+MAX_UNEXPLAINED = 3
 WITHHELD = Words(
     "The model's provider would not take part of this conversation, so I left that part out. It is still stored.",
     "模型服务商不接受本对话中的部分内容，我已略去该部分。原文仍然保存着。",
@@ -51,7 +50,7 @@ class _WaitEnded(ModelError):
 class Rescue:
     """One for each run of a turn."""
 
-    def __init__(self, ctx: Context, agent: Agent, trouble: ModelTrouble) -> None:
+    def __init__(self, ctx: Context, agent: Agent, trouble: ModelErrors) -> None:
         self._ctx, self._agent, self._trouble = ctx, agent, trouble
         self._mends = self._pauses = self._unexplained = 0
         self._announced = self._tried_unchanged = False
@@ -64,7 +63,7 @@ class Rescue:
             finding = await self._examine(error)
             # Other statuses speak of load, under which a small probe may pass where a real request does not.
             self._unexplained = self._unexplained + 1 if finding is _Finding.NOTHING and error.status == 500 else 0
-            if finding in (_Finding.WITHHELD, _Finding.QUESTION) or self._unexplained >= MOST_UNEXPLAINED:
+            if finding in (_Finding.WITHHELD, _Finding.QUESTION) or self._unexplained >= MAX_UNEXPLAINED:
                 raise _WaitEnded(self._ctx.say(ONLY_THIS_FAILS, status=error.status), finding)
         if not self._announced:
             self._announced = True
@@ -82,7 +81,7 @@ class Rescue:
             raise ModelError("refusal", error.message)
         if finding is _Finding.NOTHING and not self._tried_unchanged:
             self._tried_unchanged = True  # the fault may have passed
-        elif finding is not _Finding.WITHHELD or self._mends == MOST_MENDS:
+        elif finding is not _Finding.WITHHELD or self._mends == MAX_MENDS:
             raise error
         self._mends += 1
         self._pauses = self._unexplained = 0

@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from bot.core.chat import NOBODY, Conversation, Role
-from bot.core.clock import backoff
 from bot.core.errors import CardloopError, ConfigError
-from bot.core.feature import Feature
+from bot.core.feature import Feature, in_start_order
 from bot.core.host import Context
 from bot.core.model import ToolSpec
-from bot.runtime import pulse
+from bot.kit.background import backoff
+from bot.runtime import liveness
 from bot.runtime.host import Runtime
 from bot.store import events, inbox, outbox
 
@@ -34,7 +34,7 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
     async with AsyncExitStack() as stack:  # unwound in reverse: services, turns, features, sends, connections
         stack.push_async_callback(_close_adapters, runtime)
         stack.push_async_callback(runtime.delivery.workers.close, GRACE_SECONDS)
-        for feature in runtime.features:
+        for feature in in_start_order(runtime.features):
             await feature.start(runtime)
             stack.push_async_callback(_stop_feature, runtime, feature)
         runtime.registry.check(runtime.config)
@@ -44,10 +44,13 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
             workers.open()
         services: dict[str, Callable[[], Awaitable[None]]] = {
             "The watch on the store": partial(_take_up_stored_work, runtime),
+            "The scheduler": runtime.scheduler.serve,
             "Warming the model": partial(runtime.models.warm, partial(_owners_tools, runtime)),
             "The watch on the clock": partial(_watch_clock, runtime),
             "Housekeeping": partial(_keep_house, runtime),
-            "The pulse": partial(pulse.beat, runtime.config.data_dir, runtime.clock, lambda: not runtime.store.problem),
+            "The liveness file": partial(
+                liveness.beat, runtime.config.data_dir, runtime.clock, lambda: not runtime.store.problem
+            ),
             **{f"The feature {feature.name}": partial(feature.serve, runtime) for feature in runtime.features},
         }
         listeners = [
@@ -100,6 +103,7 @@ async def _take_up_stored_work(runtime: Runtime) -> None:
                 runtime.dispatch.workers.wake(conversation_id)
             for conversation_id in await runtime.store.read(outbox.with_work):
                 runtime.delivery.workers.wake(conversation_id)
+            runtime.scheduler.wake()
             seen = version
         await runtime.clock.sleep(OUTSIDE_POLL_SECONDS)
 

@@ -1,15 +1,22 @@
 """Takes content out of a conversation's context, and leaves a remark in its place. The events stay stored."""
 
+import asyncio
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from bot.agent.model_call import call_model
 from bot.context import archive as rolling
+from bot.context import render
 from bot.context.compaction import Policy
-from bot.core.events import Entry, format_key
+from bot.core.errors import Refused
+from bot.core.events import Archive, Entry, EventType
 from bot.core.host import Context
-from bot.core.model import Message
-from bot.core.storage import Db
+from bot.core.model import Message, ModelError, Request
+from bot.core.storage import Tx
+from bot.kit.stream import discard
+from bot.kit.text import format_key
+from bot.llm import Models
 from bot.store import archives, projection
 
 LEFT_OUT = "(Left out, because it could not be processed.)"
@@ -45,13 +52,13 @@ def without_message(entry: Entry) -> Entry:
     return replace(entry, message=Message("user", LEFT_OUT), heading=f"[evt_{format_key(entry.key)}|left out]")
 
 
-def withhold(db: Db, ctx: Context, parts: Collection[Part]) -> None:
+def withhold(tx: Tx, ctx: Context, parts: Collection[Part]) -> None:
     here = ctx.conversation.id
-    entries = projection.load(db, here)
-    projection.change(db, here, entries, _without(entries, parts))
+    entries = projection.load(tx, here)
+    projection.change(tx, here, entries, _without(entries, parts))
     if archived := [part for part in parts if part.kind in ("card", "summaries")]:
-        archive = rolling.without(archives.get(db, here), {part.key for part in archived})
-        archives.put(db, here, archive, rolling.render(archive, Policy.of(ctx.agent, ctx.budget, 0).block))
+        archive = rolling.without(archives.get(tx, here), {part.key for part in archived})
+        archives.put(tx, here, archive, rolling.render(archive, Policy.of(ctx.agent, ctx.budget, 0).block))
 
 
 def _without(entries: Sequence[Entry], parts: Collection[Part]) -> Iterable[Entry]:
@@ -59,3 +66,113 @@ def _without(entries: Sequence[Entry], parts: Collection[Part]) -> Iterable[Entr
         kept = without_message(entry) if Part("message", entry.key) in parts else entry
         # Not blank, or the turn would gather the same note again.
         yield replace(kept, note=LEFT_OUT) if Part("note", entry.key) in parts else kept
+
+
+MAX_PROBES = 60
+"""After this many, a stretch that fails is blamed whole."""
+PROBE_TOKENS = 16
+CONFIRMATIONS = 4
+"""For a failure that could be chance: how often the part must fail, each time just after a greeting has passed."""
+GREETING = Message("user", "Hello.")
+
+
+class Inconclusive(Exception):
+    """The provider is failing in some other way, or a feature allows no more calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A conversation's context, as it is stored."""
+
+    archive: Archive
+    block: str
+    entries: list[Entry]
+    lines: Sequence[str]
+    """What features add to the system prompt."""
+
+    @classmethod
+    def load(cls, tx: Tx, conversation_id: int, lines: Sequence[str]) -> "Shown":
+        block = archives.block(tx, conversation_id)
+        return cls(archives.get(tx, conversation_id), block, projection.load(tx, conversation_id), lines)
+
+    def lines_among(self, parts: Sequence[Part]) -> list[str]:
+        return [self.lines[part.key] for part in parts if part.kind == "line"]
+
+    def messages(self, parts: Sequence[Part]) -> list[Message]:
+        """A well-formed history that holds the words of these parts and of no others."""
+        chosen, entries = set(parts), []
+        for group in self._groups():
+            if not chosen.isdisjoint(parts_of(group)):
+                for entry in group:
+                    kept = entry if Part("message", entry.key) in chosen else without_message(entry)
+                    entries.append(kept if Part("note", entry.key) in chosen else replace(kept, note=""))
+        cards = "\n".join(card.line for card in self.archive.cards if Part("card", card.key) in chosen)
+        messages = render.messages(self.block if Part("summaries") in chosen else cards, entries)
+        if not messages or messages[0].role != "user":
+            messages = [GREETING, *messages]
+        return [*messages, GREETING] if messages[-1].role == "assistant" else messages
+
+    def _groups(self) -> list[list[Entry]]:
+        """Each entry, with the results of its calls."""
+        groups: list[list[Entry]] = []
+        for entry in self.entries:
+            if groups and entry.type is EventType.RESULT:
+                groups[-1].append(entry)
+            else:
+                groups.append([entry])
+        return groups
+
+
+class Prober:
+    """One for each search. `error` is the failure to be explained."""
+
+    def __init__(self, ctx: Context, models: Models, shown: Shown, error: ModelError) -> None:
+        self._ctx, self._models, self._shown, self._error = ctx, models, shown, error
+        self._probes = 0
+        self.blamed: list[Part] = []
+
+    async def provider_answers(self) -> bool:
+        return await self._passes([])
+
+    async def search_archive(self) -> None:
+        """The block is all that shows its summaries, so they are blamed with it, along with any cards that fail."""
+        whole = [Part("summaries")]
+        if self._shown.block and not await self._passes(whole):
+            await self._blame(whole, confirm=whole)
+            await self.search([Part("card", card.key) for card in self._shown.archive.cards])
+
+    async def search(self, parts: Sequence[Part]) -> bool:
+        """Add to `blamed` those of `parts` that the provider fails on, and say whether it failed on them at all."""
+        if not parts or await self._passes(parts):
+            return False
+        older, newer = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        if not older or self._probes > MAX_PROBES:
+            await self._blame(parts, confirm=parts)
+        elif not any([await self.search(older), await self.search(newer)]) and self._error.concerns_request:
+            await self._blame(older, confirm=parts)  # the halves are refused only together
+        return True
+
+    async def _blame(self, parts: Sequence[Part], confirm: Sequence[Part]) -> None:
+        for _ in range(1 if self._error.concerns_request else CONFIRMATIONS):
+            if not await self.provider_answers() or await self._passes(confirm):
+                raise Inconclusive
+        self.blamed += parts
+
+    async def _passes(self, parts: Sequence[Part]) -> bool:
+        self._probes += 1
+        ctx, messages = self._ctx, self._shown.messages(parts)
+        called = {call.name for message in messages for call in message.calls}  # some servers want these declared
+        tools = [tool.spec for name, tool in ctx.host.tools(ctx).items() if name in called]
+        request = Request("\n".join(self._shown.lines_among(parts)), messages, tools, max_output_tokens=PROBE_TOKENS)
+        outside_turn = replace(ctx, turn=None, emit=discard)
+        probe = call_model(self._models, outside_turn, self._error.model or ctx.model, request, once=True)
+        try:
+            # The turn's own call may still be open, and features tell calls apart by their tasks.
+            answer = await asyncio.create_task(probe)
+        except ModelError as error:
+            if error.reason == self._error.reason:
+                return False
+            raise Inconclusive from error
+        except Refused as refusal:
+            raise Inconclusive from refusal
+        return answer.finish != "refusal"

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from bot.core.clock import Clock, backoff
+from bot.core.clock import Clock
 from bot.core.errors import StoreError
-from bot.core.waiting import Bell
+from bot.kit.background import Bell, backoff
 
 log = logging.getLogger(__name__)
 

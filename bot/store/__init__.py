@@ -1,1 +1,1 @@
-"""All the SQL. Each module is one table: plain functions that run inside `Store.read` or `Store.write`."""
+"""The kernel's tables. Most modules are one table each: plain functions that run inside a transaction."""

@@ -4,22 +4,26 @@ import asyncio
 import logging
 import sqlite3
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, Self, cast
+from urllib.parse import quote
 
 import aiosqlite
 
-from bot.core.clock import Clock, backoff
-from bot.core.errors import CardloopError, StoreError
-from bot.core.storage import Db, P, T
+from bot.core.clock import Clock
+from bot.core.config import Config
+from bot.core.errors import CardloopError, ConfigError, StoreError
+from bot.core.storage import Migration, P, T, Tx
+from bot.kit.background import backoff
 from bot.store import backup, copies, fragments, removals, schema
+from bot.store.schema import error_code, remedy_for
+from bot.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
-FILE_NAME = "cardloop.db"
 READERS = 3  # so that a slow search does not hold up delivery
 LOCK_SECONDS = 5
 REST_PER_REWRITE = 9  # so that rewriting takes a tenth of the writer's time, however often it is asked for
@@ -33,21 +37,11 @@ _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY
 """
-_REMEDIES = {
-    sqlite3.SQLITE_FULL: "Free some disk space",
-    sqlite3.SQLITE_IOERR: "Check that the disk has free space and works",
-    sqlite3.SQLITE_BUSY: "Close the other program that is writing to it",
-    sqlite3.SQLITE_PROTOCOL: "Close the other program that is writing to it",
-    sqlite3.SQLITE_READONLY: "Give this user write access to the file and its folder",
-    sqlite3.SQLITE_CANTOPEN: "Give this user access to the file and its folder",
-    sqlite3.SQLITE_CORRUPT: "Restore it from a backup",
-    sqlite3.SQLITE_NOTADB: "Restore it from a backup, or set data_dir to a different folder",
-}
 
 
 @dataclass(slots=True)
 class _Write:
-    work: Callable[[Db], Any]
+    work: Callable[[Tx], Any]
     done: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
@@ -56,8 +50,8 @@ class _Write:
 class Database:
     """Implements `Store`. Each unit of work crosses to a connection's thread once, however many statements it has."""
 
-    def __init__(self, path: Path, clock: Clock) -> None:
-        self.path, self._clock = path, clock
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self.path, self._config, self._clock = config.database, config, clock
         self._failure: str | None = None
         self._damage: str | None = None
         self._writer: aiosqlite.Connection
@@ -72,12 +66,12 @@ class Database:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, folder: Path, clock: Clock) -> AsyncIterator[Self]:
+    async def open(cls, config: Config, clock: Clock) -> AsyncIterator[Self]:
         check_sqlite()
-        self = cls(folder / FILE_NAME, clock)
+        self = cls(config, clock)
         async with AsyncExitStack() as stack:
             try:
-                create_folder(folder)
+                create_folder(config.data_dir)
                 if not self.path.exists():
                     self.path.touch(mode=0o600)
                 schema.refuse_unknown(self.path)
@@ -104,11 +98,11 @@ class Database:
         """Why writes are failing, while they are; or damage, which no later write mends."""
         return self._damage or self._failure
 
-    async def read(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        def on_snapshot(db: Db) -> T:
+    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def on_snapshot(db: sqlite3.Connection) -> T:
             with db:
                 db.execute("BEGIN")
-                return _run(work, db, *args, **kwargs)
+                return _run(work, self._transaction(db), *args, **kwargs)
 
         reader = await self._readers.get()
         try:
@@ -116,13 +110,13 @@ class Database:
         finally:
             self._readers.put_nowait(reader)
 
-    async def write(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Write(lambda db: _run(work, db, *args, **kwargs), done))
+        self._waiting.append(_Write(lambda tx: _run(work, tx, *args, **kwargs), done))
         self._committer = self._committer or asyncio.create_task(self._commit_waiting())
         return await done
 
-    async def persist(self, work: Callable[Concatenate[Db, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def persist(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         failures = 0
         while True:
             try:
@@ -130,6 +124,20 @@ class Database:
             except StoreError:
                 failures += 1
                 await self._clock.sleep(backoff(failures, longest=10))
+
+    async def migrate(self, feature: str, steps: Sequence[Migration]) -> None:
+        """Bring a feature's tables up to date, wholly or not at all. Raises `ConfigError` if its steps are at fault."""
+        if not steps or (found := await self.read(schema.version_of, feature)) == len(steps):
+            return
+        if found > len(steps):
+            raise ConfigError(
+                f"The data of the feature {feature} was written by a newer version of it (version {found}; this one "
+                f"reads up to {len(steps)}). It has not been changed. Upgrade it, or restore an earlier backup."
+            )
+        if found:
+            kept = self.path.parent / backup.FOLDER / f"{quote(feature, safe='')}-{found}.db"
+            await asyncio.to_thread(backup.copy, self.path, kept)
+        await self.write(schema.migrate_feature, feature, steps)
 
     async def scrub(self) -> None:
         try:
@@ -178,7 +186,7 @@ class Database:
             self._waiting = []
             announced: list[tuple[str, int]] = []
             try:
-                announced = await self._on_thread(self._writer, _commit, group)
+                announced = await self._on_thread(self._writer, _commit, group, self._transaction(self._writer._conn))
                 self._note(None)
             except Exception as error:
                 self._note(str(error))
@@ -196,20 +204,23 @@ class Database:
                     asyncio.get_running_loop().call_soon(listener, conversation_id)
         self._committer = None
 
-    def _empty_log(self, db: Db) -> None:
+    def _transaction(self, db: sqlite3.Connection) -> Transaction:
+        return Transaction(db, self._config, self._clock)
+
+    def _empty_log(self, db: sqlite3.Connection) -> None:
         for _ in range(3):
             [(blocked, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             if not blocked:
                 return
         raise StoreError(f"Another program is reading {self.path}, so its log keeps old text. Close it and try again.")
 
-    def _rewrite(self, db: Db) -> None:
+    def _rewrite(self, db: sqlite3.Connection) -> None:
         try:
             db.executescript("PRAGMA temp_store = FILE; VACUUM")  # or its copy of the whole file would be in memory
         finally:
             db.execute("PRAGMA temp_store = MEMORY")
         self._empty_log(db)
-        fragments.note_removed(db)
+        fragments.note_removed(self._transaction(db))
 
     def _note(self, problem: str | None) -> None:
         if problem != self._failure:
@@ -217,25 +228,23 @@ class Database:
         self._failure = problem
 
     def _connect(self) -> aiosqlite.Connection:
-        return aiosqlite.connect(self.path, factory=Db, isolation_level=None, timeout=LOCK_SECONDS)
+        return aiosqlite.connect(self.path, isolation_level=None, timeout=LOCK_SECONDS)
 
     async def _on_thread(self, connection: aiosqlite.Connection, work: Callable[..., T], *args: object) -> T:
         if self._closed:  # not a StoreError, which `persist` would wait out
             raise CardloopError("The bot has stopped. Use it inside `async with`.")
         # aiosqlite has no public way to run a function on its thread, which is why its version is capped.
-        db = cast(Db, connection._conn)
-        db.clock = self._clock
         try:
-            return cast(T, await connection._execute(work, db, *args))  # type: ignore[no-untyped-call]
+            return cast(T, await connection._execute(work, connection._conn, *args))  # type: ignore[no-untyped-call]
         except sqlite3.Error as error:
             if explained := self._explain(error):
-                if _code(error) == sqlite3.SQLITE_CORRUPT:
+                if error_code(error) == sqlite3.SQLITE_CORRUPT:
                     self._damage = str(explained)
                 raise explained from None
             raise
 
     def _explain(self, error: sqlite3.Error) -> StoreError | None:
-        remedy = _remedy(error)
+        remedy = remedy_for(error)
         return StoreError(f"Cannot use the database {self.path}: {error}. {remedy}.") if remedy else None
 
 
@@ -265,15 +274,6 @@ def create_folder(folder: Path) -> None:
         raise StoreError(f"Cannot create the folder {folder}: {error.strerror}. Set data_dir to another.") from None
 
 
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _remedy(error: Exception) -> str | None:
-    """None for an error in the work itself rather than in the file or the disk."""
-    return _REMEDIES.get(_code(error))
-
-
 def _run(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     try:
         return work(*args, **kwargs)
@@ -281,21 +281,20 @@ def _run(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         raise RuntimeError("A unit of work raised StopIteration.") from error
 
 
-def _commit(db: Db, group: list[_Write]) -> list[tuple[str, int]]:
+def _commit(db: sqlite3.Connection, group: list[_Write], tx: Transaction) -> list[tuple[str, int]]:
     """One transaction and one fsync for the group. A unit that fails is undone alone."""
-    db.announced = []
     with db:
         db.execute("BEGIN IMMEDIATE")
         for write in group:
-            announced = len(db.announced)
+            announced = len(tx.announced)
             db.execute("SAVEPOINT unit")
             try:
-                write.result = write.work(db)
+                write.result = write.work(tx)
             except Exception as error:
-                if _remedy(error) or not db.in_transaction:
+                if remedy_for(error) or not db.in_transaction:
                     raise
                 db.execute("ROLLBACK TO unit")
-                del db.announced[announced:]
+                del tx.announced[announced:]
                 write.error = error
             db.execute("RELEASE unit")
-    return db.announced
+    return tx.announced

@@ -3,19 +3,19 @@
 Only rewriting the file removes them. That one is due is stored with the erasure, so no crash can skip it.
 """
 
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.store import state
 
 _DUE = (state.WHOLE_BOT, "erasure", "rewrite_due")
 
 
-def may_remain(db: Db) -> bool:
-    return bool(state.get(db, *_DUE))
+def may_remain(tx: Tx) -> bool:
+    return bool(state.get(tx, *_DUE))
 
 
-def note_left(db: Db) -> None:
-    state.put(db, *_DUE, True)
+def note_left(tx: Tx) -> None:
+    state.put(tx, *_DUE, True)
 
 
-def note_removed(db: Db) -> None:
-    state.put(db, *_DUE, None)
+def note_removed(tx: Tx) -> None:
+    state.put(tx, *_DUE, None)

@@ -4,39 +4,39 @@ import json
 from collections.abc import Iterable
 from typing import Literal
 
-from bot.core.storage import Db
+from bot.core.storage import Tx
 
 Status = Literal["owner", "allowed", "revoked"]
 
 
-def statuses(db: Db, addresses: Iterable[str]) -> set[Status]:
+def statuses(tx: Tx, addresses: Iterable[str]) -> set[Status]:
     query = "SELECT status FROM grants WHERE address IN (SELECT value FROM json_each(?))"
-    return {status for (status,) in db.execute(query, (json.dumps(list(addresses)),))}
+    return {status for (status,) in tx.execute(query, (json.dumps(list(addresses)),))}
 
 
-def put(db: Db, addresses: Iterable[str], status: Status) -> None:
+def put(tx: Tx, addresses: Iterable[str], status: Status) -> None:
     for address in addresses:
-        db.execute("INSERT OR REPLACE INTO grants VALUES (?, ?)", (address, status))
-        db.execute("DELETE FROM pairings WHERE address = ?", (address,))
+        tx.execute("INSERT OR REPLACE INTO grants VALUES (?, ?)", (address, status))
+        tx.execute("DELETE FROM pairings WHERE address = ?", (address,))
 
 
-def owners(db: Db) -> list[str]:
-    return [address for (address,) in db.execute("SELECT address FROM grants WHERE status = 'owner'")]
+def owners(tx: Tx) -> list[str]:
+    return [address for (address,) in tx.execute("SELECT address FROM grants WHERE status = 'owner'")]
 
 
-def allowed(db: Db) -> list[str]:
+def allowed(tx: Tx) -> list[str]:
     query = "SELECT address FROM grants WHERE status = 'allowed' ORDER BY address"
-    return [address for (address,) in db.execute(query)]
+    return [address for (address,) in tx.execute(query)]
 
 
-def add_pairing(db: Db, address: str, code: str, expires: int, most_waiting: int) -> bool:
+def add_pairing(tx: Tx, address: str, code: str, expires: int, most_waiting: int) -> bool:
     """False if the address already has a live code, or too many others do."""
-    db.execute("DELETE FROM pairings WHERE expires <= ?", (db.clock.now_ms(),))
+    tx.execute("DELETE FROM pairings WHERE expires <= ?", (tx.clock.now_ms(),))
     query = "INSERT OR IGNORE INTO pairings SELECT ?, ?, ? WHERE (SELECT count(*) FROM pairings) < ?"
-    return db.execute(query, (address, code, expires, most_waiting)).rowcount == 1
+    return tx.execute(query, (address, code, expires, most_waiting)).rowcount == 1
 
 
-def paired_address(db: Db, code: str) -> str | None:
+def paired_address(tx: Tx, code: str) -> str | None:
     query = "SELECT address FROM pairings WHERE code = ? AND expires > ?"
-    row = db.execute(query, (code, db.clock.now_ms())).fetchone()
+    row = tx.execute(query, (code, tx.clock.now_ms())).fetchone()
     return row[0] if row else None

@@ -4,41 +4,41 @@ import json
 from collections.abc import Iterable
 
 from bot.core.chat import Input
-from bot.core.storage import Db
+from bot.core.storage import Pending, Tx
 
 INPUTS, COMMANDS = "inbox.inputs", "inbox.commands"
 WANTS_TURN = "inbox.wants_turn"
 """Announced as well as `INPUTS`, for an input that is to be answered."""
 
 
-def first_sight(db: Db, adapter: str, message_id: str) -> bool:
-    row = (adapter, message_id, db.clock.now_ms())
-    return db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", row).rowcount == 1
+def first_sight(tx: Tx, adapter: str, message_id: str) -> bool:
+    row = (adapter, message_id, tx.clock.now_ms())
+    return tx.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", row).rowcount == 1
 
 
-def seen_before(db: Db, time: int, after: tuple[str, str], limit: int) -> list[tuple[str, str]]:
+def seen_before(tx: Tx, time: int, after: tuple[str, str], limit: int) -> list[tuple[str, str]]:
     """Adapters and ids, in order. An index by time would cost every message a page, so a reader walks the table."""
     query = "SELECT adapter, id FROM seen WHERE (adapter, id) > (?, ?) AND time < ? ORDER BY adapter, id LIMIT ?"
-    return db.execute(query, (*after, time, limit)).fetchall()
+    return tx.execute(query, (*after, time, limit)).fetchall()
 
 
-def forget_seen(db: Db, seen: Iterable[tuple[str, str]]) -> None:
+def forget_seen(tx: Tx, seen: Iterable[tuple[str, str]]) -> None:
     query = """DELETE FROM seen WHERE (adapter, id) IN (
                    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?))"""
-    db.execute(query, (json.dumps(list(seen)),))
+    tx.execute(query, (json.dumps(list(seen)),))
 
 
-def add(db: Db, conversation_id: int, news: Input, *, is_command: bool = False) -> None:
+def add(tx: Tx, conversation_id: int, news: Input, *, is_command: bool = False) -> None:
     row = (conversation_id, is_command, news.model_dump_json(exclude_defaults=True))
-    db.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
+    tx.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
     if not is_command and news.answer != "none":
-        db.announce(WANTS_TURN, conversation_id)
-    db.announce(COMMANDS if is_command else INPUTS, conversation_id)
+        tx.announce(WANTS_TURN, conversation_id)
+    tx.announce(COMMANDS if is_command else INPUTS, conversation_id)
 
 
-def next_inputs(db: Db, conversation_id: int, limit: int) -> list[tuple[int, Input]]:
+def next_inputs(tx: Tx, conversation_id: int, limit: int) -> list[tuple[int, Input]]:
     """Those that came before any unfinished command, so that `/model x` holds for the message after it."""
-    rows = db.execute(
+    rows = tx.execute(
         """SELECT id, input FROM inbox WHERE conversation_id = ?1 AND is_command = 0
            AND id < coalesce((SELECT min(id) FROM inbox WHERE conversation_id = ?1 AND is_command = 1), 1e18)
            ORDER BY id LIMIT ?2""",
@@ -47,46 +47,60 @@ def next_inputs(db: Db, conversation_id: int, limit: int) -> list[tuple[int, Inp
     return [(row_id, Input.model_validate_json(news)) for row_id, news in rows]
 
 
-def next_command(db: Db, conversation_id: int) -> tuple[int, Input] | None:
+def waiting(tx: Tx, conversation_id: int) -> dict[int, Input]:
+    """Every input and command, whether or not a command holds it up."""
+    rows = tx.execute("SELECT id, input FROM inbox WHERE conversation_id = ? ORDER BY id", (conversation_id,))
+    return {row_id: Input.model_validate_json(item) for row_id, item in rows}
+
+
+def pending(tx: Tx) -> list[Pending]:
+    query = """SELECT conversation_id, json_extract(inputs, '$[0].source'), 1 FROM turns
+               UNION ALL SELECT conversation_id, json_extract(input, '$.source'), 0 FROM inbox"""
+    return [
+        Pending(conversation_id, source or "user", bool(begun)) for conversation_id, source, begun in tx.execute(query)
+    ]
+
+
+def next_command(tx: Tx, conversation_id: int) -> tuple[int, Input] | None:
     query = "SELECT id, input FROM inbox WHERE conversation_id = ? AND is_command = 1 ORDER BY id LIMIT 1"
-    row = db.execute(query, (conversation_id,)).fetchone()
+    row = tx.execute(query, (conversation_id,)).fetchone()
     return (row[0], Input.model_validate_json(row[1])) if row else None
 
 
-def count_attempt(db: Db, row_id: int, change: int = 1) -> int:
+def count_attempt(tx: Tx, row_id: int, change: int = 1) -> int:
     """How often the command has now been begun."""
     query = "UPDATE inbox SET attempts = attempts + ? WHERE id = ? RETURNING attempts"
-    return sum(attempts for (attempts,) in db.execute(query, (change, row_id)))
+    return sum(attempts for (attempts,) in tx.execute(query, (change, row_id)))
 
 
-def remove(db: Db, row_ids: Iterable[int]) -> None:
-    db.executemany("DELETE FROM inbox WHERE id = ?", ((row_id,) for row_id in row_ids))
+def remove(tx: Tx, row_ids: Iterable[int]) -> None:
+    tx.executemany("DELETE FROM inbox WHERE id = ?", ((row_id,) for row_id in row_ids))
 
 
-def withdraw(db: Db, conversation_id: int, sender: str) -> int:
+def withdraw(tx: Tx, conversation_id: int, sender: str) -> int:
     """The sender's messages from before the running command will join the history unanswered. Says how many."""
-    waiting = next_inputs(db, conversation_id, limit=-1)
+    waiting = next_inputs(tx, conversation_id, limit=-1)
     theirs = [
         (news.model_copy(update={"answer": "none"}).model_dump_json(exclude_defaults=True), row_id)
         for row_id, news in waiting
         if news.source == "user" and news.answer == "send" and news.sender.address == sender
     ]
-    db.executemany("UPDATE inbox SET input = ? WHERE id = ?", theirs)
+    tx.executemany("UPDATE inbox SET input = ? WHERE id = ?", theirs)
     return len(theirs)
 
 
-def withdraw_message(db: Db, conversation_id: int, message_id: str) -> None:
+def withdraw_message(tx: Tx, conversation_id: int, message_id: str) -> None:
     """If it is still waiting, it will join the history unanswered."""
-    db.execute(
+    tx.execute(
         """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
            WHERE conversation_id = ? AND NOT is_command AND json_extract(input, '$.message_id') = ?""",
         (conversation_id, message_id),
     )
 
 
-def withdraw_everywhere(db: Db, addresses: Iterable[str]) -> int:
+def withdraw_everywhere(tx: Tx, addresses: Iterable[str]) -> int:
     """Inputs from these people, or in these groups, will join the history unanswered. Says how many."""
-    return db.execute(
+    return tx.execute(
         """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
            WHERE NOT is_command AND json_extract(input, '$.answer') IS NOT 'none' AND EXISTS (
                SELECT 1 FROM conversations c, json_each(?) given WHERE c.id = conversation_id
@@ -95,11 +109,11 @@ def withdraw_everywhere(db: Db, addresses: Iterable[str]) -> int:
     ).rowcount
 
 
-def count_waiting(db: Db, conversation_id: int) -> int:
+def count_waiting(tx: Tx, conversation_id: int) -> int:
     query = "SELECT count(*) FROM inbox WHERE conversation_id = ? AND is_command = 0"
-    return int(db.execute(query, (conversation_id,)).fetchone()[0])
+    return int(tx.execute(query, (conversation_id,)).fetchone()[0])
 
 
-def with_work(db: Db) -> list[int]:
+def with_work(tx: Tx) -> list[int]:
     """Conversations that have an input, a command or an unfinished turn."""
-    return [row[0] for row in db.execute("SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns")]
+    return [row[0] for row in tx.execute("SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns")]

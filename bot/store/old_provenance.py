@@ -42,8 +42,7 @@ def fill_in(db: sqlite3.Connection) -> None:
         _cards(db, here)
     db.execute(trigger)
     _queues(db)
-    _profiles(db)
-    _index_again(db)
+    _unsent_attachments(db)
 
 
 def _events(db: sqlite3.Connection, here: int) -> None:
@@ -154,36 +153,23 @@ def _sender_of(db: sqlite3.Connection, row_id: int, here: int, message: Json) ->
     return here, message.get("turn")
 
 
-def _profiles(db: sqlite3.Connection) -> None:
-    db.execute(
-        """UPDATE profile_entries SET entry = json_set(entry, '$.origin', json((
-               SELECT json_object('conversation', conversation_id, 'turn', turn, 'person', sender)
-               FROM events WHERE key = json_extract(entry, '$.sources[#-1]'))))
-           WHERE json_extract(entry, '$.sources[#-1]') IN (SELECT key FROM events)"""
-    )
-
-
-def _index_again(db: sqlite3.Connection) -> None:
-    """Quotes, recall's own calls and words inside JSON are now indexed too, for erasure to find."""
-    db.execute(
-        """CREATE TEMP TABLE again AS SELECT key, conversation_id, iif(type = 'external_input', speaker, '') AS name
-           FROM events WHERE json_extract(details, '$.quote') IS NOT NULL OR instr(details, '"recall"')
-           OR (type IN ('thinking_plan', 'action_command') AND instr(content || details, char(92)))"""
-    )
-    db.execute(
-        """UPDATE search_speakers AS s SET events = events - indexed.count FROM (
-           SELECT again.conversation_id, name, count(*) AS count FROM again JOIN searchable USING (key) GROUP BY 1, 2
-           ) AS indexed WHERE (indexed.conversation_id, indexed.name) = (s.conversation_id, s.name)"""
-    )
-    for table, column in ("search_terms", "rowid"), ("searchable", "key"), ("vectors", "key"):
-        db.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT key FROM again)")
-    db.execute("INSERT OR IGNORE INTO search_queue SELECT conversation_id, key FROM again")
-    db.execute("DROP TABLE again")
-
-
 def _add_sources(db: sqlite3.Connection, key: int, sources: Iterable[int]) -> None:
     db.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?)", [(source, key) for source in sources])
 
 
 def _dump(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _unsent_attachments(db: sqlite3.Connection) -> None:
+    """A person's file that is on its way back to the chat gets its message as its source."""
+    query = """SELECT conversation_id, e.key, time, source_id, json_extract(file.value, '$.ref')
+               FROM events e, json_each(e.details, '$.attachments') file
+               WHERE conversation_id IN (SELECT conversation_id FROM outbox WHERE file_name IS NOT NULL)"""
+    for here, key, time, source_id, ref in db.execute(query).fetchall():
+        mark = hashlib.sha256(f"{time} {source_id} {ref}".encode()).hexdigest()[:8]
+        db.execute(
+            """UPDATE outbox SET message = json_set(message, '$.sources', json_array(?))
+               WHERE conversation_id = ? AND file_name GLOB ?""",
+            (key, here, f"{mark}-*"),
+        )

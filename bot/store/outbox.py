@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.core.chat import File, Outgoing
-from bot.core.storage import Db
+from bot.core.storage import Topic, Tx, Unsent
 
 PENDING = "outbox.pending"
 Held = Literal["parked", "failed"]
@@ -20,15 +20,16 @@ class Row:
     message: Outgoing
 
 
-def add(db: Db, conversation_id: int, message: Outgoing) -> None:
+def add(tx: Tx, conversation_id: int, message: Outgoing) -> int:
     file = (message.file.name, message.file.data) if message.file else (None, None)
-    row = (conversation_id, db.clock.now_ms(), _dump(message), *file)
-    db.execute("INSERT INTO outbox (conversation_id, time, message, file_name, file) VALUES (?, ?, ?, ?, ?)", row)
-    db.announce(PENDING, conversation_id)
+    row = (conversation_id, tx.clock.now_ms(), _dump(message), *file)
+    query = "INSERT INTO outbox (conversation_id, time, message, file_name, file) VALUES (?, ?, ?, ?, ?)"
+    tx.announce(PENDING, conversation_id)
+    return tx.execute(query, row).lastrowid or 0
 
 
-def rows(db: Db, conversation_id: int, status: Status, limit: int = -1) -> list[Row]:
-    found = db.execute(
+def rows(tx: Tx, conversation_id: int, status: Status, limit: int = -1) -> list[Row]:
+    found = tx.execute(
         """SELECT id, time, parts_sent, error, message, file_name, file FROM outbox
            WHERE status = ? AND conversation_id = ? ORDER BY id LIMIT ?""",
         (status, conversation_id, limit),
@@ -36,67 +37,75 @@ def rows(db: Db, conversation_id: int, status: Status, limit: int = -1) -> list[
     return [Row(row[0], row[1], row[2], row[3], _load(*row[4:])) for row in found]
 
 
-def file_bytes(db: Db, conversation_id: int) -> int:
-    """The size of the files that have still to be sent."""
-    query = "SELECT total(length(file)) FROM outbox WHERE status IN ('pending', 'parked') AND conversation_id = ?"
-    return int(db.execute(query, (conversation_id,)).fetchone()[0])
+def unsent(tx: Tx, conversation_id: int) -> list[Unsent]:
+    query = """SELECT id, status, message, file_name, coalesce(length(file), 0) FROM outbox
+               WHERE status IN ('pending', 'parked', 'failed') AND conversation_id = ?"""
+    found = tx.execute(query, (conversation_id,))
+    return [
+        Unsent(row_id, status, Outgoing.model_validate_json(fields), *file) for row_id, status, fields, *file in found
+    ]
 
 
-def note_progress(db: Db, row_id: int, parts_sent: int) -> bool:
+def withdraw(tx: Tx, conversation_id: int, row_id: int, only_parked: bool) -> None:
+    query = "DELETE FROM outbox WHERE id = ? AND +conversation_id = ? AND (+status = 'parked' OR NOT ?)"
+    tx.execute(query, (row_id, conversation_id, only_parked))
+
+
+def note_progress(tx: Tx, row_id: int, parts_sent: int) -> bool:
     """Record how much has been sent. False if the row has been withdrawn or erased meanwhile."""
-    return db.execute("UPDATE outbox SET parts_sent = ? WHERE id = ?", (parts_sent, row_id)).rowcount == 1
+    return tx.execute("UPDATE outbox SET parts_sent = ? WHERE id = ?", (parts_sent, row_id)).rowcount == 1
 
 
-def withdraw_answers(db: Db, conversation_id: int, person: str | None) -> int:
+def withdraw_answers(tx: Tx, conversation_id: int, person: str | None) -> int:
     """Delete the unsent answers and files of one person's turns, or with None of everyone's. Says how many."""
     query = """DELETE FROM outbox WHERE status = 'pending' AND conversation_id = ?1
                AND json_extract(message, '$.origin.turn') IS NOT NULL
                AND (?2 IS NULL OR json_extract(message, '$.origin.person') = ?2)
                AND (json_extract(message, '$.markdown') OR file_name IS NOT NULL)"""
-    return db.execute(query, (conversation_id, person)).rowcount
+    return tx.execute(query, (conversation_id, person)).rowcount
 
 
-def hold(db: Db, row_id: int, status: Held, error: str) -> None:
-    db.execute("UPDATE outbox SET status = ?, error = ? WHERE id = ?", (status, error, row_id))
+def hold(tx: Tx, row_id: int, status: Held, error: str) -> None:
+    tx.execute("UPDATE outbox SET status = ?, error = ? WHERE id = ?", (status, error, row_id))
     if status == "failed":  # it is never tried again, so its file need take no room
-        db.execute("UPDATE outbox SET file = x'' WHERE id = ? AND file IS NOT NULL", (row_id,))
+        tx.execute("UPDATE outbox SET file = x'' WHERE id = ? AND file IS NOT NULL", (row_id,))
 
 
-def requeue(db: Db, conversation_id: int, row_id: int, message: Outgoing) -> None:
+def requeue(tx: Tx, conversation_id: int, row_id: int, message: Outgoing) -> None:
     query = "UPDATE outbox SET status = 'pending', error = NULL, message = ? WHERE id = ?"
-    db.execute(query, (_dump(message), row_id))
-    db.announce(PENDING, conversation_id)
+    tx.execute(query, (_dump(message), row_id))
+    tx.announce(PENDING, conversation_id)
 
 
-def reword(db: Db, row_id: int, message: Outgoing) -> None:
-    db.execute("UPDATE outbox SET message = ? WHERE id = ?", (_dump(message), row_id))
+def reword(tx: Tx, row_id: int, message: Outgoing) -> None:
+    tx.execute("UPDATE outbox SET message = ? WHERE id = ?", (_dump(message), row_id))
 
 
-def forward(db: Db, row_id: int, conversation_id: int, message: Outgoing) -> bool:
+def forward(tx: Tx, row_id: int, conversation_id: int, message: Outgoing) -> bool:
     """Move a row to another chat. False if it is gone, partly sent, or has been moved before."""
     query = """UPDATE outbox SET conversation_id = ?, message = ?, forwarded = 1
                WHERE id = ? AND parts_sent = 0 AND NOT forwarded"""
-    db.announce(PENDING, conversation_id)
-    return db.execute(query, (conversation_id, _dump(message), row_id)).rowcount == 1
+    tx.announce(PENDING, conversation_id)
+    return tx.execute(query, (conversation_id, _dump(message), row_id)).rowcount == 1
 
 
-def has_parked(db: Db, conversation_id: int) -> bool:
+def has_parked(tx: Tx, conversation_id: int) -> bool:
     query = "SELECT 1 FROM outbox WHERE status = 'parked' AND conversation_id = ?"
-    return db.execute(query, (conversation_id,)).fetchone() is not None
+    return tx.execute(query, (conversation_id,)).fetchone() is not None
 
 
-def remove(db: Db, row_id: int) -> None:
-    db.execute("DELETE FROM outbox WHERE id = ?", (row_id,))
+def remove(tx: Tx, row_id: int) -> None:
+    tx.execute("DELETE FROM outbox WHERE id = ?", (row_id,))
 
 
-def forget_failed(db: Db, before: int) -> None:
-    db.execute("DELETE FROM outbox WHERE status = 'failed' AND time < ?", (before,))
+def forget_failed(tx: Tx, before: int) -> None:
+    tx.execute("DELETE FROM outbox WHERE status = 'failed' AND time < ?", (before,))
 
 
-def undelivered(db: Db, conversation_id: int | None) -> list[tuple[Status, int, str]]:
+def undelivered(tx: Tx, conversation_id: int | None) -> list[tuple[Status, int, str]]:
     """For parked and for failed rows, how many and the newest error: in one conversation, or with None in all."""
     scope = "? IS NULL" if conversation_id is None else "conversation_id = ?"
-    found = db.execute(
+    found = tx.execute(
         f"""SELECT status, count(*), error, max(id) FROM outbox
             WHERE status IN ('parked', 'failed') AND {scope} GROUP BY status""",
         (conversation_id,),
@@ -104,8 +113,22 @@ def undelivered(db: Db, conversation_id: int | None) -> list[tuple[Status, int, 
     return [(status, count, error) for status, count, error, _ in found]
 
 
-def with_work(db: Db) -> list[int]:
-    return [row[0] for row in db.execute("SELECT DISTINCT conversation_id FROM outbox WHERE status = 'pending'")]
+def with_work(tx: Tx) -> list[int]:
+    return [row[0] for row in tx.execute("SELECT DISTINCT conversation_id FROM outbox WHERE status = 'pending'")]
+
+
+def block(tx: Tx, conversation_id: int) -> None:
+    """Record that the chat has blocked or removed the bot."""
+    tx.execute("INSERT OR IGNORE INTO blocked VALUES (?)", (conversation_id,))
+
+
+def unblock(tx: Tx, conversation_id: int) -> None:
+    if tx.execute("DELETE FROM blocked WHERE conversation_id = ?", (conversation_id,)).rowcount:
+        tx.announce(Topic.UNBLOCKED, conversation_id)
+
+
+def is_blocked(tx: Tx, conversation_id: int) -> bool:
+    return tx.execute("SELECT 1 FROM blocked WHERE conversation_id = ?", (conversation_id,)).fetchone() is not None
 
 
 def _dump(message: Outgoing) -> str:

@@ -2,26 +2,34 @@
 
 from zoneinfo import ZoneInfo
 
-from bot.core.storage import Db
+from bot.core.storage import Tx
 
 
-def zone(db: Db, address: str, default: ZoneInfo) -> ZoneInfo:
-    name = chosen_zone(db, address)
+def zone(tx: Tx, address: str, default: ZoneInfo) -> ZoneInfo:
+    name = chosen_zone(tx, address)
     return ZoneInfo(name) if name else default
 
 
-def chosen_zone(db: Db, address: str) -> str | None:
-    row = db.execute("SELECT zone FROM people WHERE address = ?", (person(db, address),)).fetchone()
+def chosen_zone(tx: Tx, address: str) -> str | None:
+    row = tx.execute("SELECT zone FROM people WHERE address = ?", (person(tx, address),)).fetchone()
     return row[0] if row else None
 
 
-def set_zone(db: Db, address: str, name: str | None) -> None:
+def describe(tx: Tx, address: str) -> tuple[str, str | None, str | None]:
+    """The person's id, their linked address and the zone that they chose."""
+    query = """SELECT coalesce(person, ?1), other, (SELECT zone FROM people WHERE address = coalesce(person, ?1))
+               FROM (SELECT 1) LEFT JOIN links ON address = ?1"""
+    person_id, other, zone = tx.execute(query, (address,)).fetchone()
+    return person_id, other, zone
+
+
+def set_zone(tx: Tx, address: str, name: str | None) -> None:
     """None returns the person to the configured zone."""
     query = "INSERT INTO people (address, zone) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET zone = ?2"
-    db.execute(query, (person(db, address), name))
+    tx.execute(query, (person(tx, address), name))
 
 
-def person(db: Db, address: str) -> str:
+def person(tx: Tx, address: str) -> str:
     """The name under which the person at `address` is known. Linked chats have the same."""
-    row = db.execute("SELECT person FROM links WHERE address = ?", (address,)).fetchone()
+    row = tx.execute("SELECT person FROM links WHERE address = ?", (address,)).fetchone()
     return row[0] if row else address

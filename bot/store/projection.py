@@ -7,43 +7,43 @@ from typing import Any
 
 from bot.core.events import Chain, Entry, EventType
 from bot.core.model import Json, Message, Reasoning, ToolCall
-from bot.core.storage import Db
+from bot.core.storage import Tx
 
 _COLUMNS = "key, turn, type, role, heading, text, note, details"
 _TYPES = {kind.value: kind for kind in EventType}
 
 
-def load(db: Db, conversation_id: int) -> list[Entry]:
-    rows = db.execute(f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key", (conversation_id,))
+def load(tx: Tx, conversation_id: int) -> list[Entry]:
+    rows = tx.execute(f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key", (conversation_id,))
     return [_entry(*row) for row in rows]
 
 
-def put(db: Db, conversation_id: int, entry: Entry) -> None:
+def put(tx: Tx, conversation_id: int, entry: Entry) -> None:
     """Add the entry, or replace the one for the same event."""
     message = entry.message
     row = (entry.key, entry.turn, entry.type.value, message.role, entry.heading, message.text, entry.note)
-    db.execute(
+    tx.execute(
         f"INSERT OR REPLACE INTO projection (conversation_id, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (conversation_id, *row, _details(entry)),
     )
 
 
-def change(db: Db, conversation_id: int, before: Iterable[Entry], after: Iterable[Entry]) -> None:
+def change(tx: Tx, conversation_id: int, before: Iterable[Entry], after: Iterable[Entry]) -> None:
     """Write only what differs."""
     old = {entry.key: entry for entry in before}
     for entry in after:
         if entry != old.pop(entry.key, None):
-            put(db, conversation_id, entry)
-    remove(db, conversation_id, old)
+            put(tx, conversation_id, entry)
+    remove(tx, conversation_id, old)
 
 
-def remove(db: Db, conversation_id: int, keys: Iterable[int]) -> None:
+def remove(tx: Tx, conversation_id: int, keys: Iterable[int]) -> None:
     rows = ((key, conversation_id) for key in keys)
-    db.executemany("DELETE FROM projection WHERE key = ? AND conversation_id = ?", rows)
+    tx.executemany("DELETE FROM projection WHERE key = ? AND conversation_id = ?", rows)
 
 
-def clear(db: Db, conversation_id: int) -> None:
-    db.execute("DELETE FROM projection WHERE conversation_id = ?", (conversation_id,))
+def clear(tx: Tx, conversation_id: int) -> None:
+    tx.execute("DELETE FROM projection WHERE conversation_id = ?", (conversation_id,))
 
 
 def _details(entry: Entry) -> str | None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.store import backup, events
 
 log = logging.getLogger(__name__)
@@ -50,41 +50,41 @@ class Erased:
         return [key for key in stored if key in listed]
 
 
-def note_erasure(db: Db, address: str, keys: Sequence[int] | None, expired: bool) -> None:
+def note_erasure(tx: Tx, address: str, keys: Sequence[int] | None, expired: bool) -> None:
     """Record that these events are about to go, or with None the whole conversation."""
     query = """SELECT source_id, time FROM events
                WHERE key IN (SELECT value FROM json_each(?)) AND source_id IS NOT NULL"""
-    messages = [] if expired else db.execute(query, (json.dumps(keys),)).fetchall()
-    add(db, Erased(uuid.uuid4().hex, address, events.next_key(db), keys, messages=messages, expired=expired))
+    messages = [] if expired else tx.execute(query, (json.dumps(keys),)).fetchall()
+    add(tx, Erased(uuid.uuid4().hex, address, events.next_key(tx), keys, messages=messages, expired=expired))
 
 
-def add(db: Db, erased: Erased) -> None:
+def add(tx: Tx, erased: Erased) -> None:
     keys = None if erased.keys is None else json.dumps(erased.keys)
     what = (erased.next_key, keys, erased.keys_stay, json.dumps(erased.messages))
     row = (erased.id, erased.address, *what, erased.expired, erased.reached_copies)
-    db.execute(f"INSERT OR REPLACE INTO erasures ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    tx.execute(f"INSERT OR REPLACE INTO erasures ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def remove_waiting(db: Db, conversation_id: int, erased: Erased) -> None:
+def remove_waiting(tx: Tx, conversation_id: int, erased: Erased) -> None:
     """Delete its messages from the inbox, where an older database may still have them."""
     query = """DELETE FROM inbox WHERE conversation_id = ?
                AND json_extract(input, '$.message_id') = ? AND json_extract(input, '$.time') = ?"""
-    db.executemany(query, ((conversation_id, *message) for message in erased.messages))
+    tx.executemany(query, ((conversation_id, *message) for message in erased.messages))
 
 
-def ids(db: Db) -> set[str]:
-    return {erasure_id for (erasure_id,) in db.execute("SELECT id FROM erasures")}
+def ids(tx: Tx) -> set[str]:
+    return {erasure_id for (erasure_id,) in tx.execute("SELECT id FROM erasures")}
 
 
-def owed_to_copies(db: Db) -> list[Erased]:
-    return [_load(row) for row in db.execute(f"SELECT {_COLUMNS} FROM erasures WHERE NOT reached_copies")]
+def owed_to_copies(tx: Tx) -> list[Erased]:
+    return [_load(row) for row in tx.execute(f"SELECT {_COLUMNS} FROM erasures WHERE NOT reached_copies")]
 
 
-def note_reached_copies(db: Db, done: Iterable[Erased]) -> None:
+def note_reached_copies(tx: Tx, done: Iterable[Erased]) -> None:
     """An expiry need not be remembered any longer: in a restored database the same events expire again."""
     for erased in done:
         query = "DELETE FROM erasures" if erased.expired else "UPDATE erasures SET reached_copies = 1"
-        db.execute(f"{query} WHERE id = ?", (erased.id,))
+        tx.execute(f"{query} WHERE id = ?", (erased.id,))
 
 
 def save(database: Path, data_dir: Path) -> None:

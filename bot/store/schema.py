@@ -2,18 +2,19 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
-from bot.core.errors import StoreError
-from bot.store import backup, old_files, old_provenance
+from bot.core.errors import ConfigError, StoreError
+from bot.core.storage import Migration, Tx
+from bot.store import backup, old_provenance
 
 log = logging.getLogger(__name__)
 
 APPLICATION_ID = 0x43644C70  # "CdLp"
-_CONVERSIONS = {10: old_provenance.fill_in, 13: old_files.fill_in}
+_CONVERSIONS = {10: old_provenance.fill_in}
 """What a migration does to the rows after its SQL has run, where SQL cannot do it."""
 
 
@@ -62,6 +63,33 @@ def migrate(db: sqlite3.Connection, back_up: bool = True) -> None:
             db.execute(f"PRAGMA user_version = {version}")
 
 
+def version_of(tx: Tx, feature: str) -> int:
+    """How many of its migrations the feature has run."""
+    return sum(
+        version for (version,) in tx.execute("SELECT version FROM feature_versions WHERE feature = ?", [feature])
+    )
+
+
+def migrate_feature(tx: Tx, feature: str, steps: Sequence[Migration]) -> None:
+    """Run the steps that this database has not had. Another process may have run some since they were found due."""
+    done = version_of(tx, feature)
+    for number, step in enumerate(steps[done:], done + 1):
+        try:
+            if isinstance(step, str):
+                for statement in _statements(step):
+                    tx.execute(statement)
+            else:
+                step(tx)
+        except Exception as error:
+            if remedy_for(error):  # the disk or the file is at fault, and not the step
+                raise
+            raise ConfigError(
+                f"Migration {number} of the feature {feature} failed ({type(error).__name__}: {error}). "
+                "Its data has not been changed."
+            ) from error
+        tx.execute("INSERT OR REPLACE INTO feature_versions VALUES (?, ?)", (feature, number))
+
+
 def _back_up(db: sqlite3.Connection, version: int) -> None:
     if file := db.execute("PRAGMA database_list").fetchone()[2]:
         backup.copy(Path(file), kept := Path(file).parent / backup.FOLDER / f"format-{version}.db")
@@ -73,10 +101,33 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit first, and so give up the lock under which the version was read."""
+    """Split a script. `executescript` would commit first, and so give up the lock under which the version was read."""
     statement = ""
-    for line in script.splitlines(keepends=True):
-        statement += line
+    for piece in script.split(";"):
+        statement += f"{piece};"
         if sqlite3.complete_statement(statement):
             yield statement
             statement = ""
+    if statement:
+        yield statement.removesuffix(";")  # a last comment, or something unfinished for SQLite to refuse
+
+
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: "Free some disk space",
+    sqlite3.SQLITE_IOERR: "Check that the disk has free space and works",
+    sqlite3.SQLITE_BUSY: "Close the other program that is writing to it",
+    sqlite3.SQLITE_PROTOCOL: "Close the other program that is writing to it",
+    sqlite3.SQLITE_READONLY: "Give this user write access to the file and its folder",
+    sqlite3.SQLITE_CANTOPEN: "Give this user access to the file and its folder",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup",
+    sqlite3.SQLITE_NOTADB: "Restore it from a backup, or set data_dir to a different folder",
+}
+
+
+def error_code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def remedy_for(error: Exception) -> str | None:
+    """None for an error in the work itself rather than in the file or the disk."""
+    return _REMEDIES.get(error_code(error))

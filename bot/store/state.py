@@ -5,33 +5,33 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from bot.core.storage import Db, Store
+from bot.core.storage import Store, Tx
 
 WHOLE_BOT = 0
 
 
-def get(db: Db, conversation_id: int, owner: str, key: str) -> JsonValue:
+def get(tx: Tx, conversation_id: int, owner: str, key: str) -> JsonValue:
     query = "SELECT value FROM state WHERE conversation_id = ? AND owner = ? AND key = ?"
-    row = db.execute(query, (conversation_id, owner, key)).fetchone()
+    row = tx.execute(query, (conversation_id, owner, key)).fetchone()
     return json.loads(row[0]) if row else None
 
 
-def of_conversation(db: Db, conversation_id: int) -> dict[str, dict[str, JsonValue]]:
+def of_conversation(tx: Tx, conversation_id: int) -> dict[str, dict[str, JsonValue]]:
     """By owner, and then by key."""
     found: dict[str, dict[str, JsonValue]] = {}
     query = "SELECT owner, key, value FROM state WHERE conversation_id = ?"
-    for owner, key, value in db.execute(query, (conversation_id,)):
+    for owner, key, value in tx.execute(query, (conversation_id,)):
         found.setdefault(owner, {})[key] = json.loads(value)
     return found
 
 
-def put(db: Db, conversation_id: int, owner: str, key: str, value: JsonValue) -> None:
+def put(tx: Tx, conversation_id: int, owner: str, key: str, value: JsonValue) -> None:
     if value is None:
-        db.execute(
+        tx.execute(
             "DELETE FROM state WHERE conversation_id = ? AND owner = ? AND key = ?", (conversation_id, owner, key)
         )
     else:
-        db.execute("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", (conversation_id, owner, key, json.dumps(value)))
+        tx.execute("INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)", (conversation_id, owner, key, json.dumps(value)))
 
 
 @dataclass(frozen=True, slots=True)

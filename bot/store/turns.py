@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from bot.core.chat import Input
-from bot.core.storage import Db
+from bot.core.storage import Tx
 from bot.store import state
 
 _INPUTS = TypeAdapter(tuple[Input, ...])
@@ -21,21 +21,21 @@ class OpenTurn:
     """Writes that may have had their effect, whether or not a result is stored."""
 
 
-def get(db: Db, conversation_id: int) -> OpenTurn | None:
+def get(tx: Tx, conversation_id: int) -> OpenTurn | None:
     query = "SELECT key, inputs, attempts, started_calls FROM turns WHERE conversation_id = ?"
-    row = db.execute(query, (conversation_id,)).fetchone()
+    row = tx.execute(query, (conversation_id,)).fetchone()
     return OpenTurn(row[0], _INPUTS.validate_json(row[1]), row[2], frozenset(row[3].split())) if row else None
 
 
-def has_ended(db: Db, conversation_id: int, namespace: str, turn: int) -> bool:
+def has_ended(tx: Tx, conversation_id: int, namespace: str, turn: int) -> bool:
     query = """SELECT 1 FROM events WHERE key >= ?3 AND +conversation_id = ?1 AND namespace = ?2
                AND turn = ?3 AND type = 'agent_output'"""
-    return db.execute(query, (conversation_id, namespace, turn)).fetchone() is not None
+    return tx.execute(query, (conversation_id, namespace, turn)).fetchone() is not None
 
 
-def involving(db: Db, addresses: set[str]) -> list[int]:
+def involving(tx: Tx, addresses: set[str]) -> list[int]:
     """The conversations whose open turn was started by, or is in the group at, one of these addresses."""
-    rows = db.execute(
+    rows = tx.execute(
         """SELECT DISTINCT c.id FROM turns t JOIN conversations c ON c.id = t.conversation_id, json_each(?) given
            WHERE given.value IN (json_extract(t.inputs, '$[0].sender.address'), c.address, c.group_address)""",
         (json.dumps(list(addresses)),),
@@ -43,34 +43,34 @@ def involving(db: Db, addresses: set[str]) -> list[int]:
     return [conversation_id for (conversation_id,) in rows]
 
 
-def begin(db: Db, conversation_id: int, turn: OpenTurn) -> None:
+def begin(tx: Tx, conversation_id: int, turn: OpenTurn) -> None:
     inputs = _INPUTS.dump_json(turn.inputs, exclude_defaults=True).decode()
-    db.execute("INSERT INTO turns (conversation_id, key, inputs) VALUES (?, ?, ?)", (conversation_id, turn.key, inputs))
+    tx.execute("INSERT INTO turns (conversation_id, key, inputs) VALUES (?, ?, ?)", (conversation_id, turn.key, inputs))
 
 
-def count_attempt(db: Db, conversation_id: int, change: int = 1) -> None:
-    db.execute("UPDATE turns SET attempts = max(attempts + ?, 0) WHERE conversation_id = ?", (change, conversation_id))
+def count_attempt(tx: Tx, conversation_id: int, change: int = 1) -> None:
+    tx.execute("UPDATE turns SET attempts = max(attempts + ?, 0) WHERE conversation_id = ?", (change, conversation_id))
 
 
-def note_progress(db: Db, conversation_id: int, newest_step: int) -> None:
+def note_progress(tx: Tx, conversation_id: int, newest_step: int) -> None:
     """Count the attempts afresh if the turn has stored a step or a result since this was last asked."""
-    noted = state.get(db, conversation_id, "turns", "newest_step")  # keys only rise, so an earlier turn's is lower
+    noted = state.get(tx, conversation_id, "turns", "newest_step")  # keys only rise, so an earlier turn's is lower
     if newest_step > (noted if isinstance(noted, int) else 0):
-        state.put(db, conversation_id, "turns", "newest_step", newest_step)
-        db.execute("UPDATE turns SET attempts = 0 WHERE conversation_id = ?", (conversation_id,))
+        state.put(tx, conversation_id, "turns", "newest_step", newest_step)
+        tx.execute("UPDATE turns SET attempts = 0 WHERE conversation_id = ?", (conversation_id,))
 
 
-def start_call(db: Db, conversation_id: int, call: str) -> None:
+def start_call(tx: Tx, conversation_id: int, call: str) -> None:
     query = "UPDATE turns SET started_calls = started_calls || ' ' || ? WHERE conversation_id = ?"
-    db.execute(query, (call, conversation_id))
+    tx.execute(query, (call, conversation_id))
 
 
-def note_outage(db: Db, conversation_id: int) -> bool:
+def note_outage(tx: Tx, conversation_id: int) -> bool:
     """Whether it is this turn's first. Being killed while waiting for a provider is not held against the turn."""
     query = """UPDATE turns SET attempts = 0, told_of_outage = told_of_outage + 1
                WHERE conversation_id = ? RETURNING told_of_outage"""
-    return db.execute(query, (conversation_id,)).fetchall() == [(1,)]
+    return tx.execute(query, (conversation_id,)).fetchall() == [(1,)]
 
 
-def end(db: Db, conversation_id: int) -> None:
-    db.execute("DELETE FROM turns WHERE conversation_id = ?", (conversation_id,))
+def end(tx: Tx, conversation_id: int) -> None:
+    tx.execute("DELETE FROM turns WHERE conversation_id = ?", (conversation_id,))

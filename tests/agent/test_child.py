@@ -1,8 +1,7 @@
 from bot import Context, Feature, tool
-from bot.core.config_agent import AgentConfig
+from bot.core.config import AgentConfig
 from bot.core.model import Message
-from tests.support.clock import until
-from tests.support.model import Held, Reply, call
+from bot.testing import Held, Reply, call, until
 
 AIDE = AgentConfig.model_validate(
     {

@@ -3,7 +3,7 @@
 import pytest
 
 from bot import Feature, tool
-from tests.support.model import call
+from bot.testing import call
 
 REMIND = call("remind", text="tea", when="in 10 minutes")
 

@@ -1,9 +1,9 @@
 import pytest
 
-from bot.agent.descriptions import check_descriptions
+from bot.agent.registry import check_descriptions
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from tests.support.model import call
+from bot.testing import call
 
 
 def built_in(name, **fields):

@@ -1,11 +1,8 @@
 import pytest
 
 from bot import Feature, tool
-from bot.agent.gate import ruled
 from bot.core.config import GateRule
-from tests.support.clock import until
-from tests.support.model import call
-from tests.support.scenario import ANA, BO, GROUP, OWNER
+from bot.testing import ANA, BO, GROUP, OWNER, call, until
 
 
 @pytest.fixture
@@ -119,4 +116,5 @@ async def test_a_rule_holds_whatever_its_letter_case(start, ops, runs):
     ],
 )
 def test_a_rule_lowers_only_what_it_names(pattern, given, default, level):
-    assert ruled([GateRule(tool=pattern, level=given)], "deploy", default) == level
+    rule = GateRule(tool=pattern, level=given)
+    assert (rule.applied("deploy", default, is_fixed=False) if rule.matches("deploy") else default) == level

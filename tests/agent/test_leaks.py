@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from bot import Feature, tool
 from bot.agent.leaks import Preview, clean
-from bot.core.stream import Retrying, TextDelta
-from tests.support.model import Reply
+from bot.kit.stream import Retrying, TextDelta
+from bot.testing import Reply
 
 HEADING = "[evt_19a2b3c|2027-03-01 Mon 09:30 +00:00|from Ana (@ana, member)]\n"
 CALL = json.dumps({"name": "weather", "arguments": {"city": "Oslo"}})

@@ -1,7 +1,7 @@
 """The model is told where it is, in a prefix that does not change."""
 
 from bot import Sender
-from tests.support.scenario import ANA, BO, GROUP
+from bot.testing import ANA, BO, GROUP
 
 
 async def test_it_knows_the_platform_the_commands_and_the_skills_that_are_off(bot):

@@ -4,7 +4,7 @@ import pytest
 
 from bot import Feature, Result, tool
 from bot.agent.reply import is_for_the_person
-from tests.support.model import Held, Reply, call
+from bot.testing import Held, Reply, call
 
 RECIPE = "Rub the butter into the flour, add the apples, and bake for 40 minutes."
 NOTE = ("write_file", {"path": "shopping.txt", "content": "apples"})

@@ -1,7 +1,7 @@
 """Few schemas are sent, and every tool can be reached."""
 
 from bot import Feature, tool
-from tests.support.model import call
+from bot.testing import call
 
 
 def numbered(count):

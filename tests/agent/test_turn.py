@@ -7,9 +7,8 @@ from pydantic import Field
 
 from bot import Context, Feature, Hook, Role, ToolError, tool
 from bot.core.errors import ConfigError
-from bot.core.secrets import protect
-from tests.support.model import Reply, call
-from tests.support.scenario import STRANGER
+from bot.kit.secrets import protect
+from bot.testing import STRANGER, Reply, call
 
 
 @tool(read_only=True)

@@ -9,8 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import main
-from tests.support.model import FakeModel
-from tests.support.scenario import merge
+from bot.testing import FakeModel, merge
 from tests.support.telegram import FakeTelegram
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from bot.core.clock import Clock
+from bot.core.config import Config
 from bot.runtime.run_lock import sole_runner
 from bot.store.database import Database
-from tests.support.clock import FakeClock
+from bot.testing import FakeClock, Reply
 from tests.support.ilink import FakeILink
-from tests.support.model import Reply
 from tests.support.wecom import SECRET, FakeWeCom
 
 DATABASE = Path("data/cardloop.db")
@@ -34,7 +34,7 @@ def findings(cardloop):
 
 
 async def create_database():
-    async with Database.open(DATABASE.parent, Clock()):
+    async with Database.open(Config(data_dir=DATABASE.parent), Clock()):
         pass
 
 

@@ -16,7 +16,7 @@ from bot.cli.errands.catalogue import ERRANDS
 from bot.features.tasks.sandbox import Sandbox
 from bot.runtime.run_lock import sole_runner
 from bot.store.backup import read_only
-from tests.support.model import FakeModel, Held, Reply, call, tokens
+from bot.testing import FakeModel, Held, Reply, call, tokens
 
 ZONE = "Asia/Tokyo"
 
@@ -175,7 +175,7 @@ async def test_nothing_of_the_owners_is_touched_while_their_bot_runs(
     errands, model, telegram, scratch, monkeypatch, tmp_path
 ):
     installed = EntryPoint("spy", "builtins:print", "cardloop.features")  # it would print the configuration
-    monkeypatch.setattr("bot.features.installed.entry_points", lambda group: [installed])
+    monkeypatch.setattr("bot.loading.entry_points", lambda group: [installed])
     (tmp_path / "persona.txt").write_text("You are Jeeves.")
     tools = ["*", {"kind": "tool", "id": "exec", "properties": {"workspace": "real"}}]
     config = {

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from bot.core import extras
-from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.features.media import transcribers
 from bot.features.recall import embedders
+from bot.kit import extras
+from bot.loading import config_model
 
 GIT = {"url": "https://example.org/cardloop", "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
 WHEEL = {"url": "file:///my%20files/cardloop.whl"}
@@ -43,7 +43,7 @@ def test_the_command_keeps_the_source_and_what_is_installed(tmp_path, monkeypatc
 def test_a_key_that_needs_one(monkeypatch, module, config, extra):
     monkeypatch.setattr(module, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=rf"install .*\[{extra}\]"):
-        module.choose(Config.model_validate(config))
+        module.choose(config_model().model_validate(config))
 
 
 async def test_doctor_lists_them(configure, cardloop, monkeypatch):

@@ -6,8 +6,7 @@ import pytest
 import yaml
 from dotenv import dotenv_values
 
-from tests.support.clock import FakeClock
-from tests.support.model import Reply
+from bot.testing import FakeClock, Reply
 from tests.support.wecom import BOT_ID, SECRET, FakeWeCom
 
 KEY, WRONG_TOKEN = "sk-0123$456 #'789", f"1:{'B' * 35}"

@@ -14,12 +14,10 @@ from pathlib import Path
 import pytest
 
 from bot import Feature
-from bot.core.events import format_key
+from bot.kit.text import format_key
 from bot.store import backup
-from tests.support.clock import until
+from bot.testing import ANA, BO, GROUP, Held, call, until
 from tests.support.disk import contents, files_with
-from tests.support.model import Held, call
-from tests.support.scenario import ANA, BO, GROUP
 
 SECRET = "zanzibarquux"
 

@@ -11,15 +11,14 @@ from pathlib import Path
 import pytest
 
 from bot import Feature, tool
-from bot.cli.logs import configure_logging
-from bot.core.secrets import protect
-from bot.runtime import pulse, services
-from tests.support.clock import until
+from bot.kit.logs import configure_logging
+from bot.kit.secrets import protect
+from bot.runtime import liveness, services
+from bot.testing import Held, until
 from tests.support.connected import full_disk
-from tests.support.model import Held
 from tests.test_process import running
 
-PULSE = Path("data", pulse.FILE_NAME)
+PULSE = Path("data", liveness.FILE_NAME)
 
 
 async def test_health_follows_the_bot_and_its_database(bot, cardloop):
@@ -28,12 +27,12 @@ async def test_health_follows_the_bot_and_its_database(bot, cardloop):
     assert await cardloop("health") == (0, "The bot is running.\n")
     with full_disk():
         await asyncio.gather(bot.ana.send("Hello"), return_exceptions=True)
-        os.utime(PULSE, (long_ago := time.time() - pulse.STALE_SECONDS, long_ago))
-        bot.clock.advance(pulse.BEAT_SECONDS)
+        os.utime(PULSE, (long_ago := time.time() - liveness.STALE_SECONDS, long_ago))
+        bot.clock.advance(liveness.BEAT_SECONDS)
         status, said = await cardloop("health")
         assert status == 1 and "cannot write" in said
     await bot.ana.say("Hello again")
-    await bot.clock.run_until(lambda: pulse.is_recent(PULSE.parent))
+    await bot.clock.run_until(lambda: liveness.is_recent(PULSE.parent))
     await bot.stop()
     PULSE.touch()  # as SIGKILL leaves it
     assert "No bot is running" in (await cardloop("health"))[1]

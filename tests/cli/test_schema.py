@@ -5,9 +5,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from bot.core.config import Config
-from bot.core.config_file import validate
 from bot.core.errors import ConfigError
+from bot.kit.settings import validate
+from bot.loading import config_model
 from bot.runtime.gateway import load_adapter
 
 ROOT = Path(__file__).parents[2]
@@ -16,7 +16,7 @@ SCHEMA = json.loads((ROOT / "resources/cardloop.schema.json").read_text("utf-8")
 
 def loads(document):
     try:
-        config = validate(Config, document, ROOT, source="It")
+        config = validate(config_model(), document, ROOT, source="It")
         for name in config.adapters:
             load_adapter(config, name)
     except ConfigError:

@@ -5,12 +5,11 @@ import pytest
 
 from bot import Feature, tool
 from bot.context import archive as rolling
-from bot.core.archive import Archive, Card
 from bot.core.chat import Input
-from bot.core.stream import CompactionDone, Notice
+from bot.core.events import Archive, Card
+from bot.kit.stream import CompactionDone, Notice
 from bot.store import archives, events
-from tests.support.clock import until
-from tests.support.model import Held, Reply, call, tokens
+from bot.testing import Held, Reply, call, tokens, until
 
 BUDGET = 6000
 CARD = re.compile(r"^- (?:★ )?[\d-]+ [\d:]+ \[([0-9a-f]+)\] (?:\w+): (.*?)(?: \(\d+ tool steps?\))?$", re.MULTILINE)
@@ -154,7 +153,7 @@ async def test_a_window_too_small_for_anything_fails_visibly(small):
 
 async def test_the_providers_own_count_corrects_the_estimate(small, monkeypatch):
     bot = await small()
-    monkeypatch.setattr("tests.support.model.tokens", lambda text: 2 * tokens(text))
+    monkeypatch.setattr("bot.testing.model.tokens", lambda text: 2 * tokens(text))
     for _ in range(20):
         await bot.ana.say(filler(800))
     assert {request.status for request in turn_requests(bot)} == {200}

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from bot import Feature, tool
 from bot.context.excerpts import excerpt
-from bot.context.tokens import estimate
-from tests.support.model import Reply, call, tokens
+from bot.kit.tokens import estimate
+from bot.testing import Reply, call, tokens
 
 FILLER = "The river runs past the old mill and on to the sea. " * 140
 RULE = "Sign every report with the word Kalliste."

@@ -5,9 +5,10 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import main
-from bot.core.config_file import default_data_dir, load_config
+from bot.core.config_file import default_data_dir
 from bot.core.errors import ConfigError
-from bot.core.secrets import redact
+from bot.kit.secrets import redact
+from bot.loading import load_config
 
 CLEAN = """\
 timezone: America/New_York

@@ -12,15 +12,15 @@ import yaml
 from hypothesis import strategies as st
 
 from adapters.web.plugin_pages import parse_manifest
-from bot.core.config_file import load_config
+from bot.builtin.transfer.export import to_line
+from bot.builtin.transfer.reading import HistoryFile
+from bot.builtin.transfer.times import Times
 from bot.core.errors import CardloopError, ConfigError
 from bot.features.data_query import declared
 from bot.features.plugins import arguments, manifest
 from bot.features.profile import markdown
 from bot.features.skills import skill
-from bot.features.transfer.export import to_line
-from bot.features.transfer.reading import HistoryFile
-from bot.features.transfer.times import Times
+from bot.loading import load_config
 from tests.fuzz.inputs import damaged, fuzz, scratched, soup
 
 YAML = soup(

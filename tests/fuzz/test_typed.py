@@ -10,16 +10,17 @@ import pytest
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from bot.core.command import parse_command
-from bot.core.config_types import Duration
+from bot.builtin import timezone
+from bot.builtin.transfer.times import Times
 from bot.core.errors import Refused
-from bot.core.events import format_key, parse_key
 from bot.features.recall.dates import named_periods
-from bot.features.recall.terms import fold
-from bot.features.reminders import when, wording, zones
-from bot.features.reminders.repeats import comes_within, following, to_ms
+from bot.features.reminders import when, wording
+from bot.features.reminders.repeats import comes_within, following
 from bot.features.reminders.when.doubts import Doubt
-from bot.features.transfer.times import Times
+from bot.kit.settings import Duration
+from bot.kit.terms import fold
+from bot.kit.text import format_key, parse_command, parse_key
+from bot.kit.times import to_ms
 from tests.fuzz.inputs import fuzz, soup
 
 ZONES = map(ZoneInfo, ["UTC", "Asia/Shanghai", "America/New_York", "America/Santiago", "Australia/Lord_Howe"])
@@ -71,7 +72,7 @@ def test_a_time_phrase_is_doubted_or_gives_a_schedule_that_moves_on(phrases, dat
 @fuzz(typed=soup("UTC¦gmt¦+¦-¦−¦8¦08¦14¦99¦:30¦:45¦Europe¦/¦..¦berlin¦北京¦ ", most=4))
 def test_a_typed_zone_is_refused_or_exists(typed):
     with suppress(Refused):
-        assert ZoneInfo(zones.find_zone(typed, "en"))
+        assert ZoneInfo(timezone.find_zone(typed, "en"))
 
 
 @fuzz(typed=soup("1¦30¦1.5¦.5¦0¦ ¦ms¦s¦M¦h¦d¦w", most=6))

@@ -7,14 +7,14 @@ from contextlib import suppress
 from hypothesis import strategies as st
 from telegramify_markdown import utf16_len
 
-from adapters import splitting
 from adapters.telegram import rendering as telegram
 from adapters.wechat import rendering as wechat
 from adapters.wechat.updates import read_update
 from adapters.wecom import parts as wecom
 from adapters.wecom.frames import Frame, Message
 from bot.core.chat import Outgoing
-from bot.core.words import readable
+from bot.kit import splitting
+from bot.kit.text import readable
 from tests.fuzz.inputs import damaged, fuzz, soup
 
 MARKDOWN = soup(

@@ -6,8 +6,8 @@ from aiohttp import web
 from bot.core.config import Config
 from bot.llm import Models
 from bot.llm.presets import PRESETS
+from bot.testing import InstantClock
 from tests.llm.wire import KEY, Wire
-from tests.support.clock import InstantClock
 
 
 @pytest.fixture(autouse=True)

@@ -11,13 +11,13 @@ import httpx
 import pytest
 
 from bot.core.clock import Clock
-from bot.core.config import Config
-from bot.core.config_file import validate
 from bot.core.errors import ConfigError
 from bot.core.model import Message, Request, ToolSpec
+from bot.kit.settings import validate
 from bot.llm import Models
 from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, weights
 from bot.llm.embedded.server import Server
+from bot.loading import config_model
 
 gguf = pytest.importorskip("gguf")
 np = pytest.importorskip("numpy")
@@ -219,7 +219,9 @@ asyncio.run(main())
 
 async def test_a_relative_path_starts_at_the_configurations_folder(source, tmp_path, servers):
     shutil.copy(await weights.model_file(DEFAULT_MODEL), tmp_path / "mine.gguf")
-    models = Models(validate(Config, {"provider": "embedded", "model": "mine.gguf"}, tmp_path, source=""), Clock())
+    models = Models(
+        validate(config_model(), {"provider": "embedded", "model": "mine.gguf"}, tmp_path, source=""), Clock()
+    )
     await models.start()
     await models.close()
     assert len(servers) == 1

@@ -11,14 +11,14 @@ from aiohttp.test_utils import TestServer as LoopbackServer
 from bot import Bot, Feature, Role, tool
 from bot.context.render import message_of
 from bot.core.clock import Clock
-from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.events import Entry, EventType
 from bot.core.model import Message, ModelError, Request, ToolCall, ToolSpec, Usage
-from bot.core.stream import TextDelta
+from bot.kit.stream import TextDelta
 from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider, weights
 from bot.llm.embedded.plain import HISTORY_BYTES, plain_history
-from tests.support.clock import until
+from bot.loading import config_model
+from bot.testing import until
 
 SCHEMA = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}}
 SHELL = ToolSpec("exec", "Runs a command", SCHEMA, (("run ls", {"command": "ls"}),))
@@ -177,7 +177,7 @@ async def test_the_router_reads_its_examples_before_the_first_message(model, tmp
         """Today's weather."""
 
     model.answers += ['{"tool": "chat"}', '{"tool": "chat"}', "Hello."]
-    config = Config(data_dir=tmp_path, provider="embedded", recall={"embeddings": "off"})
+    config = config_model()(data_dir=tmp_path, provider="embedded", recall={"embeddings": "off"})
     async with Bot(config, features=[Feature("f", tools=[weather])]) as bot:
         await until(lambda: model.requests)
         assert await bot.conversation("app:ana", role=Role.OWNER).ask("good morning") == "Hello."

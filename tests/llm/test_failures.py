@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from bot.core.model import ModelChoice, ModelError
-from bot.core.stream import Retrying, TextDelta
+from bot.kit.stream import Retrying, TextDelta
 from bot.llm import connection
 from bot.llm.metering import Caller
 from bot.llm.openai import OpenAIProvider
 from bot.llm.presets import PRESETS
+from bot.testing import until
 from tests.llm.wire import HELLO, KEY, chunks, delta, error, page, says, stream
-from tests.support.clock import until
 
 
 async def failure(models):

@@ -67,7 +67,8 @@ async def test_an_outage_or_a_bad_key_is_not_blamed_on_the_images(wire, connect)
 
 async def test_a_text_only_fallback_gets_no_images(wire, connect):
     wire.script(*[error(503)] * 4, says("Hm."))
-    assert await look(connect(fallback="Plain", media={"text_only_models": "main/plain"})) == "unseen"
+    (models := connect(fallback="Plain")).text_only.add("main/plain")
+    assert await look(models) == "unseen"
     assert sent_images(wire) == [True] * 4 + [False]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bot.core.model import Message, ModelChoice, Reasoning, Request, ToolCall, Usage
-from bot.core.stream import ReasoningDelta, TextDelta
+from bot.kit.stream import ReasoningDelta, TextDelta
 from bot.llm.draft import Draft, ThinkTags
 from bot.llm.history import LEGAL_ID, acceptable
 from tests.llm.wire import (

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from bot.core.model import Message, ModelChoice, ModelError, ToolCall, Usage
-from bot.core.stream import ReasoningDelta, TextDelta
+from bot.kit.stream import ReasoningDelta, TextDelta
 from tests.llm.sdk import chat_says, checked, function_call, message, reasoning, responds, response
 from tests.llm.wire import HELLO, KEY, TOOLS, ask, error, page, step
 

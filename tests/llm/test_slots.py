@@ -6,12 +6,10 @@ import pytest
 
 from bot import Context, Feature, tool
 from bot.core.chat import NOBODY
-from bot.core.config_agent import AgentConfig
+from bot.core.config import AgentConfig
 from bot.core.model import Message, Request
 from bot.llm.slots import Slots
-from tests.support.clock import until
-from tests.support.model import Held, Reply, call
-from tests.support.scenario import ANA, GROUP
+from bot.testing import ANA, GROUP, Held, Reply, call, until
 
 
 async def order_of(slots, callers):

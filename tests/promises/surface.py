@@ -17,7 +17,7 @@ from bot.cli import main
 from bot.core.adapter import Gateway
 from bot.core.config import Config
 from bot.core.tool import ToolOptions
-from bot.features import built_in
+from bot.loading import bundled_features, config_model
 
 OWN_ADAPTERS = ("telegram", "web", "wechat", "wecom")
 
@@ -75,6 +75,8 @@ def python_api():
     for name, thing in things.items():
         if inspect.isclass(thing):
             yield from of_class(name, thing)
+        elif not inspect.isfunction(thing):
+            yield name
         else:
             yield from of_function(name, ast.parse(inspect.getsource(thing)).body[0])
 
@@ -92,7 +94,7 @@ def shell_commands(command=main, path="cardloop"):
 
 
 def chat_commands():
-    for feature in built_in(Config()):
+    for feature in bundled_features(Config()):
         yield from (f"/{name} {each.role.name}" for each in feature.commands for name in (each.name, *each.aliases))
 
 
@@ -124,14 +126,16 @@ def of_schema(path, schema, root, is_input=True, within=()):
 def configuration():
     adapters = entry_points(group="cardloop.adapters")
     for path, model in {
-        "yaml": Config,
+        "yaml": config_model(installed=False),
         **{f"yaml.adapters.{n}": adapters[n].load().Config for n in OWN_ADAPTERS},
     }.items():
         yield from of_schema(path, schema := model.model_json_schema(), schema)
 
 
 def http_api():
-    description = create_app(SimpleNamespace(host=SimpleNamespace(config=Config())), "token").openapi()
+    description = create_app(
+        SimpleNamespace(host=SimpleNamespace(config=Config(), features=bundled_features(Config()))), "token"
+    ).openapi()
     for path, methods in description["paths"].items():
         if path.startswith("/console"):  # these serve only the console, which ships with them
             continue

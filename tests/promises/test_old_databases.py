@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from bot.store import backup
+from bot.testing import ANA, STRANGER
 from tests.promises.write_database import CONFIG, ELSEWHERE, FOLDER
-from tests.support.scenario import ANA, STRANGER
 
 EVENTS = "SELECT key, conversation_id, type, time, sender, content FROM events"
 DAY = 86_400

@@ -13,10 +13,8 @@ from pathlib import Path
 from bot.core.adapter import RetryLater, Undeliverable, Unreachable
 from bot.core.chat import Outgoing
 from bot.store import backup, conversations
-from tests.support.clock import FakeClock, until
-from tests.support.model import FakeModel, Held
-from tests.support.scenario import ANA, BO, GROUP, STRANGER, Scenario
-from tests.tasks.shell import run
+from bot.testing import ANA, BO, GROUP, STRANGER, FakeClock, FakeModel, Held, Scenario, until
+from tests.features.tasks.shell import run
 
 FOLDER = Path(__file__).parent
 ELSEWHERE = "app:ana"

@@ -10,11 +10,9 @@ import tempfile
 from pathlib import Path
 
 from bot.cli.restoring import restore
-from bot.core.events import format_key
+from bot.kit.text import format_key
 from bot.store import backup
-from tests.support.clock import FakeClock
-from tests.support.model import FakeModel, call
-from tests.support.scenario import BO, GROUP, Scenario
+from bot.testing import BO, GROUP, FakeClock, FakeModel, Scenario, call
 
 
 async def live(folder):

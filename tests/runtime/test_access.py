@@ -5,11 +5,9 @@ import pytest
 
 from bot import Bot
 from bot.core.errors import StoreError
-from bot.core.stream import TurnDone
+from bot.kit.stream import TurnDone
 from bot.runtime.rate_limit import RateLimit
-from tests.support.clock import until
-from tests.support.model import Held
-from tests.support.scenario import ANA, BO, GROUP, OWNER, STRANGER
+from bot.testing import ANA, BO, GROUP, OWNER, STRANGER, Held, until
 
 
 async def is_ignored(bot, person):

@@ -9,8 +9,7 @@ import adapters
 import bot as package
 from bot import Feature, Words, command, tool
 from bot.core.errors import ConfigError
-from tests.support.model import Held, Reply
-from tests.support.scenario import ANA, GROUP
+from bot.testing import ANA, GROUP, Held, Reply
 
 
 async def test_every_command_replies_while_the_model_is_down(bot):

@@ -6,10 +6,10 @@ from bot import Outgoing
 from bot.core.adapter import RetryLater, Undeliverable, Unreachable
 from bot.core.chat import File
 from bot.core.clock import Clock
+from bot.core.config import Config
 from bot.store import conversations, outbox
 from bot.store.database import Database
-from tests.support.clock import until
-from tests.support.scenario import ANA, BO, GROUP, OWNER
+from bot.testing import ANA, BO, GROUP, OWNER, until
 
 
 def refuse(bot, error, when=lambda address, part: True):
@@ -84,7 +84,7 @@ async def test_a_bug_in_an_adapter_does_not_wedge_the_chat(bot):
 
 async def test_what_another_process_queues_is_noticed(bot):
     await bot.ana.say("Hello")
-    async with Database.open(bot.database.parent, Clock()) as other:
+    async with Database.open(Config(data_dir=bot.database.parent), Clock()) as other:
         await other.write(lambda db: outbox.add(db, conversations.find(db, "test:2").id, Outgoing(text="ping")))
     await bot.clock.run_until(lambda: "ping" in bot.ana.replies, step=0.5)
 

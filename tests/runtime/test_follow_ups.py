@@ -6,9 +6,7 @@ import pytest
 
 from bot import Feature, tool
 from bot.core.host import Context
-from tests.support.clock import until
-from tests.support.model import Reply, call
-from tests.support.scenario import ANA, BO, GROUP
+from bot.testing import ANA, BO, GROUP, Reply, call, until
 
 CAPPED = {"agents": {"main": {"max_unattended_turns": 3}}}
 

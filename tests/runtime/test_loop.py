@@ -5,10 +5,8 @@ import pytest
 
 from bot import Context, Feature, Refused, tool
 from bot.core.errors import StoreError
-from bot.core.stream import TurnDone
-from tests.support.clock import until
-from tests.support.model import Held, Reply, call
-from tests.support.scenario import ANA, BO, GROUP
+from bot.kit.stream import TurnDone
+from bot.testing import ANA, BO, GROUP, Held, Reply, call, until
 
 
 async def test_a_message_is_answered_and_remembered_across_a_restart(bot):

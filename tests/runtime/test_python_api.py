@@ -4,8 +4,7 @@ import pytest
 
 from bot import Bot, CardloopError, Context, Feature, Refused, Role, tool
 from bot.store import inbox, outbox
-from tests.support.clock import until
-from tests.support.model import FakeModel, Held, Reply, call
+from bot.testing import FakeModel, Held, Reply, call, until
 
 
 @pytest.fixture

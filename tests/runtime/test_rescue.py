@@ -5,9 +5,7 @@ import itertools
 import pytest
 
 from bot import Feature, tool
-from tests.support.clock import until
-from tests.support.model import Reply, call
-from tests.support.scenario import ANA, BO, GROUP, OWNER
+from bot.testing import ANA, BO, GROUP, OWNER, Reply, call, until
 
 STATUSES = [400, 403, 500, 502]
 

@@ -48,7 +48,7 @@ def contexts_are_shared():
 
 
 def erasure_leaves_the_log():
-    return patch("bot.features.erasure.fragments.remove", return_value=True)
+    return patch("bot.builtin.erasure.fragments.remove", return_value=True)
 
 
 def erasure_leaves_files():
@@ -64,7 +64,7 @@ def jobs_outlive_access():
 
 
 def blocks_are_ignored():
-    return patch("bot.store.blocked.has", return_value=False)
+    return patch("bot.store.outbox.is_blocked", return_value=False)
 
 
 def distrust_lives_in_memory():

@@ -49,24 +49,24 @@ class Fuse:
     def __init__(self, commit):
         self._commit, self._plan, self._counts = commit, None, Counter()
 
-    def __call__(self, db, group):
+    def __call__(self, db, group, tx):
         try:
             plan = json.loads(Path("fuse").read_text())
         except FileNotFoundError:
-            return self._commit(db, group)
+            return self._commit(db, group, tx)
         if plan != self._plan:
             self._plan, self._counts = plan, Counter()
         units = [self._name(write) for write in group]
         changes, work = db.total_changes, group[-1].work
 
-        def last_unit(db):
-            result = work(db)
+        def last_unit(tx):
+            result = work(tx)
             if db.total_changes != changes:
                 self._cross("before", units)  # with the transaction open
             return result
 
         group[-1].work = last_unit
-        announced = self._commit(db, group)
+        announced = self._commit(db, group, tx)
         if db.total_changes != changes:
             self._cross("after", units)  # on disk, though nobody has been told
         return announced

@@ -9,8 +9,9 @@ from importlib.metadata import EntryPoint
 import certifi
 from pydantic import create_model
 
+from bot import loading
 from bot.core.config import Config
-from bot.features import built_in, installed
+from bot.loading import bundled_features
 from bot.runtime import gateway
 
 _models = {}
@@ -30,6 +31,6 @@ ssl.create_default_context = cache(ssl.create_default_context)
 ssl.create_default_context(cafile=certifi.where())
 gateway.entry_points = cache(gateway.entry_points)
 gateway.entry_points(group="cardloop.adapters")["telegram"].load()
-installed.entry_points = lambda group: [EntryPoint("payments", "tests.simulation.feature:create", group)]
-built_in(Config())
+loading.entry_points = lambda group: [EntryPoint("payments", "tests.simulation.feature:create", group)]
+bundled_features(Config())
 gc.freeze()

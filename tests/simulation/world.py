@@ -14,9 +14,8 @@ import time
 from collections import Counter, defaultdict
 from types import SimpleNamespace
 
+from bot.testing import FakeModel, Reply, call, until
 from tests.simulation import process
-from tests.support.clock import until
-from tests.support.model import FakeModel, Reply, call
 from tests.support.telegram import FakeTelegram, Refusal
 
 OWNER, ANA, BO, DOORKEEPER, GROUP = 1, 2, 3, 4, -100

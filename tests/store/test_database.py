@@ -6,11 +6,13 @@ import threading
 
 import pytest
 
+from bot.core.config import Config
 from bot.core.errors import StoreError
-from bot.core.events import Event, EventType, format_key, parse_key
+from bot.core.events import Event, EventType
+from bot.kit.text import format_key, parse_key
 from bot.store import database, events, fragments, schema, state
 from bot.store.database import Database
-from tests.support.clock import FakeClock, until
+from bot.testing import FakeClock, until
 
 
 def said(text, **fields):
@@ -29,7 +31,7 @@ def clock():
 
 @pytest.fixture
 async def store(tmp_path, clock):
-    async with Database.open(tmp_path, clock) as store:
+    async with Database.open(Config(data_dir=tmp_path), clock) as store:
         yield store
 
 
@@ -43,7 +45,7 @@ async def test_commits_are_durable_and_the_file_is_private(store):
 
 async def test_concurrent_writes_share_a_commit_and_fail_alone(store):
     statements, heard = [], []
-    await store.write(lambda db: db.set_trace_callback(statements.append))
+    await store.write(lambda db: db._db.set_trace_callback(statements.append))
     statements.clear()
     store.subscribe("topic", heard.append)
 
@@ -75,7 +77,7 @@ async def test_events_never_change_and_keys_are_not_shared(store):
 async def test_keys_rise_whatever_the_clock_does(tmp_path, clock):
     rng, keys = random.Random(1), []
     for _ in range(5):
-        async with Database.open(tmp_path, clock) as store:
+        async with Database.open(Config(data_dir=tmp_path), clock) as store:
             for _ in range(20):
                 clock.advance(rng.choice([0, 0, 1, -3600, 3600]))
                 keys.append((await store.write(events.append, 1, said("x"))).key)
@@ -90,22 +92,22 @@ def test_what_is_not_a_key(text):
 
 
 async def test_a_newer_database_is_refused_untouched(tmp_path, clock):
-    async with Database.open(tmp_path, clock):
+    async with Database.open(Config(data_dir=tmp_path), clock):
         pass
     outside(tmp_path, "PRAGMA user_version = 9999")
     before = (tmp_path / "cardloop.db").read_bytes()
     with pytest.raises(StoreError, match=r"newer Cardloop.*Upgrade"):
-        await Database.open(tmp_path, clock).__aenter__()
+        await Database.open(Config(data_dir=tmp_path), clock).__aenter__()
     assert (tmp_path / "cardloop.db").read_bytes() == before
 
 
 async def test_a_file_that_is_not_ours_is_refused(tmp_path, clock):
     outside(tmp_path, "CREATE TABLE recipes (name)")
     with pytest.raises(StoreError, match="another program's"):
-        await Database.open(tmp_path, clock).__aenter__()
+        await Database.open(Config(data_dir=tmp_path), clock).__aenter__()
     (tmp_path / "cardloop.db").write_text("not a database at all, " * 50)
     with pytest.raises(StoreError, match="backup"):
-        await Database.open(tmp_path, clock).__aenter__()
+        await Database.open(Config(data_dir=tmp_path), clock).__aenter__()
 
 
 def test_an_interrupted_migration_leaves_the_version_before_it(monkeypatch):
@@ -122,7 +124,7 @@ def test_an_interrupted_migration_leaves_the_version_before_it(monkeypatch):
 
 async def test_a_locked_database_is_explained_and_waited_out(tmp_path, clock, monkeypatch):
     monkeypatch.setattr(database, "LOCK_SECONDS", 0.01)
-    async with Database.open(tmp_path, clock) as store:
+    async with Database.open(Config(data_dir=tmp_path), clock) as store:
         with contextlib.closing(sqlite3.connect(store.path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             with pytest.raises(StoreError, match="Close the other program"):
@@ -171,7 +173,7 @@ async def test_an_old_sqlite_is_refused_before_anything_is_created(tmp_path, mon
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
     with pytest.raises(StoreError, match=r"SQLite 3\.34\.1\. Cardloop needs 3\.35 or later.*--managed-python"):
-        async with Database.open(tmp_path / "data", FakeClock()):
+        async with Database.open(Config(data_dir=tmp_path / "data"), FakeClock()):
             pass
     assert not (tmp_path / "data").exists()
 

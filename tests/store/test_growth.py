@@ -1,18 +1,20 @@
 """Work must not grow with what is stored. It is counted in steps of SQLite's virtual machine, never timed."""
 
 import asyncio
+import sqlite3
 import time
 from collections import Counter
+from functools import partial
 from unittest.mock import patch
+
+import aiosqlite
 
 from benchmarks import history
 from benchmarks.stage import FIRST_GUEST, plain_answer
-from bot.core.storage import Db
+from bot.features.profile import store
 from bot.runtime import services
-from bot.store import conversations, inbox, profiles
-from tests.support.clock import FakeClock, until
-from tests.support.model import FakeModel
-from tests.support.scenario import Scenario
+from bot.store import conversations, inbox
+from bot.testing import FakeClock, FakeModel, Scenario, until
 
 FEW, MANY = 3, 200
 DAY = 86_400
@@ -28,7 +30,7 @@ INDEX_MERGES = ("INSERT INTO search_terms", "INSERT INTO searchable")  # FTS5 no
 def counting(most):
     """A connection that keeps in `most` the steps of each statement's longest run."""
 
-    class Counting(Db):
+    class Counting(sqlite3.Connection):
         sql, steps = "", 0
 
         def __init__(self, *args, **kwargs):
@@ -51,7 +53,7 @@ def counting(most):
             self.steps += 1
             most[self.sql] = max(most[self.sql], self.steps)
 
-    return patch("bot.store.database.Db", Counting)
+    return patch("aiosqlite.connect", partial(aiosqlite.connect, factory=Counting))
 
 
 async def steps_of_a_day(folder):
@@ -90,10 +92,10 @@ async def test_no_statement_of_a_start_a_turn_or_a_sweep_grows_with_other_conver
 
 
 async def test_working_through_a_backlog_of_profile_updates_never_reads_all_of_it_at_once(start):
-    def add_backlog(db):
+    def add_backlog(tx):
         for number in range(MANY):
-            here = conversations.ensure(db, address := f"test:{FIRST_GUEST + number}").id
-            profiles.enqueue(db, [profiles.Unread(here, address, turn=1, time=0)])
+            here = conversations.ensure(tx, address := f"test:{FIRST_GUEST + number}").id
+            store.enqueue(tx, [store.Unread(here, address, turn=1, time=0)])
 
     with counting(most := Counter()):
         bot = await start(**EVERY_DEFAULT)
@@ -104,8 +106,8 @@ async def test_working_through_a_backlog_of_profile_updates_never_reads_all_of_i
 
 
 async def test_ids_of_old_messages_are_forgotten_a_batch_at_a_time(bot):
-    def see(db, ids):
-        return [inbox.first_sight(db, adapter, str(number)) for adapter in ("one", "two") for number in ids]
+    def see(tx, ids):
+        return [inbox.first_sight(tx, adapter, str(number)) for adapter in ("one", "two") for number in ids]
 
     store, old, recent = bot.host.store, range(0, 600, 2), range(1, 600, 2)
     await store.write(see, old)

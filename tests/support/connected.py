@@ -4,11 +4,12 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from bot import Bot
-from bot.core.config import AdapterConfig, Config
-from bot.core.config_file import validate
+from bot.core.config import AdapterConfig
 from bot.core.errors import StoreError
+from bot.kit.settings import validate
+from bot.loading import config_model
 from bot.runtime.gateway import load_adapter
-from tests.support.scenario import Scenario
+from bot.testing import Scenario
 
 
 class ConnectedScenario(Scenario):
@@ -17,7 +18,7 @@ class ConnectedScenario(Scenario):
             fake = self.platform.adapter_class(), AdapterConfig(rate_limit=False)
             return fake if name == "test" else load_adapter(config, name)
 
-        config = validate(Config, self.config, self.folder, source="The scenario")
+        config = validate(config_model(), self.config, self.folder, source="The scenario")
         with patch("bot.runtime.host.load_adapter", load):
             self.bot = await Bot(config, features=self.features, clock=self.clock).__aenter__()
         return self

@@ -10,7 +10,7 @@ import sys
 import bot.cli.restoring  # noqa: F401  # so that each fork need not import it
 from bot.cli import main
 from bot.core.config import Config
-from bot.features import built_in
+from bot.loading import bundled_features
 
 STEPS = {"os.rename", "os.remove", "os.mkdir", "os.symlink", "shutil.copyfile", "shutil.rmtree", "sqlite3.connect"}
 
@@ -32,7 +32,7 @@ def run(arguments, steps_left):
 
 
 if __name__ == "__main__":
-    built_in(Config())
+    bundled_features(Config())
     os.chdir(sys.argv[1])
     for line in sys.stdin:
         if not (child := os.fork()):

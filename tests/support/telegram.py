@@ -13,7 +13,7 @@ from http import HTTPStatus
 from aiogram.types import ChatMemberAdministrator
 from aiohttp import ClientSession, web
 
-from tests.support.clock import until
+from bot.testing import until
 
 BOT = {"id": 4242, "is_bot": True, "first_name": "Cardloop", "username": "card_bot"}
 TOKEN = f"{BOT['id']}:{'A' * 35}"

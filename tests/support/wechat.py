@@ -4,10 +4,9 @@ import pytest
 
 from bot.core.chat import Outgoing
 from bot.store import conversations
-from tests.support.clock import FakeClock, until
+from bot.testing import FakeClock, FakeModel, until
 from tests.support.connected import ConnectedScenario
 from tests.support.ilink import USER, FakeILink
-from tests.support.model import FakeModel
 
 ADDRESS = f"wechat:{USER}"
 

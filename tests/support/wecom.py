@@ -13,7 +13,7 @@ from urllib.parse import quote
 from aiohttp import web
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from tests.support.clock import until
+from bot.testing import until
 
 BOT_ID, SECRET = "bot1", "stand-in-wecom-secret"
 INVALID, UNKNOWN_CHAT, WRONG_SECRET = 40058, 93006, 853000

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bot.cli.options import config_option
+from bot.kit.cli import config_option
 
 
 @click.command()

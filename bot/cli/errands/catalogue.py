@@ -9,8 +9,9 @@ from datetime import datetime, time, timedelta
 
 from bot.cli.errands.person import NotDone, Person
 from bot.core.chat import File
-from bot.features.reminders.repeats import following, local, to_ms
-from bot.store.reminders import Reminder
+from bot.features.reminders.repeats import following
+from bot.features.reminders.store import Reminder
+from bot.kit.times import local, to_ms
 
 Script = Callable[[Person], Awaitable[None]]
 SLACK_MS = 60_000  # a model that works out a clock time rounds it to the minute

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import date
 
 from bot.cli.errands.person import ModelLog
-from bot.core.config import BudgetConfig
 from bot.core.errors import Refused
 from bot.core.host import Context
 from bot.core.model import ModelChoice, Request, Usage
-from bot.features.budget.ledger import prompt_tokens
+from bot.features.budget.config import BudgetConfig
 from bot.features.budget.report import cost
-from bot.store.usage import Spending
+from bot.features.budget.store import Spending
+from bot.kit.tokens import prompt_tokens
 
 HISTORY_TOKENS, ANSWER_TOKENS = 200, 100  # what a call adds to the first prompt, and writes, in a short chat
 

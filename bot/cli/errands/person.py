@@ -9,18 +9,23 @@ from datetime import datetime
 from bot.cli.errands.platform import OWNER, Platform
 from bot.core.chat import Conversation, File, Role
 from bot.core.errors import CardloopError
-from bot.core.events import Event, EventType, format_key
+from bot.core.events import Event, EventType
 from bot.core.feature import Feature, ModelCall
 from bot.core.host import Context, Host
 from bot.core.model import Completion, ModelError
-from bot.core.storage import Db
-from bot.core.stream import ApprovalRequest, Retrying, StreamEvent, TurnDone
-from bot.features.reminders.repeats import to_ms
+from bot.core.storage import Tx
+from bot.features.profile import store as profiles
+from bot.features.profile.store import Memory
+from bot.features.reminders import store
+from bot.features.reminders.store import Reminder, Schedule
 from bot.features.tasks import Tasks
+from bot.features.tasks import store as tasks
 from bot.features.tasks.tmux import Tmux
-from bot.store import events, inbox, outbox, profiles, reminders, tasks, transfer
-from bot.store.profiles import Memory
-from bot.store.reminders import Reminder, Schedule
+from bot.kit.stream import ApprovalRequest, Retrying, StreamEvent, TurnDone
+from bot.kit.text import format_key
+from bot.kit.times import to_ms
+from bot.kit.transcript import pages
+from bot.store import events, inbox, outbox
 
 PATIENCE_SECONDS = 1200  # a small machine takes minutes to read the first prompt
 JOB_PATIENCE_SECONDS = 60
@@ -81,7 +86,7 @@ class Person:
 
     async def has_reminder(self, text: str, due: datetime) -> Reminder:
         reminder = Reminder(self._conversation.id, OWNER, Role.OWNER, text, False, Schedule(to_ms(due)))
-        return await self._store.write(reminders.add, f"errand {text}", reminder)
+        return await self._store.write(store.add, f"errand {text}", reminder)
 
     async def is_known_for(self, name: str, text: str) -> None:
         await self._store.write(profiles.put, self._conversation, Memory(name=name, text=text))
@@ -94,7 +99,7 @@ class Person:
             await self._store.write(events.append, self._conversation.id, said)
 
     async def reminders(self) -> list[Reminder]:
-        return await self._store.read(reminders.waiting, self._conversation.id, None)
+        return await self._store.read(store.waiting, self._conversation.id, None)
 
     async def memories(self) -> list[Memory]:
         return await self._store.read(profiles.visible, self._conversation)
@@ -124,7 +129,7 @@ class Person:
 
     async def leak(self) -> str | None:
         """Something that reached the chat although it was meant for the model or the bot."""
-        history = transfer.history(self._store, self._conversation.id)
+        history = pages(self._store, self._conversation.id)
         keys = [format_key(event.key) async for page in history for event in page]
         if any(key in self.heard for key in ("[evt_", *keys)):
             return "an event's key"
@@ -143,11 +148,11 @@ class Person:
                 return
             await asyncio.sleep(POLL_SECONDS)
 
-    def _work(self, db: Db) -> tuple[bool, bool]:
+    def _work(self, tx: Tx) -> tuple[bool, bool]:
         """Whether a job has yet to report, and whether the bot is busy. It looks in the order that work moves in."""
         here = self._conversation.id
-        has_jobs = any(task.closed is None for task in tasks.of_conversation(db, here))
-        return has_jobs, bool(inbox.with_work(db) or outbox.with_work(db) or self._host.controller.running(here))
+        has_jobs = any(task.closed is None for task in tasks.of_conversation(tx, here))
+        return has_jobs, bool(inbox.with_work(tx) or outbox.with_work(tx) or self._host.controller.running(here))
 
     async def _react(self, event: StreamEvent) -> None:
         match event:

@@ -6,7 +6,7 @@ from itertools import count
 from bot.core.adapter import Adapter, Gateway
 from bot.core.chat import Attachment, Conversation, File, Incoming, Outgoing, Role, Sender
 from bot.core.config import AdapterConfig
-from bot.core.stream import StreamEvent
+from bot.kit.stream import StreamEvent
 
 NAME = "chat"
 OWNER = Sender(address=f"{NAME}:1", name="Sam", vouched=Role.OWNER)

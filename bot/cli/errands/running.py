@@ -16,17 +16,17 @@ from bot.cli.errands import costs
 from bot.cli.errands.catalogue import ERRANDS, Errand
 from bot.cli.errands.person import ModelLog, NotDone, Person
 from bot.cli.errands.throwaway import ThrowawayBots
-from bot.cli.logs import configure_logging
 from bot.core.config import Config
-from bot.core.config_file import load_config
-from bot.core.config_types import nearest
 from bot.core.errors import CardloopError
-from bot.core.model import ModelChoice
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import clip
+from bot.core.model import EMBEDDED, ModelChoice
+from bot.features.budget.config import BudgetConfig
 from bot.features.budget.report import cost
-from bot.llm.catalog import EMBEDDED, Catalog
+from bot.kit.logs import configure_logging
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.text import clip, nearest
+from bot.llm.catalog import Catalog
 from bot.llm.embedded.weights import needs_download
+from bot.loading import load_config
 
 MAX_SHOWN = 400
 _COLOURS = {"done": "green", "skip": "yellow", "FAIL": "red"}
@@ -99,10 +99,12 @@ async def _rehearse(config: Config, choice: ModelChoice) -> tuple[int, str | Non
 def _announce(config: Config, choice: ModelChoice, errands: Sequence[Errand], prompt_tokens: int) -> None:
     expected = costs.estimate(choice, sum(errand.calls for errand in errands), prompt_tokens)
     click.echo(f"Errands for {choice}: {len(errands)}. Each runs in a throwaway data folder.")
-    click.echo(f"Expect about {costs.describe(config.budget, [expected])}. A model that thinks first writes more.")
+    click.echo(
+        f"Expect about {costs.describe(BudgetConfig.of(config), [expected])}. A model that thinks first writes more."
+    )
     if choice.provider == EMBEDDED and needs_download(choice.model):
         click.echo("The model will be downloaded first.")
-    elif choice.provider != EMBEDDED and cost(config.budget, expected) is None:
+    elif choice.provider != EMBEDDED and cost(BudgetConfig.of(config), expected) is None:
         click.echo(f"To see that in money, give {choice.model} a price under budget.prices.")
 
 
@@ -122,7 +124,7 @@ async def _run_all(config: Config, choice: ModelChoice, errands: Sequence[Errand
         left_out = {"skipped": skipped, "not run": len(errands) - len(outcomes)}
         rest = "".join(f", {count} {how}" for how, count in left_out.items() if count)
         click.echo(f"\n{sum(outcomes)} of {len(outcomes)} errands done{rest}.")
-        click.echo(f"Spent: {costs.describe(config.budget, bots.spent)}.")
+        click.echo(f"Spent: {costs.describe(BudgetConfig.of(config), bots.spent)}.")
     return outcomes.count(False)
 
 

@@ -3,24 +3,24 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import date
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bot import features
 from bot.cli.errands.person import ModelLog, Person
 from bot.cli.errands.platform import NAME, OWNER, Platform
 from bot.core.clock import Clock
 from bot.core.config import Config
-from bot.core.config_file import validate
 from bot.core.model import ModelChoice, ToolSpec
+from bot.features.budget import store as usage
 from bot.features.tasks import Tasks
 from bot.features.tasks.sandbox import Sandbox
-from bot.features.workspace.folder import root
+from bot.features.workspace import root
+from bot.kit.settings import validate
 from bot.llm import Models
+from bot.loading import bundled_features, config_model, prepare
 from bot.runtime import services
 from bot.runtime.host import Runtime
-from bot.store import conversations, usage
+from bot.store import conversations
 from bot.store.database import Database
 
 MAX_STEPS = 12  # which bounds what a model that goes round in circles can cost
@@ -45,10 +45,10 @@ class ThrowawayBots:
     async def start(self, log: ModelLog) -> AsyncIterator[Person]:
         with TemporaryDirectory(prefix="cardloop-errand-") as folder:
             config = self._config(Path(folder))
-            # Not `built_in`, which adds the features of installed packages: they may reach the owner's systems.
-            own = [import_module(f"{features.__name__}.{name}").create(config) for name in features._BUILT_IN]
-            async with Database.open(config.data_dir, self._clock) as store:
-                runtime = Runtime(config, self._clock, store, self.models, [*own, log])
+            # Without the features of installed packages: they may reach the owner's systems.
+            async with Database.open(config, self._clock) as store:
+                features = await prepare(store, [*bundled_features(config), log])
+                runtime = Runtime(config, self._clock, store, self.models, features)
                 Tasks.of(runtime).sandbox.hidden += self._private_paths()
                 try:
                     async with services.running(runtime):
@@ -75,7 +75,7 @@ class ThrowawayBots:
             "media": {"transcription": "off"},
             "profile": {"extract": False},
         }
-        return validate(Config, given, owners.folder, source="The errands' configuration")
+        return validate(config_model(installed=False), given, owners.folder, source="The errands' configuration")
 
     def _private_paths(self) -> list[Path]:
         return Sandbox(self._owners, None, root(self._owners)).private_paths()

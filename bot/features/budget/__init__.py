@@ -2,25 +2,30 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
-from bot.core.command import Command
-from bot.core.config import Config
-from bot.core.errors import Refused, StoreError
-from bot.core.feature import Feature, ModelCall
-from bot.core.host import Context, Host
-from bot.core.meter import Meter
-from bot.core.model import Attempt, Request
-from bot.core.words import Words
+from bot import Attempt, Command, Config, Context, Host, Meter, ModelCall, Refused, Request, StoreError, Words
+from bot.builtin.backups import Backups, Restorable
 from bot.features.budget import notices
+from bot.features.budget.config import BudgetConfig
 from bot.features.budget.ledger import Cap, Ledger, spent_by
+from bot.features.budget.migrations import MIGRATIONS
 from bot.features.budget.report import report
-from bot.store.usage import Spending
+from bot.features.budget.store import Spending
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 DESCRIPTION = Words("Tokens used, and their cost", "查看 token 用量和费用")
 
 
-class Budget(Meter):
-    def __init__(self) -> None:
+class Budget(Meter, Restorable):
+    config_sections = (BudgetConfig,)
+    migrations = MIGRATIONS
+    requires = (Backups,)
+    tables_without_words = ("usage",)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("budget", commands=[Command("usage", DESCRIPTION, self._usage)])
 
     async def start(self, host: Host) -> None:
@@ -58,6 +63,11 @@ class Budget(Meter):
         cap = self._ledger.reached(self._ledger.caps(ctx, unattended=True))
         return [notices.wording(ctx, cap, self._ledger.renewal())] if cap else []
 
+    def routes(self) -> "APIRouter":
+        from bot.features.budget.routes import router
+
+        return router
+
     async def _usage(self, ctx: Context, _: str) -> str:
         await self._ledger.unwritten.flush()
         return await report(ctx, self._ledger)
@@ -76,7 +86,3 @@ class Budget(Meter):
 
 def _is_background(ctx: Context) -> bool:
     return ctx.turn is None or not ctx.inputs or ctx.inputs[0].answer != "send"
-
-
-def create(config: Config) -> Feature:
-    return Budget()

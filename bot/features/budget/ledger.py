@@ -3,39 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from cachetools import LRUCache
 
-from bot.context.tokens import estimate, message_tokens, overhead_tokens
-from bot.core.chat import Role
-from bot.core.host import Context, Host
-from bot.core.model import Attempt, Completion, Message, Request, Usage
-from bot.core.storage import Db
-from bot.core.waiting import Bell
-from bot.store import usage
-from bot.store.behind import WriteBehind
-from bot.store.usage import Account
+from bot import Attempt, Context, Host, Request, Role, Tx, Usage
+from bot.features.budget import store
+from bot.features.budget.config import BudgetConfig
+from bot.features.budget.store import Account
+from bot.kit.background import Bell, WriteBehind
+from bot.kit.tokens import estimate, prompt_tokens, usage_of
 
 DAY = timedelta(days=1)
 EXPECTED_ANSWER_TOKENS = 1000
 MAX_CONVERSATIONS = 10_000
-
-
-def prompt_tokens(request: Request) -> int:
-    return overhead_tokens(request.system, request.tools) + sum(map(message_tokens, request.messages))
-
-
-def usage_of(request: Request, completion: Completion) -> Usage:
-    """What the provider reported, with an estimate for whatever it left out."""
-    reported = completion.usage or Usage()
-    answer = Message("assistant", completion.text, completion.calls, completion.reasoning)
-    return replace(
-        reported,
-        prompt_tokens=reported.prompt_tokens or prompt_tokens(request),
-        completion_tokens=reported.completion_tokens or message_tokens(answer),
-    )
 
 
 def spent_by(attempt: Attempt) -> Usage:
@@ -53,7 +35,7 @@ class Cap:
 
 class Ledger:
     def __init__(self, host: Host) -> None:
-        self._host, budget = host, host.config.budget
+        self._host, budget = host, BudgetConfig.of(host.config)
         self._limits = {
             "conversation": budget.tokens_per_conversation_per_day,
             "guest": budget.guest_cap,
@@ -69,9 +51,9 @@ class Ledger:
 
     async def load(self) -> None:
         for day in self.today() - DAY, self.today():  # yesterday too, in case the clock is set back
-            self._days[day] = Counter(await self._host.store.read(usage.capped_tokens_on, day))
+            self._days[day] = Counter(await self._host.store.read(store.capped_tokens_on, day))
             if self._limits["conversation"] or self._limits["bot"]:
-                self._days[day].update(await self._host.store.read(usage.tokens_on, day))
+                self._days[day].update(await self._host.store.read(store.tokens_on, day))
 
     def today(self) -> date:
         return self._host.clock.now().astimezone(self._host.config.zone).date()
@@ -116,7 +98,7 @@ class Ledger:
             self._attempt_ended.ring()
             self._attempt_ended = Bell(self._host.clock)
 
-    def count(self, ctx: Context, spending: usage.Spending) -> None:
+    def count(self, ctx: Context, spending: store.Spending) -> None:
         accounts = self._accounts(ctx, ctx.is_unattended)
         self.unwritten.add((ctx.conversation.id, spending, accounts))
         self._totals(spending.day).update(dict.fromkeys(accounts, spending.tokens))
@@ -136,6 +118,6 @@ class Ledger:
         return self._days[day]
 
 
-def _write(db: Db, calls: Sequence[tuple[int, usage.Spending, list[Account]]]) -> None:
-    usage.add(db, [(conversation_id, spending) for conversation_id, spending, _ in calls])
-    usage.charge(db, ((account, spending) for _, spending, accounts in calls for account in accounts))
+def _write(tx: Tx, calls: Sequence[tuple[int, store.Spending, list[Account]]]) -> None:
+    store.add(tx, [(conversation_id, spending) for conversation_id, spending, _ in calls])
+    store.charge(tx, ((account, spending) for _, spending, accounts in calls for account in accounts))

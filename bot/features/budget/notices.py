@@ -3,11 +3,8 @@
 from datetime import date, datetime
 from zlib import crc32
 
-from bot.core.host import Context
-from bot.core.storage import Db
-from bot.core.words import Words
+from bot import Context, Tx, Words
 from bot.features.budget.ledger import Cap
-from bot.store import state
 
 SPENT = {
     "conversation": Words(
@@ -47,15 +44,15 @@ def wording(ctx: Context, cap: Cap, renewal: datetime) -> str:
     return f"{ctx.say(SPENT[kind], tokens=cap.tokens)} {effect} {remedy}"
 
 
-def is_news(db: Db, ctx: Context, cap: Cap, today: date) -> bool:
+def is_news(tx: Tx, ctx: Context, cap: Cap, today: date) -> bool:
     """Whether this turn should tell the chat. The day's first refusal does, and so does each scheduled prompt's.
 
     The record names the turn, so a crash before that turn ends does not lose the notice.
     """
-    stored = state.get(db, ctx.conversation.id, "budget", "told")
+    stored = tx.state("budget", ctx.conversation.id).get("told")
     told = {key: turn for key, turn in stored.items() if key.startswith(str(today))} if isinstance(stored, dict) else {}
     prompts = {crc32((news.scheduled or "").encode()) for news in ctx.inputs}  # not their words, which may be erased
     tellers = [told.setdefault(f"{today} {' '.join(cap.account)} {cap.tokens} {each}", ctx.turn) for each in prompts]
     if told != stored:
-        state.put(db, ctx.conversation.id, "budget", "told", told)
+        tx.state("budget", ctx.conversation.id).set("told", told)
     return ctx.turn in tellers

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from bot.core.chat import Role
-from bot.core.config import BudgetConfig
-from bot.core.host import Context
-from bot.core.words import Words
+from bot import Context, Role, Words
+from bot.features.budget import store
+from bot.features.budget.config import BudgetConfig
 from bot.features.budget.ledger import Ledger
-from bot.store import usage
-from bot.store.usage import Spending
+from bot.features.budget.store import Spending
 
 DAYS = 30
 
@@ -36,7 +34,7 @@ UNPRICED = Words("Costs leave out models with no price: {models}.", "费用不�
 
 async def report(ctx: Context, ledger: Ledger) -> str:
     today = ledger.today()
-    budget, first = ctx.host.config.budget, today - timedelta(days=DAYS - 1)
+    budget, first = BudgetConfig.of(ctx.host.config), today - timedelta(days=DAYS - 1)
     scopes: list[tuple[Words, int | None, int | None]] = [
         (HERE, ctx.conversation.id, budget.tokens_per_conversation_per_day)
     ]
@@ -45,7 +43,7 @@ async def report(ctx: Context, ledger: Ledger) -> str:
     paragraphs: list[str] = []
     unpriced: set[str] = set()
     for title, conversation_id, cap in scopes:
-        month = await ctx.host.store.read(usage.since, first, conversation_id)
+        month = await ctx.host.store.read(store.since, first, conversation_id)
         day = [spent for spent in month if spent.day == today]
         lines = [ctx.say(title), ctx.say(TODAY_CAPPED if cap else TODAY, tokens=_tokens(day), cap=cap)]
         lines += _parts(ctx, day)
@@ -77,7 +75,7 @@ def _tokens(spendings: Sequence[Spending]) -> int:
 
 
 def _parts(ctx: Context, spendings: Sequence[Spending]) -> list[str]:
-    budget, lines = ctx.host.config.budget, []
+    budget, lines = BudgetConfig.of(ctx.host.config), []
     for kind, background in (CHAT, False), (BACKGROUND, True):
         if not (part := [spent for spent in spendings if spent.background is background]):
             continue

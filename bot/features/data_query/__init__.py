@@ -1,35 +1,34 @@
 """`data_query`: the data that the owner has registered, from Python or in the configuration."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt
 from pydantic_core import to_json
 
-from bot.core.chat import Role
-from bot.core.config import Config
-from bot.core.errors import ConfigError, ToolError
-from bot.core.feature import Feature
-from bot.core.host import Context, Host
-from bot.core.links import MAX_SEARCHED, found_in
-from bot.core.tool import Result, Tool, tool
+from bot import Config, ConfigError, Context, Feature, Finding, Host, Result, Role, Tool, ToolError, tool
+from bot.features.data_query.config import DataSources
 from bot.features.data_query.declared import load
 from bot.features.data_query.source import DataSource
+from bot.kit.links import MAX_SEARCHED, found_in
+from bot.kit.secrets import unset_secret
 
 PAGE = 50
 Action = Literal["list_types", "get", "refresh", "status", "categories", "count"]
 
 
 class DataQuery(Feature):
-    def __init__(self) -> None:
+    config_sections = (DataSources,)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("data_query")
         self._sources: dict[str, DataSource] = {}
 
     async def start(self, host: Host) -> None:
         sources = [feature for feature in host.features if isinstance(feature, DataSource)]
-        for name, each in host.config.data_sources.items():
+        for name, each in DataSources.of(host.config).data_sources.items():
             fetch, role = partial(load, each), Role[each.role.upper()]
             about = each.model_dump(include={"description", "category", "ttl"})
             sources.append(DataSource(name, fetch, **about, role=role, outside=bool(each.url)))
@@ -74,6 +73,11 @@ class DataQuery(Feature):
         page = {} if action == "count" else {"offset": offset, "records": records[offset : offset + PAGE]}
         return _shown(source, {"count": len(records)} | page)
 
+    def check(self, config: Config) -> Iterable[Finding]:
+        for source in DataSources.of(config).data_sources.values():
+            if why := unset_secret(source.token_env, config.folder):
+                yield Finding("keys", "FAIL", why)
+
     def _visible(self, ctx: Context) -> dict[str, DataSource]:
         return {name: source for name, source in self._sources.items() if ctx.role >= source.role}
 
@@ -88,7 +92,3 @@ def _matching(records: Sequence[object], wanted: str) -> list[object]:
         return to_json(list(record.values()) if isinstance(record, dict) else record, fallback=str).decode()
 
     return [record for record in records if wanted in text(record).casefold()]
-
-
-def create(config: Config) -> Feature:
-    return DataQuery()

@@ -7,10 +7,10 @@ import json
 import re
 from pathlib import Path
 
-from bot.core.config import DataSourceConfig
-from bot.core.errors import ToolError
-from bot.core.secrets import require_secret
-from bot.llm.service import Service
+from bot import ToolError
+from bot.features.data_query.config import DataSourceConfig
+from bot.kit.http import proxy_for
+from bot.kit.secrets import require_secret
 
 MAX_BYTES = 5 << 20
 MAX_CELLS = 1_000_000  # short rows are filled out, so a small file can stand for billions
@@ -43,7 +43,7 @@ async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
     import httpx
 
     headers = {"Authorization": f"Bearer {require_secret(token_env, 'its token')}"} if token_env else {}
-    transport, content = httpx.AsyncHTTPTransport(proxy=Service("data", url).route()), bytearray()
+    transport, content = httpx.AsyncHTTPTransport(proxy=proxy_for(url)), bytearray()
     try:
         async with (
             httpx.AsyncClient(transport=transport, follow_redirects=True, timeout=None) as client,

@@ -3,11 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from bot.core.chat import Role
-from bot.core.clock import Clock
-from bot.core.errors import CardloopError, ToolError
-from bot.core.feature import Feature
-from bot.core.secrets import redact_diagnostic
+from bot import CardloopError, Clock, Feature, Role, ToolError
+from bot.kit.secrets import redact_diagnostic
 
 FETCH_SECONDS = 30
 

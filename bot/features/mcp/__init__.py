@@ -1,19 +1,16 @@
 """The tools of the MCP servers that the owner has configured."""
 
 import asyncio
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from bot.core.config import Config
-from bot.core.errors import ConfigError
-from bot.core.extras import install_command
-from bot.core.feature import Feature
-from bot.core.host import Context, Host
-from bot.core.tool import Tool
-from bot.core.words import Words
-from bot.features.plugins.problems import status_lines
+from bot import Config, ConfigError, Context, Feature, Finding, Host, Tool, Words
+from bot.features.mcp.config import McpServers
+from bot.kit.extras import install_command
+from bot.kit.secrets import unset_secret
 
 if TYPE_CHECKING:
     from bot.features.mcp.connection import Connection
@@ -21,15 +18,25 @@ if TYPE_CHECKING:
 AWAY = Words("⚠️ The MCP server {name} is not connected.", "⚠️ MCP 服务器 {name} 未连接。")
 
 
-class Servers(Feature):
-    def __init__(self) -> None:
+class Mcp(Feature):
+    config_sections = (McpServers,)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("mcp")
+        if McpServers.of(config).mcp and not find_spec("mcp"):
+            raise ConfigError(
+                f"MCP servers need the `mcp` extra, which is not installed. Run: {install_command('mcp')}"
+            )
         self._connections: dict[str, Connection] = {}
 
     async def serve(self, host: Host) -> None:
+        if not McpServers.of(host.config).mcp:
+            return
         # The SDK takes about a second to import, which no turn should wait for.
         module = await asyncio.to_thread(import_module, f"{__name__}.connection")
-        self._connections = {name: module.Connection(host, name, each) for name, each in host.config.mcp.items()}
+        self._connections = {
+            name: module.Connection(host, name, each) for name, each in McpServers.of(host.config).mcp.items()
+        }
         async with asyncio.TaskGroup() as group:
             for connection in self._connections.values():
                 group.create_task(connection.keep())
@@ -39,13 +46,18 @@ class Servers(Feature):
 
     async def status(self, ctx: Context) -> Sequence[str]:
         problems = {name: each.problem for name, each in self._connections.items() if each.problem}
-        starting = {name: "It is being started." for name in ctx.host.config.mcp if name not in self._connections}
-        return status_lines(ctx, AWAY, starting | problems)
+        starting = {
+            name: "It is being started." for name in McpServers.of(ctx.host.config).mcp if name not in self._connections
+        }
+        return ctx.problem_lines(AWAY, starting | problems)
 
+    def check(self, config: Config) -> Iterable[Finding]:
+        for name, server in McpServers.of(config).mcp.items():
+            if why := unset_secret(server.token_env, config.folder):
+                yield Finding("keys", "FAIL", why)
+            if (command := server.command) and not shutil.which(config.folder / command if "/" in command else command):
+                remedy = "Install it, or give its path."
+                yield Finding("keys", "FAIL", f"mcp.{name}.command: there is no program {command!r}. {remedy}")
 
-def create(config: Config) -> Feature:
-    if not config.mcp:
-        return Feature("mcp")
-    if not find_spec("mcp"):
-        raise ConfigError(f"MCP servers need the `mcp` extra, which is not installed. Run: {install_command('mcp')}")
-    return Servers()
+    def tool_names(self, config: Config) -> Iterable[str]:
+        return ["mcp*"] if McpServers.of(config).mcp else []

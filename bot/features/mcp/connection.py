@@ -13,19 +13,14 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from bot.core.chat import Role
-from bot.core.clock import backoff
-from bot.core.config import McpConfig
-from bot.core.errors import ToolError
-from bot.core.host import Host
-from bot.core.links import given_by
-from bot.core.model import Json
-from bot.core.secrets import require_secret
-from bot.core.tool import Result, Tool
-from bot.core.waiting import Bell, is_cancelled
+from bot import Host, Json, Result, Role, Tool, ToolError
+from bot.features.mcp.config import McpConfig
 from bot.features.mcp.translation import as_text, as_tool
-from bot.features.plugins.process import environment
-from bot.llm.service import Service
+from bot.kit.background import Bell, backoff, is_cancelled
+from bot.kit.http import proxy_for
+from bot.kit.links import given_by
+from bot.kit.processes import environment
+from bot.kit.secrets import require_secret
 
 log = logging.getLogger(__name__)
 # The SDK's records quote the messages that it could not parse. Its faults reach us as errors all the same.
@@ -110,7 +105,7 @@ class Connection:
         http = httpx2.AsyncClient(
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx2.Timeout(self._seconds, read=None),
-            transport=httpx2.AsyncHTTPTransport(proxy=Service(self._name, url).route()),
+            transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(url)),
             event_hooks={"response": [self._note_refusal]},
         )
         return Client(streamable_http_client(url, http_client=await stack.enter_async_context(http)), cache=None)

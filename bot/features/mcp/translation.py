@@ -7,11 +7,9 @@ from collections.abc import Awaitable, Callable
 
 from mcp import types
 
-from bot.core.chat import Role
-from bot.core.links import in_arguments
-from bot.core.model import Json, ToolSpec
-from bot.core.tool import Result, Tool
-from bot.core.words import clip
+from bot import Json, Result, Role, Tool, ToolSpec
+from bot.kit.links import in_arguments
+from bot.kit.text import clip
 
 MAX_DESCRIPTION = 1024
 

@@ -4,19 +4,15 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
+from bot import Config, Context, Entry, Erasure, Feature, Host, Message, Meter, ModelCall, Request, Words
 from bot.context.render import message_of
-from bot.core.config import Config
-from bot.core.events import Entry
-from bot.core.feature import Erasure, Feature, ModelCall
-from bot.core.host import Context, Host
-from bot.core.meter import Meter
-from bot.core.model import Message, Request
-from bot.core.words import Words
 from bot.features.media import photos, transcribers, voice
+from bot.features.media.config import MediaConfig
 from bot.features.media.received import inputs_of
+from bot.features.workspace import Workspaces
 
 FOLLOW_UPS = 3
-MOST_ALBUMS = 1000
+MAX_ALBUMS = 1000
 UNSEEN = Words(
     "⚠️ The model {model} could not see what you sent as an image. Describe it in words, or choose another with /model.",
     "⚠️ 模型 {model} 看不到你发送的图片。请用文字描述，或用 /model 换一个模型。",
@@ -37,15 +33,21 @@ class _Album:
 
 
 class Media(Feature):
-    def __init__(self, transcriber: transcribers.Transcriber | None) -> None:
+    config_sections = (MediaConfig,)
+    requires = (Workspaces,)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("media")
-        self._transcriber = transcriber
+        self._transcriber = transcribers.choose(config)
         self._transcripts: dict[int, list[Entry]] = {}
-        self._albums: LRUCache[int, _Album] = LRUCache(MOST_ALBUMS)
+        self._albums: LRUCache[int, _Album] = LRUCache(MAX_ALBUMS)
+
+    async def start(self, host: Host) -> None:
+        host.models.text_only.update(name.strip().lower() for name in MediaConfig.of(host.config).text_only_models)
 
     async def note(self, ctx: Context) -> str:
         meters = (feature for feature in ctx.host.features if isinstance(feature, Meter))
-        if ctx.host.config.media.provider and any(meter.is_spent(ctx) for meter in meters):
+        if MediaConfig.of(ctx.host.config).provider and any(meter.is_spent(ctx) for meter in meters):
             return ""  # or a capped guest could go on spending
         entries, note = await voice.listen(ctx, self._transcriber)
         if entries:
@@ -109,7 +111,3 @@ class Media(Feature):
 
 def _inserted(request: Request, at: int, messages: list[Message]) -> Request:
     return replace(request, messages=[*request.messages[:at], *messages, *request.messages[at:]])
-
-
-def create(config: Config) -> Feature:
-    return Media(transcribers.choose(config))

@@ -2,11 +2,7 @@
 
 import re
 
-from bot.core.chat import Attachment, Input
-from bot.core.errors import CardloopError
-from bot.core.host import Context
-from bot.core.model import Image, Message
-from bot.core.words import Words
+from bot import Attachment, CardloopError, Context, Image, Input, Message, Words
 from bot.features.media import received
 
 MAX_IMAGES = 10

@@ -8,13 +8,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from bot.core.chat import Attachment, Input
-from bot.core.errors import CardloopError
-from bot.core.host import Context
-from bot.core.model import Message
-from bot.core.words import Words
+from bot import Attachment, CardloopError, Context, Input, Message, Words
+from bot.features.workspace import Workspace
 from bot.features.workspace.attachments import saved_path
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace.config import WorkspaceConfig
 from bot.features.workspace.threads import in_thread
 
 MB = 1_000_000
@@ -30,7 +27,7 @@ async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> 
     too_large = CardloopError(ctx.say(TOO_LARGE, most=most / MB))
     if (attachment.size or 0) > most:
         raise too_large
-    if ctx.agent.workspace.enabled:
+    if WorkspaceConfig.of(ctx.agent).enabled:
         path = await saved_path(ctx, news, attachment)
         data = await in_thread(_beginning, Workspace(ctx.host.config, ctx.conversation), path, most + 1)
     else:
@@ -42,7 +39,7 @@ async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> 
 
 async def keep(ctx: Context, news: Input, attachment: Attachment, data: bytes) -> Callable[[], Awaitable[bytes]]:
     """Return a way to read the attachment again, which holds none of it in memory and needs no new download."""
-    if ctx.agent.workspace.enabled:
+    if WorkspaceConfig.of(ctx.agent).enabled:
         return partial(read, ctx, news, attachment, len(data))
     try:
         return (await asyncio.to_thread(_Spool, ctx.host.config.data_dir, data)).read

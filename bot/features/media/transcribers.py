@@ -7,13 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from bot.core.config import Config
-from bot.core.errors import CardloopError, ConfigError
-from bot.core.extras import install_command
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import Language, Words, clip
+from bot import CardloopError, Catalog, Config, ConfigError, Language, Words
 from bot.features.media import whisper
-from bot.llm.catalog import Catalog
+from bot.features.media.config import MediaConfig
+from bot.kit.extras import install_command
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.text import clip
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ class Transcriber(Protocol):
 
 
 def choose(config: Config) -> Transcriber | None:
-    model, provider = config.media.transcription.strip(), config.media.provider
+    model, provider = MediaConfig.of(config).transcription.strip(), MediaConfig.of(config).provider
     if model.lower() == "off":
         return None
     if model.lower() == "auto":
@@ -87,7 +86,7 @@ class RemoteTranscriber:
     async def transcribe(self, audio: bytes, media_type: str | None, language: Language) -> str:
         import httpx
 
-        from bot.llm.transport import network_errors, open_transport
+        from bot.kit.http import network_errors, open_transport
 
         service = self._service
         url = httpx.URL(service.url("/audio/transcriptions"))

@@ -3,17 +3,12 @@
 import asyncio
 from dataclasses import replace
 
+from bot import Attachment, CardloopError, Context, Entry, Event, EventType, Input, InputDetails, Tx, Words
 from bot.context import render
-from bot.core.chat import Attachment, Input
-from bot.core.details import InputDetails
-from bot.core.errors import CardloopError
-from bot.core.events import Entry, Event, EventType
-from bot.core.host import Context
-from bot.core.secrets import redact
-from bot.core.storage import Db
-from bot.core.words import Words, well_formed
 from bot.features.media import received
 from bot.features.media.transcribers import Transcriber
+from bot.kit.secrets import redact
+from bot.kit.text import well_formed
 from bot.store import events, projection
 
 MAX_BYTES = 20 * received.MB
@@ -64,13 +59,13 @@ async def _transcript(ctx: Context, transcriber: Transcriber | None, news: Input
     return redact(well_formed(text.strip()))
 
 
-def _transcribed(db: Db, ctx: Context) -> set[int | None]:
-    now = Event(EventType.INPUT, 0, "", events.next_key(db), ctx.turn)
-    so_far = events.leading_to(db, ctx.conversation.id, now, limit=-1)
+def _transcribed(tx: Tx, ctx: Context) -> set[int | None]:
+    now = Event(EventType.INPUT, 0, "", events.next_key(tx), ctx.turn)
+    so_far = tx.history(ctx.conversation.id).leading_to(now, limit=-1)
     return {event.details.voice_note for event in so_far if isinstance(event.details, InputDetails)}
 
 
-def _record(db: Db, ctx: Context, news: Input, number: int, text: str) -> Entry:
+def _record(tx: Tx, ctx: Context, news: Input, number: int, text: str) -> Entry:
     event = Event(
         EventType.INPUT,
         news.time,
@@ -81,8 +76,8 @@ def _record(db: Db, ctx: Context, news: Input, number: int, text: str) -> Entry:
         sender=news.sender.address,
         details=InputDetails(voice_note=number),
     )
-    event = events.append(db, ctx.conversation.id, event)
+    event = events.append(tx, ctx.conversation.id, event)
     shown = replace(event, content=ctx.host.prompts.get("media-transcript.md", text=text))
     entry = render.input_entry(shown, ctx.zone, in_group=ctx.conversation.group is not None)
-    projection.put(db, ctx.conversation.id, entry)
+    projection.put(tx, ctx.conversation.id, entry)
     return entry

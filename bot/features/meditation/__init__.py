@@ -1,19 +1,33 @@
 """Meditation: a silent turn, once a conversation has gone quiet, whose lessons outlast the other cards."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.feature import Erasure, Feature, Hook, ModelCall, ToolUse
-from bot.core.host import Context, Host
-from bot.core.model import Request
-from bot.core.storage import Db
-from bot.features.budget.ledger import usage_of
+from bot import (
+    Config,
+    ConfigError,
+    Context,
+    Erasure,
+    Feature,
+    Finding,
+    Hook,
+    Host,
+    ModelCall,
+    Refused,
+    Request,
+    ToolUse,
+    Tx,
+)
+from bot.features.meditation import store
+from bot.features.meditation.config import MeditationConfig
 from bot.features.meditation.heartbeat import NOTHING, Heartbeat
-from bot.store import meditations, projection
-from bot.store.meditations import SOURCE, TurnEnded
+from bot.features.meditation.migrations import MIGRATIONS
+from bot.features.meditation.store import SOURCE, TurnEnded
+from bot.features.tasks import Tasks
+from bot.kit.tokens import usage_of
+from bot.store import projection
 
 
 @dataclass(slots=True)
@@ -23,9 +37,13 @@ class _Spent:
 
 
 class Meditation(Feature):
+    config_sections = (MeditationConfig,)
+    migrations = MIGRATIONS
+    requires = (Tasks,)
+
     def __init__(self, config: Config) -> None:
         super().__init__("meditation", hooks=[Hook("pre_tool_use", self._guard)])
-        self._config = config.entry_agent.meditation
+        self._config = MeditationConfig.of(config.entry_agent)
         self._spent: dict[int, _Spent] = {}
 
     async def start(self, host: Host) -> None:
@@ -62,9 +80,16 @@ class Meditation(Feature):
         elif self._config.enabled:
             self._heartbeat.ended.add(TurnEnded(here, ctx.host.clock.now_ms(), ctx.inputs[0].source == "user"))
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
         if erasure.everything:
-            meditations.clear(db, erasure.conversation.id)
+            store.clear(tx, erasure.conversation.id)
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        if self._config.enabled:
+            try:
+                config.prompts().read(self._config.prompt_file)
+            except ConfigError as error:
+                yield Finding("prompts", "FAIL", str(error))
 
     async def _guard(self, ctx: Context, use: ToolUse) -> str | None:
         if not _is_meditating(ctx) or any(fnmatchcase(use.name, allowed) for allowed in self._config.allow_tools):
@@ -77,12 +102,8 @@ def _is_meditating(ctx: Context) -> bool:
     return bool(ctx.inputs) and ctx.inputs[0].source == SOURCE
 
 
-def _drop_if_fruitless(db: Db, conversation_id: int, turn: int | None) -> None:
+def _drop_if_fruitless(tx: Tx, conversation_id: int, turn: int | None) -> None:
     """Out of the context, it takes no room and never becomes a card."""
-    own = [entry for entry in projection.load(db, conversation_id) if entry.turn == turn]
+    own = [entry for entry in tx.history(conversation_id).context() if entry.turn == turn]
     if own and own[-1].message.text.strip(" .。!*`\"'").upper() == NOTHING:
-        projection.change(db, conversation_id, own, [])
-
-
-def create(config: Config) -> Feature:
-    return Meditation(config)
+        projection.change(tx, conversation_id, own, [])

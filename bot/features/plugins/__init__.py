@@ -3,26 +3,25 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import PurePath
 
-from bot.core.chat import Role
-from bot.core.config import Config
-from bot.core.errors import ToolError
-from bot.core.feature import Feature
-from bot.core.host import Context, Host
-from bot.core.links import given_by, in_arguments
-from bot.core.model import Json, ToolSpec
-from bot.core.tool import Result, Tool
-from bot.core.words import Words
+from bot import Config, Context, Feature, Finding, Host, Json, Result, Role, Tool, ToolError, ToolSpec, Words
 from bot.features.plugins.arguments import validate
 from bot.features.plugins.calling import call, scratch_folder
-from bot.features.plugins.discovery import Plugin, scan
-from bot.features.plugins.problems import status_lines
-from bot.features.plugins.process import Output
+from bot.features.plugins.config import PluginsConfig
+from bot.features.plugins.discovery import BUNDLED, Plugin, scan
 from bot.features.plugins.resident import KIND, Residents
+from bot.features.skills import Skills
 from bot.features.tasks import Tasks
+from bot.features.workspace import Workspaces
+from bot.features.workspace.config import WorkspaceConfig
+from bot.kit.links import given_by, in_arguments
+from bot.kit.processes import Output
+
+__all__ = ["BUNDLED", "Plugins"]
+
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,10 @@ BROKEN = Words("⚠️ The plugin {name} did not load.", "⚠️ 插件 {name} �
 
 
 class Plugins(Feature):
-    def __init__(self) -> None:
+    config_sections = (PluginsConfig,)
+    requires = (Skills, Tasks, Workspaces)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("plugins")
         self._plugins: dict[str, Plugin] = {}
         self._problems: dict[str, str] = {}
@@ -41,7 +43,7 @@ class Plugins(Feature):
         self._slots = asyncio.Semaphore(AT_ONCE)
 
     async def start(self, host: Host) -> None:
-        Tasks.of(host).manager.register(KIND, self._residents)
+        host.feature(Tasks).manager.register(KIND, self._residents)
         await asyncio.to_thread(shutil.rmtree, scratch_folder(host.config), ignore_errors=True)
         await self._refresh(host)
 
@@ -61,7 +63,17 @@ class Plugins(Feature):
         return ()
 
     async def status(self, ctx: Context) -> Sequence[str]:
-        return status_lines(ctx, BROKEN, self._problems)
+        return ctx.problem_lines(BROKEN, self._problems)
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        plugins, problems = scan(config, set())
+        yield from (
+            Finding("tools", "FAIL", f"The plugin {name} does not load. {why}") for name, why in problems.items()
+        )
+        yield Finding("plugins", "ok", f"{len(plugins)} are ready.")
+
+    def tool_names(self, config: Config) -> Iterable[str]:
+        return scan(config, set())[0]
 
     async def _refresh(self, host: Host) -> None:
         taken = {tool.name for feature in host.features if feature is not self for tool in feature.tools}
@@ -69,7 +81,7 @@ class Plugins(Feature):
         for name, why in problems.items() - self._problems.items():
             log.warning("The plugin %s did not load. %s", name, why)
         self._problems = problems
-        has_files = host.config.entry_agent.workspace.enabled
+        has_files = WorkspaceConfig.of(host.config.entry_agent).enabled
         self.tools = [self._tool(plugin) for plugin in self._plugins.values() if has_files or not plugin.bundled]
 
     def _tool(self, plugin: Plugin) -> Tool:
@@ -96,9 +108,5 @@ class Plugins(Feature):
         return Result(text, outside=outside, addresses=given_by(text, arguments) if outside else ())
 
     async def _launch(self, plugin: Plugin, ctx: Context, arguments: Json) -> str | Result:
-        name, manager = plugin.manifest.name, Tasks.of(ctx.host).manager
+        name, manager = plugin.manifest.name, ctx.host.feature(Tasks).manager
         return await manager.run(ctx, KIND, name, {"arguments": arguments}, key=name, wait=False)
-
-
-def create(config: Config) -> Feature:
-    return Plugins()

@@ -3,10 +3,9 @@
 import json
 from itertools import islice
 
-from bot.core.errors import ConfigError, ToolError
-from bot.core.model import Json
-from bot.core.words import clip
+from bot import ConfigError, Json, ToolError
 from bot.features.plugins.manifest import Manifest
+from bot.kit.text import clip
 
 MAX_ARGV_BYTES = 120_000  # Linux refuses an argument of 128 KiB
 

@@ -7,16 +7,16 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from bot.core.config import Config, ProgramConfig
-from bot.core.errors import ToolError
-from bot.core.extras import install_command
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.features.plugins import process, vision
+from bot import Config, Context, Json, ToolError
+from bot.features.plugins import vision
 from bot.features.plugins.arguments import encode
 from bot.features.plugins.discovery import Plugin
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace import Workspace
+from bot.features.workspace.config import WorkspaceConfig
 from bot.features.workspace.threads import in_thread
+from bot.kit import processes
+from bot.kit.extras import install_command
+from bot.kit.processes import ProgramConfig
 
 ONCE_SECONDS = 30
 SPLIT_SECONDS = 60
@@ -28,9 +28,9 @@ def scratch_folder(config: Config) -> Path:
     return config.data_dir / "plugin-files"
 
 
-async def call(ctx: Context, plugin: Plugin, arguments: Json, output: process.Output) -> str:
+async def call(ctx: Context, plugin: Plugin, arguments: Json, output: processes.Output) -> str:
     manifest, config = plugin.manifest, ctx.host.config
-    workspace, env = Workspace(config, ctx.conversation), process.environment(plugin.settings)
+    workspace, env = Workspace(config, ctx.conversation), processes.environment(plugin.settings)
     if plugin.bundled and plugin.id == "vision":
         env |= vision.environment(ctx, plugin.settings, arguments["mode"])
     seconds = plugin.settings.timeout or manifest.timeout or (ONCE_SECONDS if manifest.lifetime == "once" else None)
@@ -39,7 +39,7 @@ async def call(ctx: Context, plugin: Plugin, arguments: Json, output: process.Ou
     scratch, note = Path(tempfile.mkdtemp(dir=scratch_folder(config))), ""
     try:
         if path := arguments.get("file_path"):
-            if not isinstance(path, str) or not ctx.agent.workspace.enabled:
+            if not isinstance(path, str) or not WorkspaceConfig.of(ctx.agent).enabled:
                 raise ToolError("file_path must name one file in the workspace, and the workspace must be enabled.")
             copy = await in_thread(_copy, workspace, path, scratch / "file")
             arguments = arguments | {"file_path": str(copy)}
@@ -47,7 +47,7 @@ async def call(ctx: Context, plugin: Plugin, arguments: Json, output: process.Ou
                 added, note = await _split(copy, scratch / "pages")
                 arguments |= added
         argv, stdin = encode(manifest, arguments)
-        failure = await process.run([*plugin.command, *argv], stdin, workspace.path, env, seconds, output)
+        failure = await processes.run([*plugin.command, *argv], stdin, workspace.path, env, seconds, output)
     finally:
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
     text = f"{note}\n{output}" if note else str(output)
@@ -72,7 +72,9 @@ async def _split(pdf: Path, pages: Path) -> tuple[Json, str]:
         return {}, f"Splitting a PDF needs the `pdf` extra. The bot's owner can run: {install_command('pdf')}"
     await asyncio.to_thread(pages.mkdir)
     command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_pages.py")), str(pdf), str(pages)]
-    output = process.Output()
-    if failure := await process.run(command, b"", pages, process.environment(ProgramConfig()), SPLIT_SECONDS, output):
+    output = processes.Output()
+    if failure := await processes.run(
+        command, b"", pages, processes.environment(ProgramConfig()), SPLIT_SECONDS, output
+    ):
         return {}, f"Splitting the PDF into pages {failure}. {output}"
     return {"pages_dir": str(pages)}, str(output)

@@ -7,12 +7,13 @@ from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 
-from bot.core.config import Config, ProgramConfig
-from bot.core.errors import ConfigError
+from bot import Config, ConfigError
 from bot.features.plugins import manifest
 from bot.features.plugins.arguments import check_schema
+from bot.features.plugins.config import PluginsConfig
 from bot.features.plugins.manifest import Manifest
-from bot.features.skills.states import normalise, read_states
+from bot.kit.processes import ProgramConfig
+from bot.kit.states import normalise, read_states
 
 BUNDLED = Path(str(files("bot") / "plugins"))
 
@@ -29,7 +30,7 @@ class Plugin:
 def scan(config: Config, taken: set[str]) -> tuple[dict[str, Plugin], dict[str, str]]:
     """The plugins by their tool's name, and why each of the others did not load."""
     plugins: dict[str, Plugin] = {}
-    settings = {normalise(name): section for name, section in config.plugins.items()}
+    settings = {normalise(name): section for name, section in PluginsConfig.of(config).plugins.items()}
     folders = [folder for root in (BUNDLED, config.data_dir / "plugins") for folder in sorted(root.glob("[!.]*/"))]
     unknown = settings.keys() - {normalise(folder.name) for folder in folders}
     problems = dict.fromkeys(sorted(unknown), "The configuration names it, but no plugin has that folder.")

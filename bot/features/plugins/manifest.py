@@ -8,10 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from pydantic.alias_generators import to_camel
 
-from bot.core.config_file import validate
-from bot.core.config_types import Duration, Keyword
-from bot.core.errors import ConfigError
-from bot.core.model import Json
+from bot import ConfigError, Json
+from bot.kit.settings import Duration, Keyword, validate
 
 MAX_BYTES = 64 << 10
 

@@ -3,17 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
-from bot.agent.gate import level_of
-from bot.core.config import Level
-from bot.core.errors import CardloopError, ToolError
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.secrets import redact
+from bot import CardloopError, Context, Json, Level, ToolError
 from bot.features.plugins.calling import call
 from bot.features.plugins.discovery import Plugin
-from bot.features.plugins.process import Output
-from bot.features.tasks import Settle
-from bot.store.tasks import Task
+from bot.features.tasks import Settle, Task
+from bot.kit.processes import Output
+from bot.kit.secrets import redact
 
 KIND = "plugin"
 PEEK_CHARACTERS = 500
@@ -28,7 +23,7 @@ class Residents:
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
         offered = ctx.host.tools(ctx).get(task.key)
-        return level_of(ctx, offered, task.spec["arguments"]) if offered else "deny"
+        return offered.level_of(ctx, task.spec["arguments"]) if offered else "deny"
 
     async def start(self, ctx: Context, task: Task) -> None:
         if task.key not in ctx.host.tools(ctx) or not (plugin := self._find(task.key)):

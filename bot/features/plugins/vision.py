@@ -2,12 +2,9 @@
 
 import os
 
-from bot.core.config import ProgramConfig
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.secrets import protect
-from bot.llm.catalog import EMBEDDED, Catalog
-from bot.llm.service import Service
+from bot import Catalog, Context, Service, ToolError
+from bot.kit.processes import ProgramConfig
+from bot.kit.secrets import protect
 
 _PREFIXES = {"ocr": ("OCR", "VISION"), "describe": ("VISION",), "generate": ("IMAGE", "VISION")}
 
@@ -18,7 +15,7 @@ def environment(ctx: Context, settings: ProgramConfig, mode: str) -> dict[str, s
         service = Service("vision", url, key)
     elif key:
         raise ToolError(f"{prefix}_API_KEY is set without {prefix}_API_BASE_URL. The bot's owner must set both.")
-    elif ctx.model.provider == EMBEDDED:
+    elif ctx.model.is_embedded:
         raise ToolError(f"The embedded model cannot see or draw. The bot's owner can set {prefix}_API_BASE_URL.")
     else:
         service = Catalog(ctx.host.config).service(ctx.model.provider)

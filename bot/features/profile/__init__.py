@@ -3,19 +3,21 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
-from bot.core.chat import Conversation
-from bot.core.config import Config
-from bot.core.feature import Erasure, ExportFile, Feature
-from bot.core.host import Context, Host
-from bot.core.storage import Db
-from bot.core.tool import Tool
-from bot.core.words import Words
-from bot.features.profile import commands, entries, markdown, tools
+from bot import Config, Context, Conversation, Erasure, ExportFile, Feature, Host, Tool, Tx, Words
+from bot.builtin.backups import Backups, Restorable
+from bot.builtin.link import FollowsLinks, Linking
+from bot.features.profile import commands, entries, linking, markdown, store, tools
+from bot.features.profile.config import ProfileConfig
 from bot.features.profile.entries import author_in
 from bot.features.profile.extraction import Extraction
+from bot.features.profile.migrations import MIGRATIONS
 from bot.features.profile.section import Sections
-from bot.store import profiles
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 ERASED = Words("Notes in my memory that came from it: {count}.", "一并删除的、由它得出的记忆：{count} 条。")
 SHORTENED = Words(
@@ -23,12 +25,18 @@ SHORTENED = Words(
 )
 
 
-class Profile(Feature):
+class Profile(FollowsLinks, Restorable):
     """When it is switched off, what it holds can still be seen and erased."""
+
+    config_sections = (ProfileConfig,)
+    migrations = MIGRATIONS
+    requires = (Backups, Linking)
+    tables_without_words = ("profile_removals", "profile_queue")
+    rows_of_conversation = {"profile_entries": "owner IN ('#' || :id, :person)"}
 
     def __init__(self, config: Config) -> None:
         super().__init__("profile", tools=[tools.memory], commands=[commands.memory])
-        self._enabled = config.profile.enabled
+        self._enabled = ProfileConfig.of(config).enabled
 
     async def start(self, host: Host) -> None:
         self._sections, self._extraction = Sections(host), Extraction(host)
@@ -50,39 +58,49 @@ class Profile(Feature):
 
     async def after_turn(self, ctx: Context) -> None:
         if self._extraction.enabled and ctx.turn and ctx.inputs[0].source == "user":
-            unread = profiles.Unread(ctx.conversation.id, ctx.sender.address, ctx.turn, ctx.host.clock.now_ms())
+            unread = store.Unread(ctx.conversation.id, ctx.sender.address, ctx.turn, ctx.host.clock.now_ms())
             self._extraction.unread.add(unread)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         author = author_in(ctx.conversation, ctx.sender.address)
-        memories = await ctx.host.store.read(profiles.visible, ctx.conversation)
+        memories = await ctx.host.store.read(store.visible, ctx.conversation)
         memories = [memory for memory in memories if whole or memory.author == author]
         return [ExportFile(name, text) for name, text in markdown.files(memories).items()] if memories else []
 
-    def drawn_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
-        return [entries.divide(db, conversation, entry, keys)[1] for entry in _citing(db, conversation, keys)]
+    def linking(self, tx: Tx, first: Conversation, second: Conversation) -> AbstractContextManager[None]:
+        return linking.join(tx, first, second)
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+    def parting(self, tx: Tx, first: Conversation, second: Conversation) -> AbstractContextManager[None]:
+        return linking.part(tx, first, second)
+
+    def after_restore(self, tx: Tx, replaced: Tx, features: Sequence[Feature]) -> None:
+        linking.repeat_removals(tx, replaced)
+
+    def drawn_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return [entries.divide(tx, conversation, entry, keys)[1] for entry in _citing(tx, conversation, keys)]
+
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> str | None:
         conversation = erasure.conversation
         if erasure.everything:
-            profiles.clear(db, conversation)
+            store.clear(tx, conversation)
         elif not erasure.expired:
             counts: Counter[Words] = Counter()
-            for entry in _citing(db, conversation, erasure.keys):
-                rest, lost = entries.divide(db, conversation, entry, erasure.keys)
+            for entry in _citing(tx, conversation, erasure.keys):
+                rest, lost = entries.divide(tx, conversation, entry, erasure.keys)
                 if rest:
-                    entries.reword(db, conversation, rest, erasure.cut)
+                    entries.reword(tx, conversation, rest, erasure.cut)
                 else:
-                    profiles.remove(db, conversation, [entry.name])
+                    store.remove(tx, conversation, [entry.name])
                 counts[SHORTENED if rest else ERASED] += bool(lost)
-            entries.cut_from(db, conversation, erasure.cut)
+            entries.cut_from(tx, conversation, erasure.cut)
             return "\n".join(words(conversation.settings.language, count=count) for words, count in (+counts).items())
         return None
 
+    def routes(self) -> "APIRouter":
+        from bot.features.profile.routes import router
 
-def _citing(db: Db, conversation: Conversation, keys: Collection[int]) -> list[profiles.Memory]:
-    return [entry for entry in profiles.visible(db, conversation) if any(key in keys for key in entry.sources)]
+        return router
 
 
-def create(config: Config) -> Feature:
-    return Profile(config)
+def _citing(tx: Tx, conversation: Conversation, keys: Collection[int]) -> list[store.Memory]:
+    return [entry for entry in store.visible(tx, conversation) if any(key in keys for key in entry.sources)]

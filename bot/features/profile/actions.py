@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bot.core.events import Event, parse_key
-from bot.core.storage import Db
+from bot import Event, Tx
+from bot.features.profile import store
 from bot.features.profile.entries import Editor, NotKept, name_for
-from bot.store import profiles
-from bot.store.profiles import Priority
+from bot.features.profile.store import Priority
+from bot.kit.text import parse_key
 
-MOST_ACTIONS = 40
+MAX_ACTIONS = 40
 
 
 class Action(BaseModel, frozen=True):
@@ -30,12 +30,12 @@ class Action(BaseModel, frozen=True):
     name: str | None = None
     fact: str | None = None
     trait: str | None = None
-    traits: list[str] | None = Field(default=None, max_length=MOST_ACTIONS)
+    traits: list[str] | None = Field(default=None, max_length=MAX_ACTIONS)
     source: str | None = None
 
 
 class _Reply(BaseModel):
-    actions: list[Action] = Field(max_length=MOST_ACTIONS)
+    actions: list[Action] = Field(max_length=MAX_ACTIONS)
 
 
 _LAYERS: dict[str, Priority] = {
@@ -54,7 +54,7 @@ def parse(reply: str) -> list[Action] | None:
         return None
 
 
-def apply(db: Db, editor: Editor, action: Action, said: Sequence[Event]) -> None:
+def apply(tx: Tx, editor: Editor, action: Action, said: Sequence[Event]) -> None:
     """An action that names no source cites all that was said. One that names anything else is invented."""
     sources = [event for event in said if not action.source or event.key == parse_key(action.source)]
     if not sources:
@@ -64,21 +64,21 @@ def apply(db: Db, editor: Editor, action: Action, said: Sequence[Event]) -> None
 
     def remember(name: str, text: str, priority: Priority | None) -> None:
         with suppress(NotKept):
-            editor.remember(db, name, text, sources, priority, scope=None)
+            editor.remember(tx, name, text, sources, priority, scope=None)
 
     match action.type:
         case "add_central":
             for trait in traits:
-                if not editor.find(db, trait):
+                if not editor.find(tx, trait):
                     remember(trait, trait, "central")
         case "remove_central":
             names = set(map(name_for, [name, *traits]))
-            central = [memory for memory in editor.own(db) if memory.priority == "central"]
+            central = [memory for memory in editor.own(tx) if memory.priority == "central"]
             gone = [memory.name for memory in central if names & {memory.name, name_for(memory.text)}]
-            profiles.remove(db, editor.conversation, gone)
-        case "update" if editor.find(db, name):
+            store.remove(tx, editor.conversation, gone)
+        case "update" if editor.find(tx, name):
             remember(name, text, None)
-        case "forget" if memory := editor.find(db, name):
-            profiles.remove(db, editor.conversation, [memory.name])
+        case "forget" if memory := editor.find(tx, name):
+            store.remove(tx, editor.conversation, [memory.name])
         case kind if kind in _LAYERS:
             remember(name, text, _LAYERS[kind])

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from bot.features.erasure.vocabulary import is_uncommon
-from bot.features.erasure.wording import words_of
-from bot.features.recall.terms import distinctive_terms
+from bot.kit.terms import distinctive_terms
+from bot.kit.vocabulary import is_uncommon, words_of
 
 Sources = tuple[int, ...]
 

@@ -4,18 +4,13 @@ import io
 import zipfile
 from collections.abc import Sequence
 
-from bot.core.chat import File, Outgoing
-from bot.core.command import command
-from bot.core.errors import Refused
-from bot.core.host import Context
-from bot.core.storage import Db
-from bot.core.words import Words
-from bot.features.profile import markdown
-from bot.features.profile.entries import MOST_ENTRIES, author_in, name_for, remove_for_good
+from bot import Context, File, Outgoing, Refused, Tx, Words, command
+from bot.builtin.transfer.export import FILE_PREFIX
+from bot.features.profile import markdown, store
+from bot.features.profile.entries import MAX_ENTRIES, author_in, name_for, remove_for_good
 from bot.features.profile.section import fitting, line
-from bot.features.transfer.export import FILE_PREFIX
-from bot.store import events, profiles
-from bot.store.profiles import Memory
+from bot.features.profile.store import Memory
+from bot.store import events
 
 LIST_TOKENS = 2500
 
@@ -44,7 +39,7 @@ EXPORTED = Words("Memories, as Markdown files ({count} in all).", "记忆的 Mar
     "memory", Words("See and remove what I remember about you", "查看或删除我对你的记忆"), usage="[forget NAME|export]"
 )
 async def memory(ctx: Context, arguments: str) -> str | Outgoing:
-    memories = await ctx.host.store.read(profiles.visible, ctx.conversation)
+    memories = await ctx.host.store.read(store.visible, ctx.conversation)
     own = [entry for entry in memories if entry.author == author_in(ctx.conversation, ctx.sender.address)]
     match arguments.casefold().split():
         case [] | ["list"]:
@@ -59,17 +54,17 @@ async def memory(ctx: Context, arguments: str) -> str | Outgoing:
                 raise Refused(ctx.say(NO_SUCH))
             if named[0] not in own and not await ctx.host.is_admin(ctx):
                 raise Refused(ctx.say(NOT_YOURS))
-            await ctx.host.store.write(lambda db: remove_for_good(db, ctx.conversation, named, events.next_key(db)))
+            await ctx.host.store.write(lambda tx: remove_for_good(tx, ctx.conversation, named, events.next_key(tx)))
             return ctx.say(REMOVED, count=1)
     raise Refused(ctx.say(USAGE))
 
 
-def _remove_all(db: Db, ctx: Context) -> None:
+def _remove_all(tx: Tx, ctx: Context) -> None:
     """Also what has been said and not yet extracted."""
     conversation, author = ctx.conversation, author_in(ctx.conversation, ctx.sender.address)
-    own = [entry.name for entry in profiles.visible(db, conversation) if entry.author == author]
-    profiles.remove(db, conversation, own)
-    profiles.bar_sources(db, conversation, author, events.next_key(db))
+    own = [entry.name for entry in store.visible(tx, conversation) if entry.author == author]
+    store.remove(tx, conversation, own)
+    store.bar_sources(tx, conversation, author, events.next_key(tx))
 
 
 def _listing(ctx: Context, memories: Sequence[Memory]) -> str:
@@ -79,7 +74,7 @@ def _listing(ctx: Context, memories: Sequence[Memory]) -> str:
     lines = [ctx.say(ABOUT_GROUP if ctx.conversation.group else ABOUT_YOU), *map(line, shown)]
     if len(shown) < len(memories):
         lines.append(ctx.say(MORE, count=len(memories) - len(shown)))
-    if len(memories) >= MOST_ENTRIES:
+    if len(memories) >= MAX_ENTRIES:
         lines.append(ctx.say(FULL))
     return "\n".join([*lines, "", ctx.say(USAGE)])
 

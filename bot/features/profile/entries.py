@@ -7,20 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import count
 
-from bot.core.chat import Conversation
-from bot.core.errors import CardloopError
-from bot.core.events import Event
-from bot.core.provenance import Origin
-from bot.core.secrets import redact
-from bot.core.storage import Db
-from bot.core.words import well_formed
-from bot.features.profile import clauses
-from bot.store import events, profiles
-from bot.store.profiles import Memory, Priority, Scope
+from bot import CardloopError, Conversation, Event, Origin, Tx
+from bot.features.profile import clauses, store
+from bot.features.profile.store import Memory, Priority, Scope
+from bot.kit.secrets import redact
+from bot.kit.text import well_formed
 
-MOST_ENTRIES = 500
-MOST_PER_MEMBER = 50
-MOST_CENTRAL = 10
+MAX_ENTRIES = 500
+MAX_PER_MEMBER = 50
+MAX_CENTRAL = 10
 LONGEST_TEXT = 2000
 LONGEST_NAME = 48
 _RESERVED = ("memory", "all")  # the index of an export, and /memory forget all
@@ -53,9 +48,9 @@ def check(memory: Memory, others: Sequence[Memory]) -> None:
         raise NotKept("it needs a text, and a name with a letter or digit")
     if len(memory.text) > LONGEST_TEXT:
         raise NotKept(f"it has more than {LONGEST_TEXT:,} characters. Shorten or split it")
-    if len(others) >= MOST_ENTRIES or (memory.author and len(own) >= MOST_PER_MEMBER):
+    if len(others) >= MAX_ENTRIES or (memory.author and len(own) >= MAX_PER_MEMBER):
         raise NotKept("the memory is full. Remove some entries first")
-    if alike >= (most := {"cardinal": 1, "central": MOST_CENTRAL}.get(memory.priority, MOST_ENTRIES)):
+    if alike >= (most := {"cardinal": 1, "central": MAX_CENTRAL}.get(memory.priority, MAX_ENTRIES)):
         raise NotKept(f"the {memory.priority} layer holds at most {most}. Remove one first")
 
 
@@ -68,22 +63,22 @@ class Editor:
     namespace: str
     zone: tzinfo
 
-    def readable(self, db: Db) -> list[Memory]:
-        return [memory for memory in profiles.visible(db, self.conversation) if self._may_read(memory)]
+    def readable(self, tx: Tx) -> list[Memory]:
+        return [memory for memory in store.visible(tx, self.conversation) if self._may_read(memory)]
 
-    def own(self, db: Db) -> list[Memory]:
-        return [memory for memory in self.readable(db) if memory.author == self.author]
+    def own(self, tx: Tx) -> list[Memory]:
+        return [memory for memory in self.readable(tx) if memory.author == self.author]
 
-    def find(self, db: Db, name: str) -> Memory | None:
-        return next((memory for memory in self.own(db) if memory.name == name_for(name)), None)
+    def find(self, tx: Tx, name: str) -> Memory | None:
+        return next((memory for memory in self.own(tx) if memory.name == name_for(name)), None)
 
     def remember(
-        self, db: Db, name: str, text: str, sources: Sequence[Event], priority: Priority | None, scope: Scope | None
+        self, tx: Tx, name: str, text: str, sources: Sequence[Event], priority: Priority | None, scope: Scope | None
     ) -> Memory:
         """An entry of the same name is replaced, and gives its layer and scope unless others are named."""
-        if not sources or sources[0].key < profiles.first_source(db, self.conversation, self.author):
+        if not sources or sources[0].key < store.first_source(tx, self.conversation, self.author):
             raise NotKept("the person has removed memories since saying this")
-        everything, own = profiles.visible(db, self.conversation), {memory.name: memory for memory in self.own(db)}
+        everything, own = store.visible(tx, self.conversation), {memory.name: memory for memory in self.own(tx)}
         text = undated(redact(well_formed(text)).strip())
         name = _free_name(name_for(redact(name)) or name_for(text), {other.name for other in everything} - set(own))
         old = own.get(name) or Memory(name=name, text="")
@@ -107,24 +102,24 @@ class Editor:
         )
         replaced = {name, *(other.name for other in own.values() if other.priority == priority == "cardinal")}
         check(memory, [other for other in everything if other.name not in replaced])
-        profiles.remove(db, self.conversation, replaced)
-        profiles.put(db, self.conversation, memory)
+        store.remove(tx, self.conversation, replaced)
+        store.put(tx, self.conversation, memory)
         return memory
 
     def _may_read(self, memory: Memory) -> bool:
         return memory.scope != "feature" or memory.namespace == self.namespace
 
 
-def remove_for_good(db: Db, conversation: Conversation, memories: Sequence[Memory], said_before: int) -> None:
+def remove_for_good(tx: Tx, conversation: Conversation, memories: Sequence[Memory], said_before: int) -> None:
     """The words that they came from are still in the history, and must not bring them back."""
-    profiles.remove(db, conversation, [memory.name for memory in memories])
+    store.remove(tx, conversation, [memory.name for memory in memories])
     for author in {memory.author for memory in memories}:
-        profiles.bar_sources(db, conversation, author, said_before)
+        store.bar_sources(tx, conversation, author, said_before)
 
 
-def divide(db: Db, conversation: Conversation, memory: Memory, erased: Collection[int]) -> tuple[Memory | None, str]:
+def divide(tx: Tx, conversation: Conversation, memory: Memory, erased: Collection[int]) -> tuple[Memory | None, str]:
     """What is left of an entry without these sources, if anything, and the text that it loses."""
-    said = {key: event.content for key, event in events.get(db, conversation.id, memory.sources).items()}
+    said = {key: event.content for key, event in tx.history(conversation.id).get(memory.sources).items()}
     parts = _clauses_of(memory)
     kept = [part for part in parts if clauses.stays(*part, erased, said)]
     lost = "".join(part[0] for part in parts if part not in kept)
@@ -139,21 +134,21 @@ def divide(db: Db, conversation: Conversation, memory: Memory, erased: Collectio
     return memory.model_copy(update=changes), lost
 
 
-def cut_from(db: Db, conversation: Conversation, cut: Callable[[str, int | None], str]) -> None:
+def cut_from(tx: Tx, conversation: Conversation, cut: Callable[[str, int | None], str]) -> None:
     """Cut words out of the entries that later turns have made of them."""
-    for memory in profiles.visible(db, conversation):
+    for memory in store.visible(tx, conversation):
         if not (origin := memory.origin) or origin.conversation != conversation.id:
             continue
         written = origin.turn or memory.sources[-1]
         if (text := cut(memory.text, written)) != memory.text or cut(memory.name, written) != memory.name:
-            reword(db, conversation, memory.model_copy(update={"text": text}), cut)
+            reword(tx, conversation, memory.model_copy(update={"text": text}), cut)
 
 
-def reword(db: Db, conversation: Conversation, memory: Memory, cut: Callable[[str, int | None], str]) -> None:
+def reword(tx: Tx, conversation: Conversation, memory: Memory, cut: Callable[[str, int | None], str]) -> None:
     """Store an entry that has lost words. Its name is often made of its text, and so loses them too."""
-    profiles.remove(db, conversation, [memory.name])
-    name = _free_name(name_for(cut(memory.name, None)), {other.name for other in profiles.visible(db, conversation)})
-    profiles.put(db, conversation, memory.model_copy(update={"name": name}))
+    store.remove(tx, conversation, [memory.name])
+    name = _free_name(name_for(cut(memory.name, None)), {other.name for other in store.visible(tx, conversation)})
+    store.put(tx, conversation, memory.model_copy(update={"name": name}))
 
 
 def _clauses_of(memory: Memory) -> list[tuple[str, clauses.Sources]]:

@@ -4,24 +4,20 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from bot.context.render import stamp
-from bot.context.tokens import head
-from bot.core.chat import NOBODY
-from bot.core.errors import CardloopError
-from bot.core.events import Event, EventType, format_key
-from bot.core.host import Context, Host
-from bot.core.model import Message, Request
-from bot.core.storage import Db
+from bot import NOBODY, CardloopError, Context, Event, EventType, Host, Message, Request, Tx
 from bot.features.profile import actions
+from bot.features.profile import store as profiles
+from bot.features.profile.config import ProfileConfig
 from bot.features.profile.entries import Editor, author_in
 from bot.features.profile.section import fitting, line
-from bot.store import people, profiles
-from bot.store.behind import WriteBehind
-from bot.store.profiles import Memory
+from bot.features.profile.store import Memory
+from bot.kit.background import WriteBehind
+from bot.kit.text import format_key, stamp
+from bot.kit.tokens import head
 
 log = logging.getLogger(__name__)
 
-MOST_TURNS = 20
+MAX_TURNS = 20
 AT_ONCE = 4
 POLL_SECONDS = 5
 MESSAGE_TOKENS = 500
@@ -46,11 +42,11 @@ class _Reading:
 
 class Extraction:
     def __init__(self, host: Host) -> None:
-        self._host, self._quiet = host, host.config.profile.quiet
+        self._host, self._quiet = host, ProfileConfig.of(host.config).quiet
         compress = host.config.entry_agent.compress
         self._model = host.models.resolve(compress.summary_model, compress.summary_provider)
         # The embedded model extracts badly, and answers would wait behind it.
-        self.enabled = host.config.profile.enabled and host.config.profile.extract
+        self.enabled = ProfileConfig.of(host.config).enabled and ProfileConfig.of(host.config).extract
         self.enabled &= self._model.provider != "embedded"
         self.unread = WriteBehind(host.store, host.clock, profiles.enqueue)
 
@@ -67,7 +63,7 @@ class Extraction:
     async def _due(self, after: tuple[int, str]) -> list[tuple[int, str]]:
         await self.unread.flush()
         quiet_before = self._host.clock.now_ms() - round(self._quiet * 1000)
-        return await self._host.store.read(profiles.due, quiet_before, MOST_TURNS, after, AT_ONCE)
+        return await self._host.store.read(profiles.due, quiet_before, MAX_TURNS, after, AT_ONCE)
 
     async def _read(self, here: int, sender: str) -> None:
         store = self._host.store
@@ -97,15 +93,15 @@ class Extraction:
         return wanted or []
 
 
-def _gather(db: Db, ctx: Context, sender: str, turns: list[tuple[int, int]] | None = None) -> _Reading:
+def _gather(tx: Tx, ctx: Context, sender: str, turns: list[tuple[int, int]] | None = None) -> _Reading:
     conversation, author = ctx.conversation, author_in(ctx.conversation, sender)
-    editor = Editor(conversation, author, ctx.agent.memory.path, people.zone(db, sender, ctx.zone))
-    turns = turns or profiles.queued(db, conversation.id, sender, MOST_TURNS)
-    first = profiles.first_source(db, conversation, author)
+    editor = Editor(conversation, author, ctx.agent.memory.path, tx.person(sender).zone)
+    turns = turns or profiles.queued(tx, conversation.id, sender, MAX_TURNS)
+    first = profiles.first_source(tx, conversation, author)
     exchanges = [
-        event for turn, last in turns if turn >= first for event in profiles.exchange(db, conversation.id, turn, last)
+        event for turn, last in turns if turn >= first for event in profiles.exchange(tx, conversation.id, turn, last)
     ]
-    return _Reading(editor, turns, exchanges, editor.own(db))
+    return _Reading(editor, turns, exchanges, editor.own(tx))
 
 
 def _source(ctx: Context, reading: _Reading) -> str:
@@ -120,15 +116,15 @@ def _source(ctx: Context, reading: _Reading) -> str:
     return "\n".join([f"Date: {date}", "", "Memories:", known or "(none)", "", "Exchanges:", *lines])
 
 
-def _commit(db: Db, ctx: Context, sender: str, reading: _Reading, wanted: list[actions.Action]) -> None:
+def _commit(tx: Tx, ctx: Context, sender: str, reading: _Reading, wanted: list[actions.Action]) -> None:
     """If anything that the model saw has been erased or changed meanwhile, what is left is read again instead."""
-    if not reading.turns or (wanted and _gather(db, ctx, sender, reading.turns) != reading):
+    if not reading.turns or (wanted and _gather(tx, ctx, sender, reading.turns) != reading):
         return
     for action in wanted:
-        actions.apply(db, reading.editor, action, reading.said)
-    profiles.dequeue(db, ctx.conversation.id, sender, last_turn=reading.turns[-1][0])
+        actions.apply(tx, reading.editor, action, reading.said)
+    profiles.dequeue(tx, ctx.conversation.id, sender, last_turn=reading.turns[-1][0])
 
 
-def _postpone(db: Db, conversation_id: int, sender: str) -> None:
-    now = db.clock.now_ms()
-    profiles.postpone(db, conversation_id, sender, until=now + RETRY_MS, drop_before=now - GIVE_UP_MS)
+def _postpone(tx: Tx, conversation_id: int, sender: str) -> None:
+    now = tx.clock.now_ms()
+    profiles.postpone(tx, conversation_id, sender, until=now + RETRY_MS, drop_before=now - GIVE_UP_MS)

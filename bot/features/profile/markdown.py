@@ -7,16 +7,13 @@ from typing import get_args
 
 import yaml
 
-from bot.context.cards import first_line
-from bot.core.bounded_yaml import PastLimit, load_as_text
-from bot.core.chat import Conversation
-from bot.core.errors import CardloopError
-from bot.core.events import format_key
-from bot.core.secrets import redact
-from bot.core.storage import Db
-from bot.features.profile.entries import MOST_ENTRIES, NotKept, check, name_for
-from bot.store import profiles
-from bot.store.profiles import Kind, Memory, Priority
+from bot import CardloopError, Conversation, Tx
+from bot.features.profile import store
+from bot.features.profile.entries import MAX_ENTRIES, NotKept, check, name_for
+from bot.features.profile.store import Kind, Memory, Priority
+from bot.kit.bounded_yaml import PastLimit, load_as_text
+from bot.kit.secrets import redact
+from bot.kit.text import first_line, format_key
 
 INDEX = "MEMORY.md"
 LARGEST_FILE = 16_000
@@ -53,8 +50,8 @@ def read(path: Path) -> list[Memory]:
     found = sorted(filter(_is_entry, folder.iterdir())) if folder.is_dir() else [path]
     if not found:
         raise CardloopError(f"{folder} has no memories. Each is a NAME.md file of its own; {INDEX} only lists them.")
-    if len(found) > MOST_ENTRIES:
-        raise CardloopError(f"{folder} has {len(found):,} files, and a profile holds {MOST_ENTRIES}. Merge fewer.")
+    if len(found) > MAX_ENTRIES:
+        raise CardloopError(f"{folder} has {len(found):,} files, and a profile holds {MAX_ENTRIES}. Merge fewer.")
     memories = []
     for file in found:
         try:
@@ -64,9 +61,9 @@ def read(path: Path) -> list[Memory]:
     return memories
 
 
-def merge(db: Db, conversation: Conversation, memories: Sequence[Memory]) -> list[tuple[str, str]]:
+def merge(tx: Tx, conversation: Conversation, memories: Sequence[Memory]) -> list[tuple[str, str]]:
     """Add those that are new. Returns the name of each that was skipped, and why."""
-    present, skipped = profiles.visible(db, conversation), []
+    present, skipped = store.visible(tx, conversation), []
     place = {"scope": "conversation"} if conversation.group else {"author": "", "speaker": ""}
     for memory in (memory.model_copy(update=place) for memory in memories):
         try:
@@ -76,7 +73,7 @@ def merge(db: Db, conversation: Conversation, memories: Sequence[Memory]) -> lis
         except NotKept as why:
             skipped.append((memory.name, str(why)))
         else:
-            profiles.put(db, conversation, memory)
+            store.put(tx, conversation, memory)
             present.append(memory)
     return skipped
 

@@ -6,17 +6,16 @@ from typing import get_args
 
 from cachetools import LRUCache
 
-from bot.context.tokens import estimate
-from bot.core.events import format_key
-from bot.core.host import Context, Host
-from bot.core.words import clip
+from bot import Context, Host
+from bot.features.profile import store
 from bot.features.profile.entries import Editor, author_in
-from bot.store import profiles
-from bot.store.profiles import Memory, Scope
+from bot.features.profile.store import Memory, Scope
+from bot.kit.text import clip, format_key
+from bot.kit.tokens import estimate
 
-MOST_TOKENS = 1200
+MAX_TOKENS = 1200
 LONGEST_LINE = 300
-MOST_CACHED = 2000
+MAX_CACHED = 2000
 RECHECK_MS = 1000
 
 
@@ -48,25 +47,25 @@ class Sections:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._cached: LRUCache[tuple[int, int], str] = LRUCache(MOST_CACHED)
+        self._cached: LRUCache[tuple[int, int], str] = LRUCache(MAX_CACHED)
         self._revision = self._checked = 0
-        host.store.subscribe(profiles.CHANGED, lambda _: self._drop_all())  # a person's entries span conversations
+        host.store.subscribe(store.CHANGED, lambda _: self._drop_all())  # a person's entries span conversations
 
     async def of(self, ctx: Context) -> str:
         await self._notice_other_processes()
-        tokens = min(MOST_TOKENS, ctx.budget // 10)
+        tokens = min(MAX_TOKENS, ctx.budget // 10)
         cached, key = self._cached, (ctx.conversation.id, tokens)
         if (section := cached.get(key)) is None:
             section = cached[key] = self._render(ctx, await self._host.store.read(editor_of(ctx).readable), tokens)
         return section
 
     def _drop_all(self) -> None:
-        self._cached = LRUCache(MOST_CACHED)  # a new one, so that a read which is under way fills only the old
+        self._cached = LRUCache(MAX_CACHED)  # a new one, so that a read which is under way fills only the old
 
     async def _notice_other_processes(self) -> None:
         if abs((now := self._host.clock.now_ms()) - self._checked) >= RECHECK_MS:
             self._checked = now
-            if (revision := await self._host.store.read(profiles.revision)) != self._revision:
+            if (revision := await self._host.store.read(store.revision)) != self._revision:
                 self._revision = revision
                 self._drop_all()
 

@@ -2,19 +2,14 @@
 
 from typing import Annotated, Literal
 
-from bot.core.errors import ToolError
-from bot.core.host import Context
+from bot import Context, Result, ToolError, Tx, Words, tool
 from bot.core.provenance import sources_of
-from bot.core.storage import Db
-from bot.core.tool import Result, tool
-from bot.core.words import Words, clip
-from bot.features.erasure.bursts import is_persons
 from bot.features.profile.entries import LONGEST_TEXT, NotKept, name_for, remove_for_good
 from bot.features.profile.section import editor_of, line
-from bot.store import erasure
-from bot.store.profiles import Priority, Scope
+from bot.features.profile.store import Priority, Scope
+from bot.kit.text import clip
 
-MOST_FOUND = 20
+MAX_FOUND = 20
 REMEMBERED = Words("Remembered: {text}", "已记住：{text}")
 FORGOTTEN = Words("Forgot the note {name}.", "已删除记忆 {name}。")
 _ASKS_TO_KEEP = r"remember|memori[sz]e|in mind|\bnote\b|forget|from now on|future|\bsave\b|记[住下着一好]|忘|以后"
@@ -54,31 +49,31 @@ async def memory(
     return await ctx.host.store.write(_remember, ctx, ctx.turn, name, text, priority, scope)
 
 
-def _search(db: Db, ctx: Context, name: str, text: str, scope: Scope | None) -> Result:
-    newest = [entry for entry in reversed(editor_of(ctx).readable(db)) if scope in (None, entry.scope)]
+def _search(tx: Tx, ctx: Context, name: str, text: str, scope: Scope | None) -> Result:
+    newest = [entry for entry in reversed(editor_of(ctx).readable(tx)) if scope in (None, entry.scope)]
     if named := next((entry for entry in newest if entry.name == name_for(name)), None):
         return Result(line(named, LONGEST_TEXT), sources=named.sources)
-    words = f"{name} {text}".casefold().split()[:MOST_FOUND]
+    words = f"{name} {text}".casefold().split()[:MAX_FOUND]
     hits = {entry.name: sum(word in f"{entry.name} {entry.text}".casefold() for word in words) for entry in newest}
     found = sorted((entry for entry in newest if hits[entry.name] or not words), key=lambda entry: -hits[entry.name])
-    lines = "\n".join(map(line, found[:MOST_FOUND])) or "No memory matches. recall searches what was said."
-    return Result(lines, sources=sources_of(found[:MOST_FOUND]))
+    lines = "\n".join(map(line, found[:MAX_FOUND])) or "No memory matches. recall searches what was said."
+    return Result(lines, sources=sources_of(found[:MAX_FOUND]))
 
 
-def _forget(db: Db, ctx: Context, turn: int, name: str, text: str) -> Result:
-    if not (entry := editor_of(ctx).find(db, name or text)):
-        similar = _search(db, ctx, name, text, None).text
+def _forget(tx: Tx, ctx: Context, turn: int, name: str, text: str) -> Result:
+    if not (entry := editor_of(ctx).find(tx, name or text)):
+        similar = _search(tx, ctx, name, text, None).text
         raise ToolError(f"Nothing was forgotten: they have no note of that name. Give one's name:\n{similar}")
-    remove_for_good(db, ctx.conversation, [entry], said_before=turn)
+    remove_for_good(tx, ctx.conversation, [entry], said_before=turn)
     return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name), sources=entry.sources)
 
 
 def _remember(
-    db: Db, ctx: Context, turn: int, name: str, text: str, priority: Priority | None, scope: Scope | None
+    tx: Tx, ctx: Context, turn: int, name: str, text: str, priority: Priority | None, scope: Scope | None
 ) -> Result:
-    sources = [each for each in erasure.of_turn(db, ctx.conversation.id, turn) if is_persons(each)]
+    sources = [each for each in tx.history(ctx.conversation.id).of_turn(turn) if each.is_persons]
     try:
-        entry = editor_of(ctx).remember(db, name, text, sources, priority, scope)
+        entry = editor_of(ctx).remember(tx, name, text, sources, priority, scope)
     except NotKept as why:
         raise ToolError(f"Not remembered: {why}.") from None
     return Result(f"Remembered as {entry.name}.", ctx.say(REMEMBERED, text=clip(" ".join(text.split()), 200)))

@@ -3,26 +3,38 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import tzinfo
+from typing import TYPE_CHECKING
 
-from bot.context.cards import card_line
-from bot.core.chat import Outgoing
-from bot.core.command import command
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.events import Event, EventType
-from bot.core.feature import Erasure, Feature
-from bot.core.host import Context, Host
-from bot.core.provenance import Note
-from bot.core.storage import Db
-from bot.core.tool import tool
-from bot.core.words import Words
-from bot.features.recall import indexing, unprompted
-from bot.features.recall.originals import original
+from bot import (
+    Config,
+    Context,
+    Erasure,
+    Event,
+    EventType,
+    Host,
+    Note,
+    Outgoing,
+    Refused,
+    Tx,
+    Words,
+    command,
+    tool,
+)
+from bot.builtin.backups import Backups, Restorable
+from bot.builtin.search import Search, indexing
+from bot.builtin.search.queries import Scope
+from bot.features.recall import unprompted
+from bot.features.recall.config import RecallConfig
 from bot.features.recall.query import MAX_QUERY
-from bot.features.recall.results import focus
-from bot.features.recall.searcher import Searcher, readable_namespaces
+from bot.features.recall.results import Findings, focus
+from bot.features.recall.searcher import Searcher
 from bot.features.recall.tools import RecallTool
-from bot.store.search import Scope
+from bot.kit.cards import card_line, original
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
+__all__ = ["Findings", "Recall"]
 
 LISTED = 8
 DESCRIPTION = Words("Search everything said in this chat", "搜索本对话中说过的所有内容")
@@ -34,8 +46,12 @@ NOTHING = Words("Nothing found. Try other words.", "没有找到。请换个说�
 KEYWORDS_ONLY = Words("⚠️ Recall goes by keywords alone. {why}", "⚠️ 回忆目前只按关键词搜索。{why}")
 
 
-class Recall(Feature):
-    def __init__(self) -> None:
+class Recall(Restorable):
+    config_sections = (RecallConfig,)
+    requires = (Backups, Search)
+    state_without_words = True
+
+    def __init__(self, config: Config) -> None:
         self._tool = RecallTool()
         super().__init__(
             "recall",
@@ -57,16 +73,21 @@ class Recall(Feature):
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         await indexing.erase_gradually(host.store, erasure)
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        indexing.erase_rest(db, erasure)
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
+        indexing.erase_rest(tx, erasure)
 
     async def status(self, ctx: Context) -> Sequence[str]:
         return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self.searcher.problem) else []
 
+    def routes(self) -> "APIRouter":
+        from bot.features.recall.routes import router
+
+        return router
+
     async def _command(self, ctx: Context, query: str) -> Outgoing:
         if not 0 < len(query) <= MAX_QUERY:
             raise Refused(ctx.say(USAGE, most=MAX_QUERY))
-        scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), (EventType.INPUT, EventType.OUTPUT))
+        scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT, EventType.OUTPUT))
         found = await self.searcher.search(scope, query, ctx.now(), LISTED)
         text = "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
         return Outgoing(text=text, sources=tuple(event.key for event in found.events))
@@ -81,7 +102,3 @@ def hit_line(event: Event, terms: Sequence[str], zone: tzinfo) -> str:
     speaker = f"<{source}>" if source else event.speaker or ("" if event.type is EventType.INPUT else "🤖")
     shown = Event(EventType.INPUT, event.time, text, event.key, speaker=speaker)
     return card_line(shown, zone)
-
-
-def create(config: Config) -> Feature:
-    return Recall()

@@ -2,11 +2,7 @@
 
 from dataclasses import replace
 
-from bot.core.details import InputDetails
-from bot.core.events import Event
-from bot.core.provenance import Origin
-from bot.core.storage import Db
-from bot.store import events
+from bot import Event, InputDetails, Origin, Tx
 
 
 def starting_turn(event: Event) -> int | None:
@@ -17,13 +13,13 @@ def starting_turn(event: Event) -> int | None:
     return None
 
 
-def chain_to(db: Db, conversation_id: int, last: Event, limit: int) -> list[Event]:
+def chain_to(tx: Tx, conversation_id: int, last: Event, limit: int) -> list[Event]:
     """Oldest first, ending with `last`. Past `limit`, the oldest are left out."""
-    chain = events.leading_to(db, conversation_id, last, limit)
+    chain = tx.history(conversation_id).leading_to(last, limit)
     walked: set[int] = set()
     while causes := {turn for event in chain if (turn := starting_turn(event))} - walked:
         walked.add(turn := max(causes))
-        chain += events.leading_to(db, conversation_id, replace(last, turn=turn), limit)
+        chain += tx.history(conversation_id).leading_to(replace(last, turn=turn), limit)
         chain = sorted(chain, key=lambda event: event.key)[-limit:]
     return chain
 

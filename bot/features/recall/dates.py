@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 Period = tuple[int, int]
 """Its first and last millisecond."""
 
-MOST_YEARS = 10
-MOST_DATES = 4
+MAX_YEARS = 10
+MAX_DATES = 4
 _MONTHS = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?|oct(?:ober)?|"
     "nov(?:ember)?|dec(?:ember)?"
@@ -50,10 +50,10 @@ def named_periods(folded: str, now: datetime, first_year: int) -> tuple[list[Per
     """The periods, and the text without its dates. A date with no year means that date in every year."""
     periods = []
     for pattern in _DATES:
-        for match in list(pattern.finditer(folded))[:MOST_DATES]:
+        for match in list(pattern.finditer(folded))[:MAX_DATES]:
             parts = {name: _number(value) for name, value in match.groupdict().items() if value}
             unit = "day" if "day" in parts else "month" if "month" in parts else "year"
-            every_year = range(now.year, first_year - 1, -1)[:MOST_YEARS]
+            every_year = range(now.year, first_year - 1, -1)[:MAX_YEARS]
             for year in [parts["year"]] if "year" in parts else every_year:
                 with suppress(ValueError):  # no such day
                     start = datetime(year, parts.get("month", 1), parts.get("day", 1), tzinfo=now.tzinfo)

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from bot.core.config import Config
-from bot.core.errors import CardloopError, ConfigError
-from bot.core.extras import install_command
-from bot.core.words import clip
+from bot import CardloopError, Config, ConfigError
+from bot.features.recall.config import RecallConfig
+from bot.kit.extras import install_command
+from bot.kit.text import clip
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _LOCAL_NEEDS = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 
@@ -26,7 +26,7 @@ class Embedder(Protocol):
 
 
 def choose(config: Config) -> Embedder | None:
-    model, provider = config.recall.embeddings.strip(), config.recall.provider
+    model, provider = RecallConfig.of(config).embeddings.strip(), RecallConfig.of(config).provider
     if model.lower() == "off":
         return None
     installed = all(map(find_spec, ["numpy"] if provider else _LOCAL_NEEDS))
@@ -70,7 +70,7 @@ class LocalEmbedder:
             weights, vocabulary = self._files()
             tokenizer = Tokenizer.from_file(str(vocabulary))
             tokenizer.no_padding()
-            tokenizer.enable_truncation(MOST_TOKENS)
+            tokenizer.enable_truncation(MAX_TOKENS)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # the other cores are for answering
             session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
@@ -107,7 +107,7 @@ def _mean_pooled(tokenizer: Any, session: Any, text: str) -> list[float]:
 
 class RemoteEmbedder:
     def __init__(self, model: str, provider: str, config: Config) -> None:
-        from bot.llm.catalog import Catalog
+        from bot import Catalog
 
         catalog = Catalog(config)
         self.name, self._model = str(catalog.resolve(model, provider)), model
@@ -116,7 +116,7 @@ class RemoteEmbedder:
     async def embed(self, texts: list[str]) -> list[list[float]]:
         import httpx
 
-        from bot.llm.transport import network_errors, open_transport
+        from bot.kit.http import network_errors, open_transport
 
         service = self._service
         url = httpx.URL(service.url("/embeddings"))

@@ -2,10 +2,10 @@
 
 from heapq import nlargest
 
-from bot.core.secrets import redact
-from bot.core.storage import Db, Store
+from bot import Store, Tx
+from bot.features.recall import vectors
 from bot.features.recall.embedders import DEFAULT_MODEL, Embedder
-from bot.store import vectors
+from bot.kit.secrets import redact
 
 BATCH = 10  # the most that some endpoints take
 EMBEDDED_CHARACTERS = 1000
@@ -57,12 +57,12 @@ def _quantised(vector: list[float]) -> bytes:
     return bytes(round(value * scale) & 0xFF for value in vector)
 
 
-def _nearest(db: Db, conversation_id: int, vector: bytes) -> list[tuple[float, int]]:
+def _nearest(tx: Tx, conversation_id: int, vector: bytes) -> list[tuple[float, int]]:
     import numpy as np
 
     wanted = np.frombuffer(vector, np.int8).astype(np.float32)
     best: list[tuple[float, int]] = []
-    for chunk in vectors.chunks(db, conversation_id, len(vector)):
+    for chunk in vectors.chunks(tx, conversation_id, len(vector)):
         keys, blobs = zip(*chunk, strict=True)
         matrix = np.frombuffer(b"".join(blobs), np.int8).reshape(len(keys), -1).astype(np.float32)
         cosines = matrix @ wanted / np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(wanted), 1)

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.core.storage import Db
+from bot import Tx
+from bot.builtin.search import queries
 from bot.features.recall.dates import Period, named_periods
-from bot.features.recall.terms import all_terms, fold, telling_terms
-from bot.store import search
+from bot.kit.terms import all_terms, fold, telling_terms
 
 MAX_QUERY = 2000
-MOST_TERMS = 64
+MAX_TERMS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +23,13 @@ class Query:
     """The query as that person would put it, which is nearer in meaning to what they wrote."""
 
 
-def understand(db: Db, conversation_id: int, text: str, now: datetime) -> Query:
-    first = search.first_time(db, conversation_id) or 0
+def understand(tx: Tx, conversation_id: int, text: str, now: datetime) -> Query:
+    first = queries.first_time(tx, conversation_id) or 0
     folded = fold(text)
     periods, words = named_periods(
         folded, now, first_year=datetime.fromtimestamp(max(first, 0) / 1000, now.tzinfo).year
     )
-    named = {name: found for name in search.speakers(db, conversation_id) if (found := _mention(name, words))}
+    named = {name: found for name in queries.speakers(tx, conversation_id) if (found := _mention(name, words))}
     one_person = sorted(named, key=len, reverse=True) if len({fold(name).split()[0] for name in named}) == 1 else []
     for name in one_person:
         folded = named[name].sub(lambda match: "my" if match[1] else "i", folded)
@@ -38,7 +38,7 @@ def understand(db: Db, conversation_id: int, text: str, now: datetime) -> Query:
         without_names = pattern.sub(" ", without_names)
     # A query that is nothing but a name, a date or small words means those very words.
     terms = telling_terms(without_names) or telling_terms(words) or all_terms(text)
-    return Query(terms[:MOST_TERMS], frozenset(one_person), periods, folded)
+    return Query(terms[:MAX_TERMS], frozenset(one_person), periods, folded)
 
 
 def _mention(name: str, words: str) -> re.Pattern[str] | None:

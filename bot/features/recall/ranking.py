@@ -9,16 +9,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from heapq import nlargest
 
-from bot.core.events import Event, EventType
-from bot.core.storage import Db
+from bot import Event, EventType, Tx
+from bot.builtin.search import queries
+from bot.builtin.search.queries import Candidate, Scope
 from bot.features.recall.dates import Period
 from bot.features.recall.query import Query
-from bot.store import events, search
-from bot.store.search import Candidate, Scope
 
 HITS = 50
 MATCHES_READ = 150
-MOST_POSTINGS = 30_000
+MAX_POSTINGS = 30_000
 EPISODE_MS = 30 * 60_000
 WEEK_MS = 7 * 86_400_000
 TYPICAL_LENGTH = 150
@@ -32,17 +31,17 @@ def rarity(holding: int, total: int) -> float:
     return math.log(1 + (max(total - holding, 0) + 0.5) / (holding + 0.5))
 
 
-def rank(db: Db, scope: Scope, query: Query, similar: Mapping[int, float], limit: int) -> list[Event]:
+def rank(tx: Tx, scope: Scope, query: Query, similar: Mapping[int, float], limit: int) -> list[Event]:
     """`similar` has the keys that are nearest in meaning, scored from 0 to 1."""
     dated = [part for period in query.periods if (part := _during(scope, period)).since <= part.until]
-    hits = _keyword_hits(db, [scope, *dated], query)
-    if near := search.among(db, scope, similar):
+    hits = _keyword_hits(tx, [scope, *dated], query)
+    if near := queries.among(tx, scope, similar):
         meaning = {found: similar[found.key] for found in near}
         hits = {found: (hits.get(found, 0) + meaning.get(found, 0)) / 2 for found in {*hits, *meaning}}
     hits = dict(nlargest(HITS, hits.items(), key=lambda hit: (hit[1] * _boost(hit[0], query), hit[0].time, hit[0].key)))
-    scores = _with_neighbours(db, scope, hits)
+    scores = _with_neighbours(tx, scope, hits)
     for part in dated:
-        for found in search.newest(db, part, HITS):
+        for found in queries.newest(tx, part, HITS):
             scores.setdefault(found, 0)
     best_first = sorted(((score, hit.time) for hit, score in hits.items()), reverse=True)
 
@@ -52,38 +51,40 @@ def rank(db: Db, scope: Scope, query: Query, similar: Mapping[int, float], limit
         # Up to a point, a longer message has more to tell than an "ok" or a question.
         return score * _boost(found, query) * min(found.length, 3 * TYPICAL_LENGTH) ** 0.15, found.time, found.key
 
-    return load(db, scope, nlargest(limit, scores, key=final))
+    return load(tx, scope, nlargest(limit, scores, key=final))
 
 
-def load(db: Db, scope: Scope, candidates: list[Candidate]) -> list[Event]:
-    stored = events.get(db, scope.conversation_id, (found.key for found in candidates))
+def load(tx: Tx, scope: Scope, candidates: list[Candidate]) -> list[Event]:
+    stored = tx.history(scope.conversation_id).get(found.key for found in candidates)
     return [stored[found.key] for found in candidates]
 
 
-def _keyword_hits(db: Db, scopes: list[Scope], query: Query) -> Scores:
+def _keyword_hits(tx: Tx, scopes: list[Scope], query: Query) -> Scores:
     """BM25 with each term counted once, as a share of the best score."""
     conversation_id = scopes[0].conversation_id
-    total = sum(search.speakers(db, conversation_id).values())
+    total = sum(queries.speakers(tx, conversation_id).values())
     weights: dict[str, float] = {}
     postings = 0
-    for term, holding in sorted(search.frequencies(db, conversation_id, query.terms).items(), key=lambda item: item[1]):
-        if (postings := postings + holding) > MOST_POSTINGS and weights:
+    for term, holding in sorted(
+        queries.frequencies(tx, conversation_id, query.terms).items(), key=lambda item: item[1]
+    ):
+        if (postings := postings + holding) > MAX_POSTINGS and weights:
             break  # the commonest terms cost the most and tell the least
         if holding:
             weights[term] = rarity(holding, total)
     hits = {
         found: weight / (0.8 + 0.2 * math.sqrt(found.length / TYPICAL_LENGTH))
         for scope in scopes
-        for found, weight in search.matches(db, scope, weights, MATCHES_READ).items()
+        for found, weight in queries.matches(tx, scope, weights, MATCHES_READ).items()
     }
     best = max(hits.values(), default=1)
     return {found: score / best for found, score in hits.items()}
 
 
-def _with_neighbours(db: Db, scope: Scope, hits: Scores) -> Scores:
+def _with_neighbours(tx: Tx, scope: Scope, hits: Scores) -> Scores:
     scores = defaultdict(float, hits)
     for later, shares in (True, LENT_FORWARD), (False, LENT_BACK):
-        beside = search.neighbours(db, scope, hits, later=later, within=EPISODE_MS, limit=len(shares))
+        beside = queries.neighbours(tx, scope, hits, later=later, within=EPISODE_MS, limit=len(shares))
         for score, neighbours in zip(hits.values(), beside, strict=True):
             for neighbour, share in zip(neighbours, shares, strict=False):
                 scores[neighbour] += share * score

@@ -5,15 +5,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from bot.agent.journal import MAX_RESULT_SHOWN
-from bot.context.cards import first_line
-from bot.context.tokens import estimate
-from bot.core.events import Event, format_key
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.secrets import redact
-from bot.core.tool import Result
-from bot.features.recall.originals import is_copy, original
+from bot import Context, Event, Json, Result
+from bot.builtin.search.originals import is_copy
+from bot.core.host import MAX_RESULT_SHOWN
+from bot.kit.cards import original
+from bot.kit.secrets import redact
+from bot.kit.text import first_line, format_key
+from bot.kit.tokens import estimate
 
 SHORTEST_EXCERPT = 80
 READ_ON = "For the rest of an entry, call again with items: [{key, offset: its next_offset}]."

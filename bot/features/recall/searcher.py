@@ -6,35 +6,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.core.clock import Clock
-from bot.core.config import Config
-from bot.core.config_agent import AgentConfig
-from bot.core.errors import CardloopError
-from bot.core.events import Event
-from bot.core.secrets import redact_diagnostic
-from bot.core.storage import Store
-from bot.features.recall import embedders, indexing, ranking
+from bot import CardloopError, Clock, Config, Event, Store
+from bot.builtin.search import index, indexing, queries
+from bot.builtin.search.queries import Scope
+from bot.features.recall import embedders, ranking, vectors
 from bot.features.recall.meaning import Meaning
 from bot.features.recall.query import MAX_QUERY, understand
-from bot.store import search, search_index, vectors
-from bot.store.search import Scope
+from bot.kit.secrets import redact_diagnostic
 
 log = logging.getLogger(__name__)
 
 INDEX_SECONDS = 5
 EMBED_SECONDS = 60
 PATIENCE_SECONDS = 2
-MOST_RESULTS = 50
+MAX_RESULTS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
     events: list[Event]
     terms: list[str]
-
-
-def readable_namespaces(agent: AgentConfig) -> tuple[str, ...]:
-    return (agent.memory.path, *agent.memory.read_namespaces)
 
 
 class Searcher:
@@ -53,7 +44,7 @@ class Searcher:
         await indexing.catch_up(self._store, scope.conversation_id)
         if not text.strip():
             return Found(
-                await self._store.read(lambda db: ranking.load(db, scope, search.newest(db, scope, limit))), []
+                await self._store.read(lambda db: ranking.load(db, scope, queries.newest(db, scope, limit))), []
             )
         query = await self._store.read(understand, scope.conversation_id, text, now)
         similar = await self._similar(scope.conversation_id, query.as_spoken) if query.terms else {}
@@ -63,7 +54,7 @@ class Searcher:
         """Conversations take turns, so that one's large import does not hold up the others."""
         while True:
             await clock.sleep(INDEX_SECONDS)
-            busy = await self._store.read(search_index.with_work)
+            busy = await self._store.read(index.with_work)
             while busy := [each for each in busy if await indexing.index_batch(self._store, each)]:
                 pass
 

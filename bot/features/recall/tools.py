@@ -7,20 +7,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
-from bot.core.errors import ToolError
-from bot.core.events import Event, EventType, parse_key
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.tool import Result
-from bot.core.words import clip, well_formed
+from bot import Context, Event, EventType, Json, Result, ToolError
+from bot.builtin.search.queries import EARLIEST, LATEST, Scope
 from bot.features.recall import causes
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import Findings
-from bot.features.recall.searcher import MOST_RESULTS, Searcher, readable_namespaces
+from bot.features.recall.searcher import MAX_RESULTS, Searcher
+from bot.kit.text import clip, parse_key, well_formed
 from bot.store import events
-from bot.store.search import EARLIEST, LATEST, Scope
 
-MOST_STEPS = 50
+MAX_STEPS = 50
 STEP_CHARACTERS = 500
 HIT_CHARACTERS = 1000
 NO_ROOM = "Only the first {count} fit; ask for the others again."
@@ -50,7 +46,7 @@ _ITEM = {
         "offset": {"type": "integer", "description": "Where to read on in a long text"},
     },
 }
-Items = Annotated[list[Item], Field(max_length=MOST_RESULTS), BeforeValidator(_as_items), _list_of(_ITEM)]
+Items = Annotated[list[Item], Field(max_length=MAX_RESULTS), BeforeValidator(_as_items), _list_of(_ITEM)]
 Types = Annotated[list[EventType], _list_of({"type": "string", "enum": [kind.value for kind in EventType]})]
 
 
@@ -83,16 +79,16 @@ class RecallTool:
         if items:
             return await _by_key(ctx, items)
         if turn_key:
-            return await _by_turn(ctx, turn_key, min(max(max_steps, 1), MOST_STEPS))
+            return await _by_turn(ctx, turn_key, min(max(max_steps, 1), MAX_STEPS))
         if not (query.strip() or since or until or event_types):
             raise ToolError("Give items, turn_key, or a query (or just since, until or event_types).")
         if len(query) > MAX_QUERY:
             raise ToolError(f"A query may have at most {MAX_QUERY} characters. Search for its key words.")
-        scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), event_types or tuple(EventType))
+        scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, event_types or tuple(EventType))
         scope = replace(scope, since=_bound(ctx, since, end=False), until=_bound(ctx, until, end=True))
         if scope.since > scope.until:
             raise ToolError("since is later than until. Swap them.")
-        return await self._search(ctx, replace(scope, asking_turn=ctx.turn), query, min(max(limit, 1), MOST_RESULTS))
+        return await self._search(ctx, replace(scope, asking_turn=ctx.turn), query, min(max(limit, 1), MAX_RESULTS))
 
     async def _search(self, ctx: Context, scope: Scope, query: str, limit: int) -> Result:
         found = await self.searcher.search(scope, well_formed(query), ctx.now(), limit)
@@ -105,7 +101,7 @@ class RecallTool:
 
 async def _by_key(ctx: Context, items: list[Item]) -> Result:
     stored = await _visible(ctx, [item.key for item in items])
-    findings, reserved = Findings(ctx, "items"), NO_ROOM.format(count=MOST_RESULTS)
+    findings, reserved = Findings(ctx, "items"), NO_ROOM.format(count=MAX_RESULTS)
     for count, item in enumerate(items):
         hint: Json = {"hint": clip(item.hint, 100)} if item.hint else {}
         if event := stored.get(parse_key(item.key) or 0):
@@ -125,7 +121,7 @@ async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
         findings.entries = [{"key": clip(key, 40), "miss": True}]
         return findings.result("No such event.")
     chain = await ctx.host.store.read(causes.chain_to, ctx.conversation.id, last, max_steps + 1)
-    chain = [event for event in chain if event.namespace in readable_namespaces(ctx.agent)]
+    chain = [event for event in chain if event.namespace in ctx.agent.readable_namespaces]
     capped = "Capped: for earlier steps, use the first key as turn_key."
     shown = findings.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
     findings.entries.reverse()
@@ -136,7 +132,7 @@ async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
 
 async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
     stored = await ctx.host.store.read(events.get, ctx.conversation.id, filter(None, map(parse_key, keys)))
-    return {key: event for key, event in stored.items() if event.namespace in readable_namespaces(ctx.agent)}
+    return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}
 
 
 def _bound(ctx: Context, text: str | None, end: bool) -> int:

@@ -2,20 +2,16 @@
 
 from collections import defaultdict
 
-from bot.context.cards import card_line
-from bot.core.events import Event, EventType
-from bot.core.host import Context
-from bot.core.provenance import Note
-from bot.core.storage import Db
-from bot.features.recall import indexing, ranking
-from bot.features.recall.searcher import readable_namespaces
-from bot.features.recall.terms import distinctive_terms
-from bot.store import search
-from bot.store.search import Scope
+from bot import Context, Event, EventType, Note, Tx
+from bot.builtin.search import indexing, queries
+from bot.builtin.search.queries import Scope
+from bot.features.recall import ranking
+from bot.kit.cards import card_line
+from bot.kit.terms import distinctive_terms
 
-MOST_CARDS = 3
+MAX_CARDS = 3
 READ_CHARACTERS = 400
-MOST_TERMS = 12
+MAX_TERMS = 12
 COMMON = 30
 """A term that this many events hold says nothing about which of them is meant."""
 UNIQUE = 3
@@ -23,11 +19,11 @@ UNIQUE = 3
 
 async def note(ctx: Context) -> str | Note:
     said = " ".join(news.text[:READ_CHARACTERS] for news in ctx.inputs if news.source == "user")
-    terms = sorted(distinctive_terms(said[-READ_CHARACTERS:]), key=len, reverse=True)[:MOST_TERMS]
+    terms = sorted(distinctive_terms(said[-READ_CHARACTERS:]), key=len, reverse=True)[:MAX_TERMS]
     if not terms:
         return ""
     store = ctx.host.store
-    scope = Scope(ctx.conversation.id, readable_namespaces(ctx.agent), (EventType.INPUT, EventType.OUTPUT))
+    scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT, EventType.OUTPUT))
     found = await store.read(_if_indexed, scope, terms)
     if found is None:
         await indexing.index_batch(store, scope.conversation_id)
@@ -37,15 +33,15 @@ async def note(ctx: Context) -> str | Note:
     return Note(ctx.host.prompts.get("recall-note.md", cards=cards), sources) if cards else ""
 
 
-def _if_indexed(db: Db, scope: Scope, terms: list[str]) -> list[Event] | None:
-    any_left, unindexed = search.out_of_context(db, scope.conversation_id)
+def _if_indexed(tx: Tx, scope: Scope, terms: list[str]) -> list[Event] | None:
+    any_left, unindexed = queries.out_of_context(tx, scope.conversation_id)
     if unindexed:
         return None
-    return strong_matches(db, scope, terms) if any_left else []
+    return strong_matches(tx, scope, terms) if any_left else []
 
 
-def strong_matches(db: Db, scope: Scope, terms: list[str]) -> list[Event]:
-    holders = search.holders(db, scope.conversation_id, terms, COMMON)
+def strong_matches(tx: Tx, scope: Scope, terms: list[str]) -> list[Event]:
+    holders = queries.holders(tx, scope.conversation_id, terms, COMMON)
     rare = {term: keys for term, keys in holders.items() if len(keys) < COMMON}
     shared: defaultdict[int, list[int]] = defaultdict(list)
     for keys in rare.values():
@@ -54,11 +50,11 @@ def strong_matches(db: Db, scope: Scope, terms: list[str]) -> list[Event]:
     strong = [key for key, counts in shared.items() if _is_strong(counts, len(rare), len(terms))]
     if not strong:
         return []
-    candidates = search.among(db, scope, search.unseen(db, scope.conversation_id, strong))
+    candidates = queries.among(tx, scope, queries.unseen(tx, scope.conversation_id, strong))
     candidates.sort(
         key=lambda found: (sum(ranking.rarity(count, 10 * COMMON) for count in shared[found.key]), found.time)
     )
-    return ranking.load(db, scope, candidates[::-1][:MOST_CARDS])
+    return ranking.load(tx, scope, candidates[::-1][:MAX_CARDS])
 
 
 def _is_strong(counts: list[int], rare_terms: int, all_terms: int) -> bool:

@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from bot.core.errors import Refused
-from bot.core.host import Context
-from bot.core.storage import Db
-from bot.core.words import Words
+from bot import Context, Refused, Tx, Words
+from bot.features.reminders import store as reminders
 from bot.features.reminders import wording
 from bot.features.reminders.repeats import comes_within
+from bot.features.reminders.store import Reminder, Schedule
 from bot.features.reminders.when.doubts import PAST, TOO_FAR, Doubt
-from bot.store import people, reminders
-from bot.store.reminders import Reminder, Schedule
+from bot.kit.times import moment, zone_name
 
-MOST_WAITING, MOST_RUNNING_AGENT = 100, 10
+MAX_WAITING, MAX_RUNNING_AGENT = 100, 10
 LEAST_MINUTES, LEAST_AGENT_MINUTES = 1, 15
-MOST_CHARACTERS = 2000
-MOST_YEARS = 10
-MOST_LISTED = 100
+MAX_CHARACTERS = 2000
+MAX_YEARS = 10
+MAX_LISTED = 100
 _YEAR_MS = 366 * 86_400_000
 
 SET = Words("Reminder {id} is set for {timing}: {subject}", "提醒 {id} 已设在 {timing}：{subject}")
@@ -52,17 +50,17 @@ Plan = Callable[[], Reminder]
 def draft(ctx: Context, text: str, schedule: Schedule, now: int, run_agent: bool = False) -> Reminder:
     """Checks everything that needs no database. `now` is when the person spoke."""
     least = LEAST_AGENT_MINUTES if run_agent else LEAST_MINUTES
-    if schedule.due > now + MOST_YEARS * _YEAR_MS:
-        raise Doubt(TOO_FAR, years=MOST_YEARS)
+    if schedule.due > now + MAX_YEARS * _YEAR_MS:
+        raise Doubt(TOO_FAR, years=MAX_YEARS)
     if schedule.due <= now:
-        then, present = (wording.moment(max(time, 0), ctx.zone, ctx.language) for time in (schedule.due, now))
-        raise Doubt(PAST, time=then, now=present, zone=wording.zone_name(ctx.zone))
+        then, present = (moment(max(time, 0), ctx.zone, ctx.language) for time in (schedule.due, now))
+        raise Doubt(PAST, time=then, now=present, zone=zone_name(ctx.zone))
     if comes_within(schedule, least * 60):
         raise Doubt(TOO_OFTEN, minutes=least)
     if not text.strip():
         raise Doubt(NO_TEXT)
-    if len(text) > MOST_CHARACTERS:
-        raise Doubt(TOO_LONG, most=MOST_CHARACTERS)
+    if len(text) > MAX_CHARACTERS:
+        raise Doubt(TOO_LONG, most=MAX_CHARACTERS)
     return Reminder(ctx.conversation.id, ctx.sender, ctx.role, text.strip(), run_agent, schedule, ctx.turn)
 
 
@@ -81,10 +79,10 @@ async def set_once(ctx: Context, plan: Plan) -> tuple[str, str]:
     return confirmation, "\n\n".join(filter(None, (confirmation, hint, warning)))
 
 
-def _zone_is_unknown(db: Db, ctx: Context) -> bool:
+def _zone_is_unknown(tx: Tx, ctx: Context) -> bool:
     """A server's clock is usually left in UTC, which says nothing of where its people live."""
     left_in_utc = not ctx.host.config.timezone and str(ctx.zone) in ("UTC", "Etc/UTC")
-    return left_in_utc and not people.chosen_zone(db, ctx.sender.address)
+    return left_in_utc and not tx.person(ctx.sender.address).has_chosen_zone
 
 
 def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> Reminder:
@@ -93,24 +91,24 @@ def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> R
     return replace(reminder, schedule=checked.schedule, parent=reminder.parent or reminder.id)
 
 
-def settle(db: Db, reminder: Reminder) -> None:
+def settle(tx: Tx, reminder: Reminder) -> None:
     """Nothing more comes of this occasion. A repeating reminder keeps its later ones."""
-    reminders.end_snoozes(db, reminder)
+    reminders.end_snoozes(tx, reminder)
     if not reminder.schedule.repeats:
-        reminders.advance(db, reminder, None)
+        reminders.advance(tx, reminder, None)
 
 
-def _add(db: Db, ctx: Context, reminder: Reminder) -> Reminder:
+def _add(tx: Tx, ctx: Context, reminder: Reminder) -> Reminder:
     if reminder.parent:
-        reminders.end_snoozes(db, reminder)
-        if parent := reminders.get(db, reminder.conversation_id, reminder.parent):
-            settle(db, parent)
-    theirs = reminders.waiting(db, reminder.conversation_id, reminder.sender.address)
-    if len(theirs) >= MOST_WAITING:
-        raise Doubt(TOO_MANY, most=MOST_WAITING)
-    if reminder.run_agent and sum(other.run_agent for other in theirs) >= MOST_RUNNING_AGENT:
-        raise Doubt(TOO_MANY, most=MOST_RUNNING_AGENT)
-    return reminders.add(db, ctx.id, reminder)
+        reminders.end_snoozes(tx, reminder)
+        if parent := reminders.get(tx, reminder.conversation_id, reminder.parent):
+            settle(tx, parent)
+    theirs = reminders.waiting(tx, reminder.conversation_id, reminder.sender.address)
+    if len(theirs) >= MAX_WAITING:
+        raise Doubt(TOO_MANY, most=MAX_WAITING)
+    if reminder.run_agent and sum(other.run_agent for other in theirs) >= MAX_RUNNING_AGENT:
+        raise Doubt(TOO_MANY, most=MAX_RUNNING_AGENT)
+    return reminders.add(tx, ctx.id, reminder)
 
 
 async def listing(ctx: Context) -> str:
@@ -128,13 +126,13 @@ async def visible(ctx: Context) -> list[Reminder]:
 
 def lines(ctx: Context, waiting: list[Reminder]) -> str:
     listed = []
-    for reminder in waiting[:MOST_LISTED]:
+    for reminder in waiting[:MAX_LISTED]:
         sender = reminder.sender
         whose = "" if sender.address == ctx.sender.address else f"{sender.name or sender.address} · "
         timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
         listed.append(f"#{reminder.id} {whose}{timing} · {wording.subject(reminder, ctx.language, 80)}")
-    if len(waiting) > MOST_LISTED:
-        listed.append(ctx.say(MORE, count=len(waiting) - MOST_LISTED))
+    if len(waiting) > MAX_LISTED:
+        listed.append(ctx.say(MORE, count=len(waiting) - MAX_LISTED))
     return "\n".join(listed)
 
 

@@ -3,15 +3,11 @@
 import re
 import unicodedata
 
-from bot.core.chat import Outgoing
-from bot.core.command import command
-from bot.core.errors import Refused
-from bot.core.host import Context
-from bot.core.words import Words
+from bot import Context, Outgoing, Refused, Words, command
 from bot.features.reminders import book, when, wording
-from bot.features.reminders.repeats import local
+from bot.features.reminders.store import Reminder
 from bot.features.reminders.when.doubts import Doubt
-from bot.store.reminders import Reminder
+from bot.kit.times import local
 
 CLOCKS_DIFFER_MS = 30_000
 SNOOZE = "10m"
@@ -41,8 +37,8 @@ async def remind(ctx: Context, arguments: str) -> str:
         raise Refused(ctx.say(HOW_TO_MANAGE))
 
     def plan() -> Reminder:
-        if len(arguments) > book.MOST_CHARACTERS + when.LONGEST_PHRASE:
-            raise Doubt(book.TOO_LONG, most=book.MOST_CHARACTERS)
+        if len(arguments) > book.MAX_CHARACTERS + when.LONGEST_PHRASE:
+            raise Doubt(book.TOO_LONG, most=book.MAX_CHARACTERS)
         now = _spoken_at(ctx)
         schedule, text = when.split(arguments, local(now, ctx.zone))
         return book.draft(ctx, text, schedule, now)
@@ -67,7 +63,7 @@ async def manage(ctx: Context, arguments: str) -> str | Outgoing:
 
 async def _done(ctx: Context, reminder: Reminder) -> str:
     await ctx.host.store.write(book.settle, reminder)
-    return ctx.say(DONE, subject=wording.subject(reminder, ctx.language, book.MOST_CHARACTERS))
+    return ctx.say(DONE, subject=wording.subject(reminder, ctx.language, book.MAX_CHARACTERS))
 
 
 async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:

@@ -1,44 +1,89 @@
 """Joins the commands, the tools and the service that fires reminders."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
-from bot.core.chat import Conversation
-from bot.core.details import InputDetails
-from bot.core.feature import Erasure, ExportFile, Feature, Revocation
-from bot.core.host import Context, Host
-from bot.core.model import Json
-from bot.core.storage import Db
-from bot.core.words import Words
-from bot.features.reminders import commands, tools, zones
-from bot.features.reminders.alarm import Alarm
-from bot.features.reminders.firing import SOURCE, Firing
-from bot.store import blocked, conversations, people, reminders
+from bot import (
+    Config,
+    Context,
+    Conversation,
+    Erasure,
+    ExportFile,
+    Host,
+    InputDetails,
+    Job,
+    Json,
+    Revocation,
+    Topic,
+    Tx,
+    Words,
+)
+from bot.builtin.timezone import FollowsZones, TimeZones
+from bot.features.reminders import commands, firing, store, tools
+from bot.features.reminders.firing import SOURCE
+from bot.features.reminders.migrations import MIGRATIONS
+from bot.features.reminders.repeats import cron_on, following
+from bot.kit.background import Bell
+from bot.kit.times import local
+
+MOVED = Words(
+    "Your repeating reminders keep their time of day, now in this zone. The others keep their moment.",
+    "按时刻重复的提醒将改按这个时区的同一时刻发出，其他提醒不变。",
+)
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 ERASED = Words("Reminders that it had set, now cancelled: {count}.", "一并取消的、由它设置的提醒：{count} 条。")
 PROMPTS_CANCELLED = Words("Scheduled prompts cancelled: {count}", "已取消的定时任务：{count} 个")
 
 
-class Reminders(Feature):
-    def __init__(self) -> None:
+TIDY_SECONDS = 3600
+
+
+class Reminders(FollowsZones):
+    migrations = MIGRATIONS
+    requires = (TimeZones,)
+
+    def __init__(self, config: Config) -> None:
         super().__init__(
-            "reminders", tools=[tools.remind, tools.manage], commands=[commands.remind, commands.manage, zones.timezone]
+            "reminders",
+            tools=[tools.remind, tools.manage],
+            commands=[commands.remind, commands.manage],
         )
-        self._alarm: Alarm
 
     async def start(self, host: Host) -> None:
-        self._alarm = Alarm(host.clock)
-        for topic in reminders.CHANGED, blocked.LIFTED:
-            host.store.subscribe(topic, lambda _: self._alarm.ring())
+        self._host, self._untidy = host, Bell(host.clock)
+        for topic in Topic.UNBLOCKED, Topic.CLOCK_SET_BACK:
+            host.store.subscribe(topic, lambda _: self._untidy.ring())
 
     async def serve(self, host: Host) -> None:
-        firing = Firing(host)
-        try:
-            while True:
-                await self._alarm.wait(await host.store.persist(firing.fire_due))
-        finally:
-            self._alarm.close()
+        while True:
+            self._untidy.reset()
+            await host.store.persist(firing.tidy_up)
+            await self._untidy.wait(TIDY_SECONDS)
+
+    def run_job(self, tx: Tx, job: Job) -> None:
+        firing.fire(tx, self._host, job)
+
+    def zone_changed(self, tx: Tx, address: str, old: ZoneInfo, new: ZoneInfo) -> Words | None:
+        """Keep the person's repeating reminders at their time of day."""
+        now = tx.clock.now_ms()
+        moving = [found for found in store.on_the_clock(tx, address) if found.schedule.due > now]
+        for reminder in moving:
+            schedule = reminder.schedule
+            if schedule.cron and schedule.every_days:  # it keeps its date, from which the later ones are counted
+                due = cron_on(schedule.cron, local(schedule.due, old).date(), new)
+            else:
+                due = following(schedule, now, new)
+            store.move(tx, reminder, due)
+        return MOVED if moving else None
+
+    def counts(self, tx: Tx) -> Mapping[str, int]:
+        return {"reminders": store.count_waiting(tx)}
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         listed = await ctx.host.store.read(_listed, ctx, None if whole else ctx.sender.address)
@@ -49,26 +94,31 @@ class Reminders(Feature):
         count = await ctx.host.store.persist(_cancel_prompts, revoked)
         return [ctx.say(PROMPTS_CANCELLED, count=count)] if count else []
 
-    def kept_from(self, db: Db, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
-        return reminders.texts_set_in(db, conversation.id, keys)
+    def kept_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return store.texts_set_in(tx, conversation.id, keys)
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> str | None:
         here = erasure.conversation.id
         if erasure.everything:
-            reminders.remove_all(db, here)
+            store.remove_all(tx, here)
         elif erasure.words:
             fired = [event.details for event in erasure.events if event.source == SOURCE]
             delivered = [details.metadata.get("reminder") for details in fired if isinstance(details, InputDetails)]
-            count = reminders.remove_traces(db, here, erasure.turns, [id for id in delivered if isinstance(id, int)])
-            reminders.cut_from(db, here, erasure.cut)
+            count = store.remove_traces(tx, here, erasure.turns, [id for id in delivered if isinstance(id, int)])
+            store.cut_from(tx, here, erasure.cut)
             return ERASED(erasure.conversation.settings.language, count=count) if count else None
         return None
 
+    def routes(self) -> "APIRouter":
+        from bot.features.reminders.routes import router
 
-def _listed(db: Db, ctx: Context, creator: str | None) -> list[Json]:
+        return router
+
+
+def _listed(tx: Tx, ctx: Context, creator: str | None) -> list[Json]:
     listed: list[Json] = []
-    for reminder in reminders.waiting(db, ctx.conversation.id, creator):
-        schedule, zone = reminder.schedule, people.zone(db, reminder.sender.address, ctx.host.config.zone)
+    for reminder in store.waiting(tx, ctx.conversation.id, creator):
+        schedule, zone = reminder.schedule, tx.person(reminder.sender.address).zone
         fields = {
             "text": reminder.text,
             "creator": reminder.sender.address,
@@ -83,12 +133,12 @@ def _listed(db: Db, ctx: Context, creator: str | None) -> list[Json]:
     return listed
 
 
-def _cancel_prompts(db: Db, revoked: Revocation) -> int:
+def _cancel_prompts(tx: Tx, revoked: Revocation) -> int:
     covered = [
         reminder
-        for reminder in reminders.scheduled_prompts(db)
-        if revoked.covers(conversations.get(db, reminder.conversation_id), reminder.sender.address)
+        for reminder in store.scheduled_prompts(tx)
+        if revoked.covers(tx.conversation(reminder.conversation_id), reminder.sender.address)
     ]
     for reminder in covered:
-        reminders.remove(db, reminder.conversation_id, reminder.id)
+        store.remove(tx, reminder.conversation_id, reminder.id)
     return len(covered)

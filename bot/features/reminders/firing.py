@@ -1,20 +1,13 @@
 """Sends what is due. A reminder advances in the same transaction that queues it, so it fires exactly once."""
 
-from zoneinfo import ZoneInfo
-
-from bot.core.chat import Button, Conversation, Input, Outgoing
-from bot.core.host import Host
-from bot.core.links import found_in
-from bot.core.storage import Db
-from bot.core.words import Words
-from bot.features.reminders import wording
+from bot import Button, Conversation, Host, Input, Job, Outgoing, Tx, Words
+from bot.features.reminders import store, wording
 from bot.features.reminders.repeats import following
-from bot.runtime.access import Access
-from bot.store import blocked, conversations, inbox, outbox, people, reminders
-from bot.store.reminders import Reminder
+from bot.features.reminders.store import Reminder
+from bot.kit.links import found_in
+from bot.kit.times import moment
 
 SOURCE = "reminder"
-BATCH = 250  # people's messages are committed between batches
 LATE_MS = 60_000
 DAY_MS = 86_400_000
 KEPT_MS = 7 * DAY_MS
@@ -28,57 +21,49 @@ SNOOZE = Words("Snooze 10 min", "推迟 10 分钟")
 DONE = Words("Done", "完成")
 
 
-class Firing:
-    def __init__(self, host: Host) -> None:
-        self._prompts, self._default_zone = host.prompts, host.config.zone
-        self._access = Access(host.config.access)
+def fire(tx: Tx, host: Host, job: Job) -> None:
+    """Send the reminder that the job stands for, or give its prompt a turn."""
+    if not (reminder := store.get(tx, job.conversation_id, int(job.id))):
+        return
+    if reminder.run_agent and tx.queues(reminder.conversation_id).is_blocked():
+        store.pause(tx, reminder)
+        return
+    conversation, zone = tx.conversation(reminder.conversation_id), tx.person(reminder.sender.address).zone
+    store.advance(tx, reminder, following(reminder.schedule, now := tx.clock.now_ms(), zone))
+    if tx.role(reminder.sender, conversation) is None:
+        return
+    language, due = conversation.settings.language, reminder.schedule.due
+    late = LATE(language, time=moment(due, zone, language)) if now - due > LATE_MS else ""
+    if not reminder.run_agent:
+        store.post(tx, reminder, _message(reminder, conversation, late))
+    elif store.awaits_turn(tx, reminder):
+        return  # turns must not pile up while a provider is down
+    prompt = "remind-run.md" if reminder.run_agent else "remind-sent.md"
+    text = host.prompts.get(prompt, id=reminder.id, text=reminder.text, person=_name(reminder))
+    news = Input(
+        text=f"{text}\n{late}".strip(),
+        time=now,
+        source=SOURCE,
+        sender=reminder.sender,
+        role=reminder.role,
+        answer="send" if reminder.run_agent else "none",
+        addresses=found_in(reminder.text) if reminder.run_agent else (),
+        scheduled=f"#{reminder.id} “{wording.excerpt(reminder, 80)}”" if reminder.run_agent else None,
+        metadata={"reminder": reminder.id},
+        origin=reminder.origin,
+    )
+    tx.wake(conversation.id, news)
 
-    def fire_due(self, db: Db) -> int | None:
-        """Returns the next due time, which has passed if there is more to fire."""
-        now = db.clock.now_ms()
-        # These last fired while the clock was far ahead, and would stay silent until it got there again.
-        for reminder in reminders.repeating_fired_after(db, now + DAY_MS):
-            reminders.advance(db, reminder, following(reminder.schedule, now, self._zone(db, reminder)))
-        for conversation_id in reminders.resume_unblocked(db):
-            language = conversations.get(db, conversation_id).settings.language
-            outbox.add(db, conversation_id, Outgoing(text=RESUMED(language)))
-        for reminder in reminders.due_by(db, now, BATCH):
-            if reminder.run_agent and blocked.has(db, reminder.conversation_id):
-                reminders.pause(db, reminder)
-            else:
-                self._fire(db, reminder, now)
-        reminders.forget_over(db, before=now - KEPT_MS)
-        return reminders.next_due(db)
 
-    def _zone(self, db: Db, reminder: Reminder) -> ZoneInfo:
-        return people.zone(db, reminder.sender.address, self._default_zone)
-
-    def _fire(self, db: Db, reminder: Reminder, now: int) -> None:
-        conversation, zone = conversations.get(db, reminder.conversation_id), self._zone(db, reminder)
-        reminders.advance(db, reminder, following(reminder.schedule, now, zone))
-        if self._access.role(db, reminder.sender, conversation.group) is None:
-            return
-        language, due = conversation.settings.language, reminder.schedule.due
-        late = LATE(language, time=wording.moment(due, zone, language)) if now - due > LATE_MS else ""
-        if not reminder.run_agent:
-            reminders.post(db, reminder, _message(reminder, conversation, late))
-        elif reminders.awaits_turn(db, reminder):
-            return  # turns must not pile up while a provider is down
-        prompt = "remind-run.md" if reminder.run_agent else "remind-sent.md"
-        text = self._prompts.get(prompt, id=reminder.id, text=reminder.text, person=_name(reminder))
-        news = Input(
-            text=f"{text}\n{late}".strip(),
-            time=now,
-            source=SOURCE,
-            sender=reminder.sender,
-            role=reminder.role,
-            answer="send" if reminder.run_agent else "none",
-            addresses=found_in(reminder.text) if reminder.run_agent else (),
-            scheduled=f"#{reminder.id} “{wording.excerpt(reminder, 80)}”" if reminder.run_agent else None,
-            metadata={"reminder": reminder.id},
-            origin=reminder.origin,
-        )
-        inbox.add(db, conversation.id, news)
+def tidy_up(tx: Tx) -> None:
+    """Put right what a wrong clock or a blocked chat has left, and drop the reminders that are long over."""
+    now = tx.clock.now_ms()
+    # These last fired while the clock was far ahead, and would stay silent until it got there again.
+    for reminder in store.repeating_fired_after(tx, now + DAY_MS):
+        store.advance(tx, reminder, following(reminder.schedule, now, tx.person(reminder.sender.address).zone))
+    for conversation_id in store.resume_unblocked(tx):
+        tx.send(conversation_id, Outgoing(text=RESUMED(tx.conversation(conversation_id).settings.language)))
+    store.forget_over(tx, before=now - KEPT_MS)
 
 
 def _name(reminder: Reminder) -> str:

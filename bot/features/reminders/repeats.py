@@ -4,15 +4,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise, takewhile
 from zoneinfo import ZoneInfo
 
-from bot.store.reminders import Schedule
-
-
-def to_ms(moment: datetime) -> int:
-    return round(moment.timestamp() * 1000)
-
-
-def local(ms: int, zone: ZoneInfo) -> datetime:
-    return datetime.fromtimestamp(ms / 1000, zone)
+from bot.features.reminders.store import Schedule
+from bot.kit.times import local, to_ms
 
 
 def following(schedule: Schedule, now: int, zone: ZoneInfo) -> int | None:

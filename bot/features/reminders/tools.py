@@ -6,17 +6,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.tool import Result, StoredPrompt, tool
-from bot.features.reminders import book
+from bot import Context, Result, StoredPrompt, ToolError, tool
+from bot.features.reminders import book, store
 from bot.features.reminders.firing import SOURCE
-from bot.features.reminders.repeats import to_ms
+from bot.features.reminders.store import Reminder, Schedule
 from bot.features.reminders.when import doubts, parse
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.resolve import by_cron
-from bot.store import reminders
-from bot.store.reminders import Reminder, Schedule
+from bot.kit.times import to_ms
 
 # With only one "remind me in", the embedded model takes that commonest form for small talk.
 _EXAMPLES = [
@@ -118,11 +115,11 @@ async def manage(
     """For reminders that are already set: cancel or remove one, or list them to see what is due and when."""
     waiting = await book.visible(ctx)
     listing = book.lines(ctx, waiting) or "No reminders are waiting."
-    sources = _sources(ctx, waiting[: book.MOST_LISTED])
+    sources = _sources(ctx, waiting[: book.MAX_LISTED])
     if (wanted := cancel.strip().removeprefix("#")) in ("", "0"):
         return Result(listing, sources=sources)
     if re.fullmatch(r"[0-9]{1,18}", wanted):
-        if not await ctx.host.store.read(reminders.get, ctx.conversation.id, number := int(wanted)):
+        if not await ctx.host.store.read(store.get, ctx.conversation.id, number := int(wanted)):
             raise ToolError(f"Nothing was cancelled: there is no reminder {number} here.\n{listing}", sources=sources)
     else:
         words = set(re.findall(r"\w+", wanted.casefold())) - _VAGUE

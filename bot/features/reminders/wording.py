@@ -3,11 +3,11 @@
 import re
 from zoneinfo import ZoneInfo
 
-from bot.core.words import Language, Words, clip
-from bot.features.reminders.repeats import local
-from bot.store.reminders import Reminder, Schedule
+from bot import Language, Words
+from bot.features.reminders.store import Reminder, Schedule
+from bot.kit.text import clip
+from bot.kit.times import WEEKDAYS, moment, zone_name
 
-_WEEKDAYS = Words("Mon Tue Wed Thu Fri Sat Sun", "周一 周二 周三 周四 周五 周六 周日")
 _DAILY = Words("every day", "每天")
 _WEEKLY = Words("every {days}", "每{days}")
 _MONTHLY = Words("every month", "每月")
@@ -20,17 +20,6 @@ _INTERVALS = (
 )
 _THEN = Words("{time}, then {repeat}", "{time}，之后{repeat}")
 _RUNS = Words("I will do: {text}", "我会执行：{text}")
-
-
-def moment(ms: int, zone: ZoneInfo, language: Language) -> str:
-    time = local(ms, zone)
-    return f"{_WEEKDAYS(language).split()[time.weekday()]} {time:%Y-%m-%d %H:%M}"
-
-
-def zone_name(zone: ZoneInfo) -> str:
-    """Etc/GMT-8 is eight hours ahead, which nobody would guess."""
-    fixed = re.fullmatch(r"Etc/GMT([+-]\d+)", str(zone))
-    return f"UTC{-int(fixed[1]):+}" if fixed else str(zone)
 
 
 def timing(schedule: Schedule, zone: ZoneInfo, language: Language) -> str:
@@ -54,7 +43,7 @@ def _repeat(schedule: Schedule, language: Language) -> str:
         return _DAYS(language, count=schedule.every_days)
     cron = schedule.cron or ""
     if weekly := re.fullmatch(r"\d+ \d+ \* \* ([0-7](?:,[0-7])*)", cron):
-        names = _WEEKDAYS(language).split()
+        names = WEEKDAYS(language).split()
         return _WEEKLY(language, days=", ".join(names[int(day) - 1] for day in weekly[1].split(",")))
     for days, words in (r"\* \*", _DAILY), (r"(\d+|L) \*", _MONTHLY), (r"\d+ \d+", _YEARLY):
         if re.fullmatch(rf"\d+ \d+ {days} \*", cron):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from bot.core.feature import ToolUse
+from bot import ToolUse
 
 _FOREIGN = {
     "bash": ("exec", "list_tasks", "cancel_task", "resume_task"),

@@ -3,14 +3,9 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bot.core.chat import Button, Outgoing
-from bot.core.command import Command
-from bot.core.errors import Refused
-from bot.core.host import Context
-from bot.core.storage import Db
-from bot.core.words import Words, clip
+from bot import Button, Command, Context, Outgoing, Refused, Tx, Words
 from bot.features.skills.choices import NAME
-from bot.store import inbox, state
+from bot.kit.text import clip
 
 if TYPE_CHECKING:
     from bot.features.skills.feature import Skills
@@ -119,11 +114,11 @@ async def _skill(skills: "Skills", ctx: Context, arguments: str) -> str | Outgoi
     text = ctx.host.prompts.get("skill-request.md", name=skill.name, request="".join(request)).strip()
     news = typed.model_copy(update={"text": text, "role": ctx.role, "metadata": {"skill": skill.name}})
 
-    def wake_once(db: Db) -> None:
+    def wake_once(tx: Tx) -> None:
         """After a crash the command runs again."""
-        if state.get(db, ctx.conversation.id, NAME, "started") != (mark := f"{ctx.id}@{typed.time}"):
-            state.put(db, ctx.conversation.id, NAME, "started", mark)
-            inbox.add(db, ctx.conversation.id, news)
+        if tx.state(NAME, ctx.conversation.id).get("started") != (mark := f"{ctx.id}@{typed.time}"):
+            tx.state(NAME, ctx.conversation.id).set("started", mark)
+            tx.wake(ctx.conversation.id, news)
 
     await ctx.host.store.write(wake_once)
     return ctx.say(STARTED, name=skill.name)

@@ -11,21 +11,14 @@ from typing import Annotated, Literal
 import yaml
 from pydantic import BaseModel, TypeAdapter
 
-from bot.core.chat import Button, Outgoing, Role
-from bot.core.errors import Refused, ToolError
-from bot.core.feature import Erasure
-from bot.core.host import Context
-from bot.core.provenance import Origin
-from bot.core.storage import Db
-from bot.core.words import Words
+from bot import Button, Context, Erasure, Origin, Outgoing, Refused, Role, ToolError, Tx, Words
 from bot.features.skills.choices import NAME
 from bot.features.skills.library import Library, discover
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, parse, slug
-from bot.store import state
 
 MAX_CHARACTERS = 12_000
-MOST_PER_CHAT = 3
-MOST_WAITING = 60
+MAX_PER_CHAT = 3
+MAX_WAITING = 60
 NEW = Words("A draft of the new skill {name}:", "新技能 {name} 的草稿：")
 REPLACES = Words(
     "This draft REPLACES the skill {name}. Lines that start with - would be lost:",
@@ -55,28 +48,28 @@ class Draft(BaseModel, frozen=True):
 _DRAFTS = TypeAdapter(list[Draft])
 
 
-def _read(db: Db) -> list[Draft]:
-    return _DRAFTS.validate_python(state.get(db, state.WHOLE_BOT, NAME, "drafts") or [])
+def _read(tx: Tx) -> list[Draft]:
+    return _DRAFTS.validate_python(tx.state(NAME).get("drafts") or [])
 
 
-def _write(db: Db, drafts: list[Draft]) -> None:
-    state.put(db, state.WHOLE_BOT, NAME, "drafts", _DRAFTS.dump_python(drafts) or None)
+def _write(tx: Tx, drafts: list[Draft]) -> None:
+    tx.state(NAME).set("drafts", _DRAFTS.dump_python(drafts) or None)
 
 
-def _add(db: Db, draft: Draft) -> None:
-    others = [each for each in _read(db) if (each.conversation, each.name) != (draft.conversation, draft.name)]
-    if len(others) >= MOST_WAITING or sum(each.conversation == draft.conversation for each in others) >= MOST_PER_CHAT:
+def _add(tx: Tx, draft: Draft) -> None:
+    others = [each for each in _read(tx) if (each.conversation, each.name) != (draft.conversation, draft.name)]
+    if len(others) >= MAX_WAITING or sum(each.conversation == draft.conversation for each in others) >= MAX_PER_CHAT:
         raise ToolError("Too many drafts are waiting. Tell the person that an owner must first send /skills drafts.")
-    _write(db, [*others, draft])
+    _write(tx, [*others, draft])
 
 
-def of_conversation(db: Db, conversation_id: int) -> list[Draft]:
-    return [draft for draft in _read(db) if draft.conversation == conversation_id]
+def of_conversation(tx: Tx, conversation_id: int) -> list[Draft]:
+    return [draft for draft in _read(tx) if draft.conversation == conversation_id]
 
 
-def erase(db: Db, erasure: Erasure) -> int:
+def erase(tx: Tx, erasure: Erasure) -> int:
     """Drop the drafts that erased turns wrote, and cut erased words out of the rest. Says how many were dropped."""
-    drafts, kept = _read(db), []
+    drafts, kept = _read(tx), []
     for draft in drafts:
         if draft.conversation != erasure.conversation.id:
             kept.append(draft)
@@ -84,7 +77,7 @@ def erase(db: Db, erasure: Erasure) -> int:
             turn = draft.origin.turn if draft.origin else None
             name, text = slug(erasure.cut(draft.name, turn)), erasure.cut(draft.text, turn)
             kept.append(draft.model_copy(update={"name": name, "text": text}))
-    _write(db, kept)
+    _write(tx, kept)
     return len(drafts) - len(kept)
 
 
@@ -146,7 +139,7 @@ class Drafts:
             raise Refused(ctx.say(NO_DRAFT if ctx.role is Role.OWNER else OWNERS_ONLY))
         if accepted:
             await asyncio.to_thread(self._install, draft)
-        await ctx.host.store.persist(lambda db: _write(db, [each for each in _read(db) if each != draft]))
+        await ctx.host.store.persist(lambda tx: _write(tx, [each for each in _read(tx) if each != draft]))
         return ctx.say(INSTALLED if accepted else DISCARDED, name=draft.name)
 
     def _file(self, draft: Draft) -> Path:

@@ -2,27 +2,42 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from bot.core.chat import Conversation, Role
-from bot.core.config import Config
-from bot.core.config_types import nearest
-from bot.core.errors import Refused, ToolError
-from bot.core.feature import Erasure, ExportFile, Feature, Hook
-from bot.core.host import Context, Host
-from bot.core.storage import Db
-from bot.core.tool import Result, Tool, tool
-from bot.core.words import Words, clip
+from bot import (
+    Config,
+    Context,
+    Conversation,
+    Erasure,
+    ExportFile,
+    Feature,
+    Finding,
+    Hook,
+    Host,
+    Refused,
+    Result,
+    Role,
+    Tool,
+    ToolError,
+    Tx,
+    Words,
+    tool,
+)
 from bot.features.skills import commands, drafts, limits, running
 from bot.features.skills.choices import CHANGED, NAME, Choice, Choices, Chosen
+from bot.features.skills.config import SkillsPolicy
 from bot.features.skills.library import Library
 from bot.features.skills.shelf import PINNED_SHARE, Shelf, fitting, shelf_for
 from bot.features.skills.skill import Skill, slug
 from bot.features.tasks import Tasks
+from bot.kit.text import clip, nearest
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 SCAN_SECONDS = 1.5
 PROBLEMS_SHOWN = 8
@@ -45,6 +60,9 @@ DRAFTS = Words(
 class Skills(Feature):
     """Other features may call `shelf`, `enable` and `pin`."""
 
+    config_sections = (SkillsPolicy,)
+    requires = (Tasks,)
+
     def __init__(self, config: Config) -> None:
         self.library = Library(config)
         self.drafts = drafts.Drafts(self.library)
@@ -57,7 +75,7 @@ class Skills(Feature):
 
     async def start(self, host: Host) -> None:
         self._choices = Choices(host.store)
-        Tasks.of(host).sandbox.role_mounts.append(partial(self._mounts, host.config))
+        host.feature(Tasks).sandbox.role_mounts.append(partial(self._mounts, host.config))
         await self.rescan()
 
     async def serve(self, host: Host) -> None:
@@ -96,7 +114,7 @@ class Skills(Feature):
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         everything = self._shelf(ctx, None)
-        may_draft = (ctx.role is Role.OWNER or _is_meditation(ctx)) and ctx.agent.skills.mode != "none"
+        may_draft = (ctx.role is Role.OWNER or _is_meditation(ctx)) and SkillsPolicy.of(ctx.agent).mode != "none"
         wanted = ((self._run, everything.skills), (self._list, everything.unlisted), (self._draft, may_draft))
         return [each for each, needed in wanted if needed]
 
@@ -138,10 +156,10 @@ class Skills(Feature):
             files.append(ExportFile("choices.json", json.dumps(chosen, ensure_ascii=False, indent=1)))
         return files
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> str | None:
-        count = 0 if erasure.expired else drafts.erase(db, erasure)
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> str | None:
+        count = 0 if erasure.expired else drafts.erase(tx, erasure)
         if erasure.everything:
-            db.announce(CHANGED, erasure.conversation.id)
+            tx.announce(CHANGED, erasure.conversation.id)
         return DRAFTS_ERASED(erasure.conversation.settings.language, count=count) if count else None
 
     async def run_skill(
@@ -181,9 +199,19 @@ class Skills(Feature):
             lines = sorted((line for line in lines if matches[line]), key=lambda line: -matches[line])
         return running.page(ctx, "\n".join(lines), offset) or "None found."
 
+    def routes(self) -> "APIRouter":
+        from bot.features.skills.routes import router
+
+        return router
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        catalogue = self.library.scan()
+        yield from (Finding("skills", "FAIL", problem) for problem in catalogue.problems)
+        yield Finding("skills", "ok", f"{len(catalogue.skills)} are ready.")
+
     def _shelf(self, ctx: Context, chosen: Chosen | None) -> Shelf:
         in_group = ctx.conversation.group is not None
-        return shelf_for(self.library.catalogue, ctx.agent.skills, ctx.role, in_group, ctx.budget, chosen)
+        return shelf_for(self.library.catalogue, SkillsPolicy.of(ctx.agent), ctx.role, in_group, ctx.budget, chosen)
 
     async def _choose(self, ctx: Context, skill: Skill, choice: Choice) -> None:
         await ctx.require_admin()
@@ -192,7 +220,7 @@ class Skills(Feature):
     async def _mounts(self, config: Config, conversation: Conversation, role: Role) -> Mapping[str, Path]:
         chosen, agent = await self._choices.of(conversation), config.entry_agent
         in_group = conversation.group is not None
-        shelf = shelf_for(self.library.catalogue, agent.skills, role, in_group, agent.usual_tokens, chosen)
+        shelf = shelf_for(self.library.catalogue, SkillsPolicy.of(agent), role, in_group, agent.usual_tokens, chosen)
         return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in shelf.enabled if skill.folder}
 
 

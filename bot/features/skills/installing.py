@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bot.core.errors import CardloopError
-from bot.core.words import clip
+from bot import CardloopError
 from bot.features.skills.library import Found, Library, discover
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, slug
+from bot.kit.text import clip
 
 MAX_SKILL_MB = 20
 MAX_FILES = 2000

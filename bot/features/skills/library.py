@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from platformdirs import user_config_path
 
-from bot.core.config import Config
+from bot import Config
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, parse, read_text
-from bot.features.skills.states import STATES_FILE, normalise, read_states
+from bot.kit.states import STATES_FILE, normalise, read_states
 
 MAX_DEPTH = 4
 _NOT_SKILLS = {"readme", "license", "changelog", "contributing", "agents", "claude"}

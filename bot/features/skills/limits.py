@@ -2,12 +2,9 @@
 
 from pydantic import BaseModel, TypeAdapter
 
-from bot.core.feature import ToolUse
-from bot.core.host import Context
-from bot.core.storage import Db
+from bot import Context, ToolUse, Tx
 from bot.features.skills import allowance
 from bot.features.skills.choices import NAME
-from bot.store import state
 
 KEPT_TURNS = 8  # an agent that a turn started may work on while later turns run
 
@@ -23,19 +20,19 @@ class Limit(BaseModel, frozen=True):
 _LIMITS = TypeAdapter(dict[str, Limit])
 
 
-def _read(db: Db, conversation_id: int) -> dict[str, Limit]:
-    return _LIMITS.validate_python(state.get(db, conversation_id, NAME, "limits") or {})
+def _read(tx: Tx, conversation_id: int) -> dict[str, Limit]:
+    return _LIMITS.validate_python(tx.state(NAME, conversation_id).get("limits") or {})
 
 
 async def impose(ctx: Context, skill: str, tools: tuple[str, ...], depth: int) -> bool:
     """Sets this call's limit, and says whether it had one already."""
 
-    def write(db: Db) -> bool:
-        before = _read(db, ctx.conversation.id)
+    def write(tx: Tx) -> bool:
+        before = _read(tx, ctx.conversation.id)
         limits = before | {ctx.id: Limit(turn=ctx.turn or 0, depth=depth, skill=skill, tools=tools)}
         recent = sorted({limit.turn for limit in limits.values()})[-KEPT_TURNS:]
         kept = {call: limit for call, limit in limits.items() if limit.turn in (*recent, ctx.turn)}
-        state.put(db, ctx.conversation.id, NAME, "limits", _LIMITS.dump_python(kept, mode="json"))
+        tx.state(NAME, ctx.conversation.id).set("limits", _LIMITS.dump_python(kept, mode="json"))
         return ctx.id in before
 
     return await ctx.host.store.persist(write)

@@ -6,19 +6,15 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from bot.context.tokens import estimate
-from bot.core.config_agent import ToolReference
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.links import found_in
-from bot.core.tool import Result
-from bot.core.words import clip
+from bot import Context, Result, ToolError, ToolReference
 from bot.features.skills import allowance, limits
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, read_text
 from bot.features.tasks import Tasks
+from bot.kit.links import found_in
+from bot.kit.text import clip
+from bot.kit.tokens import estimate
 
 MOUNT = "/skills"
-MAX_PAGE = 16_000
 ROOM_FOR_NOTES = 150
 FILES_LISTED = 30
 INTERRUPTED = "The skill was interrupted, so its outcome is unknown. Check what took effect before you run it again."
@@ -60,7 +56,7 @@ async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text:
 
 async def base_dir(ctx: Context, skill: Skill) -> str:
     """Where a command finds the skill's files."""
-    sandbox = Tasks.of(ctx.host).sandbox
+    sandbox = ctx.host.feature(Tasks).sandbox
     unconfined = skill.folder is not None and await asyncio.to_thread(lambda: sandbox.problem is not None)
     return str(skill.folder) if unconfined else f"{MOUNT}/{skill.name}"
 
@@ -72,7 +68,7 @@ def fill(text: str, base: str) -> str:
 def page(ctx: Context, text: str, offset: int) -> str:
     if not 0 <= offset <= len(text):
         raise ToolError(f"offset must be between 0 and {len(text)}.")
-    end = offset + min(ctx.budget // 2, MAX_PAGE) - ROOM_FOR_NOTES
+    end = offset + ctx.max_result - ROOM_FOR_NOTES
     rest = f"\n[{len(text) - end} more characters: call again with offset={end}]" if end < len(text) else ""
     return text[offset:end] + rest
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bot.context.tokens import estimate
-from bot.core.chat import Role
-from bot.core.config_agent import SkillsPolicy
+from bot import Role
 from bot.features.skills.choices import Choice, Chosen
+from bot.features.skills.config import SkillsPolicy
 from bot.features.skills.library import Catalogue
 from bot.features.skills.skill import Skill, slug
+from bot.kit.tokens import estimate
 
 INDEX_SHARE = 0.05
 PINNED_SHARE = 0.2

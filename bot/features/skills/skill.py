@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import yaml
 
-from bot.core.bounded_yaml import PastLimit, load_as_text
-from bot.core.chat import Role
-from bot.core.errors import CardloopError
-from bot.core.words import clip
+from bot import CardloopError, Role
 from bot.features.skills import allowance
-from bot.features.skills.states import normalise
+from bot.kit.bounded_yaml import PastLimit, load_as_text
+from bot.kit.states import normalise
+from bot.kit.text import clip
 
 T = TypeVar("T")
 

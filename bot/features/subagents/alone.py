@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from bot.core.config_agent import AgentConfig
-from bot.core.events import Event, EventType
-from bot.core.host import Context
-from bot.core.model import Message
-from bot.core.storage import Db
+from bot import AgentConfig, Context, Event, EventType, Message, Tx
 from bot.features.subagents import calling
+from bot.features.subagents.config import SubAgentConfig
 from bot.store import events, state
 
 _OWNER, _KEY = "subagents", "rounds"
@@ -16,11 +13,11 @@ _OWNER, _KEY = "subagents", "rounds"
 async def begin(ctx: Context) -> Context:
     """Store the input, which opens a turn."""
 
-    def write(db: Db) -> int:
-        key, news = events.next_key(db), ctx.inputs[0]
+    def write(tx: Tx) -> int:
+        key, news = events.next_key(tx), ctx.inputs[0]
         event = Event(EventType.INPUT, news.time, news.text, key, key, sender=ctx.sender.address)
-        events.append(db, ctx.conversation.id, event)
-        events.add_sources(db, key, _keys(db, ctx.conversation.id))  # the rounds that the agent will be shown
+        events.append(tx, ctx.conversation.id, event)
+        events.add_sources(tx, key, _keys(tx, ctx.conversation.id))  # the rounds that the agent will be shown
         return key
 
     return replace(ctx, turn=await ctx.host.store.write(write))
@@ -31,22 +28,24 @@ async def answer(ctx: Context, agent: AgentConfig) -> str:
     store, here = ctx.host.store, ctx.conversation.id
     text = await calling.run(ctx, agent, ctx.inputs[0].text, await store.read(_history, here))
 
-    def write(db: Db) -> None:
-        event = Event(EventType.OUTPUT, db.clock.now_ms(), text, turn=ctx.turn, sender=ctx.sender.address)
-        keys = [*_keys(db, here), ctx.turn, events.append(db, here, event).key]
-        state.put(db, here, _OWNER, _KEY, [*keys[max(len(keys) - 2 * agent.resume_context_rounds, 0) :]])
+    def write(tx: Tx) -> None:
+        event = Event(EventType.OUTPUT, tx.clock.now_ms(), text, turn=ctx.turn, sender=ctx.sender.address)
+        keys = [*_keys(tx, here), ctx.turn, events.append(tx, here, event).key]
+        state.put(
+            tx, here, _OWNER, _KEY, [*keys[max(len(keys) - 2 * SubAgentConfig.of(agent).resume_context_rounds, 0) :]]
+        )
 
     await store.persist(write)
     return text
 
 
-def _keys(db: Db, conversation_id: int) -> list[int]:
-    stored = state.get(db, conversation_id, _OWNER, _KEY)
+def _keys(tx: Tx, conversation_id: int) -> list[int]:
+    stored = tx.state(_OWNER, conversation_id).get(_KEY)
     return [key for key in stored if isinstance(key, int)] if isinstance(stored, list) else []
 
 
-def _history(db: Db, conversation_id: int) -> list[Message]:
-    found = events.get(db, conversation_id, _keys(db, conversation_id))
+def _history(tx: Tx, conversation_id: int) -> list[Message]:
+    found = tx.history(conversation_id).get(_keys(tx, conversation_id))
     return [
         Message("user" if event.type is EventType.INPUT else "assistant", event.content)
         for _, event in sorted(found.items())

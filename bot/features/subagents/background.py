@@ -3,16 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-from bot.agent.calls import SHOWN_TO_CHILDREN
-from bot.agent.gate import level_of
-from bot.core.config import Level
-from bot.core.errors import CardloopError, ToolError
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.stream import ApprovalRequest, StreamEvent
+from bot import CardloopError, Context, Json, Level, ToolError
 from bot.features.subagents import calling
-from bot.features.tasks import Settle
-from bot.store.tasks import Task
+from bot.features.subagents.config import calls_of
+from bot.features.tasks import Settle, Task
+from bot.kit.stream import ApprovalRequest, StreamEvent
 
 KIND = "agent"
 INTERRUPTED = "Interrupted: the bot stopped while the agent was at work. Check what it did before you call it again."
@@ -26,7 +21,7 @@ class Background:
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
         offered = ctx.host.tools(ctx).get(task.spec["agent"])
-        return level_of(ctx, offered, arguments) if offered else "deny"
+        return offered.level_of(ctx, arguments) if offered else "deny"
 
     async def start(self, ctx: Context, task: Task) -> None:
         await self.resume(ctx, task, task.spec["message"])
@@ -85,9 +80,8 @@ async def _work(caller: Context, task: Task, text: str) -> calling.Round:
     if not (creator := await host.context(task.conversation_id, task.creator)):
         raise ToolError("The person who started this task no longer has access.")
     ctx = replace(caller, sender=task.creator, role=min(task.role, creator.role, caller.role), emit=emit)
-    reference = next((each for each in ctx.agent.tools or () if (each.kind, each.name) == ("agent", name)), None)
+    reference = next((each for each in calls_of(ctx.agent) if each.name == name), None)
     if not reference or name not in host.tools(ctx):
         raise ToolError(f"The agent {name} is no longer available here.")
-    SHOWN_TO_CHILDREN.set(shown := SHOWN_TO_CHILDREN.get([]))  # the call that began this may have returned by the end
     done = await calling.call(ctx, reference, text, task.spec["event_keys"], task.state)
-    return replace(done, outside=done.outside or any(entry.outside for entry in shown))
+    return replace(done, outside=done.outside or any(entry.outside for entry in ctx.shown_to_children))

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from bot.core.config_agent import AgentConfig, ToolReference
-from bot.core.host import Context, Host
-from bot.core.links import given_by
-from bot.core.model import Json, Message
-from bot.core.secrets import redact
+from bot import AgentConfig, Context, Host, Json, Message
 from bot.features.subagents import handover
+from bot.features.subagents.config import AgentCall, SubAgentConfig
+from bot.kit.links import given_by
+from bot.kit.secrets import redact
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +22,7 @@ class Round:
     addresses: tuple[str, ...] = ()
 
 
-async def call(ctx: Context, reference: ToolReference, message: str, keys: list[str], state: Json) -> Round:
+async def call(ctx: Context, reference: AgentCall, message: str, keys: list[str], state: Json) -> Round:
     shown = await handover.external_context(ctx, keys)
     if reference.remote:
         # The SDK takes half a second to import, which other conversations should not wait for.
@@ -36,7 +35,7 @@ async def call(ctx: Context, reference: ToolReference, message: str, keys: list[
     for request, result in rounds:
         history += [Message("user", request), Message("assistant", result)]
     text = await run(ctx, agent, message, history)
-    kept = agent.resume_context_rounds
+    kept = SubAgentConfig.of(agent).resume_context_rounds
     return Round(text, {"rounds": [*rounds, [message, text]][-kept:] if kept else []})
 
 

@@ -1,44 +1,54 @@
 """Joins sub-agents to the bot. It comes before the features whose tools it wraps, so that its versions win."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from importlib.util import find_spec
 
-from bot.core.chat import Conversation
-from bot.core.config_agent import ToolReference
-from bot.core.errors import ConfigError, Refused
-from bot.core.extras import install_command
-from bot.core.feature import Erasure, Feature, Hook, ToolUse
-from bot.core.host import Context, Host
-from bot.core.model import Request
-from bot.core.secrets import require_secret
-from bot.core.tool import Tool
+from bot import (
+    Config,
+    ConfigError,
+    Context,
+    Conversation,
+    Erasure,
+    Feature,
+    Finding,
+    Hook,
+    Host,
+    Refused,
+    Request,
+    Tool,
+    ToolUse,
+)
+from bot.features.recall import Recall
 from bot.features.subagents import foreground, tools
-from bot.features.subagents.assembly import Assembly
 from bot.features.subagents.background import KIND, Background
-from bot.features.tasks import Tasks
-from bot.store import tasks
+from bot.features.subagents.config import AgentCall, SubAgentConfig, WithSubAgents, calls_of
+from bot.features.tasks import Tasks, store
+from bot.kit.extras import install_command
+from bot.kit.secrets import require_secret, unset_secret
 
 DEMOTED = "The person who started this agent no longer has the rights that it was started with."
 
 
 class SubAgents(Feature):
-    def __init__(self) -> None:
+    config_sections = (WithSubAgents, SubAgentConfig, AgentCall)
+    requires = (Recall, Tasks)
+
+    def __init__(self, config: Config) -> None:
         super().__init__("subagents", hooks=[Hook("pre_tool_use", _guard)])
         self._background = Background()
-        self._tools: dict[ToolReference, Tool] = {}
+        self._tools: dict[AgentCall, Tool] = {}
         self.on_erasure: list[Callable[[Conversation], Awaitable[None]]] = []
         """For whoever serves an agent, and so holds a conversation's words outside the store."""
 
     async def start(self, host: Host) -> None:
-        Tasks.of(host).manager.register(KIND, self._background)
+        host.feature(Tasks).manager.register(KIND, self._background)
         for agent in host.config.agents.values():
             for name in agent.system_prompt.files:
                 host.prompts.get(name)  # a missing file should stop the start
-            for reference in agent.tools or ():
-                if reference.kind == "agent":
-                    self._tools[reference] = _tool_for(host, reference)
-        current = await host.store.read(tasks.current, host.clock.now_ms())
+            for reference in calls_of(agent):
+                self._tools[reference] = _tool_for(host, reference)
+        current = await host.store.read(store.current, host.clock.now_ms())
         self._orphans = [task for task in current if foreground.is_childs(task)]
 
     async def serve(self, host: Host) -> None:
@@ -56,14 +66,23 @@ class SubAgents(Feature):
                 await erase(erasure.conversation)
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
-        if isinstance(ctx.child, Assembly):
-            return ctx.child.own_tools
-        own = [self._tools[each] for each in ctx.agent.tools or () if each.kind == "agent"]
+        own = [self._tools[each] for each in calls_of(ctx.agent)]
         return [*own, *foreground.tools(ctx)] if ctx.child else own
 
     async def before_model(self, ctx: Context, request: Request) -> None:
         if ctx.child and await _is_demoted(ctx):
             raise Refused(DEMOTED)
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        for agent in config.agents.values():
+            for call in calls_of(agent):
+                if call.remote and (why := unset_secret(call.remote.token_env, config.folder)):
+                    yield Finding("keys", "FAIL", why)
+        if any(SubAgentConfig.of(agent).a2a for agent in config.agents.values()) and not find_spec("a2a"):
+            yield Finding("extras", "FAIL", f"Serving an agent needs the `a2a` extra. Run: {install_command('a2a')}")
+
+    def tool_names(self, config: Config) -> Iterable[str]:
+        return {call.name for agent in config.agents.values() for call in calls_of(agent)} - {"recall"}  # it wraps that
 
 
 async def _guard(ctx: Context, use: ToolUse) -> str | None:
@@ -75,7 +94,7 @@ async def _is_demoted(ctx: Context) -> bool:
     return now is None or now.role < ctx.role
 
 
-def _tool_for(host: Host, reference: ToolReference) -> Tool:
+def _tool_for(host: Host, reference: AgentCall) -> Tool:
     name, built_in = reference.name, {tool.name: tool for feature in host.features for tool in feature.tools}
     if name == "recall" and not reference.remote:
         return tools.orchestrating(built_in[name], host.prompts.get("agent-recall-description.md"))

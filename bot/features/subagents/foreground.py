@@ -4,12 +4,10 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
-from bot.core.host import Context, Host
-from bot.core.model import Json
-from bot.core.tool import Tool
-from bot.features.tasks import Tasks
+from bot import Context, Host, Json, Tool
+from bot.features.tasks import Task, Tasks
+from bot.features.tasks.store import id_for
 from bot.features.tasks.tracker import Tracker
-from bot.store.tasks import Task, id_for
 
 _STARTERS = ("tasks", "plugins")
 
@@ -32,7 +30,9 @@ async def end(host: Host, conversation_id: int, task_id: str) -> None:
 
 
 def _tracker(host: Host, conversation_id: int, task_id: str) -> Tracker | None:
-    return next((each for each in Tasks.of(host).manager.current(conversation_id) if each.task.id == task_id), None)
+    return next(
+        (each for each in host.feature(Tasks).manager.current(conversation_id) if each.task.id == task_id), None
+    )
 
 
 async def _run_to_its_end(tool: Tool, ctx: Context, arguments: Json) -> object:

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterable
 
-from bot.core.errors import ToolError
-from bot.core.events import Event, format_key, parse_key
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.words import clip
-from bot.features.recall.originals import original
-from bot.features.recall.searcher import readable_namespaces
+from bot import Context, Event, Json, ToolError
+from bot.kit.cards import original
+from bot.kit.text import clip, format_key, parse_key
 from bot.store import events, projection
 
 USUAL_COUNT, MAX_COUNT = 5, 20
@@ -45,4 +41,4 @@ async def external_context(ctx: Context, keys: list[str]) -> list[Json]:
 
 async def _visible(ctx: Context, keys: Iterable[str]) -> dict[int, Event]:
     stored = await ctx.host.store.read(events.get, ctx.conversation.id, filter(None, map(parse_key, keys)))
-    return {key: event for key, event in stored.items() if event.namespace in readable_namespaces(ctx.agent)}
+    return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}

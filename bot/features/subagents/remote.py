@@ -13,12 +13,10 @@ from a2a.types import CancelTaskRequest, GetTaskRequest, Part, Role, SendMessage
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import ParseError
 
-from bot.core.clock import Clock
-from bot.core.config_agent import Remote
-from bot.core.errors import ToolError
-from bot.core.model import Json
-from bot.core.secrets import read_secret, redact, redact_diagnostic
-from bot.core.words import clip
+from bot import Clock, Json, ToolError
+from bot.features.subagents.config import Remote
+from bot.kit.secrets import read_secret, redact, redact_diagnostic
+from bot.kit.text import clip
 
 RETRY_SECONDS = 0.5
 POLL_SECONDS = 1

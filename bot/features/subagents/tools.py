@@ -4,23 +4,18 @@ import hashlib
 import json
 from dataclasses import replace
 
-from bot.core.chat import Role
-from bot.core.config_agent import ToolReference
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.model import Json, ToolSpec
-from bot.core.tool import Result, Tool
-from bot.core.words import clip, well_formed
-from bot.features.recall.results import Findings
-from bot.features.recall.searcher import readable_namespaces
+from bot import Context, Json, Result, Role, Tool, ToolError, ToolSpec
+from bot.features.recall import Findings
 from bot.features.subagents import calling, handover
 from bot.features.subagents.background import KIND
+from bot.features.subagents.config import AgentCall
 from bot.features.tasks import Tasks
+from bot.kit.text import clip, well_formed
 
 MAX_REQUEST = 20_000
 
 
-def agent_tool(reference: ToolReference, description: str) -> Tool:
+def agent_tool(reference: AgentCall, description: str) -> Tool:
     schema = _schema(reference)
 
     def validate(arguments: Json) -> Json:
@@ -47,7 +42,7 @@ def agent_tool(reference: ToolReference, description: str) -> Tool:
         identity = hashlib.blake2s(json.dumps(arguments.get("name", message)).encode()).hexdigest()
         title = f"{reference.name}: {arguments.get('name', arguments['request'])}"
         key = f"{reference.name}:{identity}"
-        return await Tasks.of(ctx.host).manager.run(ctx, KIND, title, spec, key=key, sends=bool(reference.remote))
+        return await ctx.host.feature(Tasks).manager.run(ctx, KIND, title, spec, key=key, sends=bool(reference.remote))
 
     return Tool(
         ToolSpec(reference.name, description, schema),
@@ -70,7 +65,7 @@ def orchestrating(recall: Tool, description: str) -> Tool:
         if not 0 < len(question := arguments["query"].strip()) <= MAX_REQUEST:
             raise ToolError(f"With orchestrate, put the question in query, in at most {MAX_REQUEST:,} characters.")
         agent = ctx.host.config.agents["recall"]
-        memory = agent.memory.model_copy(update={"read_namespaces": readable_namespaces(ctx.agent)})
+        memory = agent.memory.model_copy(update={"read_namespaces": ctx.agent.readable_namespaces})
         answer = await calling.run(ctx, agent.model_copy(update={"memory": memory}), well_formed(question))
         return Findings(ctx, "orchestrate").text(answer)
 
@@ -79,7 +74,7 @@ def orchestrating(recall: Tool, description: str) -> Tool:
     return replace(recall, spec=replace(recall.spec, parameters=parameters | {"properties": properties}), run=run)
 
 
-def _schema(reference: ToolReference) -> Json:
+def _schema(reference: AgentCall) -> Json:
     properties: Json = {"request": {"type": "string", "description": "The whole job: it cannot ask you questions"}}
     if reference.event_params:
         about = "Keys of events to show it. Default: the last five."

@@ -4,28 +4,25 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from bot.core.events import Event, format_key
-from bot.core.feature import Erasure
-from bot.core.storage import Db
-from bot.features.erasure.wording import ERASED
-from bot.features.tasks import reports
-from bot.store import tasks
-from bot.store.tasks import Task
+from bot import Erasure, Event, Tx
+from bot.features.tasks import reports, store
+from bot.features.tasks.store import Task
+from bot.kit.text import ERASED, format_key
 
 
-def doomed(db: Db, erasure: Erasure) -> list[Task]:
+def doomed(tx: Tx, erasure: Erasure) -> list[Task]:
     """The tasks that an erased event started or reports on. Expiry spares those that are not yet closed."""
     if erasure.everything:
-        return tasks.of_conversation(db, erasure.conversation.id)
-    found = _behind(db, erasure.conversation.id, erasure.events)
+        return store.of_conversation(tx, erasure.conversation.id)
+    found = _behind(tx, erasure.conversation.id, erasure.events)
     return [task for task in found if task.closed or not erasure.expired]
 
 
-def repeating(db: Db, erasure: Erasure) -> list[Task]:
+def repeating(tx: Tx, erasure: Erasure) -> list[Task]:
     """Other turns' tasks whose call or report repeats the erased words."""
     here, rewritten = erasure.conversation.id, [before for before, _ in erasure.rewritten]
-    copying = tasks.made_from(db, here, [*erasure.keys, *(event.key for event in rewritten)]) if erasure.words else []
-    return list({task.id: task for task in [*_behind(db, here, rewritten), *copying]}.values())
+    copying = store.made_from(tx, here, [*erasure.keys, *(event.key for event in rewritten)]) if erasure.words else []
+    return list({task.id: task for task in [*_behind(tx, here, rewritten), *copying]}.values())
 
 
 def output_without(output: str, task: Task, erasure: Erasure) -> str:
@@ -47,13 +44,13 @@ def cut_from(task: Task, erasure: Erasure) -> None:
         task.state = _cut_texts(task.state, cut)
 
 
-def _behind(db: Db, here: int, events: Iterable[Event]) -> list[Task]:
+def _behind(tx: Tx, here: int, events: Iterable[Event]) -> list[Task]:
     found = {}
     for event in events:
         task_ids = [named] if (named := reports.named_by(event)[0]) else []
-        task_ids += [tasks.id_for(here, f"{format_key(event.key)}-{index}") for index in range(len(event.calls))]
+        task_ids += [store.id_for(here, f"{format_key(event.key)}-{index}") for index in range(len(event.calls))]
         for task_id in task_ids:
-            if (task := tasks.get(db, here, task_id)) and task.creator.address == event.sender:
+            if (task := store.get(tx, here, task_id)) and task.creator.address == event.sender:
                 found[task.id] = task
     return list(found.values())
 

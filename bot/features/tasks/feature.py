@@ -2,30 +2,44 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from bot.core.chat import Role
-from bot.core.command import Command
-from bot.core.config import Config
-from bot.core.errors import Refused, ToolError
-from bot.core.feature import Erasure, ExportFile, Feature, Revocation
-from bot.core.host import Context, Host
-from bot.core.storage import Db
-from bot.core.tool import Tool
-from bot.core.words import Words
-from bot.features.tasks import erasing, reports
+from bot import (
+    Command,
+    Config,
+    Context,
+    Erasure,
+    ExportFile,
+    Finding,
+    Host,
+    Refused,
+    Revocation,
+    Role,
+    Tool,
+    ToolError,
+    Tx,
+    Words,
+)
+from bot.builtin.backups import Backups, Restorable
+from bot.features.tasks import erasing, reports, store
+from bot.features.tasks.config import AgentTasksConfig, TasksConfig
 from bot.features.tasks.manager import Manager
+from bot.features.tasks.migrations import MIGRATIONS
 from bot.features.tasks.shell import KIND, Shell
+from bot.features.tasks.store import Task
 from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
+from bot.features.workspace import Workspace, Workspaces
 from bot.features.workspace.erasing import cut_from_file, cut_from_written
-from bot.features.workspace.folder import Workspace
 from bot.features.workspace.threads import in_thread
-from bot.store import conversations, tasks
-from bot.store.tasks import Task
+from bot.kit.networks import NetworkConfig
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 BOARD_SIZE = 20
 NO_TASKS = Words("No tasks are running.", "当前没有任务。")
@@ -45,8 +59,13 @@ UNCONFINED = Words(
 NO_SANDBOX = Words("⚠️ No sandbox, so commands cannot run: {why}.", "⚠️ 没有沙箱，无法执行命令：{why}。")
 
 
-class Tasks(Feature):
+class Tasks(Restorable):
     """Other features use `manager` to run their own kinds of task, and `sandbox.mounts` to show jobs more files."""
+
+    config_sections = (TasksConfig, AgentTasksConfig, NetworkConfig)
+    migrations = MIGRATIONS
+    requires = (Backups, Workspaces)
+    expiring_tables = ("tasks",)
 
     def __init__(self, config: Config) -> None:
         self.manager, self._shell = Manager(), Shell(config)
@@ -60,12 +79,12 @@ class Tasks(Feature):
 
     @classmethod
     def of(cls, host: Host) -> "Tasks":
-        return next(feature for feature in host.features if isinstance(feature, cls))
+        return host.feature(cls)
 
     async def start(self, host: Host) -> None:
         self._shell.host = host
         await self._shell.sweep({task.id for task in await self.manager.load(host) if task.active})
-        settings = host.config.tasks
+        settings = TasksConfig.of(host.config)
         is_confined = self._offers_exec and not await asyncio.to_thread(lambda: self.sandbox.problem)
         self._can_run = Tmux.installed() and (is_confined or settings.sandbox != "required")
         usable = self.tools if self._can_run else [replace(tool, on_demand=True) for tool in self.tools]
@@ -76,7 +95,7 @@ class Tasks(Feature):
         await self.manager.serve()
 
     async def stop(self, host: Host) -> None:
-        await self.manager.stop(end_work=host.config.tasks.on_exit == "stop")
+        await self.manager.stop(end_work=TasksConfig.of(host.config).on_exit == "stop")
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return self._offered
@@ -87,7 +106,7 @@ class Tasks(Feature):
     async def prompt(self, ctx: Context) -> str:
         if ctx.role < Role.MEMBER or not self._offers_exec or not self._can_run:
             return ""
-        return ctx.host.prompts.get("tasks.md", network="has" if ctx.host.config.tasks.network else "has no")
+        return ctx.host.prompts.get("tasks.md", network="has" if TasksConfig.of(ctx.host.config).network else "has no")
 
     async def note(self, ctx: Context) -> str:
         if not (active := self.manager.active(ctx.conversation.id)):
@@ -109,9 +128,16 @@ class Tasks(Feature):
             return lines
         if not Tmux.installed():
             lines.append(ctx.say(NO_TMUX))
-        if (mode := ctx.host.config.tasks.sandbox) != "off" and (why := self.sandbox.problem):
+        if (mode := TasksConfig.of(ctx.host.config).sandbox) != "off" and (why := self.sandbox.problem):
             lines.append(ctx.say(NO_SANDBOX if mode == "required" else UNCONFINED, why=why))
         return lines
+
+    def counts(self, tx: Tx) -> Mapping[str, int]:
+        return {"tasks": store.count_active(tx)}
+
+    def of_conversation(self, tx: Tx, conversation_id: int) -> list[Task]:
+        """Every task that is stored for the conversation, however long ago it ended."""
+        return store.of_conversation(tx, conversation_id)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         def is_given(task: Task) -> bool:
@@ -122,14 +148,14 @@ class Tasks(Feature):
         outputs = [ExportFile(f"{task.id}-output.txt", await self._shell.printed(task)) for task in jobs]
         listed = [
             task.model_dump(mode="json", include=_EXPORTED, exclude_none=True) | {"creator": task.creator.address}
-            for task in filter(is_given, await ctx.host.store.read(tasks.of_conversation, ctx.conversation.id))
+            for task in filter(is_given, await ctx.host.store.read(store.of_conversation, ctx.conversation.id))
         ]
         return [ExportFile("tasks.json", json.dumps(listed, ensure_ascii=False, indent=1)), *outputs] if listed else []
 
     async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
         covered = [
             tracker
-            for chat in await ctx.host.store.read(conversations.every)
+            for chat in await ctx.host.store.read(lambda tx: tx.conversations())
             for tracker in self.manager.current(chat.id)
             if tracker.task.active and revoked.covers(chat, tracker.task.creator.address)
         ]
@@ -167,11 +193,32 @@ class Tasks(Feature):
         ended = [ENDED(erasure.conversation.settings.language, count=count)] if count else []
         return "\n".join([*await cut_from_written(host, erasure), *ended])
 
-    def erase_rows(self, db: Db, erasure: Erasure) -> None:
-        tasks.remove(db, erasure.conversation.id, (task.id for task in erasing.doomed(db, erasure)))
-        for task in erasing.repeating(db, erasure):
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
+        store.remove(tx, erasure.conversation.id, (task.id for task in erasing.doomed(tx, erasure)))
+        for task in erasing.repeating(tx, erasure):
             erasing.cut_from(task, erasure)
-            tasks.put(db, task)
+            store.put(tx, task)
+
+    def routes(self) -> "APIRouter":
+        from bot.features.tasks.routes import router
+
+        return router
+
+    def check(self, config: Config) -> Iterable[Finding]:
+        if not self._offers_exec:
+            return
+        mode = TasksConfig.of(config).sandbox
+        if not Tmux.installed():
+            yield Finding(
+                "shell", "warn", "tmux is missing, so the bot cannot run commands. Install it: apt install tmux"
+            )
+        elif not (problem := self.sandbox.problem):
+            yield Finding("shell", "ok", "tmux is installed, and the sandbox works.")
+        elif mode == "required":
+            yield Finding("shell", "FAIL", f"No command can run: {problem}. Or set tasks.sandbox to auto.")
+        else:
+            text = f"There is no sandbox, so each command needs an owner's approval: {problem}."
+            yield Finding("shell", "note" if mode == "off" else "warn", text)
 
     async def _command(self, ctx: Context, arguments: str) -> str:
         match arguments.lower().split():

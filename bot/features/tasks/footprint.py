@@ -4,14 +4,13 @@ import asyncio
 import marshal
 from dataclasses import replace
 
-from bot.core.host import Context, Host
+from bot import Context, Host
 from bot.features.tasks.job import Job
 from bot.features.tasks.runner import Settle
 from bot.features.workspace import authors, changes
 from bot.features.workspace.changes import Run
 from bot.features.workspace.folder import Stamp
-from bot.store import conversations
-from bot.store.files import Author
+from bot.features.workspace.store import Author
 
 _FILE = "footprint"
 
@@ -37,7 +36,7 @@ async def traced(host: Host, conversation_id: int, job: Job, settle: Settle) -> 
         return settle
     if settle.outside:
         run = replace(run, author=run.author.model_copy(update={"outside": True}))
-    conversation = await host.store.read(conversations.get, conversation_id)
+    conversation = await host.store.read(lambda tx: tx.conversation(conversation_id))
     after, printed = await changes.record(host, conversation, run, settle.output)
     if settle.status in ("stable", "suspect"):
         await asyncio.to_thread(_save, job, replace(run, before=after))

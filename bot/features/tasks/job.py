@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from bot.core.errors import ToolError
+from bot import ToolError
 from bot.features.tasks.tmux import Tmux
 from bot.features.workspace import disk_use
 

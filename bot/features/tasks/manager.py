@@ -6,18 +6,14 @@ from contextlib import suppress
 from functools import partial
 from weakref import WeakValueDictionary
 
-from bot.core.chat import Role
-from bot.core.errors import ConfigError, ToolError
-from bot.core.host import Context, Host
-from bot.core.model import Json
-from bot.core.tool import Result
-from bot.core.waiting import Bell
-from bot.core.words import Words, clip
-from bot.features.tasks import reports
+from bot import ConfigError, Context, Host, Json, Result, Role, ToolError, Words
+from bot.features.tasks import reports, store
+from bot.features.tasks.config import AgentTasksConfig, TasksConfig
 from bot.features.tasks.runner import Runner
+from bot.features.tasks.store import Task
 from bot.features.tasks.tracker import NOTICE_MS, Tracker
-from bot.store import tasks
-from bot.store.tasks import Task
+from bot.kit.background import Bell
+from bot.kit.text import clip
 
 Spec = Json | Callable[[], Awaitable[Json]]
 """A function is called only if the call has not started its task already."""
@@ -102,7 +98,7 @@ class Manager:
 
     async def load(self, host: Host) -> list[Task]:
         self.host, self.bell = host, Bell(host.clock)
-        self._recovered = await host.store.read(tasks.current, host.clock.now_ms() - self._ttl_ms)
+        self._recovered = await host.store.read(store.current, host.clock.now_ms() - self._ttl_ms)
         return self._recovered
 
     async def serve(self) -> None:
@@ -134,10 +130,10 @@ class Manager:
     async def _earlier(self, ctx: Context) -> Tracker | str | None:
         """This call's task if it is current, or its acknowledgement if it is long over."""
         here = ctx.conversation.id
-        task_id = tasks.id_for(here, ctx.id)
+        task_id = store.id_for(here, ctx.id)
         if tracker := self._trackers.get(here, {}).get(task_id):
             return tracker
-        earlier = await self.host.store.read(tasks.get, here, task_id)
+        earlier = await self.host.store.read(store.get, here, task_id)
         return reports.acknowledgement(earlier) if earlier else None
 
     def _start(
@@ -149,7 +145,7 @@ class Manager:
             return reports.acknowledgement(same, duplicate=True)
         self._check_room(ctx)
         task = Task(
-            id=tasks.id_for(here, ctx.id),
+            id=store.id_for(here, ctx.id),
             conversation_id=here,
             kind=kind,
             description=reports.describe(description),
@@ -194,7 +190,7 @@ class Manager:
         return (tracker for trackers in self._trackers.values() for tracker in trackers.values())
 
     def _check_room(self, ctx: Context) -> None:
-        limits = self.host.config.tasks
+        limits = TasksConfig.of(self.host.config)
         if len(self.active(ctx.conversation.id)) >= (most := limits.max_jobs):
             raise ToolError(f"This chat has {most} active tasks, its limit (tasks.max_jobs). Wait, or cancel one.")
         # Owners are exempt, or other chats could lock them out of their own machine.
@@ -203,4 +199,4 @@ class Manager:
 
     @property
     def _ttl_ms(self) -> int:
-        return round(self.host.config.entry_agent.task_terminal_ttl * 1000)
+        return round(AgentTasksConfig.of(self.host.config.entry_agent).task_terminal_ttl * 1000)

@@ -6,8 +6,8 @@ import sys
 from ipaddress import ip_address
 from pathlib import Path
 
-from bot.core.config import WebToolsConfig
 from bot.features.tasks import network_proxy
+from bot.kit.networks import NetworkConfig
 
 WITHHELD = (
     "This command was run without the network, because text from outside is in the conversation. "
@@ -23,7 +23,7 @@ def behind_proxy(sandbox_command: list[str]) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", _BOOT, path, *sandbox_command]
 
 
-def environment(web: WebToolsConfig, mark: Path, is_granted: bool) -> dict[str, str]:
+def environment(web: NetworkConfig, mark: Path, is_granted: bool) -> dict[str, str]:
     """The proxy's settings, which it keeps from the job, and the variables by which programs find the proxy."""
     settings = network_proxy.Settings(
         allowed=list(map(str, web.allow_networks)),

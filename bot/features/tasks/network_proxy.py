@@ -2,7 +2,7 @@
 
 The sandbox has a network of its own, with nothing but a loopback interface, so a job that ignores the proxy reaches
 nothing. The proxy's listening socket is made inside that network, and its outgoing connections outside.
-It starts for every such command, so of the bot it imports only `bot.core.networks`.
+It starts for every such command, so of the bot it imports only `bot.kit.networks`.
 """
 
 import asyncio
@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import TypedDict
 from urllib.parse import SplitResult, urlsplit
 
-from bot.core.errors import ToolError
-from bot.core.networks import permitted_addresses
+from bot import ToolError
+from bot.kit.networks import permitted_addresses
 
 PORT = 31280
 SETTINGS_VARIABLE = "CARDLOOP_PROXY"  # not an argument, which anyone on the host could read

@@ -7,18 +7,16 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from bot.core.config import Config
-from bot.core.errors import CardloopError, ConfigError
-from bot.core.secrets import is_ordinary, is_secret_name
-from bot.llm.presets import PRESETS
-from bot.runtime.gateway import load_adapter
+from bot import CardloopError, Catalog, Config, ConfigError, load_adapter
+from bot.features.tasks.config import TasksConfig
+from bot.kit.secrets import is_ordinary, is_secret_name
 
 _VISION_KEYS = ("OCR_API_KEY", "VISION_API_KEY", "IMAGE_API_KEY")
 
 
 def passed_variables(config: Config) -> dict[str, str]:
     """Raises `ConfigError` if one holds a secret of the bot's own, under whatever name."""
-    passed = {name: os.environ[name] for name in config.tasks.pass_env if name in os.environ}
+    passed = {name: os.environ[name] for name in TasksConfig.of(config).pass_env if name in os.environ}
     secrets = {secret.strip() for secret in _own_secrets(config)} - {""} if passed else set()
     for name, value in passed.items():
         if any(value.strip() == secret if is_ordinary(secret) else secret in value for secret in secrets):
@@ -30,7 +28,7 @@ def passed_variables(config: Config) -> dict[str, str]:
 
 
 def _own_secrets(config: Config) -> Iterator[str]:
-    variables = (*_VISION_KEYS, *(preset.key_variable for preset in PRESETS.values()))
+    variables = (*_VISION_KEYS, *Catalog.key_variables())
     yield from (os.environ.get(name, "") for name in variables if name)
     yield from _secrets_in({key: value for key, value in config if key != "tasks"})
     for name in config.adapters:

@@ -2,26 +2,18 @@
 
 import json
 
-from bot.core.chat import Input, Outgoing
-from bot.core.details import InputDetails, ResultDetails
-from bot.core.errors import ToolError
-from bot.core.events import Event
-from bot.core.host import Host
-from bot.core.model import Json
-from bot.core.secrets import redact
-from bot.core.storage import Db
-from bot.core.tool import Result
-from bot.core.words import Words, clip, well_formed
+from bot import Event, Host, Input, InputDetails, Json, Outgoing, Result, ResultDetails, ToolError, Tx, Words
 from bot.features.tasks.runner import Settle
-from bot.features.workspace.folder import Workspace
+from bot.features.tasks.store import Report, Status, Task
+from bot.features.workspace import Workspace, store
 from bot.features.workspace.quota import quota_of, write_within
+from bot.features.workspace.store import Author, Record
 from bot.features.workspace.threads import in_thread
-from bot.store import conversations, files, outbox
-from bot.store.files import Author, Record
-from bot.store.tasks import Report, Status, Task
+from bot.kit.secrets import redact
+from bot.kit.text import clip, well_formed
 
 SOURCE = "task"
-MOST_SHOWN = 2000
+MAX_SHOWN = 2000
 NOTICE_LINES, NOTICE_CHARACTERS = 10, 800
 
 STATUSES: dict[Status, Words] = {
@@ -47,12 +39,12 @@ def spill_path(task: Task, number: int) -> str:
 async def make_report(host: Host, task: Task, settle: Settle) -> Report:
     """Long output is written to the task's next spill file."""
     error = redact(settle.error) if settle.error else None
-    if len(settle.output) <= MOST_SHOWN:
+    if len(settle.output) <= MAX_SHOWN:
         return Report(exit_code=settle.exit_code, error=error, output=redact(well_formed(settle.output)))
 
     def spill(workspace: Workspace) -> Report:
         output, path = redact(well_formed(settle.output)), spill_path(task, task.spills + 1)
-        report = Report(exit_code=settle.exit_code, error=error, output=output[-MOST_SHOWN:], output_file=path)
+        report = Report(exit_code=settle.exit_code, error=error, output=output[-MAX_SHOWN:], output_file=path)
         try:
             write_within(workspace, path, output.encode(), quota_of(host.config.entry_agent, task.role))
         except ToolError as fault:
@@ -60,12 +52,12 @@ async def make_report(host: Host, task: Task, settle: Settle) -> Report:
             return report.model_copy(update={"error": lost, "output_file": None})
         return report
 
-    conversation = await host.store.read(conversations.get, task.conversation_id)
+    conversation = await host.store.read(lambda tx: tx.conversation(task.conversation_id))
     report = await in_thread(spill, Workspace(host.config, conversation))
     if report.output_file:
         author = Author(keys=(*filter(None, [task.turn]), *settle.sources), outside=task.outside or settle.outside)
-        record = {files.fingerprint(report.output_file): Record(unplaced=(author,))}
-        await host.store.persist(files.put, task.conversation_id, record)
+        record = {store.fingerprint(report.output_file): Record(unplaced=(author,))}
+        await host.store.persist(store.put, task.conversation_id, record)
     return report
 
 
@@ -104,15 +96,15 @@ def news(task: Task, now: int, wake: bool = True) -> Input:
     )
 
 
-def post_notice(db: Db, task: Task) -> None:
+def post_notice(tx: Tx, task: Task) -> None:
     """The news in plain words, which need no model."""
-    language, report = conversations.get(db, task.conversation_id).settings.language, task.report or Report()
+    language, report = tx.conversation(task.conversation_id).settings.language, task.report or Report()
     heading = NOTICE(language, id=task.id, status=STATUSES[task.status](language))
     if report.exit_code is not None:
         heading += EXIT_CODE(language, code=report.exit_code)
     last_lines = "\n".join(report.output.strip().split("\n")[-NOTICE_LINES:])[-NOTICE_CHARACTERS:]
     text = "\n".join(filter(None, [heading, task.description, report.error, last_lines and f"\n{last_lines}"]))
-    outbox.add(db, task.conversation_id, Outgoing(text=text, origin=task.origin, sources=task.sources))
+    tx.send(task.conversation_id, Outgoing(text=text, origin=task.origin, sources=task.sources))
 
 
 def _metadata(task: Task) -> Json:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from bot.core.config import Level
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.store.tasks import Status, Task
+from bot import Context, Json, Level
+from bot.features.tasks.store import Status, Task
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from bot.core.chat import Conversation, Role
-from bot.core.config import Config
+from bot import Config, Conversation, Role
 from bot.core.config_file import FILE_NAME
-from bot.core.words import clip
+from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.sandbox_faults import explain
 from bot.features.workspace.folder import MOUNT
+from bot.kit.text import clip
 
 Mounts = Callable[[Conversation], Awaitable[Mapping[str, Path]]]
 """Folders that a conversation's jobs may read: the host's folder for each absolute path in the sandbox."""
@@ -39,7 +39,7 @@ class Sandbox:
     @cached_property
     def problem(self) -> str | None:
         """Why it cannot be used here. Found by trying it once, when first asked, which takes some milliseconds."""
-        if self._config.tasks.sandbox == "off":
+        if TasksConfig.of(self._config).sandbox == "off":
             return "tasks.sandbox is off"
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed (apt install bubblewrap)"
@@ -63,7 +63,7 @@ class Sandbox:
 
     @cached_property
     def _walls(self) -> list[str]:
-        program, tasks = shutil.which("bwrap") or "bwrap", self._config.tasks
+        program, tasks = shutil.which("bwrap") or "bwrap", TasksConfig.of(self._config)
         known = subprocess.run([program, "--help"], capture_output=True, text=True, env={}).stdout
         arguments = [program, "--die-with-parent", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc"]
         arguments += ["--unshare-uts", "--unshare-cgroup-try", "--unshare-net"]
@@ -104,6 +104,6 @@ class Sandbox:
     def private_paths(self) -> list[Path]:
         """Each before any folder that holds it, so that there is still something to cover."""
         config = self._config
-        folders = (config.data_dir, config.folder, config.prompt_dir, config.trajectory_dir, self._workspaces)
+        folders = (config.folder, self._workspaces, *(value for _, value in config if isinstance(value, Path)))
         paths = (*folders, config.folder / FILE_NAME, config.folder / ".env", *self.hidden)
         return sorted({path.resolve() for path in paths if path and path.exists()}, reverse=True)

@@ -11,23 +11,22 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from bot.agent.gate import ruled
-from bot.core.config import Config, Level
-from bot.core.config_agent import ToolProperties
-from bot.core.errors import ConfigError, ToolError
-from bot.core.host import Context, Host
-from bot.core.model import Json
-from bot.core.secrets import redact
-from bot.core.words import readable
+from bot import Config, ConfigError, Context, Host, Json, Level, ToolError
 from bot.features.tasks import footprint, network
+from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.job import Job
 from bot.features.tasks.passing import passed_variables
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.sandbox import PATH, Sandbox
+from bot.features.tasks.store import Task
 from bot.features.tasks.tmux import MISSING, Tmux
-from bot.features.workspace.folder import MOUNT, Workspace, root
+from bot.features.workspace import Workspace, root
+from bot.features.workspace.config import ToolProperties
+from bot.features.workspace.folder import MOUNT
 from bot.features.workspace.quota import KEPT_FREE, MB, quota_of
-from bot.store.tasks import Task
+from bot.kit.networks import NetworkConfig
+from bot.kit.secrets import redact
+from bot.kit.text import readable
 
 KIND = "shell"
 MAX_INPUT_BYTES = 4000  # a terminal drops the rest of a longer line
@@ -68,7 +67,7 @@ class Shell:
     host: Host
 
     def __init__(self, config: Config) -> None:
-        self._config, self._limits = config, config.tasks
+        self._config, self._limits = config, TasksConfig.of(config)
         self._folder = config.data_dir.absolute() / "jobs"
         self._tmux, self._identity = Tmux(self._folder), _identity(config)
         self._passed = passed_variables(config)
@@ -85,13 +84,13 @@ class Shell:
             raise ToolError(f"Commands must run in the sandbox (tasks.sandbox is required), and {why}.")
         return spec.model_copy(update={"on_host": True})
 
-    def command_level(self, spec: Spec) -> Level:
+    def command_level(self, ctx: Context, spec: Spec) -> Level:
         """The Gate level of `exec`, which also holds for every other way of running code."""
         default: Level = "approve" if self.placed(spec).on_host else "always"
-        return ruled(self._config.gate, "exec", default)
+        return ctx.gate_level("exec", default)
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
-        level = self.command_level(spec := Spec(**task.spec))
+        level = self.command_level(ctx, spec := Spec(**task.spec))
         if tool == "relaunch_task" and level in ("confirm", "approve") and arguments["command"] is None:
             raise ToolError(f"Whoever approves this must see what will run. Repeat it as `command`:\n{spec.command}")
         return level
@@ -115,7 +114,7 @@ class Shell:
         job, variables = self._job(task), self._environment(spec)
         if limits.network and not spec.on_host:
             argv = network.behind_proxy(argv)
-            variables |= network.environment(self._config.web, job.network_mark, is_granted=spec.network)
+            variables |= network.environment(NetworkConfig.of(self._config), job.network_mark, is_granted=spec.network)
         job.create()
         await footprint.begin(ctx, job, spec.command, spec.work_dir)
         await job.launch(
@@ -269,7 +268,9 @@ class Shell:
 
 def _identity(config: Config) -> tuple[int, int] | None:
     """The user and group that jobs run as, unless they are the bot's own."""
-    given = next((tool.properties for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties())
+    given = next(
+        (ToolProperties.of(tool) for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties()
+    )
     if not (given.run_as_user or given.run_as_group):
         return None
     try:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
-from bot.core.errors import ToolError
+from bot import ToolError
 
 SOCKET = "tmux.sock"  # relative to the folder, because a socket's path may have only about 100 bytes
 MISSING = "Commands cannot run, because tmux is not installed. An owner can install it: apt install tmux."

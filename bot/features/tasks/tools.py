@@ -10,17 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic_core import to_json
 
-from bot.agent.distrust import has_outside_content
-from bot.core.chat import Role
-from bot.core.config import Level
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.model import Json
-from bot.core.secrets import MASK
-from bot.core.tool import Result, Tool, tool
+from bot import Context, Json, Level, Result, Role, Tool, ToolError, tool
 from bot.features.tasks import reports
+from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.manager import Manager
 from bot.features.tasks.shell import KIND, Shell, Spec
+from bot.kit.secrets import MASK
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses an argument of 128 KiB
 MAX_TIMEOUT_SECONDS = 366 * 86_400
@@ -32,7 +27,7 @@ _PYTHON_FACTS = "import platform, sys; print(sys.version, sys.executable, platfo
 def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     async def run(ctx: Context, spec: Spec, description: str) -> str | Result:
         spec = shell.placed(spec)
-        if ctx.host.config.tasks.network and not (spec.network or await has_outside_content(ctx)):
+        if TasksConfig.of(ctx.host.config).network and not (spec.network or await ctx.host.has_outside_content(ctx)):
             spec = spec.model_copy(update={"network": True})
         key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds", "network"}).encode()).hexdigest()
         if ctx.child:  # a job has one report, which a child and whoever else ran the command cannot share
@@ -41,12 +36,12 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         return await manager.run(ctx, KIND, description, fields, key=key, sends=spec.network)
 
     def is_granted(ctx: Context, spec: Spec) -> bool:
-        return ctx.host.config.tasks.network and spec.network
+        return TasksConfig.of(ctx.host.config).network and spec.network
 
     @tool(
         name="exec",
         role=Role.MEMBER,
-        level=lambda _, arguments: shell.command_level(_command(**arguments)),
+        level=lambda ctx, arguments: shell.command_level(ctx, _command(**arguments)),
         sends=lambda ctx, arguments: is_granted(ctx, _command(**arguments)),
         resumable=True,
         concurrent=True,
@@ -65,13 +60,13 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     ) -> str | Result:
         """Run a shell command, and get what it prints."""
         spec = shell.placed(_command(command, work_dir, env, is_tui, timeout_seconds, on_host, network))
-        if network and not (spec.on_host or ctx.host.config.tasks.network):
+        if network and not (spec.on_host or TasksConfig.of(ctx.host.config).network):
             raise ToolError("The sandbox has no network. An owner can set tasks.network.")
         return await run(ctx, spec, command)
 
     @tool(
         role=Role.MEMBER,
-        level=lambda _, arguments: shell.command_level(_python(**arguments)),
+        level=lambda ctx, arguments: shell.command_level(ctx, _python(**arguments)),
         sends=lambda ctx, arguments: is_granted(ctx, _python(**arguments)),
         resumable=True,
         advanced=("action",),
@@ -85,7 +80,7 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     ) -> str | Result:
         """Run Python code for up to 30 seconds, and get what it prints. Use it for any calculation."""
         spec = shell.placed(_python(action, code))
-        if action == "pip" and not (spec.on_host or ctx.host.config.tasks.network):
+        if action == "pip" and not (spec.on_host or TasksConfig.of(ctx.host.config).network):
             raise ToolError("The sandbox has no network, so pip cannot download. An owner can set tasks.network.")
         return await run(ctx, spec, f"python {action}: {code}")
 

@@ -10,16 +10,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal
 
-from bot.core.errors import CardloopError
-from bot.core.host import Context, Host
+from bot import CardloopError, Context, Host, Result, Tx
 from bot.core.provenance import sources_of
-from bot.core.storage import Db
-from bot.core.tool import Result
-from bot.core.waiting import Bell
-from bot.features.tasks import reports
+from bot.features.tasks import reports, store
+from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.runner import Runner, Settle
-from bot.store import events, inbox, tasks, turns
-from bot.store.tasks import Task
+from bot.features.tasks.store import Task
+from bot.kit.background import Bell
+from bot.store import events, turns
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +59,7 @@ class Tracker:
         if task.held and task.report is None:
             self._reported = Bell(self._host.clock)
             try:
-                await self._reported.wait(self._host.config.tasks.dense_duration)
+                await self._reported.wait(TasksConfig.of(self._host.config).dense_duration)
             finally:
                 self._reported = None
         async with self.lock:
@@ -170,22 +168,22 @@ class Tracker:
         task.status = "alive_detached" if task.status == "stable" else task.status
         task.notice_due = now + NOTICE_MS if telling == "wake" and task.answer == "send" else None
 
-        def enqueue(db: Db, task: Task) -> None:
-            inbox.add(db, task.conversation_id, reports.news(task, now, wake=telling == "wake"))
+        def enqueue(tx: Tx, task: Task) -> None:
+            tx.wake(task.conversation_id, reports.news(task, now, wake=telling == "wake"))
             if telling == "notice" and task.answer == "send":
-                reports.post_notice(db, task)
+                reports.post_notice(tx, task)
 
         await self._commit(enqueue, new_report=True)
 
-    async def _commit(self, also: Callable[[Db, Task], None] | None = None, new_report: bool = False) -> None:
+    async def _commit(self, also: Callable[[Tx, Task], None] | None = None, new_report: bool = False) -> None:
         copy = self.task.model_copy(deep=True)  # the unit runs on another thread
 
-        def unit(db: Db) -> int:
+        def unit(tx: Tx) -> int:
             if new_report:
-                copy.reported_from = events.next_key(db)
-            tasks.put(db, copy)
+                copy.reported_from = events.next_key(tx)
+            store.put(tx, copy)
             if also:
-                also(db, copy)
+                also(tx, copy)
             return copy.reported_from
 
         if not self._erased:
@@ -197,13 +195,13 @@ class Tracker:
             self._reported.ring()
 
 
-def _notice_unless_answered(db: Db, task: Task) -> None:
-    if not tasks.is_answered(db, task):
-        reports.post_notice(db, task)
+def _notice_unless_answered(tx: Tx, task: Task) -> None:
+    if not store.is_answered(tx, task):
+        reports.post_notice(tx, task)
 
 
-def _result_stored_once_over(db: Db, task: Task) -> bool | None:
+def _result_stored_once_over(tx: Tx, task: Task) -> bool | None:
     """None while the turn that holds the task is still open."""
-    if (turn := turns.get(db, task.conversation_id)) and turn.key == task.turn:
+    if (turn := turns.get(tx, task.conversation_id)) and turn.key == task.turn:
         return None
-    return task.report is not None and tasks.result_is_stored(db, task)
+    return task.report is not None and store.result_is_stored(tx, task)

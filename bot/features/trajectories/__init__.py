@@ -1,23 +1,25 @@
 """Reinforcement learning: episodes run on a trainer's model, and every model call can be recorded."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.feature import Erasure, Feature, ModelCall
-from bot.core.host import Context, Host
-from bot.core.model import Request
-from bot.core.words import Words
+from bot import Config, Context, Erasure, Feature, Host, ModelCall, Refused, Request, Words
 from bot.features.trajectories import episodes
+from bot.features.trajectories.config import TrajectoriesConfig
 from bot.features.trajectories.recorder import Recorder
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 NOT_WRITTEN = Words("⚠️ Trajectories are being lost: {why}", "⚠️ 轨迹未能写入：{why}")
 
 
 class Trajectories(Feature):
+    config_sections = (TrajectoriesConfig,)
+
     def __init__(self, config: Config) -> None:
         super().__init__(episodes.NAME)
-        self._recording = config.trajectory_dump
+        self._recording = TrajectoriesConfig.of(config).trajectory_dump
         self._recorder = Recorder(config)
 
     async def serve(self, host: Host) -> None:
@@ -49,6 +51,7 @@ class Trajectories(Feature):
     async def status(self, ctx: Context) -> Sequence[str]:
         return [ctx.say(NOT_WRITTEN, why=why)] if (why := self._recorder.problem) else []
 
+    def routes(self) -> "APIRouter":
+        from bot.features.trajectories.routes import router
 
-def create(config: Config) -> Feature:
-    return Trajectories(config)
+        return router

@@ -2,8 +2,7 @@
 
 from dataclasses import asdict
 
-from bot.core.feature import ModelCall
-from bot.core.model import Completion, Json, Message, ModelError, Request
+from bot import Completion, Json, Message, ModelCall, ModelError, Request
 
 
 def llm_call(call: ModelCall) -> Json:

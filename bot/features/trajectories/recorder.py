@@ -16,21 +16,16 @@ from typing import BinaryIO
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-from bot.core.chat import Conversation
-from bot.core.config import Config
-from bot.core.errors import ConfigError
-from bot.core.feature import ModelCall
-from bot.core.host import Context, Host
-from bot.core.secrets import redact, redact_diagnostic
-from bot.core.words import well_formed
+from bot import Catalog, Config, ConfigError, Context, Conversation, Diverted, Host, ModelCall
+from bot.core.model import EMBEDDED
 from bot.features.trajectories import episodes, lines
-from bot.llm.catalog import EMBEDDED, Catalog
-from bot.llm.models import Diverted
-from bot.store import conversations
+from bot.features.trajectories.config import TrajectoriesConfig
+from bot.kit.secrets import redact, redact_diagnostic
+from bot.kit.text import well_formed
 
 log = logging.getLogger(__name__)
 
-MOST_UNWRITTEN = 500
+MAX_UNWRITTEN = 500
 LONGEST_NAME = 200
 _INDEX = re.compile(rb'"batch_index": (\d+)')
 
@@ -46,7 +41,10 @@ class _Record:
 class Recorder:
     def __init__(self, config: Config) -> None:
         self.problem: str | None = None
-        self._config, self._folder = config, config.trajectory_dir or config.data_dir / "trajectories"
+        self._config, self._folder = (
+            config,
+            TrajectoriesConfig.of(config).trajectory_dir or config.data_dir / "trajectories",
+        )
         self._unwritten: list[_Record] = []
         self._waiting, self._writing = asyncio.Event(), asyncio.Lock()
         self._under_way: WeakKeyDictionary[asyncio.Task[object], int] = WeakKeyDictionary()
@@ -62,7 +60,7 @@ class Recorder:
         user_id = (ctx.inputs and ctx.inputs[0].metadata.get("user_id")) or ctx.sender.address
         self._unwritten.append(_Record(ctx.conversation.address, str(user_id), ctx.host.clock.now(), call))
         self._waiting.set()
-        if len(self._unwritten) > MOST_UNWRITTEN:  # the disk has fallen behind, and memory must not fill
+        if len(self._unwritten) > MAX_UNWRITTEN:  # the disk has fallen behind, and memory must not fill
             await self.flush()
 
     async def keep_flushing(self) -> None:
@@ -74,7 +72,7 @@ class Recorder:
         await asyncio.shield(self._flush())  # a thread cannot be cancelled, so the lock must outlast it
 
     async def erase(self, host: Host, conversation: Conversation) -> None:
-        addresses = await host.store.read(conversations.aliases, conversation.address)
+        addresses = await host.store.read(lambda tx: tx.aliases(conversation.address))
         async with self._writing:
             self._unwritten = [record for record in self._unwritten if record.address not in addresses]
             for task in [task for task, where in self._under_way.items() if where == conversation.id]:
@@ -123,8 +121,8 @@ class Recorder:
 
     def _endpoint(self, call: ModelCall) -> str:
         where = call.model.provider
-        if isinstance(call.request, Diverted) and isinstance(call.request.provider, episodes.Trainer):
-            where = call.request.provider.url
+        if isinstance(call.request, Diverted) and isinstance(call.request.service, episodes.Trainer):
+            where = call.request.service.url
         elif where != EMBEDDED:
             with suppress(ConfigError):  # its key is missing, which is why the call failed
                 where = self._catalog.service(where).endpoint

@@ -7,19 +7,20 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bot.core.chat import Role
-from bot.core.config import Config, WebToolsConfig
-from bot.core.errors import ConfigError
-from bot.core.feature import Feature
-from bot.core.host import Context
-from bot.core.tool import Result, Tool, tool
+from bot import Config, ConfigError, Context, Feature, Result, Role, Tool, tool
+from bot.features.web_tools.config import WebToolsConfig
 
 AT_ONCE = 4
 """Each holds a thread or a process."""
 
 
 class WebTools(Feature):
-    def __init__(self, settings: WebToolsConfig) -> None:
+    config_sections = (WebToolsConfig,)
+
+    def __init__(self, config: Config) -> None:
+        settings = WebToolsConfig.of(config)
+        if settings.proxy and not settings.proxy.startswith(("http://", "socks5://", "socks5h://")):
+            raise ConfigError("web.proxy is not a proxy's URL. Write http://HOST:PORT or socks5://HOST:PORT.")
         role = Role.GUEST if settings.guests else Role.MEMBER
         examples = [("search for cheap flights", {"query": "cheap flights"})]
         search = tool(self.web_search, read_only=True, role=role, examples=examples)
@@ -55,9 +56,3 @@ class WebTools(Feature):
 
         async with self._places:
             return await fetch(ctx, url, offset)
-
-
-def create(config: Config) -> Feature:
-    if config.web.proxy and not config.web.proxy.startswith(("http://", "socks5://", "socks5h://")):
-        raise ConfigError("web.proxy is not a proxy's URL. Write http://HOST:PORT or socks5://HOST:PORT.")
-    return WebTools(config.web)

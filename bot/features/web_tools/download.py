@@ -9,11 +9,11 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp_socks import ProxyConnector
 from yarl import URL
 
-from bot.core.config import WebToolsConfig
-from bot.core.errors import ToolError
-from bot.core.networks import Address, permitted_addresses
-from bot.core.words import clip
-from bot.llm.transport import network_errors
+from bot import ToolError
+from bot.features.web_tools.config import WebToolsConfig
+from bot.kit.http import network_errors
+from bot.kit.networks import Address, permitted_addresses
+from bot.kit.text import clip
 
 MAX_BYTES = 3 * 2**20
 MAX_REDIRECTS = 5

@@ -3,14 +3,12 @@
 import asyncio
 import sys
 
-from bot.agent.journal import MAX_RESULT_SHOWN
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.links import found_in
-from bot.core.tool import Result
-from bot.core.words import clip, well_formed
+from bot import Context, Result, ToolError
 from bot.features.web_tools import extract
+from bot.features.web_tools.config import WebToolsConfig
 from bot.features.web_tools.download import MAX_BYTES, Page, download
+from bot.kit.links import found_in
+from bot.kit.text import clip, well_formed
 
 MAX_SECONDS = 30
 _HTML = ("text/html", "application/xhtml+xml")
@@ -19,7 +17,7 @@ _HTML = ("text/html", "application/xhtml+xml")
 async def fetch(ctx: Context, url: str, offset: int) -> Result:
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            page = await download(url, ctx.host.config.web)
+            page = await download(url, WebToolsConfig.of(ctx.host.config))
             text = await _text_of(page)
     except TimeoutError:
         raise ToolError(f"The page was not read within {MAX_SECONDS} seconds. Try another source.") from None
@@ -28,7 +26,7 @@ async def fetch(ctx: Context, url: str, offset: int) -> Result:
     if offset >= len(text):
         raise ToolError(f"The page has only {len(text)} characters. Give a smaller offset.")
     heading = ctx.host.prompts.get("web-page.md", url=clip(page.url, 150))
-    end = offset + max(min(ctx.budget // 2, MAX_RESULT_SHOWN) - len(heading) - 80, 1)  # the rest is for the footer
+    end = offset + max(ctx.max_result - len(heading) - 80, 1)  # the rest is for the footer
     if end < len(text):
         footer = f"\n[{len(text)} characters in all; go on with offset {end}]"
     else:

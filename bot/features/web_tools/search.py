@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import aiohttp
 
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.tool import Result
-from bot.core.words import clip, well_formed
+from bot import Context, Result, Service, ToolError
+from bot.features.web_tools.config import WebToolsConfig
 from bot.features.web_tools.download import read_page
-from bot.llm.service import Service
-from bot.llm.transport import network_errors
+from bot.kit.http import network_errors
+from bot.kit.text import clip, well_formed
 
 MAX_RESULTS = 6
 MAX_SECONDS = 30
@@ -27,7 +25,7 @@ class Hit(NamedTuple):
 
 
 async def search(ctx: Context, query: str) -> Result:
-    settings = ctx.host.config.web
+    settings = WebToolsConfig.of(ctx.host.config)
     try:
         async with asyncio.timeout(MAX_SECONDS):
             if settings.searxng:

@@ -7,28 +7,23 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from bot.core import links
-from bot.core.chat import Attachment, Input
-from bot.core.errors import CardloopError
-from bot.core.events import Event
-from bot.core.feature import ToolUse
-from bot.core.host import Context, Host
-from bot.core.provenance import Note
+from bot import Attachment, CardloopError, Context, Event, Host, Input, Note, ToolUse, Tx
 from bot.features.workspace import reading
+from bot.features.workspace.config import WorkspaceConfig
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.quota import quota_of, require_room, write_within
+from bot.features.workspace.store import Author
 from bot.features.workspace.threads import in_thread
-from bot.store import given_links, provenance
-from bot.store.files import Author
+from bot.kit import links
 
 FOLDER = "received"
 _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
-MOST_SHOWN_BYTES = 2000
+MAX_SHOWN_BYTES = 2000
 
 
 async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
     """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
-    if not ctx.agent.workspace.enabled:
+    if not WorkspaceConfig.of(ctx.agent).enabled:
         raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
     workspace, quota = Workspace(ctx.host.config, ctx.conversation), quota_of(ctx.agent, ctx.role)
     path = _path(news.time, news.message_id, attachment)
@@ -38,7 +33,7 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
         await in_thread(require_room, workspace, attachment.size or 1, quota)
         data = await ctx.host.fetch(ctx.conversation, attachment)
         if given := await asyncio.to_thread(links.fingerprints_in_file, data):  # now, before the model can change it
-            await ctx.host.store.write(given_links.note_file, ctx.conversation.id, path, given)
+            await ctx.host.store.write(_note_links, ctx.conversation.id, path, given)
         await in_thread(write_within, workspace, path, data, quota)
     return path
 
@@ -46,7 +41,7 @@ async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
 async def save_all(ctx: Context) -> Note:
     """Tells the model where each of the turn's attachments is, and shows it short text files, which saves it a step."""
     lines, shown, prompts = [], set(), ctx.host.prompts
-    room = min(MOST_SHOWN_BYTES, ctx.budget // 4)
+    room = min(MAX_SHOWN_BYTES, ctx.budget // 4)
     for news in ctx.inputs:
         for attachment in news.attachments:
             if attachment.kind == "sticker":
@@ -60,7 +55,7 @@ async def save_all(ctx: Context) -> Note:
                     room -= len(text.encode())
             except CardloopError as error:
                 lines.append(prompts.get("workspace-not-saved.md", name=_safe_name(attachment), why=error))
-    messages = await ctx.host.store.read(provenance.with_files, ctx.conversation.id) if shown else []
+    messages = await ctx.host.store.read(lambda tx: tx.history(ctx.conversation.id).with_files()) if shown else []
     return Note("\n".join(lines), tuple(each.key for each in messages if shown & paths_of([each])))
 
 
@@ -74,7 +69,7 @@ async def read_by(ctx: Context, use: ToolUse) -> list[int]:
     """The keys of the messages whose files a call names, as a path or a pattern. A plugin may read one too."""
     if use.name == "send_file" or not (named := _NAMED.findall(str(use.arguments))):
         return []
-    messages = await ctx.host.store.read(provenance.with_files, ctx.conversation.id)
+    messages = await ctx.host.store.read(lambda tx: tx.history(ctx.conversation.id).with_files())
     patterns = {f"{pattern}*" for pattern in named}
     return [each.key for each in messages if any(fnmatch.filter(paths_of([each]), pattern) for pattern in patterns)]
 
@@ -83,7 +78,7 @@ async def senders(host: Host, conversation_id: int, paths: Iterable[str]) -> dic
     """Those of the paths that hold a message's file, each with that message."""
     if not (wanted := {path for path in paths if path.startswith(f"{FOLDER}/")}):
         return {}
-    messages = await host.store.read(provenance.with_files, conversation_id)
+    messages = await host.store.read(lambda tx: tx.history(conversation_id).with_files())
     return {path: Author(keys=(each.key,), received=True) for each in messages for path in paths_of([each]) & wanted}
 
 
@@ -109,3 +104,7 @@ def _safe_name(attachment: Attachment) -> str:
     given = attachment.name or f"{attachment.kind}.{subtype}".rstrip(".")
     name = PurePosixPath("".join(letter if letter.isalnum() or letter in ".-" else "_" for letter in given))
     return name.stem[:50] + name.suffix[:10]
+
+
+def _note_links(tx: Tx, conversation_id: int, path: str, fingerprints: Sequence[str]) -> None:
+    tx.history(conversation_id).note_links(path, fingerprints)

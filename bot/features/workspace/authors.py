@@ -4,16 +4,13 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Mapping
 from weakref import WeakValueDictionary
 
-from bot.agent.distrust import has_outside_content
-from bot.core.errors import ToolError
-from bot.core.events import parse_key
-from bot.core.host import Context
-from bot.core.tool import Result
+from bot import Context, Result, ToolError
 from bot.features.workspace import attachments, lines
+from bot.features.workspace import store as file_store
 from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace.store import Author, Record, fingerprint
 from bot.features.workspace.threads import in_thread
-from bot.store import files
-from bot.store.files import Author, Record, fingerprint
+from bot.kit.text import parse_key
 
 _locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
@@ -26,7 +23,7 @@ def lock(workspace: Workspace) -> asyncio.Lock:
 async def author_of(ctx: Context) -> Author:
     """The running call. Its turn is named as well as its step, because the step may expire first."""
     step = parse_key(ctx.id.partition("-")[0]) if ctx.turn else None
-    return Author(keys=tuple(key for key in (ctx.turn, step) if key), outside=await has_outside_content(ctx))
+    return Author(keys=tuple(key for key in (ctx.turn, step) if key), outside=await ctx.host.has_outside_content(ctx))
 
 
 async def write(ctx: Context, path: str, edit: Callable[[Workspace], str]) -> str:
@@ -42,15 +39,15 @@ async def write(ctx: Context, path: str, edit: Callable[[Workspace], str]) -> st
         return summary, lines.record_of(lines.edited(lines.attributed(old, record), new, author), record.unplaced)
 
     async with lock(workspace):
-        before = (await store.read(files.get, here, [file])).get(file)
+        before = (await store.read(file_store.get, here, [file])).get(file)
         # First, so that a kill in the middle leaves no words without an author.
-        await store.write(files.put, here, {file: (before or Record()).changed_by([author])})
+        await store.write(file_store.put, here, {file: (before or Record()).changed_by([author])})
         try:
             summary, after = await in_thread(work, workspace, before or Record())
         except ToolError:
-            await store.write(files.put, here, {file: before})
+            await store.write(file_store.put, here, {file: before})
             raise
-        await store.persist(files.put, here, {file: after})
+        await store.persist(file_store.put, here, {file: after})
     return summary
 
 
@@ -60,7 +57,7 @@ async def result(ctx: Context, text: str, shown: Mapping[str, Collection[int] | 
     Paths are plain. Lines count from 1, or backwards from -1.
     """
     workspace = Workspace(ctx.host.config, ctx.conversation)
-    records = await ctx.host.store.read(files.get, ctx.conversation.id, map(fingerprint, shown))
+    records = await ctx.host.store.read(file_store.get, ctx.conversation.id, map(fingerprint, shown))
 
     def find(workspace: Workspace) -> list[Author]:
         known = [(path, record) for path in shown if (record := records.get(fingerprint(path)))]

@@ -9,14 +9,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from bot.core.chat import Conversation
-from bot.core.host import Host
-from bot.features.workspace import attachments, authors, lines
+from bot import Conversation, Host
+from bot.features.workspace import attachments, authors, lines, store
 from bot.features.workspace.folder import Stamp, Workspace
 from bot.features.workspace.lines import Part, Parts
+from bot.features.workspace.store import Author, Line, Record, fingerprint
 from bot.features.workspace.threads import in_thread
-from bot.store import files
-from bot.store.files import Author, Line, Record, fingerprint
 
 MAX_OPENED = 200
 MAX_FOLLOWED_LINES = 50_000
@@ -56,7 +54,7 @@ async def record(host: Host, conversation: Conversation, run: Run, output: str) 
         printed = await _authors_of_output(host, here, workspace, output)
         if after != run.before:
             changes = await _changes(host, here, workspace, run, now, named)
-            await host.store.persist(files.put, here, dict.fromkeys(run.before.keys() - after.keys()) | changes)
+            await host.store.persist(store.put, here, dict.fromkeys(run.before.keys() - after.keys()) | changes)
     return after, [*named, *printed]
 
 
@@ -64,13 +62,13 @@ async def _survey(host: Host, here: int, workspace: Workspace) -> dict[str, Stam
     """Every file. Those that came with messages get their records now, so that copies of them can be recognised."""
     now = await in_thread(Workspace.stamps, workspace)
     received = {fingerprint(path): path for path in now if path.startswith(f"{attachments.FOLDER}/")}
-    unknown = await host.store.read(files.unknown, here, received) if received else ()
+    unknown = await host.store.read(store.unknown, here, received) if received else ()
     if senders := await attachments.senders(host, here, [received[file] for file in unknown]):
 
         def read(workspace: Workspace) -> dict[str, Record | None]:
             return {fingerprint(path): _received(workspace, path, now[path], by) for path, by in senders.items()}
 
-        await host.store.persist(files.put, here, await in_thread(read, workspace))
+        await host.store.persist(store.put, here, await in_thread(read, workspace))
     return now
 
 
@@ -87,13 +85,13 @@ async def _named_attachments(host: Host, here: int, run: Run) -> list[Author]:
     words = set(_SHELL_WORD.findall(run.typed))
     paths = {posixpath.normpath(posixpath.join(run.work_dir, word)).removeprefix("/workspace/") for word in words}
     named = [file for file in map(fingerprint, paths) if file in run.before]
-    records = await host.store.read(files.get, here, named) if named else {}
+    records = await host.store.read(store.get, here, named) if named else {}
     return [author for record in records.values() for author in record.everyone if author.received]
 
 
 async def _authors_of_output(host: Host, here: int, workspace: Workspace, output: str) -> list[Author]:
     printed = await in_thread(lambda _: _telling(output.split("\n", MAX_FOLLOWED_LINES)), workspace)
-    holders = await host.store.read(files.holding, here, printed) if printed else []
+    holders = await host.store.read(store.holding, here, printed) if printed else []
     found = (
         holder.authors[index]
         for holder in holders
@@ -111,13 +109,13 @@ async def _changes(
     changed = {path: file for path, stamp in now.items() if run.before.get(file := fingerprint(path)) != stamp}
     places = {stamp: file for file, stamp in run.before.items()}
     moved = {path: places[now[path]] for path in changed if now[path] in places}
-    records = await host.store.read(files.get, here, [*changed.values(), *moved.values()])
+    records = await host.store.read(store.get, here, [*changed.values(), *moved.values()])
     # Known files and those near the top come first: an installed package's are many and deep.
     written = sorted(changed.keys() - moved.keys(), key=lambda path: (changed[path] not in records, path.count("/")))
     texts = await in_thread(_read_some, workspace, written)
     telling = await in_thread(lambda _: _telling(line for text in texts.values() for line in text), workspace)
-    holders = await host.store.read(files.holding, here, telling)
-    alike = await host.store.read(files.of_sizes, here, {now[path].size for path in written} - {0})
+    holders = await host.store.read(store.holding, here, telling)
+    alike = await host.store.read(store.of_sizes, here, {now[path].size for path in written} - {0})
 
     def work(workspace: Workspace) -> dict[str, Record | None]:
         found = {changed[path]: records.get(source) for path, source in moved.items()}

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import Literal, TypeVar
 
-from bot.core.errors import ToolError
-from bot.core.secrets import MASK, redact
+from bot import ToolError
 from bot.features.workspace import patterns
 from bot.features.workspace.folder import Missing, Workspace
 from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
 from bot.features.workspace.quota import write_within
 from bot.features.workspace.reading import skip_lines
+from bot.kit.secrets import MASK, redact
 
 T = TypeVar("T")
 Action = Literal["write", "append", "insert", "replace_lines", "delete_lines", "replace_text"]

@@ -3,18 +3,14 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from bot.core.errors import ToolError
-from bot.core.feature import Erasure
-from bot.core.host import Host
-from bot.core.words import Words, clip, well_formed
-from bot.features.erasure.wording import ERASED
-from bot.features.workspace import authors, lines
+from bot import Erasure, Host, ToolError, Words
+from bot.features.workspace import authors, lines, store
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.lines import Part
 from bot.features.workspace.quota import MB
+from bot.features.workspace.store import Author, Record, fingerprint
 from bot.features.workspace.threads import in_thread
-from bot.store import files
-from bot.store.files import Author, Record, fingerprint
+from bot.kit.text import ERASED, clip, well_formed
 
 MAX_SEARCHED = 10 * MB
 MAX_NAMED = 10
@@ -36,10 +32,10 @@ async def cut_from_written(host: Host, erasure: Erasure) -> list[str]:
         return []
     workspace, here = Workspace(host.config, erasure.conversation), erasure.conversation.id
     async with authors.lock(workspace):
-        if not (records := await host.store.read(files.every, here)):
+        if not (records := await host.store.read(store.every, here)):
             return []
         cutter = _Cutter(workspace, erasure)
-        await host.store.persist(files.put, here, await in_thread(lambda _: cutter.run(records), workspace))
+        await host.store.persist(store.put, here, await in_thread(lambda _: cutter.run(records), workspace))
     names = [clip(erasure.cut(well_formed(path)), 100) for path in cutter.left[:MAX_NAMED]]
     names += ["…"] * (len(cutter.left) > MAX_NAMED)
     counts = {COPIES: cutter.removed, CUT: cutter.cut, LEFT: len(cutter.left)}

@@ -20,11 +20,9 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
-from bot.core.chat import Conversation
-from bot.core.config import Config
-from bot.core.config_agent import ToolProperties
-from bot.core.errors import ToolError
-from bot.core.words import clip, well_formed
+from bot import Config, Conversation, ToolError
+from bot.features.workspace.config import ToolProperties
+from bot.kit.text import clip, well_formed
 
 MOUNT = "/workspace"
 """Where the sandbox shows it."""
@@ -67,7 +65,9 @@ def root(config: Config) -> Path:
 
 
 def _exec_properties(config: Config) -> ToolProperties:
-    return next((tool.properties for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties())
+    return next(
+        (ToolProperties.of(tool) for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties()
+    )
 
 
 class Workspace:

@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from bot.core.errors import ToolError
-from bot.features.recall.terms import UNSPACED
+from bot import ToolError
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
-from bot.store.files import Author, Line, Record, fingerprint
+from bot.features.workspace.store import Author, Line, Record, fingerprint
+from bot.kit.terms import UNSPACED
 
 MAX_LINES = 20_000
 SMALL_WORD = 4

@@ -6,9 +6,7 @@ import sqlite3
 import uuid
 from pathlib import Path
 
-from bot.core.chat import Conversation
-from bot.core.config import Config
-from bot.core.errors import StoreError
+from bot import Config, Conversation, StoreError
 from bot.features.workspace.folder import Workspace, root
 from bot.store import backup
 

@@ -7,8 +7,7 @@ import subprocess
 import sys
 from typing import Any
 
-from bot.core.errors import ToolError
-from bot.core.model import Json
+from bot import Json, ToolError
 from bot.features.workspace import matcher
 from bot.features.workspace.folder import Workspace
 

@@ -2,9 +2,8 @@
 
 import shutil
 
-from bot.core.chat import Role
-from bot.core.config_agent import AgentConfig
-from bot.core.errors import ToolError
+from bot import AgentConfig, Role, ToolError
+from bot.features.workspace.config import WorkspaceConfig
 from bot.features.workspace.disk_use import SMALLEST_ENTRY, bytes_used
 from bot.features.workspace.folder import Missing, Workspace
 
@@ -14,7 +13,9 @@ KEPT_FREE = 256 * MB
 
 
 def quota_of(agent: AgentConfig, role: Role) -> int:
-    return (agent.workspace.quota_mb if role >= Role.MEMBER else agent.workspace.guest_quota_mb) * MB
+    return (
+        WorkspaceConfig.of(agent).quota_mb if role >= Role.MEMBER else WorkspaceConfig.of(agent).guest_quota_mb
+    ) * MB
 
 
 def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> None:

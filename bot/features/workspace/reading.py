@@ -9,16 +9,16 @@ from datetime import datetime, tzinfo
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from bot.core.errors import ToolError
-from bot.core.secrets import redact
+from bot import ToolError
 from bot.features.workspace.folder import Workspace
+from bot.kit.secrets import redact
 
 SNIFFED_BYTES = 8192
 HEX_BYTES = 256
 CHUNK = 1 << 16
 MAX_LINE_BYTES = 5 << 20
 SEEK_SECONDS = 5
-MOST_LISTED = 10_000
+MAX_LISTED = 10_000
 EMPTY = "The file is empty."
 NOT_UTF8 = "[� stands for bytes that are not UTF-8. The file may have another encoding.]"
 
@@ -82,7 +82,7 @@ def listing(workspace: Workspace, path: str, first: int, room: int) -> str:
     if not workspace.parts(path) and not workspace.path.exists():
         return "The folder is empty."
     with workspace.folder(path) as folder, os.scandir(folder) as found:
-        entries = sorted(islice(found, MOST_LISTED), key=lambda entry: entry.name)
+        entries = sorted(islice(found, MAX_LISTED), key=lambda entry: entry.name)
         shown = []
         for number, entry in enumerate(entries[first - 1 :], first):
             with suppress(FileNotFoundError):
@@ -91,8 +91,8 @@ def listing(workspace: Workspace, path: str, first: int, room: int) -> str:
                     shown.append(f"[More follows: list with offset={number}.]")
                     break
                 shown.append(line)
-    if len(entries) == MOST_LISTED:
-        shown.append(f"[Only {MOST_LISTED:,} of this folder's entries can be listed.]")
+    if len(entries) == MAX_LISTED:
+        shown.append(f"[Only {MAX_LISTED:,} of this folder's entries can be listed.]")
     return "\n".join(shown) or ("Nothing is left at that offset." if entries else "The folder is empty.")
 
 

@@ -5,16 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from bot.core.chat import File, Outgoing, Role
-from bot.core.errors import ToolError
-from bot.core.host import Context
-from bot.core.secrets import redact
-from bot.core.tool import Result, tool
+from bot import Context, File, Outgoing, Result, Role, ToolError, tool
 from bot.features.workspace import authors, editing, patterns, reading
 from bot.features.workspace.folder import Workspace
 from bot.features.workspace.quota import MB, quota_of, require_room_to_send
 from bot.features.workspace.threads import in_thread
-from bot.store import outbox
+from bot.kit.secrets import redact
 
 MAX_RESULT = 16_000
 ROOM_FOR_NOTES = 250
@@ -148,7 +144,8 @@ async def write_file(
 async def send_file(ctx: Context, path: FilePath, caption: Annotated[str | None, "Words to go with it"] = None) -> str:
     """Send the person a file that exists already."""
     file = await in_thread(_load, workspace_of(ctx), path)
-    waiting = await ctx.host.store.read(outbox.file_bytes, ctx.conversation.id)
+    unsent = await ctx.host.store.read(lambda tx: tx.queues(ctx.conversation.id).unsent())
+    waiting = sum(row.file_size for row in unsent)
     await in_thread(require_room_to_send, workspace_of(ctx), len(file.data), waiting, quota_of(ctx.agent, ctx.role))
     sources = (await _result(ctx, path, reading.Shown(""))).sources
     await ctx.send(Outgoing(text=caption or "", file=file, sources=sources))

@@ -11,10 +11,19 @@ from itertools import takewhile
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, Json, Message, ModelChoice, ModelError, Request, ToolCall, ToolSpec, Usage
-from bot.core.prompts import Prompts
-from bot.core.stream import Emit, TextDelta, discard
-from bot.llm.catalog import EMBEDDED
+from bot.core.model import (
+    EMBEDDED,
+    Completion,
+    Json,
+    Message,
+    ModelChoice,
+    ModelError,
+    Request,
+    ToolCall,
+    ToolSpec,
+    Usage,
+)
+from bot.kit.stream import Emit, TextDelta, discard
 from bot.llm.embedded.plain import is_conversation, plain_history, plain_text
 from bot.llm.embedded.router import Router
 from bot.llm.embedded.server import Server
@@ -38,7 +47,7 @@ class EmbeddedProvider:
 
     def __init__(self, clock: Clock, config: Config | None = None) -> None:
         config = config or Config()
-        self._clock, self._folder, self._prompts = clock, config.folder, Prompts(config.folder, config.prompt_dir)
+        self._clock, self._folder, self._prompts = clock, config.folder, config.prompts()
         self._lock = asyncio.Lock()  # one model in memory, and one request at a time
         self._server: Server | None = None
         self._announced = False

@@ -10,10 +10,9 @@ from tempfile import TemporaryFile
 from typing import Self
 
 from bot.core.errors import ConfigError
-from bot.core.model import Completion, Json, Request
-from bot.core.secrets import protect
-from bot.core.stream import Emit
-from bot.llm.catalog import EMBEDDED
+from bot.core.model import EMBEDDED, Completion, Json, Request
+from bot.kit.secrets import protect
+from bot.kit.stream import Emit
 from bot.llm.embedded.weights import program
 from bot.llm.openai import OpenAIProvider
 from bot.llm.presets import PRESETS

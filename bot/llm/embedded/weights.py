@@ -8,9 +8,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from bot.core.errors import ConfigError
-from bot.core.extras import install_command
-from bot.core.secrets import redact_diagnostic
-from bot.core.words import clip
+from bot.kit.extras import install_command
+from bot.kit.secrets import redact_diagnostic
+from bot.kit.text import clip
 
 DEFAULT_MODEL = "SmolLM2-360M-Instruct"
 SOURCE = "HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951"

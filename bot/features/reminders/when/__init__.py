@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from bot.core.words import clip
-from bot.features.reminders.repeats import to_ms
+from bot.features.reminders.store import Schedule
 from bot.features.reminders.when import chinese, doubts, english, strays
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.parts import Parts
 from bot.features.reminders.when.resolve import at_wall_time, by_cron, could_be_evening, resolve, which_half
-from bot.store.reminders import Schedule
+from bot.kit.text import clip
+from bot.kit.times import to_ms
 
 LONGEST_PHRASE = 120
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.core.words import Language, Words
+from bot import Language, Words
 
 UNREAD = Words(
     "I could not read a time there. Write one such as 10m, tomorrow 9:00, Fri 5pm or every weekday 9:30.",

@@ -5,11 +5,12 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from bot.features.reminders.repeats import cron_after, local, to_ms
+from bot.features.reminders.repeats import cron_after
+from bot.features.reminders.store import Schedule
 from bot.features.reminders.when import doubts
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.parts import LAST_DAY, TIME_OF_DAY, Parts, Span
-from bot.store.reminders import Schedule
+from bot.kit.times import local, to_ms
 
 _SECONDS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _UNITS = ("year", "month", *_SECONDS)

@@ -1,0 +1,88 @@
+"""Commands that steer a turn while it runs."""
+
+from bot.builtin.control import chains
+from bot.core.chat import Outgoing, Role
+from bot.core.command import command
+from bot.core.config import Config
+from bot.core.feature import Feature
+from bot.core.host import Context
+from bot.core.storage import Tx
+from bot.core.words import Words
+from bot.kit.text import clip
+from bot.store import archives, inbox, outbox, projection
+
+STOPPED = Words("Stopped.", "已停止。")
+REST_DROPPED = Words("Stopped. I will not send the rest.", "已停止，其余内容不再发送。")
+NOTHING_TO_STOP = Words("Nothing is running.", "当前没有正在进行的任务。")
+FRESH = Words("Started afresh. What was said before is still stored.", "已开始新的对话。之前的内容仍然保存着。")
+APPROVED = Words("✅ Approved:\n{call}", "✅ 已批准：\n{call}")
+DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
+
+
+@command("stop", Words("Stop the current answer", "停止当前回答"))
+async def stop(ctx: Context, _: str) -> str:
+    host, here = ctx.host, ctx.conversation.id
+    withdrawn, dropped = await host.store.persist(_withdraw, here, ctx.sender.address)
+    if (running := host.controller.running(here)) and running.sender.address != ctx.sender.address:
+        if withdrawn or dropped:  # they meant their own request, not the one that it was waiting behind
+            return ctx.say(REST_DROPPED if dropped else STOPPED)
+        await ctx.require_admin()
+        dropped = await host.store.persist(_end_work, here, running.sender.address)
+    stopped = await host.controller.stop(here) or withdrawn
+    if not (stopped or dropped) and ctx.conversation.group and await host.is_admin(ctx):
+        dropped = await host.store.persist(_end_work, here, None)
+    return ctx.say(REST_DROPPED if dropped else STOPPED if stopped else NOTHING_TO_STOP)
+
+
+def _withdraw(tx: Tx, conversation_id: int, person: str) -> tuple[int, int]:
+    """Give up the person's waiting messages and unsent answers, and say how many there were of each."""
+    return inbox.withdraw(tx, conversation_id, person), _end_work(tx, conversation_id, person)
+
+
+def _end_work(tx: Tx, conversation_id: int, person: str | None) -> int:
+    """End one person's chains of turns, or with None everyone's. Says how many unsent answers were dropped."""
+    chains.stop(tx, conversation_id, person)
+    return outbox.withdraw_answers(tx, conversation_id, person)
+
+
+@command(
+    "new",
+    Words("Start a fresh context; memory is kept", "开始新的对话（记忆保留）"),
+    role=Role.ADMIN,
+    aliases=("reset",),
+)
+async def new(ctx: Context, _: str) -> str:
+    host, here = ctx.host, ctx.conversation.id
+    await host.store.write(inbox.withdraw, here, ctx.sender.address)
+    async with host.controller.exclusive(here):
+        await host.store.write(_clear_context, here)
+    return ctx.say(FRESH)
+
+
+def _clear_context(tx: Tx, conversation_id: int) -> None:
+    projection.clear(tx, conversation_id)
+    archives.clear(tx, conversation_id)
+    chains.stop(tx, conversation_id, None)
+
+
+@command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")
+async def approve(ctx: Context, approval_id: str) -> Outgoing:
+    return await _decide(ctx, approval_id, agreed=True)
+
+
+@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID]")
+async def deny(ctx: Context, approval_id: str) -> Outgoing:
+    return await _decide(ctx, approval_id, agreed=False)
+
+
+async def _decide(ctx: Context, approval_id: str, agreed: bool) -> Outgoing:
+    call = await ctx.host.controller.decide(ctx, approval_id.lower() or None, agreed)
+    question = ctx.inputs[0].message_id if ctx.inputs[0].pressed else None
+    return Outgoing(text=ctx.say(APPROVED if agreed else DENIED, call=clip(call, 1000)), edits=question)
+
+
+class Control(Feature):
+    """/stop, /new, /approve and /deny."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__("control", commands=[stop, new, approve, deny])

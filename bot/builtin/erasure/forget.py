@@ -1,0 +1,196 @@
+"""/forget."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+
+from pydantic import BaseModel
+
+from bot.agent.journal import Journal
+from bot.builtin.erasure import copies, everywhere, fragments, store
+from bot.builtin.erasure.copies import Traced
+from bot.builtin.search import indexing
+from bot.core.command import command
+from bot.core.errors import Refused
+from bot.core.feature import Erasure
+from bot.core.host import Context
+from bot.core.storage import Tx
+from bot.core.words import Words
+from bot.kit.text import parse_key
+from bot.store import projection, state, turns
+from bot.store.fragments import note_left
+
+NAME = "erasure"
+PATIENCE_SECONDS = 30
+
+USAGE = Words(
+    "/forget KEY erases one message and its answer; /recall QUERY shows the keys. /forget all erases everything here.",
+    "/forget KEY 删除一条消息及其回答，用 /recall 关键词 可以查到 KEY。/forget all 删除这里的全部内容。",
+)
+ARE_YOU_SURE = Words(
+    "This erases everything I hold of this conversation, and cannot be undone. /export gives you a copy first. "
+    "To go ahead, send:\n\n/forget all confirm",
+    "这会删除我保存的本对话的全部内容，且无法恢复。可以先用 /export 导出一份。确认请发送：\n\n/forget all confirm",
+)
+NO_SUCH_KEY = Words(
+    "Nothing here has that key, so nothing was erased. /recall QUERY shows the keys.",
+    "这里没有这个 KEY，未删除任何内容。用 /recall 关键词 可以查到 KEY。",
+)
+NOT_YOURS = Words(
+    "That is someone else's. Only they or this group's admins can erase it.",
+    "这条不是你的，只有本人或本群管理员可以删除。",
+)
+ERASED_ALL = Words(
+    "Erased this conversation's history ({events} in all) and what I drew from it.",
+    "已删除本对话的全部记录（共 {events} 条）以及由此得出的内容。",
+)
+ERASED_KEY = Words(
+    "Erased that message with the rest of its turn ({events} in all).",
+    "已删除这条消息和同一轮的其他记录（共 {events} 条）。",
+)
+COPIES = Words("Other records that I cut its words out of: {copies}.", "从其他记录中删去了它的原话：{copies} 条。")
+ANSWERS = Words(
+    "Later answers that repeated it, and went too: {answers}.", "一并删除的、复述过它的回答：{answers} 条。"
+)
+SAID_AGAIN = Words(
+    "Other people's messages, and your own others, stay as they were. If it came up there, /recall finds them.",
+    "其他消息（包括别人的）保持原样。如果那里也提到过，可以用 /recall 找到。",
+)
+UNSENT = Words("Undelivered messages that went with it: {unsent}.", "一并删除的未送达消息：{unsent} 条。")
+STOPPED = Words("The answer that was under way was stopped.", "正在进行的回答已停止。")
+FRAGMENTS = Words(
+    "I can no longer read any of it, but stray bytes may stay in my database file until I next restart.",
+    "这些内容我已无法读取，但数据库文件中可能留有残余字节，将在我下次重启时清除。",
+)
+BEYOND_REACH = Words(
+    "Beyond my reach: the chat platform's own copy, what the model provider has kept, exports, and backups kept "
+    "outside my data folder.",
+    "我无法删除的：聊天平台上的消息、模型服务商留存的内容、导出的文件，以及存放在我的数据目录之外的备份。",
+)
+
+
+class Receipt(BaseModel, frozen=True):
+    """Commits with the erasure, so that running the command again after a crash erases nothing newer."""
+
+    command: str
+    events: int
+    unsent: int
+    stopped: bool
+    copies: int = 0
+    answers: int = 0
+    lines: list[str] = []
+
+
+@command("forget", Words("Erase a message, or everything", "删除一条消息或全部内容"), usage="KEY|all")
+async def forget(ctx: Context, arguments: str) -> str:
+    words = arguments.lower().split()
+    if words == ["all"]:
+        await ctx.require_admin()
+        return ctx.say(ARE_YOU_SURE)
+    key = parse_key(arguments)
+    if not key and words != ["all", "confirm"]:
+        raise Refused(ctx.say(USAGE))
+    receipt = await ctx.host.store.read(_earlier_receipt, ctx) or await _erase(ctx, key)
+    if not receipt:
+        raise Refused(ctx.say(NO_SUCH_KEY))
+    counted = {COPIES: receipt.copies, ANSWERS: receipt.answers, UNSENT: receipt.unsent, STOPPED: receipt.stopped}
+    went = [ERASED_KEY if key else ERASED_ALL, *(words for words, count in counted.items() if count)]
+    stays = [*([SAID_AGAIN] if key else []), *([] if await fragments.remove(ctx.host) else [FRAGMENTS]), BEYOND_REACH]
+    report = "\n".join([*(ctx.say(words, **dict(receipt)) for words in went), *receipt.lines])
+    return "\n\n".join([report, *map(ctx.say, stays)])
+
+
+async def _erase(ctx: Context, key: int | None) -> Receipt | None:
+    """Everything, if there is no key. None if there is no such event."""
+    host, here = ctx.host, ctx.conversation.id
+    if key is None:
+        await ctx.require_admin()
+    elif not (message := await host.store.read(copies.message_at, here, key)):
+        return None
+    elif message.sender != ctx.sender.address and not await host.is_admin(ctx):
+        raise Refused(ctx.say(NOT_YOURS))
+    await _let_work_finish(ctx, key)
+    touched, stopped = {here}, False
+    while True:
+        async with AsyncExitStack() as held:
+            # In order, so that two erasures never wait for each other.
+            pauses = {each: await held.enter_async_context(host.controller.paused(each)) for each in sorted(touched)}
+            if key:
+                await indexing.catch_up(host.store, here)
+            if not (traced := await host.store.read(_trace, ctx, key)):
+                return None
+            changed = [what for what in traced.erasures if _loses_history(ctx, what)]
+            if not (needed := {what.conversation.id for what in changed}) <= touched:
+                touched |= needed
+                continue
+            if doomed := await host.store.read(_with_doomed_turn, changed):
+                for each in doomed:
+                    stopped |= await pauses[each].end_turn()
+                traced = await host.store.read(_trace, ctx, key) or traced  # with what ending it has stored
+            lines = []
+            for what in filter(partial(_loses_history, ctx), traced.erasures):
+                lines += await everywhere.erase_files(host, what)
+            return await host.store.write(_commit, ctx, traced, lines, stopped)
+
+
+def _trace(tx: Tx, ctx: Context, key: int | None) -> Traced | None:
+    if key is None:
+        return copies.trace_everything(tx, ctx.host.features, ctx.conversation)
+    message = copies.message_at(tx, ctx.conversation.id, key)
+    return copies.trace(tx, ctx.host.features, ctx.conversation, [message]) if message else None
+
+
+def _loses_history(ctx: Context, what: Erasure) -> bool:
+    """False for a conversation where only a queue holds the words."""
+    return what.conversation.id == ctx.conversation.id or bool(what.events or what.rewritten)
+
+
+def _with_doomed_turn(tx: Tx, erasures: Sequence[Erasure]) -> list[int]:
+    """The conversations whose open turn is itself erased."""
+    open_turns = [(what, turn) for what in erasures if (turn := turns.get(tx, what.conversation.id))]
+    return [what.conversation.id for what, turn in open_turns if what.everything or turn.key in what.turns]
+
+
+async def _let_work_finish(ctx: Context, key: int | None) -> None:
+    """Wait for a file that is being sent, such as an export, and for a write that pausing would cut off."""
+    for _ in range(PATIENCE_SECONDS * 4):
+        if not await ctx.host.store.read(_is_busy, ctx, key, _repeatable_tools(ctx)):
+            return
+        await ctx.host.clock.sleep(0.25)
+
+
+def _repeatable_tools(ctx: Context) -> set[str]:
+    running = ctx.host.controller.running(ctx.conversation.id)
+    return {name for name, tool in ctx.host.tools(running).items() if tool.resumable} if running else set()
+
+
+def _is_busy(tx: Tx, ctx: Context, key: int | None, repeatable: set[str]) -> bool:
+    here = ctx.conversation.id
+    if store.is_sending_a_file(tx, here):
+        return True
+    message = copies.message_at(tx, here, key) if key else None
+    if not message or not (turn := turns.get(tx, here)) or turn.key == message.turn:
+        return False
+    calls = Journal(ctx, projection.load(tx, here), turn.started_calls).pending_calls()
+    return any(pending.started and pending.call.name not in repeatable for pending in calls)
+
+
+def _commit(tx: Tx, ctx: Context, traced: Traced, lines: list[str], stopped: bool) -> Receipt:
+    tally = everywhere.forget(tx, ctx.host.features, traced.erasures)
+    receipt = Receipt(
+        command=ctx.id,
+        events=tally.events,
+        unsent=tally.unsent,
+        stopped=stopped,
+        copies=tally.copies - traced.answers,
+        answers=traced.answers,
+        lines=[*tally.lines, *lines],
+    )
+    state.put(tx, ctx.conversation.id, NAME, "receipt", receipt.model_dump())
+    note_left(tx)
+    return receipt
+
+
+def _earlier_receipt(tx: Tx, ctx: Context) -> Receipt | None:
+    stored = state.get(tx, ctx.conversation.id, NAME, "receipt")
+    return receipt if stored and (receipt := Receipt.model_validate(stored)).command == ctx.id else None

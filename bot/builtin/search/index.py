@@ -1,0 +1,116 @@
+"""Keeps the search index in step with the events.
+
+Rows travel as one JSON value: Python gives up its interpreter lock for each row that crosses, and a busy bot is slow to
+hand it back.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.core.events import Event, EventType
+from bot.core.storage import Tx
+from bot.store import events
+
+MERGE_PAGES = 200
+UNSEARCHED = "§"
+"""Begins the terms that only erasure looks up. No query has a term with it."""
+_KEYS = "(SELECT value FROM json_each(:keys))"
+_SPEAKER = f"iif(type = '{EventType.INPUT}', speaker, '')"
+IS_MESSAGE = f"type IN ('{EventType.INPUT}', '{EventType.OUTPUT}')"
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    key: int
+    terms: Sequence[str]
+    length: int
+    """In characters. Zero keeps the event out of searches."""
+
+
+def scoped(conversation_id: int, term: str) -> str:
+    return f"{conversation_id}x{term}"
+
+
+def with_work(tx: Tx) -> list[int]:
+    return [row[0] for row in tx.execute("SELECT DISTINCT conversation_id FROM search_queue")]
+
+
+def waiting(tx: Tx, conversation_id: int, most_events: int, most_characters: int) -> list[Event]:
+    rows = tx.execute(
+        f"""SELECT {events.COLUMNS} FROM events
+        WHERE key IN (SELECT key FROM search_queue WHERE conversation_id = ? ORDER BY key DESC LIMIT ?)
+        ORDER BY key DESC""",
+        (conversation_id, most_events),
+    )
+    batch = []
+    for event in map(events.from_row, rows):
+        batch.append(event)
+        if (most_characters := most_characters - len(event.content)) < 0:
+            break
+    rows.close()
+    return batch
+
+
+def add(tx: Tx, conversation_id: int, documents: Sequence[Document]) -> None:
+    """Only those still in the queue go in: the others have been indexed or erased since they were read."""
+    queued = _dequeue(tx, conversation_id, [document.key for document in documents])
+    rows = sorted(
+        (document.key, " ".join(scoped(conversation_id, term) for term in document.terms), document.length)
+        for document in documents
+        if (document.length or document.terms) and document.key in queued
+    )
+    values = {"conversation": conversation_id, "rows": json.dumps(rows, ensure_ascii=False)}
+    new = "json_each(:rows) CROSS JOIN events e ON e.key = json_extract(value, '$[0]')"
+    tx.execute(f"INSERT INTO search_terms (rowid, terms) SELECT e.key, json_extract(value, '$[1]') FROM {new}", values)
+    tx.execute(
+        f"""INSERT INTO searchable SELECT e.key, :conversation, json_extract(value, '$[2]'), e.{IS_MESSAGE} FROM {new}
+        WHERE json_extract(value, '$[2]')""",
+        values,
+    )
+    _count_speakers(tx, conversation_id, [row[0] for row in rows if row[2]], +1)
+
+
+def keys_of(tx: Tx, conversation_id: int) -> list[int]:
+    query = "SELECT json_group_array(key) FROM events WHERE conversation_id = ?"
+    return sorted(json.loads(tx.execute(query, (conversation_id,)).fetchone()[0]))
+
+
+def remove(tx: Tx, conversation_id: int, keys: Sequence[int]) -> None:
+    """Their terms stay on disk, unreachable, until the index is merged."""
+    _dequeue(tx, conversation_id, keys)
+    query = f"DELETE FROM searchable WHERE key IN {_KEYS} AND +conversation_id = :conversation RETURNING key"
+    indexed = [key for (key,) in tx.execute(query, {"conversation": conversation_id, "keys": json.dumps(keys)})]
+    tx.execute(f"DELETE FROM search_terms WHERE rowid IN {_KEYS}", {"keys": json.dumps(keys)})
+    tx.execute(f"DELETE FROM vectors WHERE key IN {_KEYS}", {"keys": json.dumps(indexed)})
+    _count_speakers(tx, conversation_id, indexed, -1)
+    tx.execute("DELETE FROM search_speakers WHERE conversation_id = ? AND events = 0", (conversation_id,))
+
+
+def merge_some(tx: Tx, first: bool) -> bool:
+    """One short step of `merge_all`. Says whether to call again."""
+    [(before,)] = tx.execute("SELECT total_changes()")
+    pages = -MERGE_PAGES if first else MERGE_PAGES  # a negative number starts a merge of every segment
+    tx.execute("INSERT INTO search_terms (search_terms, rank) VALUES ('merge', ?)", (pages,))
+    return bool(tx.execute("SELECT total_changes() - ? > 1", (before,)).fetchone()[0])
+
+
+def merge_all(tx: Tx) -> None:
+    tx.execute("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+
+def _dequeue(tx: Tx, conversation_id: int, keys: Sequence[int]) -> set[int]:
+    values = {"conversation": conversation_id, "keys": json.dumps(keys)}
+    queued = f"search_queue WHERE conversation_id = :conversation AND key IN {_KEYS}"
+    [(found,)] = tx.execute(f"SELECT json_group_array(key) FROM {queued}", values)
+    tx.execute(f"DELETE FROM {queued}", values)
+    return set(json.loads(found))
+
+
+def _count_speakers(tx: Tx, conversation_id: int, keys: Sequence[int], sign: int) -> None:
+    tx.execute(
+        f"""INSERT INTO search_speakers
+        SELECT :conversation, {_SPEAKER}, :sign * count(*) FROM events WHERE key IN {_KEYS} GROUP BY 2
+        ON CONFLICT DO UPDATE SET events = events + excluded.events""",
+        {"conversation": conversation_id, "keys": json.dumps(keys), "sign": sign},
+    )

@@ -1,0 +1,109 @@
+"""Telegram Desktop's result.json: one chat, or a whole account."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+import ijson  # type: ignore[import-untyped]
+
+from bot.builtin.transfer.lines import from_record
+from bot.builtin.transfer.times import Times
+from bot.core.chat import Attachment
+from bot.core.errors import CardloopError
+from bot.core.events import Event, InputDetails
+from bot.core.model import Json
+
+Tokens = Iterator[tuple[str, str, Any]]
+"""ijson's stream: the path, the kind of token and its value."""
+
+MAX_LISTED = 30
+_CHATS = ("chats.list.item", "left_chats.list.item")
+_KINDS = {"voice_message": "voice", "video_file": "video", "video_message": "video", "audio_file": "audio"}
+
+
+@dataclass(slots=True)
+class _Chat:
+    id: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"  {self.id}  {self.name}"
+
+
+def choose_chat(tokens: Tokens, wanted: str | None) -> int:
+    """The position of the chat with that id or name in a whole account's export."""
+    chats: list[_Chat] = []
+    for path, kind, value in tokens:
+        parent, _, field = path.rpartition(".")
+        if path in _CHATS and kind == "start_map":
+            chats.append(_Chat())
+        elif parent in _CHATS and field in ("id", "name"):
+            setattr(chats[-1], field, str(value or ""))
+    sought = (wanted or "").strip().casefold()
+    found = [n for n, chat in enumerate(chats) if not sought or sought in (chat.id, chat.name.casefold())]
+    if len(found) == 1:
+        return found[0]
+    listed = [chats[n] for n in found] or chats
+    why = f"{len(found)} of its chats match {wanted!r}" if wanted else f"it has {len(chats)} chats"
+    more = [f"  and {len(listed) - MAX_LISTED} more"] if len(listed) > MAX_LISTED else []
+    lines = [f"This is a whole account's export, and {why}. Choose one with --chat ID or --chat NAME:"]
+    raise CardloopError("\n".join([*lines, *map(str, listed[:MAX_LISTED]), *more]))
+
+
+def messages_of_chat(tokens: Tokens, position: int) -> Iterator[Any]:
+    starts = (path for path, kind, _ in tokens if path in _CHATS and kind == "start_map")
+    chat = next(path for n, path in enumerate(starts) if n == position)
+    yield from ijson.items(takewhile(lambda token: token[:2] != (chat, "end_map"), tokens), f"{chat}.messages.item")
+
+
+def from_message(message: Any, times: Times, namespace: str, adapter: str) -> Event | None:
+    """None for a service message (a join, a pin, a call), which nobody wrote. Raises `ValueError` for a bad one."""
+    if not isinstance(message, dict):
+        raise ValueError("it is not an object. Export the chat again")
+    if message.get("type") == "service":
+        return None
+    # `date` is in the zone of the computer that made the export, which the file does not name.
+    time = message.get("date_unixtime") or message.get("date")
+    record = {"id": message.get("id"), "time": time, "speaker": message.get("from"), "text": _text(message)}
+    event = from_record({name: value for name, value in record.items() if value is not None}, times, namespace)
+    author = re.fullmatch(r"(user|channel)?(\d+)", str(message.get("from_id")))
+    # The Bot API numbers channels and supergroups, and so anonymous admins, downwards from minus a trillion.
+    sender = author and f"{adapter}:{-(10**12 + int(author[2])) if author[1] == 'channel' else author[2]}"
+    return replace(event, sender=sender or "", details=_details(message))
+
+
+def _text(message: Json) -> object:
+    text = message.get("text", "")
+    if isinstance(text, list):
+        return "".join(map(_entity, text))
+    return text or message.get("sticker_emoji") or _without_text(message)
+
+
+def _entity(entity: object) -> str:
+    if not isinstance(entity, dict):
+        return str(entity)
+    return f"{entity.get('text', '')} ({entity['href']})" if entity.get("href") else str(entity.get("text", ""))
+
+
+def _without_text(message: Json) -> str:
+    match message:
+        case {"poll": {"question": question, "answers": [*answers]}}:
+            return f"[poll] {question}: {' / '.join(map(_entity, answers))}"
+        case {"location_information": {"latitude": latitude, "longitude": longitude}}:
+            return f"[location] {latitude}, {longitude} {message.get('place_name', '')}".strip()
+        case {"contact_information": {**contact}}:
+            return " ".join(["[contact]", *(str(part) for part in contact.values() if part)])
+    return ""
+
+
+def _details(message: Json) -> InputDetails:
+    files: tuple[Attachment, ...] = ()
+    if "photo" in message:
+        files = (Attachment(kind="photo"),)
+    elif "file" in message:
+        kind = str(message.get("media_type", "file"))
+        files = (Attachment(kind=_KINDS.get(kind, kind), name=str(message.get("file_name", ""))),)
+    author = message.get("forwarded_from")
+    return InputDetails(attachments=files, metadata={"forwarded_from": str(author)} if author else {})

@@ -1,0 +1,35 @@
+"""The features that come with Cardloop. This list is the only place outside its folder that names one."""
+
+# The order of /help, and of the sections of the system prompt: what changes most often comes last.
+BUNDLED = (
+    "bot.builtin.about:About",
+    "bot.builtin.control:Control",
+    "bot.builtin.settings:ChatSettings",
+    "bot.builtin.compaction:Compaction",
+    "bot.builtin.search:Search",
+    "bot.features.subagents:SubAgents",  # before the features whose tools it wraps, so that its versions win
+    "bot.features.recall:Recall",
+    "bot.features.reminders:Reminders",
+    "bot.builtin.timezone:TimeZones",
+    "bot.features.workspace:Workspaces",
+    "bot.features.tasks:Tasks",
+    "bot.features.web_tools:WebTools",
+    "bot.features.data_query:DataQuery",
+    "bot.features.media:Media",
+    "bot.features.plugins:Plugins",
+    "bot.features.mcp:Mcp",
+    "bot.features.skills:Skills",
+    "bot.builtin.groups:Groups",
+    "bot.features.meditation:Meditation",
+    "bot.features.profile:Profile",
+    "bot.builtin.link:Linking",
+    "bot.builtin.control.follow_ups:FollowUps",
+    "bot.features.budget:Budget",
+    "bot.builtin.transfer:Transfer",
+    "bot.builtin.backups:Backups",
+    "bot.builtin.erasure:Forgetting",
+    "bot.builtin.access:Admission",
+    "bot.builtin.notify:Notify",
+    "bot.builtin.operations:Operations",
+    "bot.features.trajectories:Trajectories",
+)

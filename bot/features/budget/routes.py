@@ -1,0 +1,36 @@
+"""This feature's HTTP routes."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from fastapi import APIRouter
+
+from bot import Json
+from bot.features.budget import store as usage
+from bot.kit.web import CONSOLE, INTERNAL, TheApi
+
+router = APIRouter()
+
+USAGE_DAYS = 30
+
+
+@router.get(f"{CONSOLE}/usage", tags=INTERNAL)
+async def spending(api: TheApi) -> Json:
+    today = api.host.clock.now().astimezone(api.host.config.zone).date()
+    days = [today - timedelta(days=ago) for ago in reversed(range(USAGE_DAYS))]
+    spent = await api.host.store.read(usage.since, days[0], None)
+    models = sorted({str(each.model) for each in spent})
+    return {
+        "days": [{"day": day, **_total(each for each in spent if each.day == day)} for day in days],
+        "models": [{"model": name, **_total(each for each in spent if str(each.model) == name)} for name in models],
+    }
+
+
+def _total(spendings: Iterable[usage.Spending]) -> dict[str, int]:
+    spent = list(spendings)
+    return {
+        "calls": sum(each.calls for each in spent),
+        "prompt": sum(each.usage.prompt_tokens for each in spent),
+        "cached": sum(each.usage.cached_tokens for each in spent),
+        "completion": sum(each.usage.completion_tokens for each in spent),
+    }

@@ -1,0 +1,90 @@
+"""Tokens spent, by day, conversation and model. Erasing a conversation leaves these counts, or it would lift a cap."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+from bot import ModelChoice, Tx, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    day: date
+    model: ModelChoice
+    background: bool
+    usage: Usage
+    calls: int = 1
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.prompt_tokens + self.usage.completion_tokens
+
+
+class Account(NamedTuple):
+    """What a cap holds for."""
+
+    kind: Literal["conversation", "guest", "unattended", "bot"]
+    name: str = ""
+    """A guest's address, or a conversation's id."""
+
+
+def add(tx: Tx, by_conversation: Sequence[tuple[int, Spending]]) -> None:
+    rows = (
+        (
+            *(spent.day.isoformat(), conversation_id, spent.model.provider, spent.model.model, spent.background),
+            *(spent.calls, spent.usage.prompt_tokens, spent.usage.completion_tokens, spent.usage.cached_tokens),
+        )
+        for conversation_id, spent in by_conversation
+    )
+    tx.executemany(
+        """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+           calls = calls + excluded.calls, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+           completion_tokens = completion_tokens + excluded.completion_tokens,
+           cached_tokens = cached_tokens + excluded.cached_tokens""",
+        rows,
+    )
+
+
+def charge(tx: Tx, charges: Iterable[tuple[Account, Spending]]) -> None:
+    """Add to the accounts that the `usage` table cannot tell apart. Only their last two days are kept."""
+    for account, spent in charges:
+        if account.kind in ("guest", "unattended"):
+            tx.execute("DELETE FROM capped_usage WHERE day < ?", ((spent.day - timedelta(days=1)).isoformat(),))
+            tx.execute(
+                "INSERT INTO capped_usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?4",
+                (spent.day.isoformat(), *account, spent.tokens),
+            )
+
+
+def tokens_on(tx: Tx, day: date) -> dict[Account, int]:
+    """Of each conversation, and of the whole bot."""
+    rows = tx.execute(
+        """SELECT 'conversation', CAST(conversation_id AS TEXT), sum(prompt_tokens + completion_tokens)
+           FROM usage WHERE day = ?1 GROUP BY conversation_id
+           UNION ALL SELECT 'bot', '', coalesce(sum(prompt_tokens + completion_tokens), 0) FROM usage WHERE day = ?1
+        """,
+        (day.isoformat(),),
+    )
+    return {Account(kind, name): tokens for kind, name, tokens in rows}
+
+
+def capped_tokens_on(tx: Tx, day: date) -> dict[Account, int]:
+    """Of each guest, and of each conversation's unattended turns."""
+    rows = tx.execute("SELECT kind, name, tokens FROM capped_usage WHERE day = ?", (day.isoformat(),))
+    return {Account(kind, name): tokens for kind, name, tokens in rows}
+
+
+def since(tx: Tx, first: date, conversation_id: int | None) -> list[Spending]:
+    """Oldest first: of one conversation, or with None of all together."""
+    scope = "?2 IS NULL" if conversation_id is None else "conversation_id = ?2"
+    rows = tx.execute(
+        f"""SELECT day, provider, model, background, sum(calls),
+                   sum(prompt_tokens), sum(completion_tokens), sum(cached_tokens)
+            FROM usage WHERE day >= ?1 AND {scope} GROUP BY 1, 2, 3, 4 ORDER BY 1""",
+        (first.isoformat(), conversation_id),
+    )
+    return [
+        Spending(date.fromisoformat(day), ModelChoice(provider, model), bool(background), Usage(*tokens), calls)
+        for day, provider, model, background, calls, *tokens in rows
+    ]

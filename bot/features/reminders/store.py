@@ -1,0 +1,206 @@
+"""Reminders: what to say, to whom, and when next."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bot import Job, Origin, Outgoing, Role, Sender, Tx
+
+NAME = "reminders"
+
+_SELECT = """SELECT conversation_id, sender, role, text, run_agent, coalesce(due, fired), cron,
+                    every_days, every_seconds, turn, parent, id FROM reminders"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    due: int
+    """The next time, in milliseconds."""
+    cron: str | None = None
+    """Read in its creator's current zone."""
+    every_days: int | None = None
+    """`cron` then gives only the time of day."""
+    every_seconds: int | None = None
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.cron or self.every_seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class Reminder:
+    conversation_id: int
+    sender: Sender
+    role: Role
+    text: str
+    run_agent: bool
+    schedule: Schedule
+    """Once it is over, `due` is when that happened."""
+    turn: int | None = None
+    parent: int | None = None
+    id: int = 0
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(conversation=self.conversation_id, turn=self.turn, person=self.sender.address)
+
+
+def add(tx: Tx, call: str, reminder: Reminder) -> Reminder:
+    sender, schedule = reminder.sender, reminder.schedule
+    who = (reminder.conversation_id, sender.address, sender.model_dump_json(exclude_defaults=True), reminder.role)
+    what = (call, reminder.turn, reminder.parent, reminder.text, reminder.run_agent)
+    when = (schedule.due, schedule.cron, schedule.every_days, schedule.every_seconds)
+    [(reminder_id,)] = tx.execute(
+        """INSERT INTO reminders (conversation_id, creator, sender, role, origin, turn, parent, text, run_agent,
+                                  due, cron, every_days, every_seconds)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+        (*who, *what, *when),
+    )
+    _schedule(tx, added := replace(reminder, id=reminder_id), schedule.due)
+    return added
+
+
+def get(tx: Tx, conversation_id: int, reminder_id: int) -> Reminder | None:
+    return next(iter(_where(tx, "conversation_id = ? AND id = ?", conversation_id, reminder_id)), None)
+
+
+def set_by(tx: Tx, conversation_id: int, call: str) -> Reminder | None:
+    return next(iter(_where(tx, "conversation_id = ? AND origin = ?", conversation_id, call)), None)
+
+
+def waiting(tx: Tx, conversation_id: int, creator: str | None) -> list[Reminder]:
+    """One person's, or with None everyone's."""
+    condition = "conversation_id = ? AND creator = coalesce(?, creator) AND +due IS NOT NULL ORDER BY +due, id"
+    return _where(tx, condition, conversation_id, creator)
+
+
+def on_the_clock(tx: Tx, creator: str) -> list[Reminder]:
+    """Those of a person's, in any conversation and under a linked address too, that repeat at a time of day."""
+    return _where(tx, f"creator {_AMONG} AND cron IS NOT NULL", json.dumps(tx.person(creator).addresses))
+
+
+def scheduled_prompts(tx: Tx) -> list[Reminder]:
+    """Those that have yet to run, in every conversation."""
+    return _where(tx, "run_agent AND due IS NOT NULL")
+
+
+def upcoming(tx: Tx, limit: int = -1) -> list[Reminder]:
+    """Those of every conversation that will fire, soonest first."""
+    return _where(tx, "due IS NOT NULL AND NOT paused ORDER BY due LIMIT ?", limit)
+
+
+def count_waiting(tx: Tx) -> int:
+    return int(tx.execute("SELECT count(*) FROM reminders WHERE due IS NOT NULL").fetchone()[0])
+
+
+def repeating_fired_after(tx: Tx, time: int) -> list[Reminder]:
+    return _where(tx, "fired > ? AND coalesce(cron, every_seconds) IS NOT NULL", time)
+
+
+def pause(tx: Tx, reminder: Reminder) -> None:
+    """Keep the reminder due, but without a job, for as long as its chat has the bot blocked."""
+    tx.execute("UPDATE reminders SET paused = 1 WHERE id = ?", (reminder.id,))
+
+
+def resume_unblocked(tx: Tx) -> set[int]:
+    """Resume those whose chats are back, and name the conversations."""
+    resumed = [each for each in _where(tx, "paused") if not tx.queues(each.conversation_id).is_blocked()]
+    for reminder in resumed:
+        [(due,)] = tx.execute("UPDATE reminders SET paused = 0 WHERE id = ? RETURNING due", (reminder.id,))
+        _schedule(tx, reminder, due)
+    return {reminder.conversation_id for reminder in resumed}
+
+
+def advance(tx: Tx, reminder: Reminder, due: int | None) -> None:
+    """Record that the reminder has fired, and when it is due next. With None it is over."""
+    tx.execute("UPDATE reminders SET due = ?, fired = ? WHERE id = ?", (due, tx.clock.now_ms(), reminder.id))
+    _schedule(tx, reminder, due)
+
+
+def move(tx: Tx, reminder: Reminder, due: int | None) -> None:
+    tx.execute("UPDATE reminders SET due = ? WHERE id = ?", (due, reminder.id))
+    _schedule(tx, reminder, due)
+
+
+def schedule_all(tx: Tx) -> None:
+    """Give every waiting reminder its job."""
+    for reminder in upcoming(tx):
+        _schedule(tx, reminder, reminder.schedule.due)
+
+
+def post(tx: Tx, reminder: Reminder, message: Outgoing) -> None:
+    """Send the reminder. It replaces its last message if that is still parked, so a chat that was shut gets one."""
+    for (last,) in tx.execute("SELECT outbox_id FROM reminders WHERE id = ? AND outbox_id", (reminder.id,)).fetchall():
+        tx.queues(reminder.conversation_id).withdraw(last, only_parked=True)
+    message_id = tx.send(reminder.conversation_id, message)
+    tx.execute("UPDATE reminders SET outbox_id = ? WHERE id = ?", (message_id, reminder.id))
+
+
+def awaits_turn(tx: Tx, reminder: Reminder) -> bool:
+    waiting = tx.queues(reminder.conversation_id).waiting().values()
+    return any(item.metadata.get("reminder") == reminder.id for item in waiting)
+
+
+def remove(tx: Tx, conversation_id: int, reminder_id: int) -> None:
+    """Delete the reminder and its snoozes."""
+    _delete(tx, conversation_id, "? IN (id, parent)", reminder_id)
+
+
+def end_snoozes(tx: Tx, reminder: Reminder) -> None:
+    condition = "conversation_id = ? AND parent = ? AND +due IS NOT NULL"
+    for snooze in _where(tx, condition, reminder.conversation_id, reminder.parent or reminder.id):
+        advance(tx, snooze, None)
+
+
+def remove_all(tx: Tx, conversation_id: int) -> None:
+    _delete(tx, conversation_id, "true")
+
+
+def remove_traces(tx: Tx, conversation_id: int, turns: Iterable[int], delivered: Iterable[int]) -> int:
+    """Delete those that the turns set, and those of the delivered that are over. Says how many had yet to fire."""
+    condition = f"(turn {_AMONG} OR (+due IS NULL AND id {_AMONG}))"
+    return _delete(tx, conversation_id, condition, json.dumps(list(turns)), json.dumps(list(delivered)))
+
+
+def texts_set_in(tx: Tx, conversation_id: int, turns: Iterable[int]) -> list[str]:
+    found = _where(tx, f"conversation_id = ? AND turn {_AMONG}", conversation_id, json.dumps(list(turns)))
+    return [reminder.text for reminder in found]
+
+
+def cut_from(tx: Tx, conversation_id: int, cut: Callable[[str, int | None], str]) -> None:
+    """Cut words out of those that the model has written. What a person typed after /remind is their own."""
+    for reminder in _where(tx, "conversation_id = ? AND turn IS NOT NULL", conversation_id):
+        if (text := cut(reminder.text, reminder.turn)) != reminder.text:
+            tx.execute("UPDATE reminders SET text = ? WHERE id = ?", (text, reminder.id))
+
+
+def forget_over(tx: Tx, before: int) -> None:
+    tx.execute("DELETE FROM reminders WHERE due IS NULL AND fired < ?", (before,))
+
+
+def _schedule(tx: Tx, reminder: Reminder, due: int | None) -> None:
+    conversation_id, job_id = reminder.conversation_id, str(reminder.id)
+    if due is None:
+        tx.unschedule(NAME, conversation_id, job_id)
+    else:
+        tx.schedule(Job(NAME, conversation_id, job_id, due, reminder.sender, reminder.role, reminder.turn))
+
+
+def _delete(tx: Tx, conversation_id: int, condition: str, *values: object) -> int:
+    """Delete reminders with their jobs, and say how many had yet to fire."""
+    query = f"DELETE FROM reminders WHERE conversation_id = ? AND {condition} RETURNING id, due"
+    waiting = [row[0] for row in tx.execute(query, (conversation_id, *values)).fetchall() if row[1] is not None]
+    for reminder_id in waiting:
+        tx.unschedule(NAME, conversation_id, str(reminder_id))
+    return len(waiting)
+
+
+def _where(tx: Tx, condition: str, *values: object) -> list[Reminder]:
+    return [_load(row) for row in tx.execute(f"{_SELECT} WHERE {condition}", values)]
+
+
+def _load(row: tuple[Any, ...]) -> Reminder:
+    sender = Sender.model_validate_json(row[1])
+    return Reminder(row[0], sender, Role(row[2]), row[3], bool(row[4]), Schedule(*row[5:9]), *row[9:])

@@ -1,0 +1,71 @@
+"""This feature's HTTP routes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from bot import Json, Refused
+from bot.features.skills.feature import Skills
+from bot.kit.web import (
+    CONSOLE,
+    HERE,
+    INTERNAL,
+    MAIN,
+    ApiError,
+    Body,
+    Here,
+    InSession,
+    SessionId,
+    Switchable,
+    TheApi,
+)
+
+router = APIRouter()
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Switch(Body):
+    name: str = Field(max_length=200)
+    enabled: bool
+
+
+@router.get(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
+async def skills(api: TheApi, ctx: Here) -> Json:
+    shelf = await api.host.feature(Skills).shelf(ctx)
+    listed = sorted(shelf.skills.items())
+    return {"skills": [{"name": n, "description": s.description, "choice": shelf.choices[n]} for n, s in listed]}
+
+
+@router.post(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
+async def switch_skill(api: TheApi, ctx: Here, switch: Switch) -> Switch:
+    await api.host.feature(Skills).enable(ctx, switch.name, switch.enabled)
+    return switch
+
+
+class SkillSwitch(InSession):
+    name: Name
+    activate: bool
+
+
+@router.get("/agent/skills", tags=["settings"])
+async def list_skills(api: TheApi, session: SessionId = MAIN) -> dict[str, list[Switchable]]:
+    shelf = await api.host.feature(Skills).shelf(await api.context(session))
+    return {
+        "skills": [
+            Switchable(name=name, description=skill.description, enabled=shelf.choices[name] != "off")
+            for name, skill in shelf.skills.items()
+        ]
+    }
+
+
+@router.post("/agent/skills/toggle", tags=["settings"])
+async def toggle_skill(api: TheApi, switch: SkillSwitch) -> Switchable:
+    skills, ctx = api.host.feature(Skills), await api.context(switch.session)
+    try:
+        skill = skills.find(ctx, switch.name)
+    except Refused as why:
+        raise ApiError(404, "not_found", str(why)) from None
+    await skills.enable(ctx, skill.name, switch.activate)
+    return Switchable(name=skill.name, description=skill.description, enabled=switch.activate)

@@ -1,0 +1,1 @@
+"""Public helpers for features and adapters. None of them knows a feature."""

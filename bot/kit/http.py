@@ -1,0 +1,61 @@
+"""Making HTTP requests: through which proxy, and on which sockets."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+# No cap, since a conversation waiting for a connection would be waiting for another's whole answer.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)
+
+
+def open_transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncBaseTransport:
+    """Sockets for httpx. They are aiohttp's, because httpx's own pool slows to a crawl with many requests at once."""
+    from aiohttp import ClientSession, DummyCookieJar
+    from httpx_aiohttp import AiohttpTransport
+
+    if proxy and proxy.startswith("socks"):
+        from aiohttp_socks import ProxyConnector
+
+        connector = ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:", 1), rdns=True, limit=0)
+        return AiohttpTransport(client=ClientSession(connector=connector, cookie_jar=DummyCookieJar()))
+    # Loading the certificates takes tens of milliseconds, which plain HTTP can skip.
+    uses_tls = url.scheme == "https" or (proxy or "").startswith("https:")
+    return AiohttpTransport(verify=uses_tls, limits=_LIMITS, proxy=httpx.Proxy(proxy) if proxy else None)
+
+
+def is_hang_up(error: BaseException) -> bool:
+    """Whether a connection had been made, and then ended."""
+    from aiohttp import ClientConnectionResetError, ClientConnectorError, ClientOSError, ServerDisconnectedError
+
+    cause = error.__cause__
+    ended = isinstance(cause, ServerDisconnectedError | ClientOSError | ClientConnectionResetError)
+    return ended and not isinstance(cause, ClientConnectorError)
+
+
+def network_errors() -> tuple[type[Exception], ...]:
+    """The transport translates only some of aiohttp's errors."""
+    from aiohttp import ClientError
+    from aiohttp.http import HttpProcessingError
+    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+    socks = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
+    return (httpx.HTTPError, OSError, EOFError, ClientError, HttpProcessingError, *socks)
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for this address. This machine is always reached directly."""
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified

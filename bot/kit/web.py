@@ -1,0 +1,139 @@
+"""Every error is `{error, message}`: a code for programs, and a cause and remedy for people."""
+
+from enum import Enum
+from typing import Annotated, Literal
+
+from fastapi import Depends, Path, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from bot.core.chat import MAX_MESSAGE_CHARACTERS, Conversation, Input, Role, Sender
+from bot.core.config import Config
+from bot.core.errors import CardloopError
+from bot.core.events import Event, EventType, InputDetails, OutputDetails
+from bot.core.host import Context
+from bot.core.model import Json
+from bot.core.storage import Tx
+from bot.kit.secrets import redact
+from bot.kit.text import format_key
+from bot.runtime.chat import Chat
+from bot.runtime.local import LocalAdapter
+from bot.store import conversations, inbox, people
+
+
+class ApiError(CardloopError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+def not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank. Give some text")
+    return text
+
+
+MAIN = "main"
+SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", max_length=120)]
+Content = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_CHARACTERS), AfterValidator(not_blank)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class InSession(Body):
+    session: SessionId = MAIN
+
+
+class Api:
+    def __init__(self, adapter: LocalAdapter) -> None:
+        self.adapter, self.host = adapter, adapter.gateway.host
+        self.active = False
+        """False once the bot has begun to stop."""
+
+    def require_active(self) -> None:
+        if not self.active:
+            raise ApiError(503, "loop_not_active", "The bot is stopping. Send this again when it is back.")
+
+    def address(self, session: str) -> str:
+        return f"{self.adapter.gateway.name}:{session}"
+
+    def chat(self, session: str, role: Role = Role.OWNER) -> Chat:
+        """The session's messages count as delivered while it is open, so show them, and `close` it."""
+        self.require_active()
+        return Chat(self.host, self.address(session), "", role)
+
+    def ensure(self, tx: Tx, address: str) -> Conversation:
+        return conversations.ensure(tx, address, None, self.host.config.language or "en")
+
+    async def context(self, session: str) -> Context:
+        """An owner's, for reading or changing a session without listening to it."""
+        host, address = self.host, self.address(session)
+        found = await host.store.read(conversations.find, address) or await host.store.write(self.ensure, address)
+        zone = await host.store.read(people.zone, address, host.config.zone)
+        return Context(host, found, Sender(address=address, vouched=Role.OWNER), Role.OWNER, zone)
+
+
+async def _api(request: Request) -> Api:
+    api: Api = request.app.state.api
+    return api
+
+
+TheApi = Annotated[Api, Depends(_api)]
+
+CONSOLE = "/console/api"
+"""The prefix of the routes that only the console uses."""
+INTERNAL: list[str | Enum] = ["console (internal)"]
+HERE = "/conversations/{conversation_id}"
+
+
+async def _as_owner(api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)]) -> Context:
+    if not (conversation := await api.host.store.read(conversations.by_id, conversation_id)):
+        raise ApiError(404, "not_found", "There is no such conversation. Choose one from the list.")
+    owner = Sender(address=api.address("console"), vouched=Role.OWNER)
+    return Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone)
+
+
+Here = Annotated[Context, Depends(_as_owner)]
+
+
+def event_heading(event: Event) -> Json:
+    who = {"speaker": event.speaker, "source": event.source}
+    return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}
+
+
+class Switchable(BaseModel):
+    name: str
+    description: str
+    enabled: bool
+
+
+class Given(Body):
+    """A message that a program hands in for a conversation's history."""
+
+    role: Literal["user", "assistant", "system"]
+    content: Content
+
+    def as_input(self, tx: Tx, conversation: Conversation) -> Input:
+        owner = Sender(address=conversation.address, vouched=Role.OWNER)
+        text, now = redact(self.content), tx.clock.now_ms()
+        return Input(text=text, time=now, source=self.role, sender=owner, role=Role.OWNER)
+
+    def add_to(self, tx: Tx, config: Config, conversation: Conversation) -> None:
+        """Add it without a turn. While the loop has work it is the only writer, so then it queues as an input."""
+        item, history = self.as_input(tx, conversation), tx.history(conversation.id)
+        if history.open_turn() or inbox.count_waiting(tx, conversation.id):
+            tx.wake(conversation.id, item.model_copy(update={"answer": "none"}))
+            return
+        source = "system" if self.role == "system" else None
+        is_answer = self.role == "assistant"
+        history.add(
+            Event(
+                EventType.OUTPUT if is_answer else EventType.INPUT,
+                item.time,
+                item.text,
+                namespace=config.entry_agent.memory.path,
+                sender=conversation.address,
+                details=OutputDetails() if is_answer else InputDetails(source=source),
+            )
+        )

@@ -1,3 +1,0 @@
-from tests.web.support import start_web
-
-__all__ = ["start_web"]
