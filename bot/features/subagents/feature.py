@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from importlib.util import find_spec
 
 from bot import (
+    AgentConfig,
     Config,
     ConfigError,
     Context,
@@ -14,13 +15,14 @@ from bot import (
     Finding,
     Hook,
     Host,
+    Message,
     Refused,
     Request,
     Tool,
     ToolUse,
 )
 from bot.features.recall import Recall
-from bot.features.subagents import foreground, tools
+from bot.features.subagents import calling, foreground, tools
 from bot.features.subagents.background import KIND, Background
 from bot.features.subagents.config import AgentCall, SubAgentConfig, WithSubAgents, calls_of
 from bot.features.tasks import Tasks, store
@@ -40,6 +42,10 @@ class SubAgents(Feature):
         self._tools: dict[AgentCall, Tool] = {}
         self.on_erasure: list[Callable[[Conversation], Awaitable[None]]] = []
         """For whoever serves an agent, and so holds a conversation's words outside the store."""
+
+    async def run(self, ctx: Context, agent: AgentConfig, message: str, history: Sequence[Message] = ()) -> str:
+        """Run one turn of `agent` as a child of this context, and return its answer, which is not sent."""
+        return await calling.run(ctx, agent, message, history)
 
     async def start(self, host: Host) -> None:
         host.feature(Tasks).manager.register(KIND, self._background)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Note, ToolUse, Tx, Words
 from bot.builtin.backups import Backups, Restorable
 from bot.features.workspace import attached, attachments, numbered, store
+from bot.features.workspace.attachments import saved_path
 from bot.features.workspace.config import ToolProperties, WorkspaceConfig
 from bot.features.workspace.folder import Missing, Workspace, root
 from bot.features.workspace.migrations import MIGRATIONS
@@ -13,7 +14,7 @@ from bot.features.workspace.threads import in_thread
 from bot.features.workspace.tools import TOOLS
 from bot.kit.transcript import pages
 
-__all__ = ["Missing", "Workspace", "Workspaces", "root"]
+__all__ = ["Missing", "Workspace", "WorkspaceConfig", "Workspaces", "in_thread", "root", "saved_path"]
 
 
 FILES_ERASED = Words("Files that came with it: {count}.", "一并删除的附件：{count} 个。")
