@@ -1,6 +1,6 @@
-"""The parent of each plugin's process. It sees that nothing the plugin started outlives the call, or the bot.
+"""A program that runs a command, and sees that nothing the command started outlives the call, or the bot.
 
-Run as `warden.py LIFELINE COMMAND…`, where LIFELINE is a pipe that closes when the bot lets go or dies.
+Run as `process_reaper.py LIFELINE COMMAND…`, where LIFELINE is a pipe that closes when the bot lets go or dies.
 """
 
 import ctypes
@@ -18,8 +18,9 @@ PR_SET_CHILD_SUBREAPER = 36
 def main(lifeline: int, command: list[str]) -> int:
     if sys.platform == "linux":  # orphans become our children, even those that left the process group
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.set_inheritable(lifeline, False)  # the command inherits only the other descriptors that the bot passed
     try:
-        script = subprocess.Popen(command, process_group=0)
+        script = subprocess.Popen(command, process_group=0, close_fds=False)
     except OSError as error:
         remedy = "Its first line must be #! and an installed program, and its lines must end in LF, not CRLF."
         print(f"Cannot start {Path(command[0]).name}: {error.strerror}. {remedy}", file=sys.stderr)

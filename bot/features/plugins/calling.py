@@ -47,12 +47,15 @@ async def call(ctx: Context, plugin: Plugin, arguments: Json, output: processes.
                 added, note = await _split(copy, scratch / "pages")
                 arguments |= added
         argv, stdin = encode(manifest, arguments)
-        failure = await processes.run([*plugin.command, *argv], stdin, workspace.path, env, seconds, output)
+        command = [*plugin.command, *argv]
+        done = await processes.run(
+            command, seconds=seconds, stdin=stdin, cwd=workspace.path, env=env, output=output, kill="tree"
+        )
     finally:
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
     text = f"{note}\n{output}" if note else str(output)
-    if failure:
-        raise ToolError(f"{manifest.name} {failure}.\n{text}".rstrip())
+    if done.failure:
+        raise ToolError(f"{manifest.name} {done.failure}.\n{text}".rstrip())
     return text or "It finished, and printed nothing."
 
 
@@ -72,9 +75,8 @@ async def _split(pdf: Path, pages: Path) -> tuple[Json, str]:
         return {}, f"Splitting a PDF needs the `pdf` extra. The bot's owner can run: {install_command('pdf')}"
     await asyncio.to_thread(pages.mkdir)
     command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_pages.py")), str(pdf), str(pages)]
-    output = processes.Output()
-    if failure := await processes.run(
-        command, b"", pages, processes.environment(ProgramConfig()), SPLIT_SECONDS, output
-    ):
-        return {}, f"Splitting the PDF into pages {failure}. {output}"
+    env, output = processes.environment(ProgramConfig()), processes.Output()
+    done = await processes.run(command, seconds=SPLIT_SECONDS, cwd=pages, env=env, output=output, kill="tree")
+    if done.failure:
+        return {}, f"Splitting the PDF into pages {done.failure}. {output}"
     return {"pages_dir": str(pages)}, str(output)

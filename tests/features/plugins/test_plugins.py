@@ -177,8 +177,8 @@ async def test_a_resident_plugin_is_one_background_task(start, install, workspac
 
 async def test_a_killed_bot_leaves_no_script_running(workspace):
     program = (
-        "import asyncio, sys; from bot.kit.processes import Output, run; "
-        "asyncio.run(run([sys.executable, '-c', sys.argv[1]], b'', sys.argv[2], {}, None, Output()))"
+        "import sys; from bot.kit.processes import run_blocking; "
+        "run_blocking([sys.executable, '-c', sys.argv[1]], seconds=None, cwd=sys.argv[2], env={}, kill='tree')"
     )
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-c", program, WITH_CHILD + "time.sleep(100)", workspace
