@@ -41,15 +41,24 @@ class Broken(Feature):
         yield Finding("tools", "FAIL", f"The installed feature {self.name} does not load. {self.why}")
 
 
+def config_sections(features: Sequence[Feature] = (), *, installed: bool = True) -> list[type[Section]]:
+    """The sections of the configuration that the bundled features, the installed ones and these declare."""
+    owners = [*map(resolve_name, BUNDLED), *features]
+    for entry in _entry_points() if installed else ():
+        with suppress(Exception, SystemExit):  # creating the feature reports it
+            owners.append(entry.load())
+    return list(dict.fromkeys(section for owner in owners for section in getattr(owner, "config_sections", ())))
+
+
 def config_model(features: Sequence[Feature] = (), *, installed: bool = True) -> type[Config]:
-    """The configuration's model, with the sections of the bundled features, the installed ones and these."""
-    return extended_config((WithPresets, AgentPreset, *_sections(features, installed)))
+    """The configuration's model, with the features' sections."""
+    return extended_config((WithPresets, AgentPreset, *config_sections(features, installed=installed)))
 
 
 def load_config(path: str | os.PathLike[str] | None = None, features: Sequence[Feature] = ()) -> Config:
     """Read and check `path`, or else the first of ./cardloop.yaml and the user's own. Having neither is fine."""
     config = read_config(partial(config_model, features), path)
-    for section in _sections(features):
+    for section in config_sections(features):
         if section.__place__.startswith("features."):
             section.of(config)  # or a mistake would show only when the feature first reads it
     return config
@@ -83,14 +92,6 @@ async def prepare(store: Database, features: Sequence[Feature], optional: Sequen
             log.error("%s", error)
             ready[ready.index(feature)] = Broken(feature.name, str(error))
     return ready
-
-
-def _sections(features: Sequence[Feature], installed: bool = True) -> list[type[Section]]:
-    owners = [*map(resolve_name, BUNDLED), *features]
-    for entry in _entry_points() if installed else ():
-        with suppress(Exception, SystemExit):  # creating the feature reports it
-            owners.append(entry.load())
-    return list(dict.fromkeys(section for owner in owners for section in getattr(owner, "config_sections", ())))
 
 
 def _check(feature: Feature, loaded: Sequence[Feature]) -> None:

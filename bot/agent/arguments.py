@@ -20,7 +20,10 @@ _KINDS: dict[type, tuple[str, ...]] = {
 
 
 def read_arguments(text: str, schema: Json) -> Json:
-    """Raises `ToolError` unless `text` is a JSON object. A value is unquoted or quoted where `schema` demands it."""
+    """Read a call's arguments from the text that the model wrote.
+
+    Raises `ToolError` unless `text` is a JSON object. A value is unquoted or quoted where `schema` demands it.
+    """
     try:
         given = from_json(text.strip() or "{}", allow_inf_nan=False)
     except ValueError as error:

@@ -10,8 +10,9 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from bot.agent import distrust, gate
+from bot.agent import gate
 from bot.agent.arguments import read_arguments
+from bot.agent.gate import is_doubted
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.registry import Registry
 from bot.core.errors import CardloopError, ToolError
@@ -36,7 +37,7 @@ OUTCOME_UNKNOWN = (
 
 
 class CallRunner:
-    """One for each turn."""
+    """Runs the tool calls of one turn."""
 
     def __init__(
         self,
@@ -145,7 +146,7 @@ class CallRunner:
 
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json, may_ask: bool = True) -> None:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
-        doubted = await distrust.needs_a_yes(ctx, tool, use.arguments, self._tools, self._journal.entries)
+        doubted = await is_doubted(ctx, tool, use.arguments, self._tools, self._journal.entries)
         level = tool.level_of(ctx, use.arguments, doubted)
         if level in ("confirm", "approve") and not may_ask:
             raise ToolError("It needs approval, so call it yourself.")
@@ -193,7 +194,7 @@ LIMIT = 3
 
 
 class StormBreaker:
-    """One for each turn."""
+    """Stops a write that keeps failing within one turn."""
 
     def __init__(self) -> None:
         self._failing, self._failures = "", 0

@@ -28,7 +28,7 @@ MAX_TOKENS = 500_000
 
 @dataclass(slots=True)
 class _Spent:
-    """By one call and all the agents below it."""
+    """What one call, and all the agents below it, have used."""
 
     children: int = 0
     tokens: int = 0
@@ -54,7 +54,10 @@ async def run_child(
     is_asked_directly = not parent.id  # by a front end, and not by a tool call or a command
 
     def emit(event: StreamEvent) -> None:
-        """The child's words are for its parent. People see only that it is at work, and what it needs approved."""
+        """Pass on what people may see of the child's work.
+
+        The child's words are for its parent. People see only that it is at work, and what it needs approved.
+        """
         if isinstance(event, ApprovalRequest) or (is_asked_directly and isinstance(event, TextDelta)):
             parent.emit(event)
         elif isinstance(event, ToolDispatch):
@@ -78,7 +81,10 @@ async def run_child(
 
 
 class _ChildJournal(Journal):
-    """Its events are stored, in the parent's turn and its own namespace. Its context lives only while it runs."""
+    """A child agent's record.
+
+    Its events are stored, in the parent's turn and its own namespace. Its context lives only while it runs.
+    """
 
     def __init__(self, ctx: Context, spent: _Spent) -> None:
         super().__init__(ctx, [], frozenset())
@@ -104,14 +110,17 @@ class _ChildJournal(Journal):
         await super().add_step(completion)
 
     async def start_call(self, pending: PendingCall) -> None:
-        """A child is never resumed, so nothing need remember that a call began."""
+        """Do nothing. A child is never resumed, so nothing need remember that a call began."""
 
     async def compact(self, policy: Policy) -> None:
         compacted = compact(self.entries, self._archive, {}, policy, self.ctx.zone)
         self._archive, self.block, self.entries = compacted.archive, compacted.block, compacted.entries
 
     def _write_request(self, tx: Tx, request: str) -> Event:
-        """Its parent wrote it, so it is outside content if the parent has read any. That outlasts a /new."""
+        """Store the request that the child is given.
+
+        Its parent wrote it, so it is outside content if the parent has read any. That outlasts a /new.
+        """
         parents = exposure.of_turn(tx, self.ctx.conversation.id, self.ctx.turn, [])
         details = InputDetails(source=exposure.CHILDS_REQUEST, outside=bool(parents.brought_by))
         return self._append(tx, EventType.INPUT, request, details)

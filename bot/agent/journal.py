@@ -129,7 +129,7 @@ class Journal:
 
 
 def told_in(tx: Tx, ctx: Context) -> Told:
-    """Read from the turn's events, which include those of the agents that it called."""
+    """What the turn has sent and confirmed so far, the agents that it called included."""
     if ctx.turn is None or ctx.child:
         return Told()
     marked = events.marked_in_turn(tx, ctx.conversation.id, ctx.turn, ("sent", "confirmation"))
@@ -138,12 +138,12 @@ def told_in(tx: Tx, ctx: Context) -> Told:
 
 
 def compact_stored(tx: Tx, ctx: Context, policy: Policy) -> Compacted:
-    here = ctx.conversation.id
-    entries, archive = projection.load(tx, here), archives.get(tx, here)
+    conversation_id = ctx.conversation.id
+    entries, archive = projection.load(tx, conversation_id), archives.get(tx, conversation_id)
     skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
-    compacted = compact(entries, archive, events.get(tx, here, skeleton), policy, ctx.zone)
-    projection.change(tx, here, entries, compacted.entries)
-    archives.put(tx, here, compacted.archive, compacted.block)
+    compacted = compact(entries, archive, events.get(tx, conversation_id, skeleton), policy, ctx.zone)
+    projection.change(tx, conversation_id, entries, compacted.entries)
+    archives.put(tx, conversation_id, compacted.archive, compacted.block)
     if compacted.archive.events > archive.events:
-        tx.announce(archives.FOLDED, here)
+        tx.announce(archives.FOLDED, conversation_id)
     return compacted

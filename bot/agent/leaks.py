@@ -56,7 +56,9 @@ class Cleaned:
 
 
 def clean(text: str, request: str, tools: Container[str], notes: Iterable[str] = ()) -> Cleaned:
-    """`request` is what the person wrote: if that asks about such markup, the markup is their answer.
+    """Take leaked markup and reasoning out of a completion.
+
+    `request` is what the person wrote: if that asks about such markup, the markup is their answer.
 
     `notes` are those that the model was shown.
     """
@@ -101,12 +103,15 @@ def _without_bare_calls(text: str, tools: Container[str]) -> Cleaned:
 
 
 def _without_code(text: str, code: re.Pattern[str] = _CODE) -> str:
-    """The same length, so that a position in it is one in `text`."""
+    """The text with its code blanked out, at the same length, so that a position in it is one in `text`."""
     return code.sub(lambda match: "x" * len(match[0]), text)
 
 
 def _without_reasoning(text: str) -> str:
-    """A template may open the reasoning itself, so that the text holds only its end."""
+    """Take the model's reasoning out of its text.
+
+    A template may open the reasoning itself, so that the text holds only its end.
+    """
     if "</think" not in text:
         return text
     text = _OPENING_THOUGHT.sub("", text).lstrip()

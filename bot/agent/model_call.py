@@ -62,7 +62,7 @@ def _caller(ctx: Context) -> Caller:
         for meter in meters:
             meter.count(ctx, attempt)
 
-    attended = any(news.source == "user" and news.answer == "send" for news in ctx.inputs)
+    attended = any(item.source == "user" and item.answer == "send" for item in ctx.inputs)
     return Caller(ctx.conversation.id, attended, admit, count)
 
 

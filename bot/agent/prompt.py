@@ -39,7 +39,7 @@ class RefusedLines:
 
 
 async def system_prompt(ctx: Context, has_tools: bool, refused: RefusedLines) -> str:
-    """Nothing here changes from turn to turn, so each request extends the one before it."""
+    """Build the system prompt. Nothing here changes from turn to turn, so each request extends the one before it."""
     prompts, style = ctx.host.prompts, ctx.conversation.settings.style
     names = [*(ctx.agent.system_prompt.files or ["persona.md"]), "conversation.md"]
     if ctx.conversation.group:
@@ -66,7 +66,7 @@ async def note(ctx: Context) -> Note:
 
 
 async def _gather(ctx: Context, ask: Callable[[Feature], Awaitable[T]]) -> list[T]:
-    """A feature that fails here costs the turn its section, not its answer."""
+    """Ask each feature for its part. A feature that fails here costs the turn its section, not its answer."""
     sections = []
     for feature in ctx.host.features:
         try:

@@ -18,7 +18,10 @@ class Registry:
         self.disabled: set[str] = set()
 
     def check(self, config: Config) -> None:
-        """Run once the features have started. A pattern may match nothing yet: some tools come and go."""
+        """Raise `ConfigError` if two tools share a name, or an agent lists one that does not exist.
+
+        Run once the features have started. A pattern may match nothing yet: some tools come and go.
+        """
         check_descriptions(config)
         names = sorted(tool.name for feature in self._features for tool in feature.tools)
         if twice := next((name for name in names if names.count(name) > 1), None):
@@ -32,7 +35,10 @@ class Registry:
                     )
 
     def offered(self, ctx: Context) -> dict[str, Tool]:
-        """In a stable order, which keeps providers' caches warm. Of two with one name, the earlier feature's wins."""
+        """The tools that this turn may use, by name.
+
+        In a stable order, which keeps providers' caches warm. Of two with one name, the earlier feature's wins.
+        """
         seen: dict[str, Tool] = {}
         offers = [ctx.isolation.tools] if ctx.isolation else [feature.offer(ctx) for feature in self._features]
         by_feature = [

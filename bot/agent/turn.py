@@ -47,10 +47,13 @@ class Turn:
         self._tools = agent.registry.offered(ctx)
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
         self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry)
-        self._may_doubt = not ctx.child and any(news.source == "user" for news in ctx.inputs)
+        self._may_doubt = not ctx.child and any(item.source == "user" for item in ctx.inputs)
 
     async def run(self) -> Completion:
-        """Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step."""
+        """Take steps until the model answers.
+
+        Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step.
+        """
         await self._agent.models.learn_context_limit(self._ctx.model)  # the prompt's sections take shares of it
         await self._attach_note()
         return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools), self._agent.refused))

@@ -42,7 +42,7 @@ class Gauges:
 
 
 class Window:
-    """One for each turn."""
+    """Fits one turn's requests to the model's context window."""
 
     def __init__(self, journal: Journal, gauge: Gauge, system: str) -> None:
         self._journal, self._ctx, self._gauge, self._system = journal, journal.ctx, gauge, system
@@ -68,7 +68,7 @@ class Window:
             self._gauge.scale = min(max(usage.prompt_tokens / self._gauge.last_size, 1.0), 3.0)
 
     def refused(self) -> bool:
-        """The provider found the last request too long. Whether a shorter one can be made."""
+        """Take note that the provider found the last request too long, and say whether a shorter one can be made."""
         before = self._budget()
         self._gauge.ceiling = min(self._gauge.last_size, before) * 3 // 4
         return self._budget() < before

@@ -11,7 +11,7 @@ from bot.core.config import _tool_list
 from bot.core.model import Json
 from bot.kit import settings
 from bot.kit.settings import Selection
-from bot.loading import config_model
+from bot.loading import config_model, config_sections
 
 _NULL: Json = {"type": "null"}
 _TEXT: Json = {"type": "string"}
@@ -19,9 +19,10 @@ _OFF: Json = {"const": False}
 
 
 def config_schema() -> Json:
-    """It covers the adapters that are installed."""
+    """Build the schema. It covers the adapters and features that are installed."""
     sections = {entry.name: entry.load().Config for entry in sorted(entry_points(group="cardloop.adapters"))}
-    models: list[type[BaseModel]] = [config_model(), Selection, *sections.values()]
+    of_features = [section for section in config_sections() if section.__place__.startswith("features.")]
+    models: list[type[BaseModel]] = [config_model(), Selection, *sections.values(), *of_features]
     refs, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_AsWritten)
     by_name, by_type = {}, []
     for name, section in sections.items():
@@ -29,6 +30,9 @@ def config_schema() -> Json:
         by_name[name] = {"if": _has_type(_TEXT), "else": ref}
         by_type.append({"if": _has_type(_any_case([name])), "then": ref})
     root = schema["$defs"].pop("Config")
+    for each in of_features:
+        named = root["properties"]["features"].setdefault("properties", {})
+        named[each.__place__.partition(".")[2]] = refs[each, "validation"]
     root["properties"]["adapters"] = {"type": ["object", "null"], "properties": by_name}
     schema["$defs"]["AnyAdapterConfig"]["allOf"] = by_type
     any_adapter = {"$ref": "#/$defs/AnyAdapterConfig"}

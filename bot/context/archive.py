@@ -48,7 +48,10 @@ def with_cards(archive: Archive, new: Sequence[Card], events: int, limits: Block
 
 
 def without(archive: Archive, keys: Collection[int]) -> Archive:
-    """Nothing is left that could hold these events' words. A model's summary may hold anyone's, so those go whole."""
+    """The archive without these events.
+
+    Nothing is left that could hold these events' words. A model's summary may hold anyone's, so those go whole.
+    """
     return archive.model_copy(
         update={
             "cards": tuple(card for card in archive.cards if card.key not in keys),

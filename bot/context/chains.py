@@ -18,7 +18,9 @@ LONGEST_ARGUMENTS = 240
 
 
 def fold(entries: Sequence[Entry], *, spare: int = 0, details: bool = True, keep_pinned: bool = False) -> list[Entry]:
-    """The newest `spare` entries stay as they are, and so does a call whose result is among them.
+    """Fold runs of tool steps into one line each.
+
+    The newest `spare` entries stay as they are, and so does a call whose result is among them.
 
     With `details`, a chain keeps each call's arguments and what the model said meanwhile.
     """

@@ -20,7 +20,10 @@ SHORTEST_FINDING = 60
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """Sizes are of the history alone, in estimated tokens: the budget's shares, less the prompt and the schemas."""
+    """The sizes that a compaction aims for.
+
+    Sizes are of the history alone, in estimated tokens: the budget's shares, less the prompt and the schemas.
+    """
 
     target: int
     """Old turns become cards until the history is this small. Deep and rare cuts keep providers' caches warm."""
@@ -67,7 +70,10 @@ class _Segment:
 def compact(
     entries: Sequence[Entry], archive: Archive, originals: Mapping[int, Event], policy: Policy, zone: tzinfo
 ) -> Compacted:
-    """`originals` are the inputs and answers among `entries`. Every tool call in `entries` must have its result."""
+    """Shrink the history to the policy's target.
+
+    `originals` are the inputs and answers among `entries`. Every tool call in `entries` must have its result.
+    """
     plan = _Plan(_segments(entries), archive, originals, policy, zone)
     plan.fold_finished()
     plan.thin(from_age=policy.keep_turns, details=True)  # L1
@@ -202,7 +208,10 @@ class _Plan:
 
 
 def _segments(entries: Sequence[Entry]) -> list[_Segment]:
-    """A segment ends at an answer. An input that started no turn is a segment of its own."""
+    """Split the history into segments.
+
+    A segment ends at an answer. An input that started no turn is a segment of its own.
+    """
     segments: list[_Segment] = []
     age = -1
     for entry in reversed(entries):
@@ -221,7 +230,7 @@ def _split_backlog(running: _Segment) -> list[_Segment]:
 
 
 def _bare(entry: Entry) -> Entry:
-    """Without what mattered only at the time."""
+    """The entry without what mattered only at the time."""
     if not (entry.note or entry.message.reasoning):
         return entry
     return replace(entry, note="", message=replace(entry.message, reasoning=None))

@@ -20,7 +20,7 @@ Part = TypeVar("Part")
 
 
 class SendError(Exception):
-    """Its message says why a send failed, and must hold no secret."""
+    """A send has failed. The message says why, and must hold no secret."""
 
 
 class RetryLater(SendError):
@@ -32,7 +32,7 @@ class RetryLater(SendError):
 
 
 class Unreachable(SendError):
-    """Only the person can lift this refusal. The message is parked until they next write."""
+    """The chat takes no messages, and only the person can change that. The message is parked until they next write."""
 
 
 class Blocked(Unreachable):
@@ -72,13 +72,13 @@ class Gateway(Protocol):
         """Whether its sender has access there, for costly work that cannot wait until after `accept`."""
 
     async def joined(self, membership: Membership) -> None:
-        """Like `accept`, it drops a repeat and raises `StoreError`."""
+        """Record that the bot was added to a group. Like `accept`, it drops a repeat and raises `StoreError`."""
 
     async def moved(self, old_address: str, new_address: str) -> None:
-        """A group has a new id. It keeps its access, history, settings and topics. Repeating this changes nothing."""
+        """Give a group its new id. It keeps its access, history, settings and topics. Repeating this is harmless."""
 
     async def reachable(self, address: str) -> None:
-        """Messages parked for this chat and its topics can be sent again."""
+        """Release the messages that are parked for this chat and its topics."""
 
     async def forwards(self, address: str) -> bool:
         """Whether a message that this chat refuses would go to a linked one."""
@@ -94,7 +94,10 @@ class Gateway(Protocol):
 
 
 class Adapter(ABC, Generic[Part]):
-    """`Part` is one platform message, in whatever form the adapter likes."""
+    """Translates between one platform and the bot.
+
+    `Part` is one platform message, in whatever form the adapter likes.
+    """
 
     Config: ClassVar[type[AdapterConfig]] = AdapterConfig
     shows_buttons: ClassVar[bool] = True
@@ -105,7 +108,7 @@ class Adapter(ABC, Generic[Part]):
     """The platform's name, as the model is told it. By default the adapter's name in the configuration."""
 
     def __init__(self, config: AdapterConfig, gateway: Gateway) -> None:
-        """`config` is an instance of the adapter's own `Config`."""
+        """Keep the adapter's settings, an instance of its own `Config`, and its gateway."""
         self.config, self.gateway = config, gateway
 
     @classmethod
@@ -122,11 +125,14 @@ class Adapter(ABC, Generic[Part]):
 
     @abstractmethod
     def split(self, message: Outgoing) -> Sequence[Part]:
-        """Always the same parts for the same message: after a crash, delivery resumes by counting them."""
+        """Turn a message into the platform's parts.
+
+        Always the same parts for the same message: after a crash, delivery resumes by counting them.
+        """
 
     @abstractmethod
     async def send(self, conversation: Conversation, part: Part) -> None:
-        """Raises a `SendError`. Calls for one conversation never overlap."""
+        """Send one part, or raise a `SendError`. Calls for one conversation never overlap."""
 
     async def fetch(self, attachment: Attachment) -> bytes:
         """Download an attachment of this adapter's, or raise `CardloopError` saying why not."""

@@ -24,6 +24,8 @@ class Role(IntEnum):
 
 
 class Sender(BaseModel, frozen=True):
+    """The person whom a message or an input is from."""
+
     address: str
     name: Text = ""
     vouched: Role | None = None
@@ -46,6 +48,8 @@ class Settings(BaseModel, frozen=True):
 
 
 class Conversation(BaseModel, frozen=True):
+    """A private chat, a group or a group's topic."""
+
     id: int
     address: str
     group: str | None = None
@@ -72,6 +76,8 @@ class Conversation(BaseModel, frozen=True):
 
 
 class Attachment(BaseModel, frozen=True):
+    """A file that came with a message. `Host.fetch` downloads it."""
+
     kind: str
     """photo, file, voice, video, sticker, …"""
     name: Text = ""
@@ -161,7 +167,7 @@ class Membership(BaseModel, frozen=True):
 
 
 class Button(BaseModel, frozen=True):
-    """Pressing it is the same as typing `command`, which must fit 64 bytes."""
+    """A button under a message. Pressing it is the same as typing `command`, which must fit 64 bytes."""
 
     label: str
     command: str
@@ -182,6 +188,8 @@ class Piece(BaseModel, frozen=True):
 
 
 class Outgoing(BaseModel, frozen=True):
+    """A message for a chat."""
+
     text: Text
     markdown: bool = False
     file: File | None = None

@@ -17,7 +17,7 @@ class Clock:
         return datetime.fromtimestamp(self.now_ms() / 1000, UTC)
 
     async def wait(self, future: asyncio.Future[Any], seconds: float) -> bool:
-        """Whether `future` was done in time. It is never cancelled."""
+        """Wait for `future`, and say whether it was done in time. It is never cancelled."""
         timer = asyncio.ensure_future(self.sleep(seconds))
         try:
             await asyncio.wait((future, timer), return_when=asyncio.FIRST_COMPLETED)

@@ -21,6 +21,8 @@ ROLE_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """A chat command. Make one with `@command`."""
+
     name: str
     description: Words
     run: Handler
@@ -37,5 +39,6 @@ class Command:
 def command(
     name: str, description: str | Words, *, usage: str = "", role: Role = Role.GUEST, aliases: tuple[str, ...] = ()
 ) -> Callable[[Handler], Command]:
+    """Make a chat command of an async function that takes the context and the text after the name."""
     words = Words(description, description) if isinstance(description, str) else description
     return lambda run: Command(name, words, run, usage, role, aliases)

@@ -164,7 +164,10 @@ class AdapterConfig(Section):
 
 
 class AnyAdapterConfig(AdapterConfig):
-    """Its other keys are checked by the adapter's own `Config`, when the adapter is loaded."""
+    """An adapter's section as first read.
+
+    Its other keys are checked by the adapter's own `Config`, when the adapter is loaded.
+    """
 
     model_config = ConfigDict(extra="allow")
 

@@ -2,7 +2,7 @@
 
 
 class CardloopError(Exception):
-    """Its message names the cause and the remedy, so it is shown without a traceback."""
+    """An expected failure. Its message names the cause and the remedy, so it is shown without a traceback."""
 
 
 class ConfigError(CardloopError):
@@ -14,7 +14,7 @@ class StoreError(CardloopError):
 
 
 class ToolError(CardloopError):
-    """Raised by a tool; the model gets the message as the call's result."""
+    """A tool call has failed. The model gets the message as the call's result."""
 
     def __init__(self, *args: object, outside: bool = False, sources: tuple[int, ...] = ()) -> None:
         """As in a `Result`, `outside` marks outside content, and `sources` names the events whose words it holds."""
@@ -23,7 +23,7 @@ class ToolError(CardloopError):
 
 
 class Refused(CardloopError):
-    """Raised by a command, or by a feature before a model call; the chat gets the message."""
+    """A command or a model call is refused. The chat gets the message."""
 
     def __init__(self, message: str, *, quiet: bool = False) -> None:
         """A `quiet` refusal of a turn sends nothing, because the chat has been told already."""

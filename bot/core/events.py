@@ -80,7 +80,7 @@ _NO_DETAILS = InputDetails()
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A row that never changes."""
+    """One entry of the permanent record. It never changes."""
 
     type: EventType
     time: int

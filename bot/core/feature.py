@@ -134,7 +134,10 @@ class Finding:
 
 
 class Feature:
-    """Pass tools, commands and hooks to the constructor; subclass for the rest. Every method is optional."""
+    """Something that the bot can do.
+
+    Pass tools, commands and hooks to the constructor; subclass for the rest. Every method is optional.
+    """
 
     config_sections: ClassVar[Sequence[type[Section]]] = ()
     """Its parts of the configuration. They are checked at the start, and appear in `cardloop schema`."""
@@ -242,6 +245,8 @@ class Feature:
 
 
 class Meter(Feature, ABC):
+    """The kind of feature that sees every attempt at a model call, retries and fallbacks included."""
+
     @abstractmethod
     def is_spent(self, ctx: Context) -> bool:
         """Whether a call would be refused just now, so that paying for anything to prepare it would be wasted."""

@@ -41,7 +41,7 @@ class State(Protocol):
     async def get(self, key: str) -> JsonValue: ...
 
     async def set(self, key: str, value: JsonValue) -> None:
-        """None removes the key."""
+        """Store the value. None removes the key."""
 
 
 class Models(Protocol):
@@ -87,7 +87,7 @@ class Controller(Protocol):
         """Cancel the turn, and say whether there was one."""
 
     def exclusive(self, conversation_id: int) -> AbstractAsyncContextManager[bool]:
-        """Like `stop`, and be the conversation's one writer meanwhile, in order to change its context."""
+        """Stop the turn, and be the conversation's one writer meanwhile, in order to change its context."""
 
     def paused(self, conversation_id: int) -> AbstractAsyncContextManager[Pause]:
         """Be the conversation's one writer. Its turn then goes on from its last stored step, as after a restart."""
@@ -123,16 +123,19 @@ class Host(Protocol):
         """The loaded feature of that class. Name the class in your own feature's `requires`."""
 
     def adapter(self, name: str) -> "Adapter[Any] | None":
-        """None if it is configured but not served. Any other name gets an adapter for front ends in this process."""
+        """The adapter of that name.
+
+        None if it is configured but not served. Any other name gets an adapter for front ends in this process.
+        """
 
     async def send(self, conversation_id: int, message: Outgoing) -> None:
         """Put a message in the outbox."""
 
-    async def wake(self, conversation_id: int, news: Input) -> None:
+    async def wake(self, conversation_id: int, item: Input) -> None:
         """Put an input in the inbox."""
 
     async def context(self, conversation_id: int, sender: Sender) -> "Context | None":
-        """For background work on someone's behalf. None if they no longer have access."""
+        """A context for background work on someone's behalf. None if they no longer have access."""
 
     async def complete(self, ctx: "Context", request: Request, model: ModelChoice | None = None) -> Completion:
         """One model call outside any turn. It is retried, but raises `ModelError` rather than wait out an outage."""
@@ -167,7 +170,10 @@ class Host(Protocol):
         """Download it from the conversation's platform, or raise `CardloopError` saying why not."""
 
     async def is_admin(self, ctx: "Context") -> bool:
-        """Asks the platform, now. Everyone is the admin of their private chat, and owners of every chat."""
+        """Whether the sender is this chat's admin.
+
+        Asks the platform, now. Everyone is the admin of their private chat, and owners of every chat.
+        """
 
     def problems(self) -> list[str]:
         """What is wrong with the store, the providers and the platforms just now."""
@@ -175,7 +181,10 @@ class Host(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Given to tools, commands and hooks. The model never sees it and cannot change it."""
+    """The circumstances of one turn, tool call or command.
+
+    Given to tools, commands and hooks. The model never sees it and cannot change it.
+    """
 
     host: Host
     conversation: Conversation
@@ -204,7 +213,7 @@ class Context:
     @property
     def is_unattended(self) -> bool:
         """Whether it serves a turn that no person's message began, such as a scheduled prompt's."""
-        return bool(self.inputs) and not any(news.source == "user" for news in self.inputs)
+        return bool(self.inputs) and not any(item.source == "user" for item in self.inputs)
 
     @property
     def origin(self) -> Origin:
@@ -266,7 +275,7 @@ class Context:
 
     async def wake(self, text: str, *, source: str, sources: Sequence[int] = (), outside: bool = False) -> None:
         """Have the agent take a turn on `text`, with no more rights than the sender has."""
-        news = Input(
+        item = Input(
             text=text,
             time=self.host.clock.now_ms(),
             source=source,
@@ -276,7 +285,7 @@ class Context:
             sources=tuple(sources),
             outside=outside,
         )
-        await self.host.wake(self.conversation.id, news)
+        await self.host.wake(self.conversation.id, item)
 
     async def schedule(self, when: datetime, feature: str, text: str = "", *, id: str | None = None) -> None:
         """Have that feature's `run_job` called at `when`, on the sender's behalf, even after a restart.

@@ -36,7 +36,10 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    """Stored verbatim with its producer, because providers want their own reasoning back and refuse another's."""
+    """A model's reasoning.
+
+    Stored verbatim with its producer, because providers want their own reasoning back and refuse another's.
+    """
 
     provider: str
     model: str

@@ -54,6 +54,8 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """A tool that the model may call. Make one with `@tool`, or directly if its schema is known only at run time."""
+
     spec: ToolSpec
     run: Callable[[Context, Json], Awaitable[object]]
     """Gets what `validate` returned. Text or a `Result` is the result as it is; anything else is sent as JSON."""
@@ -193,7 +195,7 @@ def _validate(model: type[BaseModel], arguments: Json) -> Json:
 
 
 class _LeanSchema(GenerateJsonSchema):
-    """Schemas are paid for in every request, so they omit titles and whatever else says nothing."""
+    """Writes schemas without titles and whatever else says nothing, because every request pays for them."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

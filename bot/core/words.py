@@ -8,6 +8,8 @@ Language = Literal["en", "zh"]
 
 @dataclass(frozen=True, slots=True)
 class Words:
+    """One of the bot's own sentences, in each language."""
+
     en: str
     zh: str
 

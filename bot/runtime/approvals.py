@@ -45,7 +45,10 @@ class _Question:
 
 
 class Approvals:
-    """Questions live only in memory: after a crash the turn resumes and asks again, under the same id."""
+    """The questions that are waiting for a yes or no.
+
+    Questions live only in memory: after a crash the turn resumes and asks again, under the same id.
+    """
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -96,7 +99,7 @@ class Approvals:
         return question.call
 
     def _post(self, tx: Tx, approval_id: str, question: _Question) -> set[int]:
-        """Returns the conversations that were asked: none if nobody could agree."""
+        """Send the question, and return the conversations that were asked: none if nobody could agree."""
         ctx, asked = question.ctx, {question.ctx.conversation.id}
 
         def message(heading: str, language: Language, turn: int | None) -> Outgoing:
@@ -127,7 +130,10 @@ class Approvals:
 
 
 def _spell_out(name: str, arguments: Json) -> str:
-    """Every character is visible, and no value can pass for another argument."""
+    """Write out a call for a person to approve.
+
+    Every character is visible, and no value can pass for another argument.
+    """
     lines = [name]
     for key, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

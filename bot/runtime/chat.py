@@ -18,7 +18,10 @@ State = Literal["idle", "running", "awaiting_approval"]
 
 
 class Chat:
-    """Made by `Bot.conversation`, or on any `Host`. From then on it keeps the events for `events` to read."""
+    """A handle on one private conversation, for a program or a front end.
+
+    Made by `Bot.conversation`, or on any `Host`. From then on it keeps the events for `events` to read.
+    """
 
     def __init__(self, host: Host, address: str, name: str, role: Role) -> None:
         if not isinstance(adapter := host.adapter(prefix := address.partition(":")[0]), LocalAdapter):
@@ -50,7 +53,7 @@ class Chat:
         return message_id
 
     async def events(self) -> AsyncIterator[StreamEvent]:
-        """Each event once, until the bot stops. Leaving the loop and starting another loses none."""
+        """Yield each event once, until the bot stops. Leaving the loop and starting another loses none."""
         if self._id is None:
             await self._conversation()
         while event := await self._listener.unread.get():
@@ -171,5 +174,5 @@ def _put_back(tx: Tx, conversation_id: int, messages: Sequence[Outgoing]) -> Non
 
 def _awaits_answer(tx: Tx, conversation_id: int, message_id: str) -> bool:
     turn = turns.get(tx, conversation_id)
-    inputs = [*(turn.inputs if turn else ()), *(news for _, news in inbox.waiting(tx, conversation_id).items())]
-    return any(news.message_id == message_id and news.answer == "send" for news in inputs)
+    inputs = [*(turn.inputs if turn else ()), *(item for _, item in inbox.waiting(tx, conversation_id).items())]
+    return any(item.message_id == message_id and item.answer == "send" for item in inputs)

@@ -44,9 +44,9 @@ def claim_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> 
     batch, conversation = _next_batch(waiting), conversations.get(tx, conversation_id)
     inbox.remove(tx, (row_id for row_id, _ in batch))
     later = 0 if len(batch) < len(waiting) else None
-    if batch[0][1].idle_only and any(news.answer != "none" for _, news in waiting[1:]):
+    if batch[0][1].idle_only and any(item.answer != "none" for _, item in waiting[1:]):
         return None, later
-    return _take_in(tx, conversation, tuple(news for _, news in batch), config, access), later
+    return _take_in(tx, conversation, tuple(item for _, item in batch), config, access), later
 
 
 def take_in_unanswered(tx: Tx, conversation_id: int, config: Config, access: Access) -> None:
@@ -76,9 +76,12 @@ def _newest_step(entries: list[Entry], turn: int) -> int:
 
 
 def _seconds_to_hold(waiting: Rows, now: int) -> float:
-    """Files wait for their words, and a rush of messages for a pause. Talk among them does not end the wait."""
-    said = [news for _, news in waiting if not news.aside]
-    if waiting[0][1].aside or not all(news.hold_until and news.answer != "none" for news in said):
+    """How long to wait for more messages.
+
+    Files wait for their words, and a rush of messages for a pause. Talk among them does not end the wait.
+    """
+    said = [item for _, item in waiting if not item.aside]
+    if waiting[0][1].aside or not all(item.hold_until and item.answer != "none" for item in said):
         return 0
     left = (said[-1].hold_until or 0) - now
     return left / 1000 if 0 < left <= LONGEST_HOLD_MS else 0  # more would mean that the clock was set back
@@ -97,21 +100,23 @@ def _take_in(
     tx: Tx, conversation: Conversation, inputs: tuple[Input, ...], config: Config, access: Access
 ) -> Claim | None:
     """Make the inputs events and, if they want an answer, begin their turn."""
-    here, first, agent = conversation.id, inputs[0], config.entry_agent
+    conversation_id, first, agent = conversation.id, inputs[0], config.entry_agent
     if first.aside:
-        said = [_event(news, 0, None, agent.memory.path) for news in inputs]
+        said = [_event(item, 0, None, agent.memory.path) for item in inputs]
         overheard.take_in(tx, conversation, said, config.zone, agent.usual_tokens)
         return None
     role, zone = _role(tx, access, conversation, inputs), people.zone(tx, first.sender.address, config.zone)
     turn_key = events.next_key(tx) if first.answer != "none" and role is not None else None
-    for news in inputs:
-        key = turn_key if turn_key and news is first else 0  # a turn is named by its first input's key
-        event = events.append(tx, here, _event(news, key, turn_key, agent.memory.path))
-        projection.put(tx, here, render.input_entry(event, zone, in_group=conversation.group is not None))
+    for item in inputs:
+        key = turn_key if turn_key and item is first else 0  # a turn is named by its first input's key
+        event = events.append(tx, conversation_id, _event(item, key, turn_key, agent.memory.path))
+        projection.put(tx, conversation_id, render.input_entry(event, zone, in_group=conversation.group is not None))
     if turn_key is None:
         return None
-    turns.begin(tx, here, turn := turns.OpenTurn(turn_key, inputs))
-    return Claim(conversation, turn, role, zone, archives.block(tx, here), projection.load(tx, here))
+    turns.begin(tx, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
+    return Claim(
+        conversation, turn, role, zone, archives.block(tx, conversation_id), projection.load(tx, conversation_id)
+    )
 
 
 def _belong_together(a: Input, b: Input) -> bool:
@@ -120,34 +125,34 @@ def _belong_together(a: Input, b: Input) -> bool:
 
 def _role(tx: Tx, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:
     current = access.role(tx, inputs[0].sender, conversation.group)
-    return None if current is None else min(current, *(news.role for news in inputs))
+    return None if current is None else min(current, *(item.role for item in inputs))
 
 
-def _event(news: Input, key: int, turn: int | None, namespace: str) -> Event:
-    sender, is_said = news.sender, news.source == "user"
+def _event(item: Input, key: int, turn: int | None, namespace: str) -> Event:
+    sender, is_said = item.sender, item.source == "user"
     details = InputDetails(
-        source=None if is_said else news.source,
-        role=news.role.name.lower() if is_said else None,
+        source=None if is_said else item.source,
+        role=item.role.name.lower() if is_said else None,
         username=sender.username if is_said else "",
-        quote=news.quote,
-        quotes_bot=news.quotes_bot,
-        attachments=news.attachments,
-        aside=news.aside,
-        metadata=news.metadata,
-        origin=news.origin,
-        sources=news.sources,
-        outside=news.outside,
-        addresses=fingerprints(news.addresses),
+        quote=item.quote,
+        quotes_bot=item.quotes_bot,
+        attachments=item.attachments,
+        aside=item.aside,
+        metadata=item.metadata,
+        origin=item.origin,
+        sources=item.sources,
+        outside=item.outside,
+        addresses=fingerprints(item.addresses),
     )
     return Event(
         EventType.INPUT,
-        news.time,
-        news.text,
+        item.time,
+        item.text,
         key,
         turn,
         namespace,
         sender.name,
         sender.address,
-        news.message_id,
+        item.message_id,
         details,
     )

@@ -67,7 +67,7 @@ class Commands:
         return row_id, Context(self._host, conversation, typed.sender, role, zone, (typed,), id=f"command-{row_id}")
 
     async def _attempt(self, row_id: int, ctx: Context) -> Outgoing:
-        """Counted first, or a command that kills the process would do so again at every start."""
+        """Run the command, unless it has killed the process too often. That is why attempts are counted first."""
         store = self._host.store
         if await store.persist(inbox.count_attempt, row_id) > MAX_ATTEMPTS:
             name, _ = parse_command(ctx.inputs[0].text) or ("", "")

@@ -99,7 +99,10 @@ IN_THE_FILE = Words("That is too long for the chat, so the whole text is in this
 
 
 def parts_of(adapter: Adapter[Any], message: Outgoing, language: Language) -> list[Any]:
-    """Always the same for the same message, because delivery resumes by counting them."""
+    """Turn a message into a platform's parts. One that would take too many goes as its beginning and a file.
+
+    Always the same for the same message, because delivery resumes by counting them.
+    """
     parts = list(adapter.split(message))
     # What has buttons is a question, which must be read where it is answered.
     if len(parts) <= MAX_PARTS or not adapter.sends_files or message.buttons:

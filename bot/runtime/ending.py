@@ -34,7 +34,10 @@ Outcome = Completion | Failed | Stopped
 
 
 def end_turn(tx: Tx, ctx: Context, outcome: Outcome) -> str:
-    """Returns the answer as the person gets it, or else the confirmations of what was done before the turn ended."""
+    """Store the turn's outcome and queue its reply.
+
+    Returns the answer as the person gets it, or else the confirmations of what was done before the turn ended.
+    """
     told = told_in(tx, ctx)
     match outcome:
         case Completion():
@@ -50,7 +53,7 @@ def end_turn(tx: Tx, ctx: Context, outcome: Outcome) -> str:
     if text:
         tell(tx, ctx, text, markdown=True)
     if isinstance(outcome, Failed) and not outcome.quiet:
-        unrun = [ctx.say(NOT_RUN, name=news.scheduled) for news in ctx.inputs if news.scheduled]
+        unrun = [ctx.say(NOT_RUN, name=item.scheduled) for item in ctx.inputs if item.scheduled]
         tell(tx, ctx, "⚠️ " + "\n".join([*unrun, outcome.why]))
     turns.end(tx, ctx.conversation.id)
     return text

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bot.agent.child import run_child
-from bot.agent.distrust import has_outside_content
+from bot.agent.gate import has_outside_content
 from bot.agent.model_call import call_model
 from bot.agent.registry import Registry
 from bot.agent.turn import Agent
@@ -92,8 +92,8 @@ class Runtime:
     async def send(self, conversation_id: int, message: Outgoing) -> None:
         await self.store.write(outbox.add, conversation_id, message)
 
-    async def wake(self, conversation_id: int, news: Input) -> None:
-        await self.store.write(inbox.add, conversation_id, news)
+    async def wake(self, conversation_id: int, item: Input) -> None:
+        await self.store.write(inbox.add, conversation_id, item)
 
     async def context(self, conversation_id: int, sender: Sender) -> Context | None:
         def build(tx: Tx) -> Context | None:

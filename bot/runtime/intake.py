@@ -107,11 +107,11 @@ class Intake:
                 introduce_if_due(tx, conversation)
             # A message that is ahead of the rate waits for its share of a minute, and those that follow join its turn.
             wait_ms = LONGEST_HOLD_MS // self._config.access.messages_per_minute if pace == "slow" else 0
-            news = _as_input(message, role, tx.clock.now_ms(), wait_ms)
-            inbox.add(tx, conversation.id, news, is_command=name is not None)
+            item = _as_input(message, role, tx.clock.now_ms(), wait_ms)
+            inbox.add(tx, conversation.id, item, is_command=name is not None)
 
     def _admit_aside(self, tx: Tx, adapter: str, message: Incoming, limited: bool) -> None:
-        """Nothing was asked, so a refusal is silent."""
+        """Store overheard talk or an edit. Nothing was asked, so a refusal is silent."""
         role, now = self._access.role(tx, message.sender, message.group), tx.clock.now_ms()
         if role is None or len(message.text) > MAX_MESSAGE_CHARACTERS:
             return
@@ -128,11 +128,14 @@ class Intake:
         conversation = self._conversation(tx, message)
         introduce_if_due(tx, conversation)
         aside = {"aside": "edit", "attachments": (), "quote": None} if message.edited else {"aside": "overheard"}
-        news = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
-        inbox.add(tx, conversation.id, news)
+        item = _as_input(message, role, now).model_copy(update={"answer": "none", "hold_until": None, **aside})
+        inbox.add(tx, conversation.id, item)
 
     def _offer_pairing(self, tx: Tx, adapter: str, message: Incoming, is_claim: bool) -> None:
-        """A stranger's words are never stored, and they get one code an hour however much they send."""
+        """Give a stranger a code for an owner to allow.
+
+        A stranger's words are never stored, and they get one code an hour however much they send.
+        """
         address = message.sender.address
         if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(tx, address):
             return

@@ -61,7 +61,10 @@ class Joining:
 
 
 def introduce_if_due(tx: Tx, conversation: Conversation) -> None:
-    """A group that was allowed only after it added the bot hears this when the bot first stores its words."""
+    """Have the bot introduce itself, if it has yet to.
+
+    A group that was allowed only after it added the bot hears this when the bot first stores its words.
+    """
     if conversation.group and groups.standing(tx, conversation.group).introduction_due:
         standing = groups.change_standing(tx, conversation.group, introduction_due=False)
         language = conversation.settings.language

@@ -37,7 +37,7 @@ SET_ASIDE = Words(
 
 @dataclass
 class _Seat:
-    """Whoever holds the lock is the conversation's one writer."""
+    """A conversation's lock and its running turn. Whoever holds the lock is the conversation's one writer."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     ctx: Context | None = None
@@ -125,7 +125,7 @@ class Loops:
             if claim is None:
                 return later
             ctx = seat.ctx = self._context(claim)
-            ctx.emit(TurnStarted(claim.turn.key, tuple(news.message_id for news in ctx.inputs if news.message_id)))
+            ctx.emit(TurnStarted(claim.turn.key, tuple(item.message_id for item in ctx.inputs if item.message_id)))
             outcome: Outcome | None = Stopped()
             said = ""
             try:

@@ -18,13 +18,13 @@ BUDGET_SHARE = 4
 
 
 def take_in(tx: Tx, conversation: Conversation, asides: Iterable[Event], zone: ZoneInfo, budget: int) -> None:
-    here, room = conversation.id, budget // BUDGET_SHARE
+    conversation_id, room = conversation.id, budget // BUDGET_SHARE
     for event in asides:
         if _is_kept(tx, conversation, event):
-            shown = marked(tx, here, events.append(tx, here, event))
+            shown = marked(tx, conversation_id, events.append(tx, conversation_id, event))
             entry = render.input_entry(shown, zone, in_group=conversation.group is not None)
-            projection.put(tx, here, render.shortened(entry, room // 2))
-    _trim(tx, here, room)
+            projection.put(tx, conversation_id, render.shortened(entry, room // 2))
+    _trim(tx, conversation_id, room)
 
 
 def marked(tx: Tx, conversation_id: int, event: Event) -> Event:
@@ -46,7 +46,7 @@ def _is_kept(tx: Tx, conversation: Conversation, event: Event) -> bool:
 
 
 def _trim(tx: Tx, conversation_id: int, room: int) -> None:
-    """The oldest are left to recall. No request has held them, so this costs neither a cache nor a summary."""
+    """Take the oldest overheard talk out of the context, until the rest fits. No request has held it yet."""
     unseen = groups.asides_since_last_turn(tx, conversation_id)
     fitting = sum(size <= room for size in accumulate(estimate(text) for _, text in unseen[:MAX_SHOWN]))
     projection.remove(tx, conversation_id, [key for key, _ in unseen[fitting:]])

@@ -47,8 +47,8 @@ def park(
         )
         if outbox.forward(tx, row.id, chat.id, message):
             now = tx.clock.now_ms()
-            news = Input(text=text, time=now, source="forwarded", answer="none", origin=origin, sources=sources)
-            inbox.add(tx, chat.id, news)
+            item = Input(text=text, time=now, source="forwarded", answer="none", origin=origin, sources=sources)
+            inbox.add(tx, chat.id, item)
             return
     if not shows_buttons:  # so that it can be merged
         outbox.reword(tx, row.id, buttons_as_text(row.message))
@@ -58,7 +58,10 @@ def park(
 
 
 def release_parked(tx: Tx, conversation: Conversation, default_zone: ZoneInfo) -> None:
-    """Marked late, and merged where that changes nothing else, to spare the platform's quota."""
+    """Queue a chat's parked messages again.
+
+    Marked late, and merged where that changes nothing else, to spare the platform's quota.
+    """
     outbox.unblock(tx, conversation.id)
     if not (rows := outbox.rows(tx, conversation.id, "parked")):
         return

@@ -19,7 +19,10 @@ class RateLimit:
         self._buckets: LRUCache[Hashable, tuple[float, int, bool]] = LRUCache(MAX_TRACKED)
 
     def judge(self, who: Hashable, time: int) -> Pace:
-        """A flood earns one warning, and lasts until a message passes or half of the overdraft is paid back."""
+        """Count a message, and say how its sender is doing.
+
+        A flood earns one warning, and lasts until a message passes or half of the overdraft is paid back.
+        """
         tokens, last, warned = self._buckets.get(who, (self._burst, time, False))
         tokens = min(self._burst, tokens + max(time - last, 0) * self._per_ms)
         if tokens + self._overdraft < 1:

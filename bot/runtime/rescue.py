@@ -48,7 +48,7 @@ class _WaitEnded(ModelError):
 
 
 class Rescue:
-    """One for each run of a turn."""
+    """Finds and removes what a provider fails on, for one run of a turn."""
 
     def __init__(self, ctx: Context, agent: Agent, trouble: ModelErrors) -> None:
         self._ctx, self._agent, self._trouble = ctx, agent, trouble
@@ -122,5 +122,8 @@ class Rescue:
 
 
 def _may_be_content(error: ModelError) -> bool:
-    """A 403 is among these, since moderation and a gateway's firewall both answer so to certain words."""
+    """Whether the request's content may have caused the error.
+
+    A 403 is among these, since moderation and a gateway's firewall both answer so to certain words.
+    """
     return error.reason == "refusal" or (error.reason.startswith("http_") and (error.status or 0) >= 400)

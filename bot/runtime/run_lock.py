@@ -15,7 +15,7 @@ PATIENCE_SECONDS = 0.2  # `is_running` holds it for an instant, which must not k
 
 @contextmanager
 def sole_runner(data_dir: Path) -> Iterator[None]:
-    """The operating system frees this lock when the process dies, however it dies."""
+    """Hold the data folder's run lock. The operating system frees this lock when the process dies, however it dies."""
     create_folder(data_dir)
     lock = FileLock(data_dir / FILE_NAME, timeout=PATIENCE_SECONDS, thread_local=False)
     try:

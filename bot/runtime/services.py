@@ -29,7 +29,10 @@ TURN_GRACE_SECONDS = 4.0  # with the rest of a stop, inside the ten seconds that
 
 @asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]]:
-    """Yields a future that is set if a service meets a fault that only the operator can mend."""
+    """Run the bot's features, workers and adapters.
+
+    Yields a future that is set if a service meets a fault that only the operator can mend.
+    """
     fatal: asyncio.Future[ConfigError] = asyncio.get_running_loop().create_future()
     async with AsyncExitStack() as stack:  # unwound in reverse: services, turns, features, sends, connections
         stack.push_async_callback(_close_adapters, runtime)
@@ -64,7 +67,10 @@ async def running(runtime: Runtime) -> AsyncIterator[asyncio.Future[ConfigError]
 
 
 async def _let_turns_finish(runtime: Runtime, listeners: list[asyncio.Task[None]]) -> None:
-    """Only when a bot that serves platforms is cancelled, as by a signal. Cancelling it again ends the wait."""
+    """Give running turns a moment to end.
+
+    Only when a bot that serves platforms is cancelled, as by a signal. Cancelling it again ends the wait.
+    """
     if listeners and (this_task := asyncio.current_task()) and this_task.cancelling() == 1:
         await _cancel(listeners)
         if len(runtime.loops.workers):
@@ -94,7 +100,7 @@ async def _supervise(
 
 
 async def _take_up_stored_work(runtime: Runtime) -> None:
-    """What the last run left, and then whatever other processes write."""
+    """Wake the workers for what the last run left, and then for whatever other processes write."""
     seen = None
     while True:
         if (version := await runtime.store.outside_version()) != seen:
@@ -109,7 +115,7 @@ async def _take_up_stored_work(runtime: Runtime) -> None:
 
 
 def _owners_tools(runtime: Runtime) -> list[ToolSpec]:
-    """The first to write is most often an owner."""
+    """The tools to warm the model with. The first to write is most often an owner."""
     ctx = Context(runtime, Conversation(id=0, address=""), NOBODY, Role.OWNER, runtime.config.zone)
     return [tool.spec for tool in runtime.registry.offered(ctx).values()]
 

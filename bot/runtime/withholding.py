@@ -53,12 +53,12 @@ def without_message(entry: Entry) -> Entry:
 
 
 def withhold(tx: Tx, ctx: Context, parts: Collection[Part]) -> None:
-    here = ctx.conversation.id
-    entries = projection.load(tx, here)
-    projection.change(tx, here, entries, _without(entries, parts))
+    conversation_id = ctx.conversation.id
+    entries = projection.load(tx, conversation_id)
+    projection.change(tx, conversation_id, entries, _without(entries, parts))
     if archived := [part for part in parts if part.kind in ("card", "summaries")]:
-        archive = rolling.without(archives.get(tx, here), {part.key for part in archived})
-        archives.put(tx, here, archive, rolling.render(archive, Policy.of(ctx.agent, ctx.budget, 0).block))
+        archive = rolling.without(archives.get(tx, conversation_id), {part.key for part in archived})
+        archives.put(tx, conversation_id, archive, rolling.render(archive, Policy.of(ctx.agent, ctx.budget, 0).block))
 
 
 def _without(entries: Sequence[Entry], parts: Collection[Part]) -> Iterable[Entry]:
@@ -124,7 +124,7 @@ class Shown:
 
 
 class Prober:
-    """One for each search. `error` is the failure to be explained."""
+    """Finds the parts of a context that draw `error`, by sending halves of halves and asking for no answer."""
 
     def __init__(self, ctx: Context, models: Models, shown: Shown, error: ModelError) -> None:
         self._ctx, self._models, self._shown, self._error = ctx, models, shown, error
@@ -135,7 +135,10 @@ class Prober:
         return await self._passes([])
 
     async def search_archive(self) -> None:
-        """The block is all that shows its summaries, so they are blamed with it, along with any cards that fail."""
+        """Test the block of cards.
+
+        The block is all that shows its summaries, so they are blamed with it, along with any cards that fail.
+        """
         whole = [Part("summaries")]
         if self._shown.block and not await self._passes(whole):
             await self._blame(whole, confirm=whole)

@@ -16,7 +16,10 @@ Later = float | None
 
 
 class Workers:
-    """`work` does one piece of a conversation's work. A wake cuts short the wait that it asked for."""
+    """Runs `work` for each conversation that is woken.
+
+    `work` does one piece of a conversation's work. A wake cuts short the wait that it asked for.
+    """
 
     def __init__(self, work: Callable[[int], Awaitable[Later]], clock: Clock) -> None:
         self._work, self._clock = work, clock

@@ -15,7 +15,10 @@ class Access:
         self._claim_code: str | None = None
 
     def role(self, tx: Tx, sender: Sender, group: str | None) -> Role | None:
-        """None for someone who may not use the bot here. Admins are members until a command asks the platform."""
+        """The sender's role in a private chat or a group.
+
+        None for someone who may not use the bot here. Admins are members until a command asks the platform.
+        """
         personal = self.personal_role(tx, sender)
         if group is None:
             return personal

@@ -26,7 +26,10 @@ def latest_time(tx: Tx) -> int:
 
 
 def next_key(tx: Tx) -> int:
-    """The time in milliseconds, or more if the clock has been set back or events come faster than that."""
+    """The next event's key.
+
+    The time in milliseconds, or more if the clock has been set back or events come faster than that.
+    """
     last = tx.execute("SELECT seq FROM sqlite_sequence WHERE name = 'events'").fetchone()
     return max(tx.clock.now_ms(), last[0] + 1 if last else 1)
 

@@ -45,7 +45,10 @@ class Exposure:
 
 
 def of_turn(tx: Tx, conversation_id: int, turn: int | None, keys: list[int]) -> Exposure:
-    """It covers the turn's child agents too. `keys` are further events that the model is shown."""
+    """What this turn's model may have read.
+
+    It covers the turn's child agents too. `keys` are further events that the model is shown.
+    """
     exposure = Exposure()
     parameters = {"here": conversation_id, "turn": turn, "keys": json.dumps(keys)}
     for kind, speaker, outside, addresses in tx.execute(_IN_VIEW, parameters):

@@ -30,7 +30,7 @@ def allowed(tx: Tx) -> list[str]:
 
 
 def add_pairing(tx: Tx, address: str, code: str, expires: int, most_waiting: int) -> bool:
-    """False if the address already has a live code, or too many others do."""
+    """Store a pairing code. False if the address already has a live code, or too many others do."""
     tx.execute("DELETE FROM pairings WHERE expires <= ?", (tx.clock.now_ms(),))
     query = "INSERT OR IGNORE INTO pairings SELECT ?, ?, ? WHERE (SELECT count(*) FROM pairings) < ?"
     return tx.execute(query, (address, code, expires, most_waiting)).rowcount == 1

@@ -17,7 +17,10 @@ def first_sight(tx: Tx, adapter: str, message_id: str) -> bool:
 
 
 def seen_before(tx: Tx, time: int, after: tuple[str, str], limit: int) -> list[tuple[str, str]]:
-    """Adapters and ids, in order. An index by time would cost every message a page, so a reader walks the table."""
+    """The ids of messages that were seen before `time`.
+
+    Adapters and ids, in order. An index by time would cost every message a page, so a reader walks the table.
+    """
     query = "SELECT adapter, id FROM seen WHERE (adapter, id) > (?, ?) AND time < ? ORDER BY adapter, id LIMIT ?"
     return tx.execute(query, (*after, time, limit)).fetchall()
 
@@ -28,23 +31,26 @@ def forget_seen(tx: Tx, seen: Iterable[tuple[str, str]]) -> None:
     tx.execute(query, (json.dumps(list(seen)),))
 
 
-def add(tx: Tx, conversation_id: int, news: Input, *, is_command: bool = False) -> None:
-    row = (conversation_id, is_command, news.model_dump_json(exclude_defaults=True))
+def add(tx: Tx, conversation_id: int, item: Input, *, is_command: bool = False) -> None:
+    row = (conversation_id, is_command, item.model_dump_json(exclude_defaults=True))
     tx.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
-    if not is_command and news.answer != "none":
+    if not is_command and item.answer != "none":
         tx.announce(WANTS_TURN, conversation_id)
     tx.announce(COMMANDS if is_command else INPUTS, conversation_id)
 
 
 def next_inputs(tx: Tx, conversation_id: int, limit: int) -> list[tuple[int, Input]]:
-    """Those that came before any unfinished command, so that `/model x` holds for the message after it."""
+    """The oldest inputs.
+
+    Those that came before any unfinished command, so that `/model x` holds for the message after it.
+    """
     rows = tx.execute(
         """SELECT id, input FROM inbox WHERE conversation_id = ?1 AND is_command = 0
            AND id < coalesce((SELECT min(id) FROM inbox WHERE conversation_id = ?1 AND is_command = 1), 1e18)
            ORDER BY id LIMIT ?2""",
         (conversation_id, limit),
     )
-    return [(row_id, Input.model_validate_json(news)) for row_id, news in rows]
+    return [(row_id, Input.model_validate_json(item)) for row_id, item in rows]
 
 
 def waiting(tx: Tx, conversation_id: int) -> dict[int, Input]:
@@ -68,7 +74,7 @@ def next_command(tx: Tx, conversation_id: int) -> tuple[int, Input] | None:
 
 
 def count_attempt(tx: Tx, row_id: int, change: int = 1) -> int:
-    """How often the command has now been begun."""
+    """Count a start of the command, and return how often it has now been begun."""
     query = "UPDATE inbox SET attempts = attempts + ? WHERE id = ? RETURNING attempts"
     return sum(attempts for (attempts,) in tx.execute(query, (change, row_id)))
 
@@ -78,19 +84,22 @@ def remove(tx: Tx, row_ids: Iterable[int]) -> None:
 
 
 def withdraw(tx: Tx, conversation_id: int, sender: str) -> int:
-    """The sender's messages from before the running command will join the history unanswered. Says how many."""
+    """Leave the sender's waiting messages unanswered.
+
+    The sender's messages from before the running command will join the history unanswered. Says how many.
+    """
     waiting = next_inputs(tx, conversation_id, limit=-1)
     theirs = [
-        (news.model_copy(update={"answer": "none"}).model_dump_json(exclude_defaults=True), row_id)
-        for row_id, news in waiting
-        if news.source == "user" and news.answer == "send" and news.sender.address == sender
+        (item.model_copy(update={"answer": "none"}).model_dump_json(exclude_defaults=True), row_id)
+        for row_id, item in waiting
+        if item.source == "user" and item.answer == "send" and item.sender.address == sender
     ]
     tx.executemany("UPDATE inbox SET input = ? WHERE id = ?", theirs)
     return len(theirs)
 
 
 def withdraw_message(tx: Tx, conversation_id: int, message_id: str) -> None:
-    """If it is still waiting, it will join the history unanswered."""
+    """Have a message that is still waiting join the history unanswered."""
     tx.execute(
         """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
            WHERE conversation_id = ? AND NOT is_command AND json_extract(input, '$.message_id') = ?""",
@@ -99,7 +108,7 @@ def withdraw_message(tx: Tx, conversation_id: int, message_id: str) -> None:
 
 
 def withdraw_everywhere(tx: Tx, addresses: Iterable[str]) -> int:
-    """Inputs from these people, or in these groups, will join the history unanswered. Says how many."""
+    """Have inputs from these people, or in these groups, join the history unanswered. Says how many."""
     return tx.execute(
         """UPDATE inbox SET input = json_set(input, '$.answer', 'none')
            WHERE NOT is_command AND json_extract(input, '$.answer') IS NOT 'none' AND EXISTS (

@@ -24,7 +24,7 @@ def describe(tx: Tx, address: str) -> tuple[str, str | None, str | None]:
 
 
 def set_zone(tx: Tx, address: str, name: str | None) -> None:
-    """None returns the person to the configured zone."""
+    """Set the person's time zone. None returns the person to the configured zone."""
     query = "INSERT INTO people (address, zone) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET zone = ?2"
     tx.execute(query, (person(tx, address), name))
 

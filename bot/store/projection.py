@@ -29,7 +29,7 @@ def put(tx: Tx, conversation_id: int, entry: Entry) -> None:
 
 
 def change(tx: Tx, conversation_id: int, before: Iterable[Entry], after: Iterable[Entry]) -> None:
-    """Write only what differs."""
+    """Replace the entries `before` with `after`, writing only what differs."""
     old = {entry.key: entry for entry in before}
     for entry in after:
         if entry != old.pop(entry.key, None):

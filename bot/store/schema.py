@@ -24,7 +24,10 @@ def migrations() -> dict[int, str]:
 
 
 def refuse_unknown(path: Path) -> None:
-    """Looks through a read-only connection, so a file that this version must not use is left as it is."""
+    """Raise `StoreError` for another program's database or a newer version's.
+
+    Looks through a read-only connection, so a file that this version must not use is left as it is.
+    """
     with backup.read_only(path) as db:
         [(version, application, tables)] = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
@@ -80,7 +83,7 @@ def migrate_feature(tx: Tx, feature: str, steps: Sequence[Migration]) -> None:
                     tx.execute(statement)
             else:
                 step(tx)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if remedy_for(error):  # the disk or the file is at fault, and not the step
                 raise
             raise ConfigError(
@@ -124,10 +127,10 @@ _REMEDIES = {
 }
 
 
-def error_code(error: Exception) -> int:
+def error_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def remedy_for(error: Exception) -> str | None:
+def remedy_for(error: BaseException) -> str | None:
     """None for an error in the work itself rather than in the file or the disk."""
     return _REMEDIES.get(error_code(error))

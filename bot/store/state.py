@@ -17,7 +17,7 @@ def get(tx: Tx, conversation_id: int, owner: str, key: str) -> JsonValue:
 
 
 def of_conversation(tx: Tx, conversation_id: int) -> dict[str, dict[str, JsonValue]]:
-    """By owner, and then by key."""
+    """A conversation's values, by owner and then by key."""
     found: dict[str, dict[str, JsonValue]] = {}
     query = "SELECT owner, key, value FROM state WHERE conversation_id = ?"
     for owner, key, value in tx.execute(query, (conversation_id,)):

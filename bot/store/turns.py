@@ -66,7 +66,7 @@ def start_call(tx: Tx, conversation_id: int, call: str) -> None:
 
 
 def note_outage(tx: Tx, conversation_id: int) -> bool:
-    """Whether it is this turn's first. Being killed while waiting for a provider is not held against the turn."""
+    """Record an outage, and say whether it is this turn's first. Being killed in one is not held against the turn."""
     query = """UPDATE turns SET attempts = 0, told_of_outage = told_of_outage + 1
                WHERE conversation_id = ? RETURNING told_of_outage"""
     return tx.execute(query, (conversation_id,)).fetchall() == [(1,)]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot import Feature, tool
-from bot.context.excerpts import excerpt
+from bot.context.render import excerpt
 from bot.kit.tokens import estimate
 from bot.testing import Reply, call, tokens
 

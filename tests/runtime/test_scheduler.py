@@ -1,0 +1,125 @@
+"""A scheduled job runs once, at its time, with all that it does or none of it."""
+
+from datetime import datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot import Config, Feature, Job, Outgoing, Role, Sender, command
+from bot.store import jobs
+from bot.store.database import Database
+from bot.testing import FakeClock, until
+
+
+@command("egg", "Time an egg")
+async def egg(ctx, minutes):
+    await ctx.schedule(ctx.now() + timedelta(minutes=int(minutes)), "timer", f"{minutes} minutes")
+    return "Boiling."
+
+
+class Timer(Feature):
+    def __init__(self, failures=0):
+        super().__init__("timer", commands=[egg])
+        self.failures = failures
+
+    def run_job(self, tx, job):
+        tx.send(job.conversation_id, Outgoing(text=f"Done: {job.text}", origin=job.origin))
+        if self.failures:
+            self.failures -= 1
+            raise RuntimeError("a bug")
+
+
+async def wait_for_jobs(bot):
+    await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM jobs"))
+    await bot.settled()
+
+
+async def test_jobs_outlast_a_crash_and_run_in_order(start):
+    bot = await start(Timer())
+    await bot.ana.say("/egg 9")
+    await bot.ana.say("/egg 4")
+    await bot.settled()
+    await bot.kill()
+    bot.clock.advance(3600)
+    await bot.start()
+    await wait_for_jobs(bot)
+    assert bot.ana.replies[2:] == ["Done: 4 minutes", "Done: 9 minutes"]
+
+
+async def test_a_job_does_not_run_early(start):
+    bot = await start(Timer())
+    await bot.ana.say("/egg 4")
+    await bot.bo.say("/egg 3")
+    bot.clock.advance(200)
+    await bot.bo.expect("Done")
+    await bot.settled()
+    assert bot.ana.replies == ["Boiling."]
+
+
+async def test_a_failed_job_sends_nothing_and_is_tried_again(start, caplog):
+    bot = await start(Timer(failures=2))
+    await bot.ana.say("/egg 0")
+    await wait_for_jobs(bot)
+    assert bot.ana.replies.count("Done: 0 minutes") == 1 and caplog.text.count("feature timer failed") == 2
+
+
+async def test_the_job_of_a_missing_feature_waits_for_it(start):
+    bot = await start(timer := Timer())
+    await bot.ana.say("/egg 1")
+    await bot.ana.say("/remind in 2 minutes toast")
+    bot.features = ()
+    await bot.restart()
+    bot.clock.advance(600)
+    await bot.ana.expect("toast")
+    bot.features = (timer,)
+    await bot.restart()
+    await bot.ana.expect("Done: 1 minutes")
+
+
+async def test_a_job_that_another_process_stores_is_noticed(start):
+    bot = await start(Timer())
+    await bot.ana.say("/whoami")
+    async with Database.open(bot.host.config, bot.clock) as other:
+        await other.write(lambda tx: tx.schedule(Job("timer", 1, "a", 0, bot.ana.sender, Role.MEMBER, text="at once")))
+    await wait_for_jobs(bot)
+    assert bot.ana.replies[-1] == "Done: at once"
+
+
+async def test_a_time_without_a_zone_is_the_senders(start):
+    @command("noon", "Schedule")
+    async def noon(ctx, _):
+        await ctx.schedule(datetime(2040, 1, 1, 12), "timer")  # noqa: DTZ001
+        return "Set."
+
+    bot = await start(Timer(), Feature("noon", commands=[noon]))
+    await bot.ana.say("/timezone Tokyo")
+    await bot.ana.say("/noon")
+    [(due,)] = await until(lambda: bot.sql("SELECT due FROM jobs"))
+    assert due == datetime.fromisoformat("2040-01-01T12:00+09:00").timestamp() * 1000
+
+
+@pytest.fixture
+async def store(tmp_path):
+    async with Database.open(Config(data_dir=tmp_path), FakeClock()) as store:
+        yield store
+
+
+CHANGES = st.lists(st.tuples(st.integers(1, 2), st.sampled_from("abc"), st.none() | st.integers(0, 5)), max_size=12)
+
+
+async def test_the_last_word_on_each_id_is_what_runs(store):
+    def run(tx, changes):
+        expected = {}
+        for conversation_id, job_id, due in changes:
+            expected.pop((conversation_id, job_id), None)
+            if due is None:
+                tx.unschedule("timer", conversation_id, job_id)
+            else:
+                tx.schedule(Job("timer", conversation_id, job_id, due, Sender(address="test:2"), Role.MEMBER))
+                expected[conversation_id, job_id] = due
+        due, _ = jobs.due(tx, ["timer"], 100)
+        assert [(job.conversation_id, job.id) for job in due] == sorted(expected, key=expected.get)
+        assert [jobs.take(tx, job) for job in due * 2] == [True] * len(due) + [False] * len(due)
+
+    await store.write(lambda tx: given(CHANGES)(lambda changes: run(tx, changes))())
