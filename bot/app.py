@@ -17,6 +17,7 @@ from bot.llm import Models
 from bot.loading import load_config, load_features
 from bot.runtime import services
 from bot.runtime.chat import Chat
+from bot.runtime.gateway import AdapterClasses
 from bot.runtime.host import Runtime
 from bot.runtime.local import LocalAdapter
 from bot.runtime.run_lock import sole_runner
@@ -27,8 +28,16 @@ class Bot:
     """Runs inside `async with`. Leaving the block stops it; unfinished work goes on at the next start."""
 
     def __init__(
-        self, config: Config, *, features: Sequence[Feature] = (), serve: bool = True, clock: Clock | None = None
+        self,
+        config: Config,
+        *,
+        features: Sequence[Feature] = (),
+        adapters: AdapterClasses | None = None,
+        serve: bool = True,
+        clock: Clock | None = None,
     ) -> None:
+        """Prepare a bot. `adapters` are classes that no package has installed, by their type in the configuration."""
+        self._adapters = adapters
         self.config, self._features, self._serve, self._clock = config, features, serve, clock or Clock()
         self._started: Runtime | None = None
         self._fatal: asyncio.Future[ConfigError]
@@ -49,7 +58,7 @@ class Bot:
             store = await stack.enter_async_context(Database.open(config, self._clock))
             runtime = Runtime(config, self._clock, store, models, await load_features(store, config, self._features))
             for name in config.adapters if self._serve else ():
-                runtime.add_adapter(name)
+                runtime.add_adapter(name, self._adapters)
             await models.start()
             self._fatal = await stack.enter_async_context(services.running(runtime))
             self._started, self._stack = runtime, stack.pop_all()

@@ -19,11 +19,11 @@ from dotenv import dotenv_values, set_key
 
 from bot.cli.trials import try_model, try_platform
 from bot.core.config import DATABASE_NAME, Config
-from bot.core.config_file import FILE_NAME, default_data_dir, load_environment
+from bot.core.config_file import default_data_dir, load_environment
 from bot.core.errors import CardloopError
 from bot.core.model import EMBEDDED
 from bot.kit.secrets import read_secret, redact_diagnostic
-from bot.kit.settings import validate
+from bot.kit.settings import CONFIG_FILE_NAME, validate
 from bot.kit.text import nearest
 from bot.llm.catalog import Catalog
 from bot.llm.presets import PLAIN, PRESETS
@@ -84,7 +84,11 @@ class Setup:
         self._until_it_works(self._choose_model)
         self._document["access"] = access
         self._write()
-        option = "" if self.config_file == Path.cwd() / FILE_NAME else f" --config {shlex.quote(str(self.config_file))}"
+        option = (
+            ""
+            if self.config_file == Path.cwd() / CONFIG_FILE_NAME
+            else f" --config {shlex.quote(str(self.config_file))}"
+        )
         steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in SCANNED]
         steps.append("run" if "adapters" in self._document else "chat")
         click.echo("Next: " + ", then ".join(f"{_program()} {step}{option}" for step in steps))

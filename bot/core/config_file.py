@@ -13,9 +13,8 @@ from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.kit.bounded_yaml import BoundedLoader, PastLimit
 from bot.kit.secrets import protect_environment
-from bot.kit.settings import validate
+from bot.kit.settings import CONFIG_FILE_NAME, validate
 
-FILE_NAME = "cardloop.yaml"
 MAX_BYTES = 1 << 20
 
 
@@ -31,7 +30,7 @@ def read_config(model: Callable[[], type[Config]], path: str | os.PathLike[str] 
 
 
 def find_config(path: str | os.PathLike[str] | None) -> Path | None:
-    usual = (Path(FILE_NAME), user_config_path("cardloop") / FILE_NAME)
+    usual = (Path(CONFIG_FILE_NAME), user_config_path("cardloop") / CONFIG_FILE_NAME)
     return Path(path).expanduser() if path else next((file for file in usual if file.exists()), None)
 
 

@@ -172,6 +172,10 @@ class Feature:
         """A section of the system prompt. Keep it the same from turn to turn, or providers' caches miss."""
         return ""
 
+    async def child_prompt(self, ctx: Context) -> str:
+        """A section of the system prompt of a sub-agent, which is `ctx.agent`. It is not shown `prompt`."""
+        return ""
+
     async def note(self, ctx: Context) -> str | Note:
         """What is true just now. It is attached to the turn's input and stays there, unchanged."""
         return ""

@@ -25,6 +25,7 @@ from bot.core.errors import ConfigError
 from bot.kit.text import nearest, parse_address
 
 S = TypeVar("S", bound="Section")
+CONFIG_FILE_NAME = "cardloop.yaml"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
 

@@ -4,11 +4,13 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 
-from bot.core.chat import Conversation, Incoming, Outgoing, Role, Sender
+from bot.core.chat import Conversation, Incoming, Input, Outgoing, Role, Sender
 from bot.core.errors import ConfigError, Refused
 from bot.core.host import Context, Host
+from bot.core.model import Json
 from bot.core.storage import Tx
 from bot.core.words import Language
+from bot.kit.secrets import redact
 from bot.kit.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
 from bot.kit.text import parse_command
 from bot.runtime.local import Listener, LocalAdapter
@@ -29,7 +31,7 @@ class Chat:
                 f"Addresses that start with {prefix}: belong to that adapter. Use another prefix, like app:"
             )
         self.address, self._host, self._adapter = address, host, adapter
-        self._sender = Sender(address=address, name=name, vouched=role)
+        self._sender, self._role = Sender(address=address, name=name, vouched=role), role
         self._listener = adapter.attach(address)
         self._id: int | None = None
         self._last_sent = ""
@@ -63,6 +65,21 @@ class Chat:
     async def exchange(self, text: str) -> AsyncIterator[StreamEvent]:
         """Send `text`. Gives, in place of `events`, its turn and whatever is posted meanwhile, up to one `TurnDone`."""
         return self._follow(self._listener, await self.send(text), text)
+
+    async def submit(self, text: str, metadata: Json) -> AsyncIterator[StreamEvent]:
+        """Like `exchange`, for a feature. The text is never read as a command, and its input carries `metadata`."""
+        conversation, message_id = await self._conversation(), uuid.uuid4().hex
+        item = Input(
+            text=redact(text),
+            time=self._host.clock.now_ms(),
+            sender=self._sender,
+            role=self._role,
+            message_id=message_id,
+            metadata=metadata,
+        )
+        await self._host.wake(conversation.id, item)
+        self._last_sent = message_id
+        return self._follow(self._listener, message_id, "")
 
     async def ask(self, text: str) -> str:
         """Send `text` and return its answer, or raise `Refused` with why there is none.

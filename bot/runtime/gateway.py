@@ -25,15 +25,21 @@ from bot.store.access import Access
 log = logging.getLogger(__name__)
 
 
-def load_adapter(config: Config, name: str) -> tuple[type[Adapter[Any]], AdapterConfig]:
+AdapterClasses = Mapping[str, type[Adapter[Any]]]
+
+
+def load_adapter(
+    config: Config, name: str, classes: AdapterClasses | None = None
+) -> tuple[type[Adapter[Any]], AdapterConfig]:
     """The class that `adapters.<name>` asks for, and that section as the class reads it."""
     given, installed = config.adapters[name], entry_points(group="cardloop.adapters")
-    if (kind := given.type or name) not in installed.names:
+    adapter_class = (classes or {}).get(kind := given.type or name)
+    if not adapter_class and kind not in installed.names:
         raise ConfigError(
             f"adapters.{name}: there is no adapter of type {kind!r}. "
             f"Set its type to one of {', '.join(sorted(installed.names))}, or install the package that provides it."
         )
-    adapter_class: type[Adapter[Any]] = installed[kind].load()
+    adapter_class = adapter_class or installed[kind].load()
     section = given.model_dump(exclude_unset=True)
     at = ("adapters", name)
     return adapter_class, validate(adapter_class.Config, section, config.folder, source="The configuration", at=at)

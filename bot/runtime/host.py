@@ -26,7 +26,7 @@ from bot.llm import Models
 from bot.runtime.approvals import Approvals
 from bot.runtime.commands import Commands, index_commands
 from bot.runtime.delivery import Delivery
-from bot.runtime.gateway import AdapterGateway, load_adapter
+from bot.runtime.gateway import AdapterClasses, AdapterGateway, load_adapter
 from bot.runtime.intake import Intake
 from bot.runtime.local import LocalAdapter
 from bot.runtime.loop import Loops
@@ -69,8 +69,8 @@ class Runtime:
             raise ConfigError(f"The feature {kind.__name__} is not loaded. Name it in `requires`.")
         return found
 
-    def add_adapter(self, name: str) -> None:
-        adapter_class, section = load_adapter(self.config, name)
+    def add_adapter(self, name: str, classes: AdapterClasses | None = None) -> None:
+        adapter_class, section = load_adapter(self.config, name, classes)
         self._gateways.append(gateway := AdapterGateway(name, self, self._intake, section.rate_limit))
         self.adapters[name] = adapter_class(section, gateway)
 

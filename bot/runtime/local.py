@@ -47,6 +47,8 @@ class LocalAdapter(Adapter[Outgoing]):
         self._moments = count(1)
         self._heard: FIFOCache[int, int] = FIFOCache(MAX_TURNS_REMEMBERED)
         """Recent turns that somebody heard to the end, each with the moment of that end."""
+        self.polled: set[str] = set()
+        """Prefixes of chats whose readers poll the history. There, a message that nobody hears is dropped."""
 
     def attach(self, address: str) -> Listener:
         return Listener(self._audiences.setdefault(address, WeakSet()), next(self._moments))
@@ -64,7 +66,7 @@ class LocalAdapter(Adapter[Outgoing]):
 
     async def send(self, conversation: Conversation, part: Outgoing) -> None:
         listeners, heard = list(self._audiences.get(conversation.address, ())), self._heard.get(part.turn or 0)
-        if not (listeners or heard):
+        if not (listeners or heard or conversation.chat.startswith(tuple(self.polled))):
             raise Unreachable("nobody has this conversation open")
         for listener in listeners:
             saw_it = part.turn and listener.first_turn and part.turn >= listener.first_turn

@@ -14,7 +14,7 @@ from bot.testing import Scenario
 
 class ConnectedScenario(Scenario):
     async def start(self):
-        def load(config, name):
+        def load(config, name, _):
             fake = self.platform.adapter_class(), AdapterConfig(rate_limit=False)
             return fake if name == "test" else load_adapter(config, name)
 

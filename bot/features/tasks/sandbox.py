@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from bot import Config, Conversation, Role
-from bot.core.config_file import FILE_NAME
 from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.sandbox_faults import explain
 from bot.features.workspace.folder import MOUNT
+from bot.kit.settings import CONFIG_FILE_NAME
 from bot.kit.text import clip
 
 Mounts = Callable[[Conversation], Awaitable[Mapping[str, Path]]]
@@ -105,5 +105,5 @@ class Sandbox:
         """Each before any folder that holds it, so that there is still something to cover."""
         config = self._config
         folders = (config.folder, self._workspaces, *(value for _, value in config if isinstance(value, Path)))
-        paths = (*folders, config.folder / FILE_NAME, config.folder / ".env", *self.hidden)
+        paths = (*folders, config.folder / CONFIG_FILE_NAME, config.folder / ".env", *self.hidden)
         return sorted({path.resolve() for path in paths if path and path.exists()}, reverse=True)

@@ -26,7 +26,7 @@ class WebScenario(Scenario):
         config = validate(config_model(), self.config, self.folder, source="The scenario")
         platform = self.platform.adapter_class(), AdapterConfig(**self.config["adapters"]["test"])
         with patch(
-            "bot.runtime.host.load_adapter", lambda c, name: platform if name == "test" else load_adapter(c, name)
+            "bot.runtime.host.load_adapter", lambda c, name, _: platform if name == "test" else load_adapter(c, name)
         ):
             self.bot = await Bot(config, features=self.features, clock=self.clock).__aenter__()
 
