@@ -79,7 +79,7 @@ def distrust_lives_in_memory():
 
 def notices_live_in_memory():
     first = {}
-    return patch.object(notices, "is_news", lambda db, ctx, cap, day: first.setdefault(cap, ctx.turn) == ctx.turn)
+    return patch.object(notices, "should_tell", lambda db, ctx, cap, day: first.setdefault(cap, ctx.turn) == ctx.turn)
 
 
 BUGS = {

@@ -4,14 +4,25 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from bot import Attempt, Command, Config, Context, Host, Meter, ModelCall, Refused, Request, StoreError, Words
+from bot import (
+    Attempt,
+    Command,
+    Config,
+    Context,
+    ExportFile,
+    Host,
+    Meter,
+    ModelCall,
+    Refused,
+    Request,
+    StoreError,
+    Words,
+)
 from bot.builtin.backups import Backups, Restorable
-from bot.features.budget import notices
+from bot.features.budget import notices, store
 from bot.features.budget.config import BudgetConfig
-from bot.features.budget.ledger import Cap, Ledger, spent_by
-from bot.features.budget.migrations import MIGRATIONS
+from bot.features.budget.ledger import Cap, Ledger
 from bot.features.budget.report import report
-from bot.features.budget.store import Spending
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -20,8 +31,10 @@ DESCRIPTION = Words("Tokens used, and their cost", "查看 token 用量和费用
 
 
 class Budget(Meter, Restorable):
+    """Counts every model call, and refuses those that come after a cap is reached."""
+
     config_sections = (BudgetConfig,)
-    migrations = MIGRATIONS
+    migrations = store.MIGRATIONS
     requires = (Backups,)
     tables_without_words = ("usage",)
 
@@ -53,7 +66,7 @@ class Budget(Meter, Restorable):
             yield
 
     def count(self, ctx: Context, attempt: Attempt) -> None:
-        self._ledger.count(ctx, Spending(self._ledger.today(), attempt.model, _is_background(ctx), spent_by(attempt)))
+        self._ledger.count(ctx, attempt, background=_is_background(ctx))
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
         if ctx.is_unattended or self.is_spent(ctx):  # nobody is waiting for the former
@@ -62,6 +75,10 @@ class Budget(Meter, Restorable):
     async def status(self, ctx: Context) -> Sequence[str]:
         cap = self._ledger.reached(self._ledger.caps(ctx, unattended=True))
         return [notices.wording(ctx, cap, self._ledger.renewal())] if cap else []
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        """Export nothing: its state only records which notices a chat has had."""
+        return ()
 
     def routes(self) -> "APIRouter":
         from bot.features.budget.routes import router
@@ -80,9 +97,10 @@ class Budget(Meter, Restorable):
             with suppress(StoreError):  # it is kept, and written later
                 await self._ledger.unwritten.flush()
             reaches_chat = not (_is_background(ctx) or ctx.child)  # a child's refusal goes to its parent
-            is_news = reaches_chat and await ctx.host.store.persist(notices.is_news, ctx, cap, self._ledger.today())
-            raise Refused(notices.wording(ctx, cap, self._ledger.renewal()), quiet=not is_news)
+            tells = reaches_chat and await ctx.host.store.persist(notices.should_tell, ctx, cap, self._ledger.today())
+            raise Refused(notices.wording(ctx, cap, self._ledger.renewal()), quiet=not tells)
 
 
 def _is_background(ctx: Context) -> bool:
+    """Whether the call is for something other than an answer to the chat."""
     return ctx.turn is None or not ctx.inputs or ctx.inputs[0].answer != "send"

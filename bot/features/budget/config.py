@@ -1,16 +1,14 @@
-"""This feature's settings."""
+"""The daily caps, and the models' prices."""
 
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from bot.kit.settings import (
-    Section,
-)
+from bot.kit.settings import Section
 
 
 class Price(Section):
-    """For a million tokens."""
+    """What a million tokens of one model cost."""
 
     input: float = Field(ge=0, allow_inf_nan=False)
     output: float = Field(ge=0, allow_inf_nan=False)

@@ -20,7 +20,7 @@ EXPECTED_ANSWER_TOKENS = 1000
 MAX_CONVERSATIONS = 10_000
 
 
-def spent_by(attempt: Attempt) -> Usage:
+def _spent_by(attempt: Attempt) -> Usage:
     """What an attempt cost. One that did not finish is estimated from what was sent and what had arrived."""
     if attempt.completion:
         return usage_of(attempt.request, attempt.completion)
@@ -34,6 +34,8 @@ class Cap:
 
 
 class Ledger:
+    """What each account has spent today, and what its attempts under way may add."""
+
     def __init__(self, host: Host) -> None:
         self._host, budget = host, BudgetConfig.of(host.config)
         self._limits = {
@@ -59,6 +61,7 @@ class Ledger:
         return self._host.clock.now().astimezone(self._host.config.zone).date()
 
     def renewal(self) -> datetime:
+        """When the caps start afresh."""
         return datetime.combine(self.today() + DAY, time(), self._host.config.zone)
 
     def spent(self, account: Account) -> int:
@@ -98,18 +101,19 @@ class Ledger:
             self._attempt_ended.ring()
             self._attempt_ended = Bell(self._host.clock)
 
-    def count(self, ctx: Context, spending: store.Spending) -> None:
+    def count(self, ctx: Context, attempt: Attempt, background: bool) -> None:
+        spending = store.Spending(self.today(), attempt.model, background, _spent_by(attempt))
         accounts = self._accounts(ctx, ctx.is_unattended)
         self.unwritten.add((ctx.conversation.id, spending, accounts))
         self._totals(spending.day).update(dict.fromkeys(accounts, spending.tokens))
 
     def _accounts(self, ctx: Context, unattended: bool) -> list[Account]:
         """What a call is charged to. A refusal names the first that is used up, so the mildest comes last."""
-        here = ctx.conversation.id
-        accounts = [Account("conversation", str(here)), Account("bot")]
-        if ctx.role is Role.GUEST and (guest := ctx.sender.address or self._last_guest.get(here)):
+        conversation_id = ctx.conversation.id
+        accounts = [Account("conversation", str(conversation_id)), Account("bot")]
+        if ctx.role is Role.GUEST and (guest := ctx.sender.address or self._last_guest.get(conversation_id)):
             accounts.append(Account("guest", guest))
-        return [*accounts, Account("unattended", str(here))] if unattended else accounts
+        return [*accounts, Account("unattended", str(conversation_id))] if unattended else accounts
 
     def _totals(self, day: date) -> Counter[Account]:
         if day not in self._days:

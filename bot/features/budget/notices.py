@@ -44,14 +44,14 @@ def wording(ctx: Context, cap: Cap, renewal: datetime) -> str:
     return f"{ctx.say(SPENT[kind], tokens=cap.tokens)} {effect} {remedy}"
 
 
-def is_news(tx: Tx, ctx: Context, cap: Cap, today: date) -> bool:
+def should_tell(tx: Tx, ctx: Context, cap: Cap, today: date) -> bool:
     """Whether this turn should tell the chat. The day's first refusal does, and so does each scheduled prompt's.
 
     The record names the turn, so a crash before that turn ends does not lose the notice.
     """
     stored = tx.state("budget", ctx.conversation.id).get("told")
     told = {key: turn for key, turn in stored.items() if key.startswith(str(today))} if isinstance(stored, dict) else {}
-    prompts = {crc32((news.scheduled or "").encode()) for news in ctx.inputs}  # not their words, which may be erased
+    prompts = {crc32((item.scheduled or "").encode()) for item in ctx.inputs}  # not their words, which may be erased
     tellers = [told.setdefault(f"{today} {' '.join(cap.account)} {cap.tokens} {each}", ctx.turn) for each in prompts]
     if told != stored:
         tx.state("budget", ctx.conversation.id).set("told", told)

@@ -60,6 +60,7 @@ async def report(ctx: Context, ledger: Ledger) -> str:
 
 
 def cost(budget: BudgetConfig, spent: Spending) -> float | None:
+    """What the spending cost, or None if its model has no price."""
     if not (price := budget.prices.get(str(spent.model)) or budget.prices.get(spent.model.model)):
         return None
     cached = min(spent.usage.cached_tokens, spent.usage.prompt_tokens)
@@ -75,6 +76,7 @@ def _tokens(spendings: Sequence[Spending]) -> int:
 
 
 def _parts(ctx: Context, spendings: Sequence[Spending]) -> list[str]:
+    """A line for the chat's calls and one for those in the background, each with its cost."""
     budget, lines = BudgetConfig.of(ctx.host.config), []
     for kind, background in (CHAT, False), (BACKGROUND, True):
         if not (part := [spent for spent in spendings if spent.background is background]):

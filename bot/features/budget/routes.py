@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""The console's figures on tokens used."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -6,19 +6,18 @@ from datetime import timedelta
 from fastapi import APIRouter
 
 from bot import Json
-from bot.features.budget import store as usage
+from bot.features.budget import store
+from bot.features.budget.report import DAYS
 from bot.kit.web import CONSOLE, INTERNAL, TheApi
 
 router = APIRouter()
-
-USAGE_DAYS = 30
 
 
 @router.get(f"{CONSOLE}/usage", tags=INTERNAL)
 async def spending(api: TheApi) -> Json:
     today = api.host.clock.now().astimezone(api.host.config.zone).date()
-    days = [today - timedelta(days=ago) for ago in reversed(range(USAGE_DAYS))]
-    spent = await api.host.store.read(usage.since, days[0], None)
+    days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
+    spent = await api.host.store.read(store.since, days[0], None)
     models = sorted({str(each.model) for each in spent})
     return {
         "days": [{"day": day, **_total(each for each in spent if each.day == day)} for day in days],
@@ -26,7 +25,7 @@ async def spending(api: TheApi) -> Json:
     }
 
 
-def _total(spendings: Iterable[usage.Spending]) -> dict[str, int]:
+def _total(spendings: Iterable[store.Spending]) -> dict[str, int]:
     spent = list(spendings)
     return {
         "calls": sum(each.calls for each in spent),

@@ -7,9 +7,43 @@ from typing import Literal, NamedTuple
 
 from bot import ModelChoice, Tx, Usage
 
+# A database of format 8 has the first step's tables already.
+MIGRATIONS = (
+    """
+CREATE TABLE IF NOT EXISTS usage (
+    day TEXT NOT NULL, -- YYYY-MM-DD in the bot's time zone
+    conversation_id INTEGER NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    background INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    prompt_tokens INTEGER NOT NULL, -- cached ones included
+    completion_tokens INTEGER NOT NULL,
+    cached_tokens INTEGER NOT NULL,
+    PRIMARY KEY (day, conversation_id, provider, model, background)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS usage_by_conversation ON usage (conversation_id, day);
+""",
+    """
+-- What guests and unattended turns have spent lately, each of which has a cap of its own.
+CREATE TABLE IF NOT EXISTS capped_usage (
+    day TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL, -- a guest's address, or a conversation's id
+    tokens INTEGER NOT NULL,
+    PRIMARY KEY (day, kind, name)
+) WITHOUT ROWID;
+
+-- The record of budget notices has a new shape. At worst a chat hears today's notice once more.
+DELETE FROM state WHERE owner = 'budget';
+""",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Spending:
+    """What some calls of one model used on one day."""
+
     day: date
     model: ModelChoice
     background: bool
@@ -58,7 +92,7 @@ def charge(tx: Tx, charges: Iterable[tuple[Account, Spending]]) -> None:
 
 
 def tokens_on(tx: Tx, day: date) -> dict[Account, int]:
-    """Of each conversation, and of the whole bot."""
+    """The day's tokens of each conversation, and of the whole bot."""
     rows = tx.execute(
         """SELECT 'conversation', CAST(conversation_id AS TEXT), sum(prompt_tokens + completion_tokens)
            FROM usage WHERE day = ?1 GROUP BY conversation_id
@@ -70,13 +104,13 @@ def tokens_on(tx: Tx, day: date) -> dict[Account, int]:
 
 
 def capped_tokens_on(tx: Tx, day: date) -> dict[Account, int]:
-    """Of each guest, and of each conversation's unattended turns."""
+    """The day's tokens of each guest, and of each conversation's unattended turns."""
     rows = tx.execute("SELECT kind, name, tokens FROM capped_usage WHERE day = ?", (day.isoformat(),))
     return {Account(kind, name): tokens for kind, name, tokens in rows}
 
 
 def since(tx: Tx, first: date, conversation_id: int | None) -> list[Spending]:
-    """Oldest first: of one conversation, or with None of all together."""
+    """The spending of one conversation, or with None of all together, from the day `first` on. Oldest first."""
     scope = "?2 IS NULL" if conversation_id is None else "conversation_id = ?2"
     rows = tx.execute(
         f"""SELECT day, provider, model, background, sum(calls),

@@ -1,6 +1,5 @@
 """Meditation: a silent turn, once a conversation has gone quiet, whose lessons outlast the other cards."""
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -23,11 +22,9 @@ from bot import (
 from bot.features.meditation import store
 from bot.features.meditation.config import MeditationConfig
 from bot.features.meditation.heartbeat import NOTHING, Heartbeat
-from bot.features.meditation.migrations import MIGRATIONS
 from bot.features.meditation.store import SOURCE, TurnEnded
 from bot.features.tasks import Tasks
 from bot.kit.tokens import usage_of
-from bot.store import projection
 
 
 @dataclass(slots=True)
@@ -37,8 +34,10 @@ class _Spent:
 
 
 class Meditation(Feature):
+    """Starts meditations, and keeps each within its limits and to the tools that it may use."""
+
     config_sections = (MeditationConfig,)
-    migrations = MIGRATIONS
+    migrations = store.MIGRATIONS
     requires = (Tasks,)
 
     def __init__(self, config: Config) -> None:
@@ -53,12 +52,10 @@ class Meditation(Feature):
 
     async def serve(self, host: Host) -> None:
         if self._config.enabled:
-            async with asyncio.TaskGroup() as services:
-                services.create_task(self._heartbeat.ended.keep_flushing())
-                services.create_task(self._heartbeat.keep_beating())
+            await self._heartbeat.serve()
 
     async def stop(self, host: Host) -> None:
-        await self._heartbeat.ended.flush()
+        await self._heartbeat.ended_turns.flush()
 
     async def before_model(self, ctx: Context, request: Request) -> None:
         if _is_meditating(ctx):
@@ -73,12 +70,13 @@ class Meditation(Feature):
             spent.tokens += used.prompt_tokens + used.completion_tokens
 
     async def after_turn(self, ctx: Context) -> None:
-        here = ctx.conversation.id
+        conversation_id = ctx.conversation.id
         if _is_meditating(ctx):
-            self._spent.pop(here, None)
-            await ctx.host.store.write(_drop_if_fruitless, here, ctx.turn)
+            self._spent.pop(conversation_id, None)
+            await ctx.host.store.write(_drop_if_fruitless, conversation_id, ctx.turn)
         elif self._config.enabled:
-            self._heartbeat.ended.add(TurnEnded(here, ctx.host.clock.now_ms(), ctx.inputs[0].source == "user"))
+            by_person = ctx.inputs[0].source == "user"
+            self._heartbeat.ended_turns.add(TurnEnded(conversation_id, ctx.host.clock.now_ms(), by_person))
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
         if erasure.everything:
@@ -103,7 +101,8 @@ def _is_meditating(ctx: Context) -> bool:
 
 
 def _drop_if_fruitless(tx: Tx, conversation_id: int, turn: int | None) -> None:
-    """Out of the context, it takes no room and never becomes a card."""
-    own = [entry for entry in tx.history(conversation_id).context() if entry.turn == turn]
+    """Hide a meditation that found nothing, so that it takes no room and never becomes a card."""
+    history = tx.history(conversation_id)
+    own = [entry for entry in history.context() if entry.turn == turn]
     if own and own[-1].message.text.strip(" .。!*`\"'").upper() == NOTHING:
-        projection.change(tx, conversation_id, own, [])
+        history.hide(entry.key for entry in own)

@@ -1,14 +1,10 @@
-"""This feature's settings."""
+"""How often an agent meditates, and what a meditation may spend and use."""
 
 from typing import Annotated
 
 from pydantic import PositiveInt
 
-from bot.kit.settings import (
-    Duration,
-    OneOrMany,
-    Section,
-)
+from bot.kit.settings import Duration, OneOrMany, Section
 
 
 class MeditationConfig(Section, at="agents.*.meditation"):

@@ -1,6 +1,5 @@
 """What the bot remembers about each person, and about each group."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
@@ -10,11 +9,9 @@ from bot import Config, Context, Conversation, Erasure, ExportFile, Feature, Hos
 from bot.builtin.backups import Backups, Restorable
 from bot.builtin.link import FollowsLinks, Linking
 from bot.features.profile import commands, entries, linking, markdown, store, tools
-from bot.features.profile.config import ProfileConfig
-from bot.features.profile.entries import author_in
 from bot.features.profile.extraction import Extraction
-from bot.features.profile.migrations import MIGRATIONS
 from bot.features.profile.section import Sections
+from bot.kit.settings import Duration, Section
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -25,36 +22,41 @@ SHORTENED = Words(
 )
 
 
+class ProfileConfig(Section, at="profile"):
+    enabled: bool = True
+    extract: bool = True
+    quiet: Duration = 60
+
+
 class Profile(FollowsLinks, Restorable):
-    """When it is switched off, what it holds can still be seen and erased."""
+    """Keeps profiles and shows them to the model. Switched off, it still lets people see and erase their entries."""
 
     config_sections = (ProfileConfig,)
-    migrations = MIGRATIONS
+    migrations = store.MIGRATIONS
     requires = (Backups, Linking)
     tables_without_words = ("profile_removals", "profile_queue")
     rows_of_conversation = {"profile_entries": "owner IN ('#' || :id, :person)"}
 
     def __init__(self, config: Config) -> None:
         super().__init__("profile", tools=[tools.memory], commands=[commands.memory])
-        self._enabled = ProfileConfig.of(config).enabled
+        self._config = ProfileConfig.of(config)
 
     async def start(self, host: Host) -> None:
-        self._sections, self._extraction = Sections(host), Extraction(host)
+        self._sections = Sections(host)
+        self._extraction = Extraction(host, self._config.quiet, self._config.enabled and self._config.extract)
 
     async def serve(self, host: Host) -> None:
         if self._extraction.enabled:
-            async with asyncio.TaskGroup() as services:
-                services.create_task(self._extraction.unread.keep_flushing())
-                services.create_task(self._extraction.keep_reading())
+            await self._extraction.serve()
 
     async def stop(self, host: Host) -> None:
         await self._extraction.unread.flush()
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
-        return self.tools if self._enabled else ()
+        return self.tools if self._config.enabled else ()
 
     async def prompt(self, ctx: Context) -> str:
-        return await self._sections.of(ctx) if self._enabled else ""
+        return await self._sections.of(ctx) if self._config.enabled else ""
 
     async def after_turn(self, ctx: Context) -> None:
         if self._extraction.enabled and ctx.turn and ctx.inputs[0].source == "user":
@@ -62,7 +64,7 @@ class Profile(FollowsLinks, Restorable):
             self._extraction.unread.add(unread)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
-        author = author_in(ctx.conversation, ctx.sender.address)
+        author = entries.author_in(ctx.conversation, ctx.sender.address)
         memories = await ctx.host.store.read(store.visible, ctx.conversation)
         memories = [memory for memory in memories if whole or memory.author == author]
         return [ExportFile(name, text) for name, text in markdown.files(memories).items()] if memories else []

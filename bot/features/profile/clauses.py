@@ -13,7 +13,7 @@ _JOINT = re.compile(r"^(?:and|but) |[\s;,；，]+$")
 
 
 def split(text: str) -> list[str]:
-    """Joined together, they are the text again."""
+    """The text's clauses. Joined together, they are the text again."""
     return list(filter(None, _BREAK.split(text)))
 
 
@@ -39,7 +39,7 @@ def attribute(text: str, new: Sources, old: Sequence[tuple[str, Sources]]) -> tu
 
 
 def stays(clause: str, sources: Sources, erased: Collection[int], said: Mapping[int, str]) -> bool:
-    """A clause of several messages stays only if those that remain account for its words."""
+    """Whether a clause outlasts an erasure. One from several messages does only if the rest account for its words."""
     others = [key for key in sources if key not in erased]
     if len(others) in (0, len(sources)):
         return bool(others)

@@ -1,16 +1,14 @@
-"""/memory."""
+"""/memory, which lists, removes and exports entries."""
 
 import io
 import zipfile
 from collections.abc import Sequence
 
 from bot import Context, File, Outgoing, Refused, Tx, Words, command
-from bot.builtin.transfer.export import FILE_PREFIX
 from bot.features.profile import markdown, store
 from bot.features.profile.entries import MAX_ENTRIES, author_in, name_for, remove_for_good
 from bot.features.profile.section import fitting, line
 from bot.features.profile.store import Memory
-from bot.store import events
 
 LIST_TOKENS = 2500
 
@@ -54,17 +52,17 @@ async def memory(ctx: Context, arguments: str) -> str | Outgoing:
                 raise Refused(ctx.say(NO_SUCH))
             if named[0] not in own and not await ctx.host.is_admin(ctx):
                 raise Refused(ctx.say(NOT_YOURS))
-            await ctx.host.store.write(lambda tx: remove_for_good(tx, ctx.conversation, named, events.next_key(tx)))
+            await ctx.host.store.write(remove_for_good, ctx.conversation, named)
             return ctx.say(REMOVED, count=1)
     raise Refused(ctx.say(USAGE))
 
 
 def _remove_all(tx: Tx, ctx: Context) -> None:
-    """Also what has been said and not yet extracted."""
+    """Remove the sender's entries, and bar what they have said that is not yet extracted."""
     conversation, author = ctx.conversation, author_in(ctx.conversation, ctx.sender.address)
     own = [entry.name for entry in store.visible(tx, conversation) if entry.author == author]
     store.remove(tx, conversation, own)
-    store.bar_sources(tx, conversation, author, events.next_key(tx))
+    store.bar_sources(tx, conversation, author, tx.history(conversation.id).next_key())
 
 
 def _listing(ctx: Context, memories: Sequence[Memory]) -> str:
@@ -86,5 +84,5 @@ def _export(ctx: Context, memories: Sequence[Memory]) -> str | Outgoing:
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in markdown.files(memories).items():
             archive.writestr(name, text)
-    file = File(name=f"{FILE_PREFIX}memory-{ctx.now():%Y-%m-%d}.zip", data=data.getvalue())
+    file = File(name=f"cardloop-export-memory-{ctx.now():%Y-%m-%d}.zip", data=data.getvalue())
     return Outgoing(text=ctx.say(EXPORTED, count=len(memories)), file=file, export=True)

@@ -16,8 +16,8 @@ from bot.kit.text import well_formed
 MAX_ENTRIES = 500
 MAX_PER_MEMBER = 50
 MAX_CENTRAL = 10
-LONGEST_TEXT = 2000
-LONGEST_NAME = 48
+MAX_TEXT_LENGTH = 2000
+MAX_NAME_LENGTH = 48
 _RESERVED = ("memory", "all")  # the index of an export, and /memory forget all
 _MONTH = re.compile(r"^\d{4}-\d\d: ")
 
@@ -27,8 +27,8 @@ class NotKept(CardloopError):
 
 
 def name_for(text: str) -> str:
-    """Safe as a file's name, and the same however it is typed."""
-    name = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).casefold()).strip("-")[:LONGEST_NAME].rstrip("-")
+    """An entry's name, made of this text. It is safe as a file's name, and the same however the text is typed."""
+    name = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).casefold()).strip("-")[:MAX_NAME_LENGTH].rstrip("-")
     return f"{name}-note" if name in _RESERVED else name
 
 
@@ -37,21 +37,22 @@ def undated(text: str) -> str:
 
 
 def author_in(conversation: Conversation, sender: str) -> str:
+    """The author of the sender's entries. Only a group tells authors apart."""
     return sender if conversation.group else ""
 
 
 def check(memory: Memory, others: Sequence[Memory]) -> None:
-    """Raises `NotKept` unless it may join the others."""
+    """Raise `NotKept` unless the entry may join the others."""
     own = [other for other in others if other.author == memory.author]
     alike = sum(other.priority == memory.priority for other in own)
     if not memory.name or not memory.text:
         raise NotKept("it needs a text, and a name with a letter or digit")
-    if len(memory.text) > LONGEST_TEXT:
-        raise NotKept(f"it has more than {LONGEST_TEXT:,} characters. Shorten or split it")
+    if len(memory.text) > MAX_TEXT_LENGTH:
+        raise NotKept(f"it has more than {MAX_TEXT_LENGTH:,} characters. Shorten or split it")
     if len(others) >= MAX_ENTRIES or (memory.author and len(own) >= MAX_PER_MEMBER):
         raise NotKept("the memory is full. Remove some entries first")
-    if alike >= (most := {"cardinal": 1, "central": MAX_CENTRAL}.get(memory.priority, MAX_ENTRIES)):
-        raise NotKept(f"the {memory.priority} layer holds at most {most}. Remove one first")
+    if alike >= (limit := {"cardinal": 1, "central": MAX_CENTRAL}.get(memory.priority, MAX_ENTRIES)):
+        raise NotKept(f"the {memory.priority} layer holds at most {limit}. Remove one first")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class Editor:
     def remember(
         self, tx: Tx, name: str, text: str, sources: Sequence[Event], priority: Priority | None, scope: Scope | None
     ) -> Memory:
-        """An entry of the same name is replaced, and gives its layer and scope unless others are named."""
+        """Store an entry. One of the same name is replaced, and gives its layer and scope unless others are named."""
         if not sources or sources[0].key < store.first_source(tx, self.conversation, self.author):
             raise NotKept("the person has removed memories since saying this")
         everything, own = store.visible(tx, self.conversation), {memory.name: memory for memory in self.own(tx)}
@@ -110,8 +111,9 @@ class Editor:
         return memory.scope != "feature" or memory.namespace == self.namespace
 
 
-def remove_for_good(tx: Tx, conversation: Conversation, memories: Sequence[Memory], said_before: int) -> None:
-    """The words that they came from are still in the history, and must not bring them back."""
+def remove_for_good(tx: Tx, conversation: Conversation, memories: Sequence[Memory], turn: int | None = None) -> None:
+    """Remove entries, so that nothing said before `turn`, or else before now, can bring them back."""
+    said_before = turn or tx.history(conversation.id).next_key()
     store.remove(tx, conversation, [memory.name for memory in memories])
     for author in {memory.author for memory in memories}:
         store.bar_sources(tx, conversation, author, said_before)
@@ -158,5 +160,5 @@ def _clauses_of(memory: Memory) -> list[tuple[str, clauses.Sources]]:
 def _free_name(name: str, taken: set[str]) -> str:
     if name not in taken:
         return name
-    stem = name[: LONGEST_NAME - 4].rstrip("-")
+    stem = name[: MAX_NAME_LENGTH - 4].rstrip("-")
     return next(numbered for number in count(2) if (numbered := f"{stem}-{number}") not in taken)

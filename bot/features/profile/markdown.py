@@ -16,12 +16,13 @@ from bot.kit.secrets import redact
 from bot.kit.text import first_line, format_key
 
 INDEX = "MEMORY.md"
-LARGEST_FILE = 16_000
+MAX_FILE_BYTES = 16_000
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _FIELDS = ("name", "title", "description", "type", "priority", "author", "speaker")
 
 
 def files(memories: Sequence[Memory]) -> dict[str, str]:
+    """The text of each file, by its name."""
     written, index = {}, ["# Memory", ""]
     for memory in memories:
         title, description = memory.title or memory.name, memory.description or first_line(memory.text)
@@ -45,7 +46,7 @@ def write(memories: Sequence[Memory], folder: Path) -> None:
 
 
 def read(path: Path) -> list[Memory]:
-    """One entry's file, or all those in a folder. The index stands for its folder."""
+    """Read one entry's file, or all those in a folder. The index stands for its folder."""
     folder = path.parent if _is_index(path) else path
     found = sorted(filter(_is_entry, folder.iterdir())) if folder.is_dir() else [path]
     if not found:
@@ -62,7 +63,7 @@ def read(path: Path) -> list[Memory]:
 
 
 def merge(tx: Tx, conversation: Conversation, memories: Sequence[Memory]) -> list[tuple[str, str]]:
-    """Add those that are new. Returns the name of each that was skipped, and why."""
+    """Add the entries that are new. Returns the name of each that was skipped, and why."""
     present, skipped = store.visible(tx, conversation), []
     place = {"scope": "conversation"} if conversation.group else {"author": "", "speaker": ""}
     for memory in (memory.model_copy(update=place) for memory in memories):
@@ -89,8 +90,8 @@ def _is_entry(file: Path) -> bool:
 def _parse(file: Path) -> Memory:
     if file.suffix.lower() == ".zip":
         raise NotKept("it is an archive. Unpack it and merge the folder")
-    if file.stat().st_size > LARGEST_FILE:
-        raise NotKept(f"it has more than {LARGEST_FILE:,} bytes. Shorten or split it")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise NotKept(f"it has more than {MAX_FILE_BYTES:,} bytes. Shorten or split it")
     try:
         parts = _FRONTMATTER.fullmatch(file.read_text(encoding="utf-8-sig"))
     except UnicodeError:

@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""A profile in the console, and the API's /agent/memory."""
 
 from typing import Annotated
 
@@ -9,18 +9,7 @@ from bot import Json, Tx
 from bot.features.profile import entries, store
 from bot.kit.secrets import redact
 from bot.kit.text import format_key
-from bot.kit.web import (
-    CONSOLE,
-    HERE,
-    INTERNAL,
-    MAIN,
-    ApiError,
-    Here,
-    InSession,
-    SessionId,
-    TheApi,
-)
-from bot.store import events
+from bot.kit.web import CONSOLE, HERE, INTERNAL, MAIN, ApiError, Here, InSession, SessionId, TheApi
 
 router = APIRouter()
 
@@ -34,7 +23,7 @@ async def profile(ctx: Here) -> Json:
 
 
 class NewMemory(InSession):
-    text: str = Field(min_length=1, max_length=entries.LONGEST_TEXT)
+    text: str = Field(min_length=1, max_length=entries.MAX_TEXT_LENGTH)
     name: Name | None = None
     priority: store.Priority = "key_fact"
 
@@ -47,7 +36,7 @@ async def list_memories(api: TheApi, session: SessionId = MAIN) -> dict[str, lis
 
 @router.post("/agent/memory", status_code=201, tags=["settings"])
 async def add_memory(api: TheApi, new: NewMemory) -> Json:
-    """It replaces any of the same name."""
+    """Add a memory. It replaces any of the same name."""
     conversation, text = (await api.context(new.session)).conversation, redact(new.text).strip()
     memory = store.Memory(name=entries.name_for(redact(new.name or text)), text=text, priority=new.priority)
 
@@ -68,7 +57,7 @@ async def delete_memory(api: TheApi, name: Annotated[str, Path(max_length=200)],
 
     def remove(tx: Tx) -> bool:
         named = [memory for memory in store.visible(tx, conversation) if memory.name == entries.name_for(name)]
-        entries.remove_for_good(tx, conversation, named, events.next_key(tx))
+        entries.remove_for_good(tx, conversation, named)
         return bool(named)
 
     if not await api.host.store.write(remove):

@@ -1,4 +1,4 @@
-"""The profile as the model reads it."""
+"""The profile's section of the system prompt."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from bot.kit.text import clip, format_key
 from bot.kit.tokens import estimate
 
 MAX_TOKENS = 1200
-LONGEST_LINE = 300
+MAX_LINE_LENGTH = 300
 MAX_CACHED = 2000
 RECHECK_MS = 1000
 
@@ -23,7 +23,7 @@ def editor_of(ctx: Context) -> Editor:
     return Editor(ctx.conversation, author_in(ctx.conversation, ctx.sender.address), ctx.agent.memory.path, ctx.zone)
 
 
-def line(memory: Memory, length: int = LONGEST_LINE) -> str:
+def line(memory: Memory, length: int = MAX_LINE_LENGTH) -> str:
     # Brackets mark ids and keys, so a speaker's name may not have any.
     speaker = clip(" ".join(re.sub(r"[<>()\[\]]", " ", memory.speaker).split()), 32)
     who = f" from {speaker} ({memory.author})" if memory.author else ""
@@ -32,7 +32,7 @@ def line(memory: Memory, length: int = LONGEST_LINE) -> str:
 
 
 def fitting(memories: Sequence[Memory], tokens: int) -> list[Memory]:
-    """Traits and requirements first and then the newest, as far as they fit. They stay in their order."""
+    """The entries that fit in `tokens`, in their order. Traits and requirements are chosen first, then the newest."""
     newest_first = reversed(memories)
     chosen = set()
     for memory in sorted(newest_first, key=lambda memory: memory.priority in ("secondary", "key_fact")):

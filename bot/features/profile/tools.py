@@ -3,8 +3,7 @@
 from typing import Annotated, Literal
 
 from bot import Context, Result, ToolError, Tx, Words, tool
-from bot.core.provenance import sources_of
-from bot.features.profile.entries import LONGEST_TEXT, NotKept, name_for, remove_for_good
+from bot.features.profile.entries import MAX_TEXT_LENGTH, NotKept, name_for, remove_for_good
 from bot.features.profile.section import editor_of, line
 from bot.features.profile.store import Priority, Scope
 from bot.kit.text import clip
@@ -52,19 +51,20 @@ async def memory(
 def _search(tx: Tx, ctx: Context, name: str, text: str, scope: Scope | None) -> Result:
     newest = [entry for entry in reversed(editor_of(ctx).readable(tx)) if scope in (None, entry.scope)]
     if named := next((entry for entry in newest if entry.name == name_for(name)), None):
-        return Result(line(named, LONGEST_TEXT), sources=named.sources)
+        return Result(line(named, MAX_TEXT_LENGTH), sources=named.sources)
     words = f"{name} {text}".casefold().split()[:MAX_FOUND]
     hits = {entry.name: sum(word in f"{entry.name} {entry.text}".casefold() for word in words) for entry in newest}
-    found = sorted((entry for entry in newest if hits[entry.name] or not words), key=lambda entry: -hits[entry.name])
-    lines = "\n".join(map(line, found[:MAX_FOUND])) or "No memory matches. recall searches what was said."
-    return Result(lines, sources=sources_of(found[:MAX_FOUND]))
+    matching = [entry for entry in newest if hits[entry.name] or not words]
+    found = sorted(matching, key=lambda entry: -hits[entry.name])[:MAX_FOUND]
+    lines = "\n".join(map(line, found)) or "No memory matches. recall searches what was said."
+    return Result(lines, sources=tuple(dict.fromkeys(key for entry in found for key in entry.sources)))
 
 
 def _forget(tx: Tx, ctx: Context, turn: int, name: str, text: str) -> Result:
     if not (entry := editor_of(ctx).find(tx, name or text)):
         similar = _search(tx, ctx, name, text, None).text
         raise ToolError(f"Nothing was forgotten: they have no note of that name. Give one's name:\n{similar}")
-    remove_for_good(tx, ctx.conversation, [entry], said_before=turn)
+    remove_for_good(tx, ctx.conversation, [entry], turn)
     return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name), sources=entry.sources)
 
 
