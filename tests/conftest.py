@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 
-from bot.testing import FakeClock, FakeModel, Scenario
+pytest_plugins = ["bot.testing.plugin"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,23 +25,3 @@ def own_environment(tmp_path_factory):
     folders = {f"XDG_{kind.upper()}_HOME": str(home / kind) for kind in ("config", "data", "cache")}
     with patch.dict(os.environ, kept | folders | {"HOME": str(home)}, clear=True):
         yield
-
-
-@pytest.fixture
-async def start(tmp_path):
-    """`await start(features, **config)` gives a running bot."""
-    scenarios = []
-    async with FakeModel() as model:
-
-        async def start(*features, **config):
-            scenarios.append(scenario := Scenario(tmp_path, model, FakeClock(), config, features))
-            return await scenario.start()
-
-        yield start
-        for scenario in scenarios:
-            await scenario.stop()
-
-
-@pytest.fixture
-async def bot(start):
-    return await start()

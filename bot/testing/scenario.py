@@ -1,207 +1,242 @@
 """A whole bot over real SQLite and HTTP. Only the model, the platform and the clock are fake."""
 
 import asyncio
-import contextlib
 import itertools
 import shutil
 import sqlite3
-from collections import defaultdict
-from unittest.mock import patch
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import deepcopy
+from datetime import timedelta
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self, cast
+from unittest.mock import AsyncMock, Mock, patch
 
-from bot import Bot
+import httpx
+
+from bot.app import Bot
+from bot.bundled import BUNDLED
 from bot.core.adapter import Adapter
-from bot.core.chat import Conversation, Incoming, Sender
-from bot.core.config import AdapterConfig
+from bot.core.chat import Conversation
+from bot.core.config import Config
+from bot.core.errors import CardloopError, ConfigError, StoreError
+from bot.core.feature import Feature
+from bot.core.model import Json
 from bot.kit.settings import validate
-from bot.loading import config_model
-from bot.testing.clock import until
-from bot.testing.model import call
+from bot.loading import Broken, config_model
+from bot.runtime.host import Runtime
+from bot.runtime.local import LocalAdapter
+from bot.store import jobs
+from bot.testing.clock import FakeClock, until
+from bot.testing.model import FakeModel
+from bot.testing.platform import ANA, BO, GROUP, OWNER, Person, Platform
 
-OWNER, ANA, BO, STRANGER = 1, 2, 3, 900
-GROUP = -100
-NAMES = {OWNER: "Olu", ANA: "Ana", BO: "Bo"}
+GivenFeature = Feature | Callable[[Config], Feature]
+"""A feature, or a class or function that makes one from the configuration."""
 
-
-def merge(base, extra):
-    both = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
-    return base | extra | {key: merge(base[key], extra[key]) for key in both}
-
-
-def workspace_in(folder, address=f"test:{ANA}"):
-    return folder / "data" / "workspaces" / Conversation(id=0, address=address).folder_name
-
-
-class Platform:
-    """The far side of the adapter named `test`. It outlives restarts, as a real platform does."""
-
-    def __init__(self):
-        self.sent = defaultdict(list)  # address -> Outgoing; a form feed in the text starts a new part
-        self.streams = defaultdict(list)
-        self.admins = set()
-        self.on_send = None  # awaited with the address and the part before each send; it may raise
-        self.gateway = None
-
-    def adapter_class(self):
-        platform = self
-
-        class FakeAdapter(Adapter):
-            sends_files = True
-
-            def __init__(self, config, gateway):
-                super().__init__(config, gateway)
-                platform.gateway = gateway
-
-            async def listen(self):
-                await asyncio.Event().wait()
-
-            def split(self, message):
-                return [message.model_copy(update={"text": text}) for text in message.text.split("\f")]
-
-            async def send(self, conversation, part):
-                if platform.on_send:
-                    await platform.on_send(conversation.address, part)
-                platform.sent[conversation.address].append(part)
-
-            def observe(self, conversation, event):
-                platform.streams[conversation.address].append(event)
-
-            async def is_admin(self, conversation, sender):
-                return sender.address in platform.admins
-
-        return FakeAdapter
+# By their section's place, the settings that stop downloads, and model calls that would take a script's steps.
+QUIET: dict[str, Json] = {
+    "recall": {"recall": {"embeddings": "off"}},
+    "media": {"media": {"transcription": "off"}},
+    "profile": {"profile": {"extract": False}},
+    "agents.*.meditation": {"agents": {"main": {"meditation": {"enabled": False}}}},
+}
+PENDING = "SELECT 1 FROM inbox UNION SELECT 1 FROM turns UNION SELECT 1 FROM outbox WHERE status = 'pending'"
+WEB_TOKEN = "stand-in-web-token"
 
 
 class Scenario:
-    def __init__(self, folder, model, clock, config, features):
-        self.folder, self.model, self.clock, self.features = folder, model, clock, features
-        self.platform, self.bot, self.ids = Platform(), None, itertools.count(1)
-        base = {
-            "timezone": "UTC",
-            "model": "stand-in",
-            "provider": "fake",
-            "providers": {"fake": {"api_endpoint": model.url}},
-            "adapters": {"test": {"rate_limit": False}},
-            "access": {"owners": [f"test:{OWNER}"], "allow": [f"test:{chat}" for chat in (ANA, BO, GROUP)]},
-            "recall": {"embeddings": "off"},
-            "media": {"transcription": "off"},
-            # Their model calls would take the steps of a test's script.
-            "profile": {"extract": False},
-            "agents": {"main": {"meditation": {"enabled": False}}},
-        }
-        self.config = merge(base, config)
-        self.owner, self.ana, self.bo = self.person(OWNER), self.person(ANA), self.person(BO)
+    """A bot in `folder`, with an `owner` and the members `ana` and `bo`. `GROUP` has access too.
 
-    def person(self, user, chat=None):
+    `config` is what `cardloop.yaml` would hold, and is laid over the scenario's own. Installed features load as usual.
+    `adapters` are classes that no package has installed, by their name in `config`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        model: FakeModel,
+        clock: FakeClock,
+        config: Json | None = None,
+        features: Sequence[GivenFeature] = (),
+        adapters: Mapping[str, type[Adapter[Any]]] | None = None,
+    ) -> None:
+        self.folder, self.model, self.clock, self.features = folder, model, clock, features
+        self.config = merge(_base_config(model), config or {})
+        self.platform = Platform()
+        self.adapters = {"test": self.platform.adapter_class(), **(adapters or {})}
+        self.bot: Bot | None = None
+        self.ids: Iterator[int] = itertools.count(1)
+        self.owner, self.ana, self.bo = self.person(OWNER), self.person(ANA), self.person(BO)
+        self.outlast_a_kill = {"tasks", "trajectories"}
+        """The names of features whose `stop` changes files or processes, so that `kill` must not run it."""
+        self._http: httpx.AsyncClient | None = None
+
+    def person(self, user: int | str, chat: int | str | None = None) -> Person:
         """Someone in their private chat or, given a negative `chat`, in that group."""
         return Person(self, user, chat or user)
 
     @property
-    def host(self):
+    def host(self) -> Runtime:
+        """The running bot, as features are handed it. Only what `Host` declares is public."""
+        if not self.bot:
+            raise CardloopError("The scenario's bot is not running. Await `start()` first.")
         return self.bot._runtime
 
     @property
-    def database(self):
+    def http(self) -> httpx.AsyncClient:
+        """A client of the running bot's HTTP API, features' routes included. It sends the token and needs no port."""
+        from adapters.web.app import create_app  # FastAPI is slow to import
+        from bot.kit.web import Api
+
+        if not self._http:
+            api = Api(cast(LocalAdapter, self.host.adapter("web")))
+            api.active = True
+            self._http = httpx.AsyncClient(
+                transport=httpx.ASGITransport(create_app(api, WEB_TOKEN)),
+                base_url="http://127.0.0.1",
+                headers={"Authorization": f"Bearer {WEB_TOKEN}"},
+            )
+        return self._http
+
+    @property
+    def database(self) -> Path:
         return self.folder / "data" / "cardloop.db"
 
-    def sql(self, query, *parameters):
-        with contextlib.closing(sqlite3.connect(self.database, isolation_level=None)) as db:
+    def sql(self, query: str, *parameters: object) -> list[Any]:
+        """Run one statement on the database, whether or not the bot is running, and return its rows."""
+        with closing(sqlite3.connect(self.database, isolation_level=None)) as db:
             return db.execute(query, parameters).fetchall()
 
-    async def start(self):
-        config = validate(config_model(), self.config, self.folder, source="The scenario")
-        adapter = self.platform.adapter_class(), AdapterConfig(**self.config["adapters"]["test"])
-        with patch("bot.runtime.host.load_adapter", return_value=adapter):
-            self.bot = await Bot(config, features=self.features, clock=self.clock).__aenter__()
+    async def start(self) -> Self:
+        """Start the bot. A feature that was given as a class or a function is made afresh."""
+        model = config_model(cast(Sequence[Feature], self.features))  # it reads only their `config_sections`
+        config = validate(model, self.config, self.folder, source="The scenario")
+        installed = _installed_among(self.features)
+        given = [each for each in self.features if each not in installed.values()]
+        features = [each if isinstance(each, Feature) else each(config) for each in given]
+        self.bot = await Bot(config, features=features, adapters=self.adapters, clock=self.clock).__aenter__()
+        try:
+            self._check_features(installed)
+        except ConfigError:
+            await self.stop()
+            raise
         return self
 
-    async def stop(self):
-        bot, self.bot = self.bot, None
+    def _check_features(self, installed: Mapping[str, GivenFeature]) -> None:
+        """Fail on a mistake in a feature's settings, and on an installed feature that was asked for and is broken."""
+        for feature in self.host.features:
+            if isinstance(feature, Broken) and feature.name in installed:
+                raise ConfigError(f"The feature {feature.name} did not load. {feature.why}")
+            for section in feature.config_sections:
+                if section.__place__.startswith("features."):
+                    section.of(self.host.config)
+
+    async def stop(self) -> None:
+        """Stop the bot cleanly, if it is running."""
+        bot, http, self.bot, self._http = self.bot, self._http, None, None
+        if http:
+            await http.aclose()
         if bot:
             await bot.__aexit__()
 
-    async def restart(self, **changes):
+    async def restart(self, **changes: object) -> None:
+        """Stop cleanly and start again, with these changes to the configuration."""
         await self.stop()
         self.config = merge(self.config, changes)
         await self.start()
 
-    async def kill(self):
-        """Leave the database as SIGKILL would: whatever the bot writes while it stops is thrown away."""
+    async def kill(self) -> None:
+        """Stop as SIGKILL would: whatever the bot writes to the database or sends while it stops is thrown away."""
         self.sql("VACUUM INTO ?", str(snapshot := self.folder / "snapshot.db"))
-        on_send, self.platform.on_send = self.platform.on_send, _dead
-        with contextlib.ExitStack() as stack:
-            # These two reach outside the database. The others must stop, or their work would outlive the "process".
+        with ExitStack() as stack:
+            stack.enter_context(patch.object(self.platform, "on_send", AsyncMock(side_effect=asyncio.CancelledError)))
             for feature in self.host.features:
-                if feature.name in ("tasks", "trajectories"):
-                    stack.enter_context(patch.object(feature, "stop", _nothing))
+                if feature.name in self.outlast_a_kill:  # the others must stop, or their work would go on
+                    stack.enter_context(patch.object(feature, "stop", AsyncMock()))
             await self.stop()
-        self.platform.on_send = on_send
         for file in self.database.parent.glob("cardloop.db*"):
             file.unlink()
         shutil.move(snapshot, self.database)
 
-    async def crash(self):
+    async def crash(self) -> None:
+        """Kill the bot and start it again."""
         await self.kill()
         await self.start()
 
-    async def settled(self):
+    async def settled(self) -> None:
         """Wait until no input, turn or message is pending."""
-        pending = "SELECT 1 FROM inbox UNION SELECT 1 FROM turns UNION SELECT 1 FROM outbox WHERE status = 'pending'"
-        await until(lambda: not self.sql(pending) and not len(self.host.loops.workers))
+        await until(lambda: not self.sql(PENDING) and not len(self.host.loops.workers))
+
+    async def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
+        """Let time pass. The clock stops at each scheduled job, until the job has run and the bot has settled.
+
+        While the bot is stopped the clock just jumps, and what fell due runs late.
+        """
+        span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+        end = self.clock.now_ms() + round(span.total_seconds() * 1000)
+        while True:
+            next_job = await self._run_due_jobs() if self.bot else None
+            if (now := self.clock.now_ms()) >= end:
+                return
+            self.clock.advance((min(next_job or end, end) - now) / 1000)
+
+    async def _run_due_jobs(self) -> int | None:
+        """Wait until no job is due and the bot has settled, and return the time of the next job."""
+        host = self.host
+        runners = [each.name for each in host.features if type(each).run_job is not Feature.run_job]
+
+        async def none_is_due() -> bool:
+            return not (await host.store.read(jobs.due, runners, 1))[0]
+
+        while True:
+            await until(none_is_due, between=host.scheduler.wake)  # it may have missed the clock's jump
+            await self.settled()
+            due, next_job = await host.store.read(jobs.due, runners, 1)
+            if not due:  # or a turn has scheduled another for now
+                return next_job
 
 
-async def _dead(address, part):
-    raise asyncio.CancelledError
+def _base_config(model: FakeModel) -> Json:
+    config: Json = {
+        "timezone": "UTC",
+        "model": "stand-in",
+        "provider": "fake",
+        "providers": {"fake": {"api_endpoint": model.url}},
+        "adapters": {"test": {"rate_limit": False}},
+        "access": {"owners": [f"test:{OWNER}"], "allow": [f"test:{chat}" for chat in (ANA, BO, GROUP)]},
+    }
+    for name in BUNDLED:
+        for section in resolve_name(name).config_sections:
+            config = merge(config, deepcopy(QUIET.get(section.__place__, {})))
+    return config
 
 
-async def _nothing(*_):
-    pass
+def _installed_among(features: Sequence[GivenFeature]) -> dict[str, GivenFeature]:
+    """Those that the bot loads by itself, by the names of their entry points."""
+    found: dict[str, GivenFeature] = {}
+    for entry in entry_points(group="cardloop.features"):
+        with suppress(Exception, SystemExit):  # the bot reports it
+            if (loaded := entry.load()) in features:
+                found[entry.name] = loaded
+    return found
 
 
-class Person:
-    def __init__(self, scenario, user, chat):
-        self.scenario, self.address = scenario, f"test:{chat}"
-        self.sender = Sender(address=f"test:{user}", name=NAMES.get(user, f"User{user}"))
-        self.group = self.address.partition("/")[0] if str(chat).startswith("-") else None
+def merge(base: Json, extra: Json) -> Json:
+    """`base` with `extra` laid over it, at every depth."""
+    both = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
+    return base | extra | {key: merge(base[key], extra[key]) for key in both}
 
-    @property
-    def sent(self):
-        """What the bot has sent to this chat."""
-        return self.scenario.platform.sent[self.address]
 
-    @property
-    def replies(self):
-        return [message.text for message in self.sent]
+def workspace_in(folder: Path, address: str = f"test:{ANA}") -> Path:
+    """Where a scenario in `folder` keeps the files of the conversation at that address."""
+    return folder / "data" / "workspaces" / Conversation(id=0, address=address).folder_name
 
-    @property
-    def stream(self):
-        return self.scenario.platform.streams[self.address]
 
-    def message(self, text, **fields):
-        number = str(next(self.scenario.ids))
-        where = {"address": self.address, "group": self.group, "sender": self.sender}
-        usual = {"id": number, "message_id": number, "text": text, "time": self.scenario.clock.now_ms()}
-        return Incoming(**where | usual | fields)
-
-    async def send(self, text, **fields):
-        """Hand the bot a message, without waiting for what comes of it."""
-        await self.scenario.platform.gateway.accept([message := self.message(text, **fields)])
-        return message
-
-    async def say(self, text, **fields):
-        """Send a message or a command, and return the reply to it."""
-        message = await self.send(text, **fields)
-        return (await until(lambda: [m for m in self.sent if m.reply_to == message.message_id]))[0].text
-
-    async def use(self, tool, /, **arguments):
-        """Have the model call a tool, and return the result that it gets."""
-        results = []
-        self.scenario.model.script(call(tool, **arguments), lambda seen: results.extend(seen.results) or "Done.")
-        await self.say("Go ahead")
-        return results[0]
-
-    async def expect(self, text):
-        return (await until(lambda: [message for message in self.sent if text in message.text]))[-1]
-
-    async def press(self, message, label):
-        [button] = [button for row in message.buttons for button in row if label in button.label]
-        return await self.say(button.command, pressed=True)
+@contextmanager
+def full_disk() -> Iterator[Mock]:
+    """Make every commit fail inside the block. It yields a mock whose `call_count` counts them."""
+    with patch("bot.store.database._commit", side_effect=StoreError("The disk is full.")) as commit:
+        yield commit

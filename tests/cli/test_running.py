@@ -14,8 +14,7 @@ from bot import Feature, tool
 from bot.kit.logs import configure_logging
 from bot.kit.secrets import protect
 from bot.runtime import liveness, services
-from bot.testing import Held, until
-from tests.support.connected import full_disk
+from bot.testing import Held, full_disk, until
 from tests.test_process import running
 
 PULSE = Path("data", liveness.FILE_NAME)

@@ -4,14 +4,13 @@ import pytest
 
 from bot.core.chat import Outgoing
 from bot.store import conversations
-from bot.testing import FakeClock, FakeModel, until
-from tests.support.connected import ConnectedScenario
+from bot.testing import FakeClock, FakeModel, Scenario, until
 from tests.support.ilink import USER, FakeILink
 
 ADDRESS = f"wechat:{USER}"
 
 
-class WeChatScenario(ConnectedScenario):
+class WeChatScenario(Scenario):
     def __init__(self, folder, model, ilink):
         super().__init__(folder, model, ilink.clock, {"language": "en", "adapters": {"wechat": ilink.config}}, ())
         self.config["access"]["allow"].append(ADDRESS)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import deque
-from contextlib import nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 
 import httpx
 from aiohttp.test_utils import unused_port
@@ -12,20 +12,28 @@ from adapters.terminal.launch import ADDRESS
 from adapters.web.relay import frame
 from bot import Role
 from bot.core.errors import StoreError
-from tests.adapters.contract.platforms import Chat
+from bot.testing.contract import Driver
 
 
-class FrontEnd(Chat):
-    Server = nullcontext
+class FrontEnd(Driver):
+    splits = False
 
-    def __init__(self, server):
-        super().__init__(server)
-        self.texts, self._unsent = [], deque()
+    def __init__(self, bot):
+        super().__init__(bot)
+        self._texts, self._unsent = [], deque()
         self._process = self._listening = None
+
+    @asynccontextmanager
+    async def platform(self):
+        yield self.config()
 
     @property
     def acknowledged(self):
         return not self._unsent
+
+    @property
+    def texts(self):
+        return self._texts
 
     async def say(self, text):
         self._unsent.append(text)
@@ -48,11 +56,14 @@ class FrontEnd(Chat):
     async def _listen(self, frames):
         async for each in frames:
             if each["type"] in ("message", "posted"):
-                self.texts.append(each["text"])
+                self._texts.append(each["text"])
 
 
 class Terminal(FrontEnd):
-    name, address, environment = None, ADDRESS, {}
+    address = ADDRESS
+
+    def config(self):
+        return None
 
     async def connect(self):
         self._chat = self.bot.bot.conversation(ADDRESS, role=Role.OWNER)
@@ -64,7 +75,7 @@ class Terminal(FrontEnd):
 
 
 class Web(FrontEnd):
-    name, address, environment = "web", "web:main", {"CARDLOOP_TOKEN": "stand-in-web-token"}
+    address, environment = "web:main", {"CARDLOOP_TOKEN": "stand-in-web-token"}
 
     def config(self):
         port, headers = unused_port(), {"Authorization": f"Bearer {self.environment['CARDLOOP_TOKEN']}"}
@@ -97,6 +108,3 @@ class Web(FrontEnd):
                 async for line in response.aiter_lines():
                     if line.startswith("data:"):
                         yield json.loads(line[5:])
-
-
-FRONT_ENDS = [Terminal, Web]

@@ -1,53 +1,29 @@
-"""Each platform, behind the few verbs that the contract needs. A new adapter adds a class to `PLATFORMS`."""
+"""The contract's driver for each platform, over its stand-in."""
 
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import ClientError
 from aiohttp.test_utils import unused_port
 
+from bot.testing.contract import Driver
 from tests.support import ilink, wecom
 from tests.support.telegram import FakeTelegram
 
 
-class Chat:
-    """An owner's chat with the bot. `say` returns what `repeat` delivers again."""
+class StandIn(Driver):
+    """Runs a `Server`, which must have no `mistakes` to report at the end."""
 
     mistakes = ()
 
-    def __init__(self, server):
-        self.server = server
-
-    async def tick(self):
-        """Whatever the platform does as time passes."""
-
-    async def leave(self):
-        """At the end of the test."""
-
-    async def wait(self, probe):
-        async def ticked():
-            await self.tick()
-            return probe()
-
-        return await self.bot.clock.run_until(ticked, step=0.1)
-
-    async def expect(self, text):
-        return (await self.wait(lambda: [shown for shown in self.texts if text in shown]))[-1]
-
-    async def ask(self, text):
-        """Everything that the bot says to it."""
-        before = len(self.texts)
-        await self.say(text)
-        await self.wait(lambda: self.texts[before:])
-        await self.settled()
-        return "\n".join(self.texts[before:])
-
-    async def settled(self):
-        pending = "SELECT 1 FROM inbox UNION SELECT 1 FROM turns UNION SELECT 1 FROM outbox WHERE status = 'pending'"
-        await self.wait(lambda: not self.bot.sql(pending))
+    @asynccontextmanager
+    async def platform(self):
+        async with self.Server(self.bot.clock) as self.server:
+            yield self.config()
+        assert not self.mistakes
 
 
-class Polling(Chat):
-    Server, name, address = FakeTelegram, "telegram", "telegram:1"
+class Polling(StandIn):
+    Server, address = FakeTelegram, "telegram:1"
     environment = {"TELEGRAM_BOT_TOKEN": FakeTelegram.token}
 
     def config(self):
@@ -96,8 +72,8 @@ class Webhook(Polling):
                 await self.server.deliver()
 
 
-class ILink(Chat):
-    Server, name, address = ilink.FakeILink, "wechat", f"wechat:{ilink.USER}"
+class ILink(StandIn):
+    Server, address = ilink.FakeILink, f"wechat:{ilink.USER}"
     environment = {"WECHAT_BOT_TOKEN": ilink.TOKEN}
 
     def config(self):
@@ -136,8 +112,8 @@ class ILink(Chat):
         self.server.phone.send({"type": 4, "file_item": file})
 
 
-class WeCom(Chat):
-    Server, name, address = wecom.FakeWeCom, "wecom", "wecom:ana"
+class WeCom(StandIn):
+    Server, address = wecom.FakeWeCom, "wecom:ana"
     environment = {"WECOM_SECRET": wecom.SECRET}
     acknowledged = None  # the protocol has no acknowledgement, and keeps nothing for a bot that is away
 
@@ -171,6 +147,3 @@ class WeCom(Chat):
 
     async def upload(self, name, data):
         await self.server.say("ana", **self.server.media("file", name, data))
-
-
-PLATFORMS = [Polling, Webhook, ILink, WeCom]

@@ -2,16 +2,10 @@
 
 import json
 from contextlib import asynccontextmanager
-from unittest.mock import patch
 
 import httpx
 import pytest
 
-from bot import Bot
-from bot.core.config import AdapterConfig
-from bot.kit.settings import validate
-from bot.loading import config_model
-from bot.runtime.gateway import load_adapter
 from bot.testing import FakeClock, FakeModel, Scenario, merge, until
 
 TOKEN = "stand-in-web-token"
@@ -23,12 +17,7 @@ class WebScenario(Scenario):
     http = None
 
     async def launch(self):
-        config = validate(config_model(), self.config, self.folder, source="The scenario")
-        platform = self.platform.adapter_class(), AdapterConfig(**self.config["adapters"]["test"])
-        with patch(
-            "bot.runtime.host.load_adapter", lambda c, name, _: platform if name == "test" else load_adapter(c, name)
-        ):
-            self.bot = await Bot(config, features=self.features, clock=self.clock).__aenter__()
+        await super().start()
 
     async def start(self):
         await self.launch()

@@ -1,7 +1,6 @@
 import pytest
 
-from bot.testing import FakeClock, FakeModel
-from tests.support.connected import ConnectedScenario
+from bot.testing import FakeClock, FakeModel, Scenario
 from tests.support.wecom import SECRET, FakeWeCom
 
 
@@ -20,7 +19,7 @@ async def bot(wecom, tmp_path):
     """Ana and the group `team` are let in. The owner writes on another platform."""
     config = {"language": "en", "adapters": {"wecom": wecom.config}, "access": {"allow": ["wecom:ana", "wecom:team"]}}
     async with FakeModel() as model:
-        yield (scenario := await ConnectedScenario(tmp_path, model, wecom.clock, config, ()).start())
+        yield (scenario := await Scenario(tmp_path, model, wecom.clock, config, ()).start())
         await scenario.stop()
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 from bot.core.errors import ConfigError
-from bot.testing import Held, until
-from tests.support.connected import full_disk
+from bot.testing import Held, full_disk, until
 from tests.support.wecom import NOT_SUBSCRIBED, RESPOND, SECRET
 
 

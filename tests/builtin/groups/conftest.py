@@ -1,5 +1,3 @@
-from unittest.mock import patch
-
 import pytest
 
 from adapters.telegram import TelegramAdapter
@@ -13,15 +11,13 @@ async def live(tmp_path, monkeypatch):
     monkeypatch.setenv("TELEGRAM_BOT_TOKEN", FakeTelegram.token)
     clock = FakeClock()
     async with FakeModel() as model, FakeTelegram(clock) as telegram:
-        scenario = Scenario(tmp_path, model, clock, {}, ())
-        section = TelegramAdapter.Config(api_base=telegram.url, rate_limit=False)
+        config = {"adapters": {"test": {"api_base": telegram.url}}}
+        scenario = Scenario(tmp_path, model, clock, config, adapters={"test": TelegramAdapter})
 
         async def caught_up():
             await until(lambda: not telegram.pending)
             await scenario.settled()
 
         scenario.telegram, scenario.caught_up = telegram, caught_up
-        scenario.platform.adapter_class = lambda: TelegramAdapter
-        with patch("bot.testing.scenario.AdapterConfig", return_value=section):
-            yield await scenario.start()
-            await scenario.stop()
+        yield await scenario.start()
+        await scenario.stop()
