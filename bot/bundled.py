@@ -7,7 +7,7 @@ BUNDLED = (
     "bot.builtin.settings:ChatSettings",
     "bot.builtin.compaction:Compaction",
     "bot.builtin.search:Search",
-    "bot.features.subagents:SubAgents",  # before the features whose tools it wraps, so that its versions win
+    "bot.features.subagents:SubAgents",  # before Recall, whose tool it wraps, so that its version wins
     "bot.features.recall:Recall",
     "bot.features.reminders:Reminders",
     "bot.builtin.timezone:TimeZones",

@@ -66,7 +66,7 @@ CONSTANTS = {
     "A file to edit or search": ".workspace.matcher MAX_FILE_BYTES",
     "A file to send": ".workspace.tools MAX_SENT_BYTES",
     "A path": ".workspace.folder MAX_PATH MAX_DEPTH",
-    "One read": ".workspace.tools MAX_RESULT MAX_LINES",
+    "One read": "bot.core.host MAX_RESULT_SHOWN, .workspace.tools MAX_LINES",
     "A listing": ".workspace.reading MAX_LISTED",
     "A regular expression": ".workspace.patterns MAX_PATTERN SECONDS, .workspace.matcher MAX_MEMORY",
     "An image": ".media.photos MAX_BYTES",

@@ -20,7 +20,7 @@ from bot.features.reminders import store
 from bot.features.reminders.store import Reminder, Schedule
 from bot.features.tasks import Tasks
 from bot.features.tasks import store as tasks
-from bot.features.tasks.tmux import Tmux
+from bot.features.tasks.job import Tmux
 from bot.kit.stream import ApprovalRequest, Retrying, StreamEvent, TurnDone
 from bot.kit.text import format_key
 from bot.kit.times import to_ms

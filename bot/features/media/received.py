@@ -12,7 +12,7 @@ from bot import Attachment, CardloopError, Context, Input, Message, Words
 from bot.features.workspace import Workspace
 from bot.features.workspace.attachments import saved_path
 from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.threads import in_thread
+from bot.features.workspace.folder import in_thread
 
 MB = 1_000_000
 TOO_LARGE = Words("It is larger than {most:g} MB. Send a smaller one.", "它超过了 {most:g} MB，请发送小一些的。")

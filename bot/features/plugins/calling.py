@@ -13,7 +13,7 @@ from bot.features.plugins.arguments import encode
 from bot.features.plugins.discovery import Plugin
 from bot.features.workspace import Workspace
 from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.threads import in_thread
+from bot.features.workspace.folder import in_thread
 from bot.kit import processes
 from bot.kit.extras import install_command
 from bot.kit.processes import ProgramConfig

@@ -1,6 +1,6 @@
 """Agents as tools: declared in the configuration, bundled, or reached over A2A."""
 
-from bot.features.subagents.assembly import run_isolated
+from bot.features.subagents.calling import run_isolated
 from bot.features.subagents.config import SubAgentConfig
 from bot.features.subagents.feature import SubAgents
 

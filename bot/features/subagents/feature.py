@@ -1,6 +1,5 @@
-"""Joins sub-agents to the bot. It comes before the features whose tools it wraps, so that its versions win."""
+"""Joins sub-agents to the bot. It comes before `Recall`, whose tool it wraps, so that its version wins."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from importlib.util import find_spec
 
@@ -22,10 +21,10 @@ from bot import (
     ToolUse,
 )
 from bot.features.recall import Recall
-from bot.features.subagents import calling, foreground, tools
-from bot.features.subagents.background import KIND, Background
+from bot.features.subagents import calling, tools
 from bot.features.subagents.config import AgentCall, SubAgentConfig, WithSubAgents, calls_of
-from bot.features.tasks import Tasks, store
+from bot.features.subagents.tools import KIND, Background
+from bot.features.tasks import Tasks
 from bot.kit.extras import install_command
 from bot.kit.secrets import require_secret, unset_secret
 
@@ -54,14 +53,6 @@ class SubAgents(Feature):
                 host.prompts.get(name)  # a missing file should stop the start
             for reference in calls_of(agent):
                 self._tools[reference] = _tool_for(host, reference)
-        current = await host.store.read(store.current, host.clock.now_ms())
-        self._orphans = [task for task in current if foreground.is_childs(task)]
-
-    async def serve(self, host: Host) -> None:
-        await asyncio.sleep(0)  # by when the manager has taken its tasks up again
-        while self._orphans:
-            task = self._orphans.pop()
-            await foreground.end(host, task.conversation_id, task.id)
 
     async def stop(self, host: Host) -> None:
         await self._background.close()
@@ -72,8 +63,7 @@ class SubAgents(Feature):
                 await erase(erasure.conversation)
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
-        own = [self._tools[each] for each in calls_of(ctx.agent)]
-        return [*own, *foreground.tools(ctx)] if ctx.child else own
+        return [self._tools[each] for each in calls_of(ctx.agent)]
 
     async def before_model(self, ctx: Context, request: Request) -> None:
         if ctx.child and await _is_demoted(ctx):

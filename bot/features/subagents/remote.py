@@ -84,8 +84,8 @@ class _Exchange:
         config = ClientConfig(httpx_client=http, polling=True, supported_protocol_bindings=["JSONRPC", "HTTP+JSON"])
         client = await create_client(self._remote.url, config)
         try:
-            async for news in client.send_message(request):
-                self._take(news)
+            async for response in client.send_message(request):
+                self._take(response)
             while self._task.status.state in _UNDER_WAY:  # it does not stream, or its stream ended early
                 await self._clock.sleep(POLL_SECONDS)
                 self._take(StreamResponse(task=await client.get_task(GetTaskRequest(id=self._task.id))))
@@ -97,22 +97,22 @@ class _Exchange:
             with suppress(A2AError, ToolError, TimeoutError):
                 await asyncio.wait_for(client.cancel_task(CancelTaskRequest(id=self._task.id)), CANCEL_SECONDS)
 
-    def _take(self, news: StreamResponse) -> None:
+    def _take(self, response: StreamResponse) -> None:
         self._heard = True
-        match news.WhichOneof("payload"):
+        match response.WhichOneof("payload"):
             case "message":
-                self._task.context_id = news.message.context_id
+                self._task.context_id = response.message.context_id
                 self._task.status.state = TaskState.TASK_STATE_COMPLETED
-                self._task.status.message.CopyFrom(news.message)
+                self._task.status.message.CopyFrom(response.message)
             case "task":
-                self._task = news.task
-                self._artifacts = {each.artifact_id: _text(each.parts) for each in news.task.artifacts}
+                self._task = response.task
+                self._artifacts = {each.artifact_id: _text(each.parts) for each in response.task.artifacts}
             case "status_update":
-                self._task.id, self._task.context_id = news.status_update.task_id, news.status_update.context_id
-                self._task.status.CopyFrom(news.status_update.status)
+                self._task.id, self._task.context_id = response.status_update.task_id, response.status_update.context_id
+                self._task.status.CopyFrom(response.status_update.status)
             case "artifact_update":
-                artifact = news.artifact_update.artifact
-                before = self._artifacts.get(artifact.artifact_id, "") if news.artifact_update.append else ""
+                artifact = response.artifact_update.artifact
+                before = self._artifacts.get(artifact.artifact_id, "") if response.artifact_update.append else ""
                 self._artifacts[artifact.artifact_id] = before + _text(artifact.parts)
 
     async def _keep_to_origin(self, request: httpx.Request) -> None:

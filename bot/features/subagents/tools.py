@@ -1,18 +1,20 @@
-"""A sub-agent, as the tool that its caller sees."""
+"""A sub-agent as the tool that its caller sees, and as the background task that a call becomes."""
 
 import hashlib
 import json
 from dataclasses import replace
 
-from bot import Context, Json, Result, Role, Tool, ToolError, ToolSpec
+from bot import Context, Json, Level, Result, Role, Tool, ToolError, ToolSpec
 from bot.features.recall import Findings
-from bot.features.subagents import calling, handover
-from bot.features.subagents.background import KIND
-from bot.features.subagents.config import AgentCall
-from bot.features.tasks import Tasks
+from bot.features.subagents import calling
+from bot.features.subagents.config import AgentCall, calls_of
+from bot.features.tasks import InProcessRunner, Settle, Task, Tasks
+from bot.kit.stream import ApprovalRequest, StreamEvent
 from bot.kit.text import clip, well_formed
 
 MAX_REQUEST = 20_000
+KIND = "agent"
+INTERRUPTED = "Interrupted: the bot stopped while the agent was at work. Check what it did before you call it again."
 
 
 def agent_tool(reference: AgentCall, description: str) -> Tool:
@@ -33,7 +35,7 @@ def agent_tool(reference: AgentCall, description: str) -> Tool:
         message = _message(arguments)
 
         async def spec() -> Json:
-            keys = await handover.choose(ctx, arguments.get("event_keys")) if reference.event_params else []
+            keys = await calling.choose_events(ctx, arguments.get("event_keys")) if reference.event_params else []
             return {"agent": reference.name, "message": message, "event_keys": keys}
 
         if ctx.child or not reference.run_async:  # a child has no later turn in which to hear of a task
@@ -88,3 +90,49 @@ def _schema(reference: AgentCall) -> Json:
 def _message(arguments: Json) -> str:
     fields = {name: value for name, value in arguments.items() if name != "event_keys"}
     return well_formed(json.dumps(fields, ensure_ascii=False) if len(fields) > 1 else fields["request"])
+
+
+class Background(InProcessRunner):
+    """Runs calls to sub-agents. A task's spec holds the agent's name, the first message and the keys shown with it."""
+
+    def __init__(self) -> None:
+        super().__init__(INTERRUPTED)
+
+    def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
+        offered = ctx.host.tools(ctx).get(task.spec["agent"])
+        return offered.level_of(ctx, arguments) if offered else "deny"
+
+    async def start(self, ctx: Context, task: Task) -> None:
+        await self.resume(ctx, task, task.spec["message"])
+
+    def check_resume(self, task: Task, text: str) -> None:
+        if task.active:
+            raise ToolError("The agent is still at work. Wait for its result, or cancel it.")
+        if task.status not in ("completed", "failed"):
+            raise ToolError("That agent never finished, so there is nothing to follow up. Use relaunch_task.")
+        if not text.strip():
+            raise ToolError("The input is empty. Say what the agent should do next.")
+
+    async def resume(self, ctx: Context, task: Task, text: str) -> None:
+        if not task.state and text != task.spec["message"]:  # its first round failed
+            text = f"{task.spec['message']}\n\n{text}"
+        self.launch(task, _work(ctx, task, text))
+
+
+async def _work(caller: Context, task: Task, text: str) -> Settle:
+    host, name = caller.host, task.spec["agent"]
+
+    def emit(event: StreamEvent) -> None:
+        running = host.controller.running(task.conversation_id)
+        if isinstance(event, ApprovalRequest) or (running and running.turn == caller.turn):
+            caller.emit(event)
+
+    if not (creator := await host.context(task.conversation_id, task.creator)):
+        raise ToolError("The person who started this task no longer has access.")
+    ctx = replace(caller, sender=task.creator, role=min(task.role, creator.role, caller.role), emit=emit)
+    reference = next((each for each in calls_of(ctx.agent) if each.name == name), None)
+    if not reference or name not in host.tools(ctx):
+        raise ToolError(f"The agent {name} is no longer available here.")
+    done = await calling.call(ctx, reference, text, task.spec["event_keys"], task.state)
+    outside = done.outside or any(entry.outside for entry in ctx.shown_to_children)
+    return Settle("completed", done.text, state=done.state, outside=outside, addresses=done.addresses)

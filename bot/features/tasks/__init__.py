@@ -1,7 +1,7 @@
 """Background tasks: shell jobs on tmux, and the manager that other kinds of task share."""
 
 from bot.features.tasks.feature import Tasks
-from bot.features.tasks.runner import Runner, Settle
+from bot.features.tasks.runner import InProcessRunner, Runner, Settle
 from bot.features.tasks.store import Task
 
-__all__ = ["Runner", "Settle", "Task", "Tasks"]
+__all__ = ["InProcessRunner", "Runner", "Settle", "Task", "Tasks"]

@@ -3,9 +3,7 @@
 import asyncio
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from bot import (
@@ -20,22 +18,18 @@ from bot import (
     Revocation,
     Role,
     Tool,
-    ToolError,
     Tx,
     Words,
 )
 from bot.builtin.backups import Backups, Restorable
 from bot.features.tasks import erasing, reports, store
 from bot.features.tasks.config import AgentTasksConfig, TasksConfig
+from bot.features.tasks.job import Tmux
 from bot.features.tasks.manager import Manager
-from bot.features.tasks.migrations import MIGRATIONS
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.store import Task
-from bot.features.tasks.tmux import Tmux
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
-from bot.features.workspace import Workspace, Workspaces
-from bot.features.workspace.erasing import cut_from_file, cut_from_written
-from bot.features.workspace.threads import in_thread
+from bot.features.workspace import Workspaces, WorkspaceWriter
 from bot.kit.networks import NetworkConfig
 
 if TYPE_CHECKING:
@@ -59,11 +53,11 @@ UNCONFINED = Words(
 NO_SANDBOX = Words("⚠️ No sandbox, so commands cannot run: {why}.", "⚠️ 没有沙箱，无法执行命令：{why}。")
 
 
-class Tasks(Restorable):
+class Tasks(Restorable, WorkspaceWriter):
     """Other features use `manager` to run their own kinds of task, and `sandbox.mounts` to show jobs more files."""
 
     config_sections = (TasksConfig, AgentTasksConfig, NetworkConfig)
-    migrations = MIGRATIONS
+    migrations = store.MIGRATIONS
     requires = (Backups, Workspaces)
     expiring_tables = ("tasks",)
 
@@ -162,39 +156,24 @@ class Tasks(Restorable):
         await asyncio.shield(asyncio.gather(*(tracker.cancel("history", SHUT_OUT) for tracker in covered)))
         return [ctx.say(ENDED, count=len(covered))] if covered else []
 
-    async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
-        here = erasure.conversation.id
-        workspace = Workspace(host.config, erasure.conversation)
-        running = {task.id for task in self.manager.active(here)}
+    async def end_writing(self, host: Host, erasure: Erasure) -> str | None:
+        """End the tasks that the erasure takes, and take its words out of the others."""
+        conversation_id = erasure.conversation.id
+        running = {task.id for task in self.manager.active(conversation_id)}
         if erasure.everything:
-            await self.manager.erase([tracker.task for tracker in self.manager.current(here)])
-            await in_thread(Workspace.erase, workspace)
-            return ENDED(erasure.conversation.settings.language, count=len(running)) if running else None
-        await self.manager.erase(doomed := await host.store.read(erasing.doomed, erasure))
-        paths = [path for event in erasure.events if (path := reports.named_by(event)[1])]
-        if not erasure.expired:  # one more than is stored, in case it was being written just now
-            paths += [reports.spill_path(task, number + 1) for task in doomed for number in range(task.spills + 1)]
-        repeating = await host.store.read(erasing.repeating, erasure)
-        for tracker in self.manager.current(here):
-            if any(tracker.task.id == task.id for task in repeating):
-                erasing.cut_from(tracker.task, erasure)
-
-        def remove() -> None:
-            for path in paths:
-                with suppress(ToolError):  # a job has put something else in its place
-                    workspace.remove(path)
-            for task in repeating:
-                cut = partial(erasing.output_without, task=task, erasure=erasure)
-                for number in range(task.spills):
-                    cut_from_file(workspace, reports.spill_path(task, number + 1), cut)
-
-        await asyncio.to_thread(remove)
+            await self.manager.erase(doomed := [tracker.task for tracker in self.manager.current(conversation_id)])
+        else:
+            await self.manager.erase(doomed := await host.store.read(erasing.doomed, erasure))
+            repeating = await host.store.read(erasing.repeating, erasure)
+            for tracker in self.manager.current(conversation_id):
+                if any(tracker.task.id == task.id for task in repeating):
+                    erasing.cut_from(tracker.task, erasure)
+            await erasing.erase_spills(host, erasure, doomed, repeating)
         count = sum(task.id in running for task in doomed)
-        ended = [ENDED(erasure.conversation.settings.language, count=count)] if count else []
-        return "\n".join([*await cut_from_written(host, erasure), *ended])
+        return ENDED(erasure.conversation.settings.language, count=count) if count else None
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
-        store.remove(tx, erasure.conversation.id, (task.id for task in erasing.doomed(tx, erasure)))
+        store.remove(tx, erasure.conversation.id, [task.id for task in erasing.doomed(tx, erasure)])
         for task in erasing.repeating(tx, erasure):
             erasing.cut_from(task, erasure)
             store.put(tx, task)

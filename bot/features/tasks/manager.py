@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -37,7 +38,7 @@ class Manager:
         self._runners: dict[str, Runner] = {}
         self._trackers: dict[int, dict[str, Tracker]] = {}
         self._recovered: list[Task] = []
-        self._lines: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._start_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     def register(self, kind: str, runner: Runner) -> None:
         """Call it in a feature's `start`, so that its tasks are taken up again after a restart."""
@@ -50,15 +51,17 @@ class Manager:
         """Start a task for this tool call, and return the call's result. Safe to run again with the same `ctx.id`.
 
         With `wait=False` it is acknowledged at once. `sends` says that its work sends data off the machine.
+        A sub-agent has no later turn in which to hear of a task. So its call waits for the end, and ends the task too.
         """
-        # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
-        async with self._lines.setdefault(ctx.conversation.id, asyncio.Lock()):
-            found = await self._earlier(ctx)
-            found = found or self._start(
-                ctx, kind, description, await spec() if callable(spec) else spec, key, wait, sends
-            )
-        await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
-        return await found.wait(ctx) if isinstance(found, Tracker) else found
+        ctx = _silent_for_child(ctx)
+        try:
+            result = await self._start_once(ctx, kind, description, spec, key, wait, sends)
+            while _is_child(ctx) and (tracker := self._started_by(ctx)) and tracker.task.active:
+                result = await tracker.wait_for_next(ctx)
+            return result
+        finally:
+            if _is_child(ctx) and (tracker := self._started_by(ctx)):
+                await asyncio.shield(tracker.abandon())
 
     async def rejoin(self, ctx: Context) -> str | Result | None:
         """The result of this call, if it had started its task before a crash."""
@@ -66,7 +69,8 @@ class Manager:
         return await found.wait(ctx) if isinstance(found, Tracker) else found
 
     async def resume(self, ctx: Context, tracker: Tracker, text: str) -> str | Result:
-        task = tracker.task
+        """Give a task more input for this tool call, and return the call's result."""
+        ctx, task = _silent_for_child(ctx), tracker.task
         async with tracker.lock:
             if task.call != ctx.id:  # or else this call is being run again, and must not type twice
                 tracker.runner.check_resume(task, text)
@@ -102,8 +106,11 @@ class Manager:
         return self._recovered
 
     async def serve(self) -> None:
-        self._reattach()
+        recovered = self._reattach()
         try:
+            for tracker in recovered:
+                if tracker.task.answer == "none":  # a sub-agent's, and the restart has ended that agent
+                    await tracker.abandon()
             while True:
                 self.bell.reset()
                 for tracker in list(self._all()):
@@ -127,26 +134,39 @@ class Manager:
         trackers = [tracker for task in doomed if (tracker := self._drop(task))]
         await asyncio.gather(*(tracker.erase() for tracker in trackers))
 
+    async def _start_once(
+        self, ctx: Context, kind: str, description: str, spec: Spec, key: str, wait: bool, sends: bool
+    ) -> str | Result:
+        # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
+        async with self._start_locks.setdefault(ctx.conversation.id, asyncio.Lock()):
+            found = await self._earlier(ctx)
+            found = found or self._start(
+                ctx, kind, description, await spec() if callable(spec) else spec, key, wait, sends
+            )
+        await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
+        return await found.wait(ctx) if isinstance(found, Tracker) else found
+
     async def _earlier(self, ctx: Context) -> Tracker | str | None:
         """This call's task if it is current, or its acknowledgement if it is long over."""
-        here = ctx.conversation.id
-        task_id = store.id_for(here, ctx.id)
-        if tracker := self._trackers.get(here, {}).get(task_id):
+        if tracker := self._started_by(ctx):
             return tracker
-        earlier = await self.host.store.read(store.get, here, task_id)
+        earlier = await self.host.store.read(store.get, ctx.conversation.id, store.id_for(ctx.conversation.id, ctx.id))
         return reports.acknowledgement(earlier) if earlier else None
+
+    def _started_by(self, ctx: Context) -> Tracker | None:
+        return self._trackers.get(ctx.conversation.id, {}).get(store.id_for(ctx.conversation.id, ctx.id))
 
     def _start(
         self, ctx: Context, kind: str, description: str, spec: Json, key: str, wait: bool, sends: bool
     ) -> Tracker | str:
         """The new task, or the acknowledgement of an active one with the same key."""
-        here = ctx.conversation.id
-        if same := next((task for task in self.active(here) if (task.kind, task.key) == (kind, key)), None):
+        conversation_id = ctx.conversation.id
+        if same := next((task for task in self.active(conversation_id) if (task.kind, task.key) == (kind, key)), None):
             return reports.acknowledgement(same, duplicate=True)
         self._check_room(ctx)
         task = Task(
-            id=store.id_for(here, ctx.id),
-            conversation_id=here,
+            id=store.id_for(conversation_id, ctx.id),
+            conversation_id=conversation_id,
             kind=kind,
             description=reports.describe(description),
             spec=spec,
@@ -164,15 +184,15 @@ class Manager:
         tracker.follow(partial(tracker.runner.start, ctx, task))
         return tracker
 
-    def _reattach(self) -> None:
-        """Not in `load`, because the features that start after this one have yet to register their runners."""
-        recovered, self._recovered = self._recovered, []
-        for task in recovered:
-            if task.notice_due:  # the turn that the restart interrupted gets its time again
-                task.notice_due = self.host.clock.now_ms() + NOTICE_MS
-            tracker = self._track(task)
-            if task.active:
+    def _reattach(self) -> list[Tracker]:
+        """Follow the tasks that `load` found. By now the features that start later have registered their runners."""
+        trackers, self._recovered = [self._track(task) for task in self._recovered], []
+        for tracker in trackers:
+            if tracker.task.notice_due:  # the turn that the restart interrupted gets its time again
+                tracker.task.notice_due = self.host.clock.now_ms() + NOTICE_MS
+            if tracker.task.active:
                 tracker.follow()
+        return trackers
 
     def _track(self, task: Task) -> Tracker:
         tracker = Tracker(self.host, task, self._runners.get(task.kind), self.bell.ring)
@@ -191,12 +211,24 @@ class Manager:
 
     def _check_room(self, ctx: Context) -> None:
         limits = TasksConfig.of(self.host.config)
-        if len(self.active(ctx.conversation.id)) >= (most := limits.max_jobs):
-            raise ToolError(f"This chat has {most} active tasks, its limit (tasks.max_jobs). Wait, or cancel one.")
+        if len(self.active(ctx.conversation.id)) >= (limit := limits.max_jobs):
+            raise ToolError(f"This chat has {limit} active tasks, its limit (tasks.max_jobs). Wait, or cancel one.")
         # Owners are exempt, or other chats could lock them out of their own machine.
-        if ctx.role < Role.OWNER and sum(each.task.active for each in self._all()) >= (most := limits.max_total_jobs):
-            raise ToolError(f"The bot has {most} active tasks in all, its limit (tasks.max_total_jobs). Try later.")
+        if ctx.role < Role.OWNER and sum(each.task.active for each in self._all()) >= (limit := limits.max_total_jobs):
+            raise ToolError(f"The bot has {limit} active tasks in all, its limit (tasks.max_total_jobs). Try later.")
 
     @property
     def _ttl_ms(self) -> int:
         return round(AgentTasksConfig.of(self.host.config.entry_agent).task_terminal_ttl * 1000)
+
+
+def _is_child(ctx: Context) -> bool:
+    """Whether a sub-agent is calling. An isolated agent's tools work as its feature gave them."""
+    return ctx.child is not None and ctx.isolation is None
+
+
+def _silent_for_child(ctx: Context) -> Context:
+    """The context, such that a sub-agent's task wakes nobody. No turn runs on an input that wants no answer."""
+    if not _is_child(ctx):
+        return ctx
+    return replace(ctx, inputs=tuple(item.model_copy(update={"answer": "none"}) for item in ctx.inputs))

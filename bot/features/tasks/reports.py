@@ -1,14 +1,12 @@
 """How a task reads to the model and to a person, and where long output goes."""
 
+import asyncio
 import json
 
 from bot import Event, Host, Input, InputDetails, Json, Outgoing, Result, ResultDetails, ToolError, Tx, Words
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.store import Report, Status, Task
-from bot.features.workspace import Workspace, store
-from bot.features.workspace.quota import quota_of, write_within
-from bot.features.workspace.store import Author, Record
-from bot.features.workspace.threads import in_thread
+from bot.features.workspace import OutputFile
 from bot.kit.secrets import redact
 from bot.kit.text import clip, well_formed
 
@@ -37,39 +35,28 @@ def spill_path(task: Task, number: int) -> str:
 
 
 async def make_report(host: Host, task: Task, settle: Settle) -> Report:
-    """Long output is written to the task's next spill file."""
+    """The report of a change of status. Long output is written to the task's next spill file."""
     error = redact(settle.error) if settle.error else None
     if len(settle.output) <= MAX_SHOWN:
         return Report(exit_code=settle.exit_code, error=error, output=redact(well_formed(settle.output)))
-
-    def spill(workspace: Workspace) -> Report:
-        output, path = redact(well_formed(settle.output)), spill_path(task, task.spills + 1)
-        report = Report(exit_code=settle.exit_code, error=error, output=output[-MAX_SHOWN:], output_file=path)
-        try:
-            write_within(workspace, path, output.encode(), quota_of(host.config.entry_agent, task.role))
-        except ToolError as fault:
-            lost = f"{error or ''} Only the end of its output is kept: {fault}".strip()
-            return report.model_copy(update={"error": lost, "output_file": None})
-        return report
-
-    conversation = await host.store.read(lambda tx: tx.conversation(task.conversation_id))
-    report = await in_thread(spill, Workspace(host.config, conversation))
-    if report.output_file:
-        author = Author(keys=(*filter(None, [task.turn]), *settle.sources), outside=task.outside or settle.outside)
-        record = {store.fingerprint(report.output_file): Record(unplaced=(author,))}
-        await host.store.persist(store.put, task.conversation_id, record)
-    return report
-
-
-def result(task: Task) -> str:
-    return _dump(task, task.report.model_dump(exclude_none=True) if task.report else {})
-
-
-def for_the_call(task: Task) -> Result:
-    """Its `result`, with where the words came from."""
-    return Result(
-        result(task), sources=task.sources, outside=task.outside, addresses=task.addresses, metadata=_metadata(task)
+    output, path = (
+        await asyncio.to_thread(lambda: redact(well_formed(settle.output))),
+        spill_path(task, task.spills + 1),
     )
+    conversation = await host.store.read(lambda tx: tx.conversation(task.conversation_id))
+    sources, outside = (*filter(None, [task.turn]), *settle.sources), task.outside or settle.outside
+    try:
+        await OutputFile(host, conversation, path).write(output, task.role, sources=sources, outside=outside)
+    except ToolError as fault:
+        error = f"{error or ''} Only the end of its output is kept: {fault}".strip()
+        return Report(exit_code=settle.exit_code, error=error, output=output[-MAX_SHOWN:])
+    return Report(exit_code=settle.exit_code, error=error, output=output[-MAX_SHOWN:], output_file=path)
+
+
+def as_result(task: Task) -> Result:
+    """The task's report, as the result of the call that waits for it."""
+    text = _dump(task, _report_fields(task))
+    return Result(text, sources=task.sources, outside=task.outside, addresses=task.addresses, metadata=_metadata(task))
 
 
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
@@ -79,8 +66,9 @@ def acknowledgement(task: Task, duplicate: bool = False) -> str:
     return _dump(task, {"note": f"Already started. {note}" if duplicate else note})
 
 
-def news(task: Task, now: int, wake: bool = True) -> Input:
-    fields = {"description": task.description, **(task.report.model_dump(exclude_none=True) if task.report else {})}
+def as_input(task: Task, now: int, wake: bool = True) -> Input:
+    """The task's report, as an input for its conversation."""
+    fields = {"description": task.description, **_report_fields(task)}
     return Input(
         text=f"task_settled {_dump(task, fields)}",
         time=task.ended or now,
@@ -97,7 +85,7 @@ def news(task: Task, now: int, wake: bool = True) -> Input:
 
 
 def post_notice(tx: Tx, task: Task) -> None:
-    """The news in plain words, which need no model."""
+    """Send the report to the chat in plain words, which need no model."""
     language, report = tx.conversation(task.conversation_id).settings.language, task.report or Report()
     heading = NOTICE(language, id=task.id, status=STATUSES[task.status](language))
     if report.exit_code is not None:
@@ -134,6 +122,10 @@ def age(task: Task, now: int) -> str:
         if seconds >= length:
             return f"{seconds // length}{unit}"
     return f"{seconds}s"
+
+
+def _report_fields(task: Task) -> Json:
+    return task.report.model_dump(exclude_none=True) if task.report else {}
 
 
 def _dump(task: Task, fields: Json) -> str:

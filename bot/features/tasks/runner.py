@@ -1,10 +1,14 @@
 """What the task manager needs from each kind of background work."""
 
+import asyncio
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
-from bot import Context, Json, Level
+from bot import CardloopError, Context, Json, Level, ToolError
 from bot.features.tasks.store import Status, Task
+
+PEEK_CHARACTERS = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,3 +58,51 @@ class Runner(Protocol):
 
     async def discard(self, task: Task) -> None:
         """Its end is stored, or it is being erased: remove whatever was kept for it outside `task.state`."""
+
+
+class InProcessRunner(Runner):
+    """The base of a runner whose work is a coroutine in the bot, and so ends when the bot does.
+
+    A subclass calls `launch` from `start`, and its feature calls `close` from `stop`.
+    """
+
+    def __init__(self, interrupted: str) -> None:
+        """`interrupted` is the error of a task that a restart has ended."""
+        self._interrupted = interrupted
+        self._running: dict[str, asyncio.Task[Settle]] = {}
+
+    def launch(self, task: Task, work: Coroutine[Any, Any, Settle]) -> None:
+        """Run `work`, which returns how the task has ended. If it raises `CardloopError`, the task fails."""
+        self._running[task.id] = asyncio.create_task(work)
+
+    async def watch(self, task: Task) -> Settle:
+        if task.id not in self._running:
+            return Settle("dead", error=self._interrupted)
+        try:
+            return await asyncio.shield(self._running[task.id])
+        except CardloopError as error:
+            return Settle("failed", error=str(error), outside=isinstance(error, ToolError) and error.outside)
+
+    def output(self, task: Task) -> str:
+        """What the work has produced so far. By default that is nothing."""
+        return ""
+
+    async def peek(self, task: Task) -> str:
+        return self.output(task)[-PEEK_CHARACTERS:]
+
+    async def cancel(self, task: Task) -> Settle:
+        if work := self._running.get(task.id):
+            if work.done() and not work.cancelled():
+                return await self.watch(task)
+            work.cancel()
+            await asyncio.wait([work])
+        return Settle("cancelled", self.output(task))
+
+    async def discard(self, task: Task) -> None:
+        self._running.pop(task.id, None)
+
+    async def close(self) -> None:
+        """End all its work. Unlike a shell job, that cannot be left running for the next start to find."""
+        for work in self._running.values():
+            work.cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)

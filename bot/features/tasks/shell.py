@@ -1,7 +1,6 @@
 """Runs shell commands as tasks."""
 
 import asyncio
-import grp
 import os
 import pwd
 import shutil
@@ -11,19 +10,14 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from bot import Config, ConfigError, Context, Host, Json, Level, ToolError
-from bot.features.tasks import footprint, network
+from bot import Config, Context, Host, Json, Level, ToolError
 from bot.features.tasks.config import TasksConfig
-from bot.features.tasks.job import Job
-from bot.features.tasks.passing import passed_variables
+from bot.features.tasks.job import MISSING, Job, Tmux
+from bot.features.tasks.job_env import job_identity, passed_variables
 from bot.features.tasks.runner import Settle
-from bot.features.tasks.sandbox import PATH, Sandbox
-from bot.features.tasks.store import Task
-from bot.features.tasks.tmux import MISSING, Tmux
-from bot.features.workspace import Workspace, root
-from bot.features.workspace.config import ToolProperties
-from bot.features.workspace.folder import MOUNT
-from bot.features.workspace.quota import KEPT_FREE, MB, quota_of
+from bot.features.tasks.sandbox import PATH, Sandbox, behind_proxy, proxy_environment
+from bot.features.tasks.store import ACTIVE, Task
+from bot.features.workspace import KEPT_FREE, MOUNT, Workspace, quota_of, root
 from bot.kit.networks import NetworkConfig
 from bot.kit.secrets import redact
 from bot.kit.text import readable
@@ -69,7 +63,7 @@ class Shell:
     def __init__(self, config: Config) -> None:
         self._config, self._limits = config, TasksConfig.of(config)
         self._folder = config.data_dir.absolute() / "jobs"
-        self._tmux, self._identity = Tmux(self._folder), _identity(config)
+        self._tmux, self._identity = Tmux(self._folder), job_identity(config)
         self._passed = passed_variables(config)
         self.sandbox = Sandbox(config, self._identity, root(config))
 
@@ -113,10 +107,10 @@ class Shell:
         argv += [*(f"{name}={value}" for name, value in spec.env.items()), shell, "-c", spec.command]
         job, variables = self._job(task), self._environment(spec)
         if limits.network and not spec.on_host:
-            argv = network.behind_proxy(argv)
-            variables |= network.environment(NetworkConfig.of(self._config), job.network_mark, is_granted=spec.network)
+            argv = behind_proxy(argv)
+            variables |= proxy_environment(NetworkConfig.of(self._config), job.network_mark, is_granted=spec.network)
         job.create()
-        await footprint.begin(ctx, job, spec.command, spec.work_dir)
+        await job.footprint.begin(ctx, spec.command, spec.work_dir)
         await job.launch(
             self._tmux,
             {
@@ -135,13 +129,12 @@ class Shell:
         )
 
     async def watch(self, task: Task) -> Settle:
-        job = self._job(task)
-        with job.ending() as ended:
+        with self._job(task).ending() as ended:
             settle = await self._probe(task, ended) if task.status in ("running", "suspect") else None
             if not settle:
                 await ended
         settle = settle or await self._outcome(task, Settle("dead", error=LOST))
-        return await footprint.traced(self.host, task.conversation_id, job, settle)
+        return await self._traced(task, settle)
 
     async def _probe(self, task: Task, ended: asyncio.Future[None]) -> Settle | None:
         """Watches for a lull in its output. None if it ends first."""
@@ -185,7 +178,7 @@ class Shell:
     async def resume(self, ctx: Context, task: Task, text: str) -> None:
         reported = Progress(**task.state).reported
         task.state = Progress(start=reported, reported=reported, resumed=True).model_dump()
-        await footprint.add_input(ctx, self._job(task), text)
+        await self._job(task).footprint.add_input(ctx, text)
         try:
             await self._tmux.type(task.id, f"{text}\n")
         except ToolError:
@@ -208,9 +201,9 @@ class Shell:
         return await (self.peek(task) if task.spec.get("is_tui") else self._text(job, 0, job.size()))
 
     async def cancel(self, task: Task) -> Settle:
-        await (job := self._job(task)).end()
+        await self._job(task).end()
         settle = await self._outcome(task, Settle("cancelled"))
-        return await footprint.traced(self.host, task.conversation_id, job, settle)
+        return await self._traced(task, settle)
 
     async def discard(self, task: Task) -> None:
         job = self._job(task)
@@ -232,7 +225,7 @@ class Shell:
             output = await self._text(job, Progress(**task.state).start, job.size())
         if (status := job.status()) is None:
             return replace(without_status, output=output)
-        no_room = NO_ROOM.format(mb=quota_of(self._config.entry_agent, task.role) // MB)
+        no_room = NO_ROOM.format(mb=quota_of(self._config.entry_agent, task.role) >> 20)
         if status.isdigit():
             warning = no_room if job.exited_past_quota() else None
             return Settle("completed" if status == "0" else "failed", output, warning, exit_code=int(status))
@@ -244,6 +237,17 @@ class Shell:
             "quota": f"Ended for writing too much. {no_room}",
         }
         return Settle("failed", output, errors[status])
+
+    async def _traced(self, task: Task, settle: Settle) -> Settle:
+        """Record the job's changes to the workspace so far, and add its output's provenance."""
+        job = self._job(task)
+        outside = job.network_mark.exists()
+        if settle.status == "running":
+            return replace(settle, outside=outside)
+        sources, outside = await job.footprint.record(
+            self.host, task.conversation_id, settle.output, outside=outside, has_ended=settle.status not in ACTIVE
+        )
+        return replace(settle, sources=sources, outside=outside)
 
     async def _text(self, job: Job, start: int, end: int) -> str:
         return await asyncio.to_thread(lambda: readable(job.output(start, end)))
@@ -264,24 +268,3 @@ class Shell:
 
     def _job(self, task: Task) -> Job:
         return Job(self._folder / task.id)
-
-
-def _identity(config: Config) -> tuple[int, int] | None:
-    """The user and group that jobs run as, unless they are the bot's own."""
-    given = next(
-        (ToolProperties.of(tool) for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties()
-    )
-    if not (given.run_as_user or given.run_as_group):
-        return None
-    try:
-        account = pwd.getpwnam(given.run_as_user) if given.run_as_user else pwd.getpwuid(os.geteuid())
-        identity = account.pw_uid, grp.getgrnam(given.run_as_group).gr_gid if given.run_as_group else account.pw_gid
-    except KeyError as error:
-        raise ConfigError(f"exec's run_as_user or run_as_group does not exist ({error.args[0]}). Create it.") from None
-    if identity == (os.geteuid(), os.getegid()):
-        return None
-    if os.geteuid() != 0:
-        raise ConfigError("Only root can run jobs as another user or group. Remove run_as_user and run_as_group.")
-    if identity[0] == 0:
-        raise ConfigError("exec's run_as_group needs a run_as_user other than root. Name one.")
-    return identity

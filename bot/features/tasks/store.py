@@ -9,6 +9,20 @@ from pydantic import BaseModel
 
 from bot import Json, Origin, Role, Sender, Tx
 
+MIGRATIONS = (
+    """
+-- A row lasts as long as its events, so that a call which is run again after a crash never starts its work twice.
+CREATE TABLE IF NOT EXISTS tasks (
+    id TEXT PRIMARY KEY,
+    conversation_id INTEGER NOT NULL,
+    closed INTEGER, -- when it ended; NULL while it is active or its chat is still owed news of it
+    task TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS tasks_by_conversation ON tasks (conversation_id);
+CREATE INDEX IF NOT EXISTS tasks_by_closing ON tasks (closed);
+""",
+)
+
 Status = Literal["running", "stable", "alive_detached", "suspect", "completed", "failed", "cancelled", "dead"]
 ACTIVE = ("running", "stable", "alive_detached", "suspect")
 
@@ -112,15 +126,13 @@ def made_from(tx: Tx, conversation_id: int, keys: Iterable[int]) -> list[Task]:
     return [Task.model_validate_json(task) for (task,) in rows]
 
 
-def remove(tx: Tx, conversation_id: int, task_ids: Iterable[str]) -> None:
-    """With any news of them that is still in the inbox."""
-    values = (conversation_id, json.dumps(list(task_ids)))
-    tx.execute("DELETE FROM tasks WHERE conversation_id = ? AND id IN (SELECT value FROM json_each(?))", values)
-    tx.execute(
-        """DELETE FROM inbox WHERE conversation_id = ?
-           AND json_extract(input, '$.metadata.task_id') IN (SELECT value FROM json_each(?))""",
-        values,
-    )
+def remove(tx: Tx, conversation_id: int, task_ids: list[str]) -> None:
+    """Remove the tasks, with any report of theirs that is still in the inbox."""
+    query = "DELETE FROM tasks WHERE conversation_id = ? AND id IN (SELECT value FROM json_each(?))"
+    tx.execute(query, (conversation_id, json.dumps(task_ids)))
+    if task_ids:
+        queues = tx.queues(conversation_id)
+        queues.drop(row for row, item in queues.waiting().items() if item.metadata.get("task_id") in task_ids)
 
 
 def result_is_stored(tx: Tx, task: Task) -> bool:

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # the same without enums, which take longer to load than all the rest
 if TYPE_CHECKING or __package__:
-    from bot.features.workspace import disk_use
+    from bot.features.workspace import bytes_used
 else:  # as a job's supervisor, with that folder on its path
-    import disk_use
+    from disk_use import bytes_used
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 1.0
@@ -109,7 +109,7 @@ class Quota:
         except OSError:  # a job on the host may remove its own folder
             self._used = 0
         else:
-            self._used = disk_use.bytes_used(folder)
+            self._used = bytes_used(folder)
             os.close(folder)
         self._allowed = min(self._allowed, self._limit if self._used <= self._limit else self._used + SMALL_WRITES)
         self._counted_at = time.monotonic()

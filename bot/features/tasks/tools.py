@@ -123,7 +123,7 @@ def task_tools(manager: Manager) -> list[Tool]:
         """End a background task."""
         tracker = manager.find(ctx, task_id)
         await asyncio.shield(tracker.cancel("caller"))
-        return reports.for_the_call(tracker.task)
+        return reports.as_result(tracker.task)
 
     @tool(
         role=Role.MEMBER,

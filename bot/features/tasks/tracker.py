@@ -11,13 +11,11 @@ from dataclasses import replace
 from typing import Literal
 
 from bot import CardloopError, Context, Host, Result, Tx
-from bot.core.provenance import sources_of
 from bot.features.tasks import reports, store
 from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.runner import Runner, Settle
 from bot.features.tasks.store import Task
 from bot.kit.background import Bell
-from bot.store import events, turns
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +61,24 @@ class Tracker:
             finally:
                 self._reported = None
         async with self.lock:
-            answer = reports.for_the_call(task) if task.held and task.report else reports.acknowledgement(task)
+            answer = reports.as_result(task) if task.held and task.report else reports.acknowledgement(task)
             running = self._host.controller.running(task.conversation_id)
             # Outside the conversation's own turn, there will be no stored result to look for.
             if task.held and not (task.report and running and running.turn == ctx.turn):
                 task.held, task.notice_due = False, None
                 await self._commit()
             return answer
+
+    async def wait_for_next(self, ctx: Context) -> str | Result:
+        """Like `wait`, for a call that has had one result and takes the task's next report too."""
+        self.task.held, self.task.report = True, None
+        return await self.wait(ctx)
+
+    async def abandon(self) -> None:
+        """End a task whose call is over, and tell nobody."""
+        if self.task.active:
+            self.task.held = False  # or its report, which no call will store, would go to the history
+            await self.cancel("caller")
 
     async def cancel(self, telling: Telling, error: str | None = None) -> None:
         async with self.lock:
@@ -146,7 +155,7 @@ class Tracker:
         task.held = task.held and task.report is None  # a call has room for one report
         task.status, task.report, task.notice_due = settle.status, report, None
         task.outside, task.addresses = task.outside or settle.outside, settle.addresses
-        task.sources = sources_of([task, settle])
+        task.sources = tuple(dict.fromkeys([*task.sources, *settle.sources]))
         task.spills += report.output_file is not None
         now = self._host.clock.now_ms()
         task.ended = None if task.active else now
@@ -169,7 +178,7 @@ class Tracker:
         task.notice_due = now + NOTICE_MS if telling == "wake" and task.answer == "send" else None
 
         def enqueue(tx: Tx, task: Task) -> None:
-            tx.wake(task.conversation_id, reports.news(task, now, wake=telling == "wake"))
+            tx.wake(task.conversation_id, reports.as_input(task, now, wake=telling == "wake"))
             if telling == "notice" and task.answer == "send":
                 reports.post_notice(tx, task)
 
@@ -180,7 +189,7 @@ class Tracker:
 
         def unit(tx: Tx) -> int:
             if new_report:
-                copy.reported_from = events.next_key(tx)
+                copy.reported_from = tx.history(copy.conversation_id).next_key()
             store.put(tx, copy)
             if also:
                 also(tx, copy)
@@ -202,6 +211,6 @@ def _notice_unless_answered(tx: Tx, task: Task) -> None:
 
 def _result_stored_once_over(tx: Tx, task: Task) -> bool | None:
     """None while the turn that holds the task is still open."""
-    if (turn := turns.get(tx, task.conversation_id)) and turn.key == task.turn:
+    if task.turn and tx.history(task.conversation_id).open_turn() == task.turn:
         return None
     return task.report is not None and store.result_is_stored(tx, task)

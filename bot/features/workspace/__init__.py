@@ -5,17 +5,35 @@ from collections.abc import Collection, Sequence
 
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Note, ToolUse, Tx, Words
 from bot.builtin.backups import Backups, Restorable
-from bot.features.workspace import attached, attachments, numbered, store
+from bot.features.workspace import attachments, store
 from bot.features.workspace.attachments import saved_path
 from bot.features.workspace.config import ToolProperties, WorkspaceConfig
-from bot.features.workspace.folder import Missing, Workspace, root
-from bot.features.workspace.migrations import MIGRATIONS
-from bot.features.workspace.threads import in_thread
+from bot.features.workspace.disk_use import bytes_used
+from bot.features.workspace.erasing import cut_from_written
+from bot.features.workspace.folder import MOUNT, Missing, Workspace, in_thread, root
+from bot.features.workspace.migrations import MIGRATIONS, rename_numbered_folders
+from bot.features.workspace.programs import Footprint, OutputFile, WorkspaceWriter
+from bot.features.workspace.quota import KEPT_FREE, quota_of
 from bot.features.workspace.tools import TOOLS
 from bot.kit.transcript import pages
 
-__all__ = ["Missing", "Workspace", "WorkspaceConfig", "Workspaces", "in_thread", "root", "saved_path"]
-
+__all__ = [
+    "KEPT_FREE",
+    "MOUNT",
+    "Footprint",
+    "Missing",
+    "OutputFile",
+    "ToolProperties",
+    "Workspace",
+    "WorkspaceConfig",
+    "WorkspaceWriter",
+    "Workspaces",
+    "bytes_used",
+    "in_thread",
+    "quota_of",
+    "root",
+    "saved_path",
+]
 
 FILES_ERASED = Words("Files that came with it: {count}.", "一并删除的附件：{count} 个。")
 
@@ -31,10 +49,10 @@ class Workspaces(Restorable):
         self._config = config
 
     async def start(self, host: Host) -> None:
-        await asyncio.to_thread(numbered.rename_all, host.config, host.config.database)
+        await asyncio.to_thread(rename_numbered_folders, host.config, host.config.database)
 
     def before_restore(self, config: Config) -> None:
-        numbered.rename_all(config, config.database)  # while the database that numbered them is there
+        rename_numbered_folders(config, config.database)  # while the database that numbered them is there
 
     async def note(self, ctx: Context) -> Note:
         return await attachments.save_all(ctx)
@@ -43,34 +61,39 @@ class Workspaces(Restorable):
         return await attachments.read_by(ctx, use)
 
     def kept_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
-        return attached.short_texts(tx, self._config, conversation, keys)
+        return attachments.short_texts(tx, self._config, conversation, keys)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
-        """The tasks feature sees to the rest of the workspace, since it must first end the jobs that write there."""
-        workspace, paths = Workspace(host.config, erasure.conversation), attachments.paths_of(erasure.events)
+        workspace, lines = Workspace(host.config, erasure.conversation), []
+        paths = attachments.paths_of(erasure.events)
         if paths or not erasure.expired:
             await in_thread(Workspace.remove_drafts, workspace)
-        if not paths:
-            return None
-        await in_thread(attachments.remove_saved, workspace, erasure.events)
-        return FILES_ERASED(erasure.conversation.settings.language, count=len(paths))
+        if paths:
+            await in_thread(attachments.remove_saved, workspace, erasure.events)
+            lines.append(FILES_ERASED(erasure.conversation.settings.language, count=len(paths)))
+        writers = [feature for feature in host.features if isinstance(feature, WorkspaceWriter)]
+        ended = [line for writer in writers if (line := await writer.end_writing(host, erasure))]
+        if erasure.everything:
+            await in_thread(Workspace.erase, workspace)
+        else:
+            lines += await cut_from_written(host, erasure)
+        return "\n".join([*lines, *ended])
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
-        for path in attachments.paths_of(erasure.events):
-            tx.history(erasure.conversation.id).note_links(path, None)
+        conversation_id, paths = erasure.conversation.id, attachments.paths_of(erasure.events)
+        for path in paths:
+            tx.history(conversation_id).note_links(path, None)
         if erasure.everything:
-            store.remove_all(tx, erasure.conversation.id)
-        elif paths := attachments.paths_of(erasure.events):
-            store.put(tx, erasure.conversation.id, dict.fromkeys(map(store.fingerprint, paths)))
-            queues = tx.queues(erasure.conversation.id)
-            for row in queues.unsent():
-                if row.file_name and not erasure.keys.isdisjoint(
-                    row.message.sources
-                ):  # a later turn is sending it back
+            store.remove_all(tx, conversation_id)
+        elif paths:
+            store.put(tx, conversation_id, dict.fromkeys(map(store.fingerprint, paths)))
+            queues = tx.queues(conversation_id)
+            for row in queues.unsent():  # a later turn may be sending the file back
+                if row.file_name and not erasure.keys.isdisjoint(row.message.sources):
                     queues.withdraw(row.id)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
-        """A member of a group gets the files that they sent."""
+        """Give the workspace's files. A member of a group gets only those that they sent."""
         found = await in_thread(lambda folder: list(folder.files()), Workspace(ctx.host.config, ctx.conversation))
         if not whole:
             own: set[str] = set()

@@ -4,16 +4,29 @@ import asyncio
 import fnmatch
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from bot import Attachment, CardloopError, Context, Event, Host, Input, Note, ToolUse, Tx
+from bot import (
+    Attachment,
+    CardloopError,
+    Config,
+    Context,
+    Conversation,
+    Event,
+    Host,
+    Input,
+    Note,
+    ToolError,
+    ToolUse,
+    Tx,
+)
 from bot.features.workspace import reading
 from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace.folder import Missing, Workspace, in_thread
 from bot.features.workspace.quota import quota_of, require_room, write_within
 from bot.features.workspace.store import Author
-from bot.features.workspace.threads import in_thread
 from bot.kit import links
 
 FOLDER = "received"
@@ -21,12 +34,12 @@ _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
 MAX_SHOWN_BYTES = 2000
 
 
-async def saved_path(ctx: Context, news: Input, attachment: Attachment) -> str:
+async def saved_path(ctx: Context, item: Input, attachment: Attachment) -> str:
     """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
     if not WorkspaceConfig.of(ctx.agent).enabled:
         raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
     workspace, quota = Workspace(ctx.host.config, ctx.conversation), quota_of(ctx.agent, ctx.role)
-    path = _path(news.time, news.message_id, attachment)
+    path = _path(item.time, item.message_id, attachment)
     try:
         await in_thread(Workspace.stat, workspace, path)
     except Missing:
@@ -42,12 +55,12 @@ async def save_all(ctx: Context) -> Note:
     """Tells the model where each of the turn's attachments is, and shows it short text files, which saves it a step."""
     lines, shown, prompts = [], set(), ctx.host.prompts
     room = min(MAX_SHOWN_BYTES, ctx.budget // 4)
-    for news in ctx.inputs:
-        for attachment in news.attachments:
+    for item in ctx.inputs:
+        for attachment in item.attachments:
             if attachment.kind == "sticker":
                 continue
             try:
-                path = await saved_path(ctx, news, attachment)
+                path = await saved_path(ctx, item, attachment)
                 lines.append(prompts.get("workspace-saved.md", path=path))
                 if attachment.kind == "file" and (text := await _short_text(ctx, path, room)):
                     lines.append(prompts.get("workspace-whole.md", text=text))
@@ -108,3 +121,19 @@ def _safe_name(attachment: Attachment) -> str:
 
 def _note_links(tx: Tx, conversation_id: int, path: str, fingerprints: Sequence[str]) -> None:
     tx.history(conversation_id).note_links(path, fingerprints)
+
+
+def short_texts(tx: Tx, config: Config, conversation: Conversation, keys: Collection[int]) -> list[str]:
+    texts, workspace = [], Workspace(config, conversation)
+    for message in tx.history(conversation.id).get(keys).values():
+        for path in sorted(paths_of([message])):
+            try:
+                with workspace.open(path) as file:
+                    data = file.read(MAX_SHOWN_BYTES + 1)
+            except ToolError:  # it was moved, or an erasure that was cut short has deleted it
+                shown = [each for each in tx.history(conversation.id).context() if each.turn == message.turn]
+                texts += [entry.note for entry in shown if message.key in entry.sources]
+                continue
+            with suppress(UnicodeDecodeError):
+                texts += [data.decode()] if len(data) <= MAX_SHOWN_BYTES else []
+    return texts

@@ -1,15 +1,13 @@
 """Records who writes a file with the file tools, and says whose words a reader of one is shown."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from bot import Context, Result, ToolError
-from bot.features.workspace import attachments, lines
-from bot.features.workspace import store as file_store
-from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace import attachments, lines, store
+from bot.features.workspace.folder import Missing, Workspace, in_thread
 from bot.features.workspace.store import Author, Record, fingerprint
-from bot.features.workspace.threads import in_thread
 from bot.kit.text import parse_key
 
 _locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
@@ -28,7 +26,7 @@ async def author_of(ctx: Context) -> Author:
 
 async def write(ctx: Context, path: str, edit: Callable[[Workspace], str]) -> str:
     """Run `edit`, which changes the file at `path`, and record what it added."""
-    store, here, workspace = ctx.host.store, ctx.conversation.id, Workspace(ctx.host.config, ctx.conversation)
+    conversation_id, workspace = ctx.conversation.id, Workspace(ctx.host.config, ctx.conversation)
     file, author = fingerprint(workspace.plain(path)), await author_of(ctx)
 
     def work(workspace: Workspace, record: Record) -> tuple[str, Record]:
@@ -39,15 +37,15 @@ async def write(ctx: Context, path: str, edit: Callable[[Workspace], str]) -> st
         return summary, lines.record_of(lines.edited(lines.attributed(old, record), new, author), record.unplaced)
 
     async with lock(workspace):
-        before = (await store.read(file_store.get, here, [file])).get(file)
+        before = (await ctx.host.store.read(store.get, conversation_id, [file])).get(file)
         # First, so that a kill in the middle leaves no words without an author.
-        await store.write(file_store.put, here, {file: (before or Record()).changed_by([author])})
+        await ctx.host.store.write(store.put, conversation_id, {file: (before or Record()).changed_by([author])})
         try:
             summary, after = await in_thread(work, workspace, before or Record())
         except ToolError:
-            await store.write(file_store.put, here, {file: before})
+            await ctx.host.store.write(store.put, conversation_id, {file: before})
             raise
-        await store.persist(file_store.put, here, {file: after})
+        await ctx.host.store.persist(store.put, conversation_id, {file: after})
     return summary
 
 
@@ -57,7 +55,7 @@ async def result(ctx: Context, text: str, shown: Mapping[str, Collection[int] | 
     Paths are plain. Lines count from 1, or backwards from -1.
     """
     workspace = Workspace(ctx.host.config, ctx.conversation)
-    records = await ctx.host.store.read(file_store.get, ctx.conversation.id, map(fingerprint, shown))
+    records = await ctx.host.store.read(store.get, ctx.conversation.id, map(fingerprint, shown))
 
     def find(workspace: Workspace) -> list[Author]:
         known = [(path, record) for path in shown if (record := records.get(fingerprint(path)))]
@@ -65,11 +63,14 @@ async def result(ctx: Context, text: str, shown: Mapping[str, Collection[int] | 
 
     authors = await in_thread(find, workspace) if records else []
     authors += (await attachments.senders(ctx.host, ctx.conversation.id, shown)).values()
-    return Result(text, sources=keys_of(authors), outside=any(author.outside for author in authors))
+    everyone = combined(authors)
+    return Result(text, sources=everyone.keys, outside=everyone.outside)
 
 
-def keys_of(authors: Iterable[Author]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(key for author in authors for key in author.keys))
+def combined(authors: Sequence[Author]) -> Author:
+    """One author that stands for all of these."""
+    keys = dict.fromkeys(key for author in authors for key in author.keys)
+    return Author(keys=tuple(keys), outside=any(author.outside for author in authors))
 
 
 def _of_lines(workspace: Workspace, path: str, record: Record, numbers: Collection[int] | None) -> Iterable[Author]:

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 
 from bot import Conversation, Host
 from bot.features.workspace import attachments, authors, lines, store
-from bot.features.workspace.folder import Stamp, Workspace
+from bot.features.workspace.folder import Stamp, Workspace, in_thread
 from bot.features.workspace.lines import Part, Parts
 from bot.features.workspace.store import Author, Line, Record, fingerprint
-from bot.features.workspace.threads import in_thread
 
 MAX_OPENED = 200
 MAX_FOLLOWED_LINES = 50_000
@@ -46,29 +45,31 @@ async def listing(host: Host, conversation: Conversation) -> Listing:
 
 async def record(host: Host, conversation: Conversation, run: Run, output: str) -> tuple[Listing, list[Author]]:
     """Record the job's changes. Returns the workspace as it is now, and the authors of what the job has printed."""
-    workspace, here = Workspace(host.config, conversation), conversation.id
+    workspace, conversation_id = Workspace(host.config, conversation), conversation.id
     async with authors.lock(workspace):
-        now = await _survey(host, here, workspace)
+        now = await _survey(host, conversation_id, workspace)
         after = await in_thread(lambda _: _listed(now), workspace)
-        named = await _named_attachments(host, here, run)
-        printed = await _authors_of_output(host, here, workspace, output)
+        named = await _named_attachments(host, conversation_id, run)
+        printed = await _authors_of_output(host, conversation_id, workspace, output)
         if after != run.before:
-            changes = await _changes(host, here, workspace, run, now, named)
-            await host.store.persist(store.put, here, dict.fromkeys(run.before.keys() - after.keys()) | changes)
+            changes = await _changes(host, conversation_id, workspace, run, now, named)
+            await host.store.persist(
+                store.put, conversation_id, dict.fromkeys(run.before.keys() - after.keys()) | changes
+            )
     return after, [*named, *printed]
 
 
-async def _survey(host: Host, here: int, workspace: Workspace) -> dict[str, Stamp]:
+async def _survey(host: Host, conversation_id: int, workspace: Workspace) -> dict[str, Stamp]:
     """Every file. Those that came with messages get their records now, so that copies of them can be recognised."""
     now = await in_thread(Workspace.stamps, workspace)
     received = {fingerprint(path): path for path in now if path.startswith(f"{attachments.FOLDER}/")}
-    unknown = await host.store.read(store.unknown, here, received) if received else ()
-    if senders := await attachments.senders(host, here, [received[file] for file in unknown]):
+    unknown = await host.store.read(store.unknown, conversation_id, received) if received else ()
+    if senders := await attachments.senders(host, conversation_id, [received[file] for file in unknown]):
 
         def read(workspace: Workspace) -> dict[str, Record | None]:
             return {fingerprint(path): _received(workspace, path, now[path], by) for path, by in senders.items()}
 
-        await host.store.persist(store.put, here, await in_thread(read, workspace))
+        await host.store.persist(store.put, conversation_id, await in_thread(read, workspace))
     return now
 
 
@@ -80,18 +81,18 @@ def _received(workspace: Workspace, path: str, stamp: Stamp, sender: Author) -> 
     return found.model_copy(update={"copy_of": sender.keys[0]})
 
 
-async def _named_attachments(host: Host, here: int, run: Run) -> list[Author]:
+async def _named_attachments(host: Host, conversation_id: int, run: Run) -> list[Author]:
     """A command that names a person's file may give out its contents in any form."""
     words = set(_SHELL_WORD.findall(run.typed))
     paths = {posixpath.normpath(posixpath.join(run.work_dir, word)).removeprefix("/workspace/") for word in words}
     named = [file for file in map(fingerprint, paths) if file in run.before]
-    records = await host.store.read(store.get, here, named) if named else {}
+    records = await host.store.read(store.get, conversation_id, named) if named else {}
     return [author for record in records.values() for author in record.everyone if author.received]
 
 
-async def _authors_of_output(host: Host, here: int, workspace: Workspace, output: str) -> list[Author]:
+async def _authors_of_output(host: Host, conversation_id: int, workspace: Workspace, output: str) -> list[Author]:
     printed = await in_thread(lambda _: _telling(output.split("\n", MAX_FOLLOWED_LINES)), workspace)
-    holders = await host.store.read(store.holding, here, printed) if printed else []
+    holders = await host.store.read(store.holding, conversation_id, printed) if printed else []
     found = (
         holder.authors[index]
         for holder in holders
@@ -104,18 +105,18 @@ async def _authors_of_output(host: Host, here: int, workspace: Workspace, output
 
 
 async def _changes(
-    host: Host, here: int, workspace: Workspace, run: Run, now: Mapping[str, Stamp], named: Sequence[Author]
+    host: Host, conversation_id: int, workspace: Workspace, run: Run, now: Mapping[str, Stamp], named: Sequence[Author]
 ) -> dict[str, Record | None]:
     changed = {path: file for path, stamp in now.items() if run.before.get(file := fingerprint(path)) != stamp}
     places = {stamp: file for file, stamp in run.before.items()}
     moved = {path: places[now[path]] for path in changed if now[path] in places}
-    records = await host.store.read(store.get, here, [*changed.values(), *moved.values()])
+    records = await host.store.read(store.get, conversation_id, [*changed.values(), *moved.values()])
     # Known files and those near the top come first: an installed package's are many and deep.
     written = sorted(changed.keys() - moved.keys(), key=lambda path: (changed[path] not in records, path.count("/")))
     texts = await in_thread(_read_some, workspace, written)
     telling = await in_thread(lambda _: _telling(line for text in texts.values() for line in text), workspace)
-    holders = await host.store.read(store.holding, here, telling)
-    alike = await host.store.read(store.of_sizes, here, {now[path].size for path in written} - {0})
+    holders = await host.store.read(store.holding, conversation_id, telling)
+    alike = await host.store.read(store.of_sizes, conversation_id, {now[path].size for path in written} - {0})
 
     def work(workspace: Workspace) -> dict[str, Record | None]:
         found = {changed[path]: records.get(source) for path, source in moved.items()}

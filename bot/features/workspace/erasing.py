@@ -1,15 +1,13 @@
 """Takes an erased message out of the files that turns and jobs have written."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 
 from bot import Erasure, Host, ToolError, Words
 from bot.features.workspace import authors, lines, store
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace.folder import Workspace, in_thread
 from bot.features.workspace.lines import Part
 from bot.features.workspace.quota import MB
 from bot.features.workspace.store import Author, Record, fingerprint
-from bot.features.workspace.threads import in_thread
 from bot.kit.text import ERASED, clip, well_formed
 
 MAX_SEARCHED = 10 * MB
@@ -27,27 +25,23 @@ LEFT = Words(
 
 
 async def cut_from_written(host: Host, erasure: Erasure) -> list[str]:
-    """Returns lines for the reply. Call it once the erased turns' jobs have ended, and so have been recorded."""
+    """Cut the erased words out of written files, and return lines for the reply.
+
+    Call it once the erased turns' jobs have ended, and so have been recorded.
+    """
     if not erasure.words:
         return []
-    workspace, here = Workspace(host.config, erasure.conversation), erasure.conversation.id
+    workspace, conversation_id = Workspace(host.config, erasure.conversation), erasure.conversation.id
     async with authors.lock(workspace):
-        if not (records := await host.store.read(store.every, here)):
+        if not (records := await host.store.read(store.every, conversation_id)):
             return []
         cutter = _Cutter(workspace, erasure)
-        await host.store.persist(store.put, here, await in_thread(lambda _: cutter.run(records), workspace))
+        await host.store.persist(store.put, conversation_id, await in_thread(lambda _: cutter.run(records), workspace))
     names = [clip(erasure.cut(well_formed(path)), 100) for path in cutter.left[:MAX_NAMED]]
     names += ["…"] * (len(cutter.left) > MAX_NAMED)
     counts = {COPIES: cutter.removed, CUT: cutter.cut, LEFT: len(cutter.left)}
     language = erasure.conversation.settings.language
     return [words(language, count=count, names=", ".join(names)) for words, count in counts.items() if count]
-
-
-def cut_from_file(workspace: Workspace, path: str, cut: Callable[[str], str]) -> None:
-    """For a file that has one author. One that is missing, very large or not text is left as it is."""
-    if (text := lines.read(workspace, path)) and (rest := cut(text)) != text:
-        with suppress(ToolError):
-            workspace.write(path, rest.encode(errors="replace"))
 
 
 class _Cutter:

@@ -4,6 +4,7 @@ A running job can swap any path for a link or a pipe at any moment. So each comp
 descriptor without following links, and what it is gets checked only once it is open. Every method blocks.
 """
 
+import asyncio
 import errno
 import grp
 import os
@@ -15,10 +16,12 @@ import stat
 import subprocess
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple, TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 from bot import Config, Conversation, ToolError
 from bot.features.workspace.config import ToolProperties
@@ -46,6 +49,12 @@ _FAULTS = {
     errno.ENOSPC: "cannot be written, because the disk is full",
 }
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+# Not asyncio's own pool, which is small and also resolves host names.
+_threads = ThreadPoolExecutor(32, "workspace")
+_locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+
 
 class Missing(ToolError):
     """Nothing is at that path."""
@@ -61,18 +70,12 @@ class Stamp(NamedTuple):
 
 def root(config: Config) -> Path:
     """The folder that holds every workspace."""
-    return _exec_properties(config).workspace or config.data_dir / "workspaces"
-
-
-def _exec_properties(config: Config) -> ToolProperties:
-    return next(
-        (ToolProperties.of(tool) for tool in config.entry_agent.tools or () if tool.name == "exec"), ToolProperties()
-    )
+    return ToolProperties.of_exec(config).workspace or config.data_dir / "workspaces"
 
 
 class Workspace:
     def __init__(self, config: Config, conversation: Conversation) -> None:
-        self._properties = _exec_properties(config)
+        self._properties = ToolProperties.of_exec(config)
         self.path = root(config) / conversation.folder_name
 
     def create(self) -> None:
@@ -287,3 +290,15 @@ def _explained(relative: str) -> Iterator[None]:
         fault = _FAULTS.get(error.errno or 0, f"cannot be used: {error.strerror}")
         kind = Missing if error.errno == errno.ENOENT else ToolError
         raise kind(f"{clip(relative, 200) or 'The workspace'} {fault}.") from None
+
+
+async def in_thread(work: Callable[[Workspace, *Arguments], T], workspace: Workspace, *arguments: *Arguments) -> T:
+    """One at a time in each workspace, so that no conversation can take every thread.
+
+    A cancelled caller's work keeps its place until it ends, so that a late write cannot outlive an erasure.
+    """
+    lock = _locks.setdefault(workspace.path, asyncio.Lock())
+    await lock.acquire()
+    future = asyncio.get_running_loop().run_in_executor(_threads, work, workspace, *arguments)
+    future.add_done_callback(lambda _: lock.release())
+    return await asyncio.shield(future)

@@ -13,9 +13,9 @@ KEPT_FREE = 256 * MB
 
 
 def quota_of(agent: AgentConfig, role: Role) -> int:
-    return (
-        WorkspaceConfig.of(agent).quota_mb if role >= Role.MEMBER else WorkspaceConfig.of(agent).guest_quota_mb
-    ) * MB
+    """The size in bytes up to which someone of this role may fill a workspace."""
+    settings = WorkspaceConfig.of(agent)
+    return (settings.quota_mb if role >= Role.MEMBER else settings.guest_quota_mb) * MB
 
 
 def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> None:

@@ -7,12 +7,10 @@ from pydantic import AfterValidator
 
 from bot import Context, File, Outgoing, Result, Role, ToolError, tool
 from bot.features.workspace import authors, editing, patterns, reading
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace.folder import Workspace, in_thread
 from bot.features.workspace.quota import MB, quota_of, require_room_to_send
-from bot.features.workspace.threads import in_thread
 from bot.kit.secrets import redact
 
-MAX_RESULT = 16_000
 ROOM_FOR_NOTES = 250
 MAX_LINES = 10_000
 MAX_SENT_BYTES = 20 * MB
@@ -42,7 +40,7 @@ def workspace_of(ctx: Context) -> Workspace:
 
 
 def _room(ctx: Context) -> int:
-    return min(ctx.budget // 2, MAX_RESULT) - ROOM_FOR_NOTES
+    return ctx.max_result - ROOM_FOR_NOTES
 
 
 async def _page(ctx: Context, path: str, offset: int, limit: int = MAX_LINES, column: int = 1) -> Result:
