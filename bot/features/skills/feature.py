@@ -138,6 +138,9 @@ class Skills(Feature):
             sections.append(prompts.get("skill-pinned.md", name=skill.name, body=body))
         return "\n".join(sections)
 
+    async def child_prompt(self, ctx: Context) -> str:
+        return await self.prompt(ctx) if ctx.agent.lists(self._run.name) else ""
+
     async def status(self, ctx: Context) -> Sequence[str]:
         problems = (await asyncio.to_thread(self.library.scan)).problems
         lines = [ctx.say(PROBLEM, problem=clip(problem, 300)) for problem in problems[:PROBLEMS_SHOWN]]

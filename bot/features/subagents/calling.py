@@ -52,11 +52,10 @@ def as_context(host: Host, shown: object) -> str:
 
 
 async def run(ctx: Context, agent: AgentConfig, message: str, history: Sequence[Message] = ()) -> str:
-    """Of the features' sections it gets only the skills' index: the person's profile is not its business."""
+    """Run one turn of a local agent. It gets only the features' `child_prompt`, and so not the person's profile."""
     host, as_child = ctx.host, replace(ctx, child=agent)
     sections = [host.prompts.get(name) for name in (*agent.system_prompt.files, "agent-child.md")]
-    if agent.lists("run_skill"):
-        sections += [await feature.prompt(as_child) for feature in host.features if feature.name == "skills"]
+    sections += [await feature.child_prompt(as_child) for feature in host.features]
     return await host.run_agent(ctx, agent, message, redact("\n\n".join(filter(None, sections))), history)
 
 

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.features.tasks import Tasks, store
-from bot.features.tasks import store as tasks
 from bot.features.tasks.job import Job
 from bot.features.tasks.supervisor import Recorder
 from bot.kit.text import readable
@@ -160,7 +159,7 @@ async def test_the_first_of_a_steps_commands_gets_the_last_place_although_its_re
         time.sleep(delays.pop() if delays else 0)
         return get(*arguments)
 
-    monkeypatch.setattr(tasks, "get", slow_at_first)
+    monkeypatch.setattr(store, "get", slow_at_first)
     bot.model.script(Reply(calls=[("exec", {"command": f"{WAITS} # {n}"}) for n in "12"]))
     await as_time_passes(bot, bot.ana.say("Both"))
     first, second = bot.model.last.results

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bot.features.tasks import sandbox_faults
+from bot.features.tasks import sandbox
 
 UID_MAP = "bwrap: setting up uid map: Permission denied"
 LOOPBACK = "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted"
@@ -32,7 +32,7 @@ async def test_status_names_what_blocks_the_sandbox(start, tmp_path_factory, mon
         (root / name).write_text(content)
     (root / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{root / 'bin'}:{os.environ['PATH']}")
-    monkeypatch.setattr(sandbox_faults, "ROOT", root)
+    monkeypatch.setattr(sandbox, "ROOT", root)
     bot = await start()
     status = await bot.owner.say("/status")
     assert complaint in status and remedy in status
