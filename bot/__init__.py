@@ -58,9 +58,8 @@ if TYPE_CHECKING:
     from bot.core.tool import Result, StoredPrompt, Tool, tool
     from bot.core.words import Language, Words
     from bot.features.data_query.source import DataSource
-    from bot.llm.catalog import Catalog
+    from bot.llm.catalog import Catalog, Service
     from bot.llm.models import Diverted
-    from bot.llm.service import Service
     from bot.loading import load_config
     from bot.runtime.chat import Chat
     from bot.runtime.gateway import load_adapter
@@ -168,7 +167,6 @@ _MODULES = (
     "core.command",
     "core.feature",
     "core.adapter",
-    "llm.service",
     "llm.catalog",
     "llm.models",
     "runtime.local",

@@ -1,4 +1,4 @@
-"""Puts the Telegram adapter together."""
+"""The Telegram adapter, which joins the receiving, sending and preview parts."""
 
 import logging
 from collections.abc import Sequence
@@ -8,13 +8,10 @@ from aiogram.exceptions import TelegramAPIError, TelegramNotFound, TelegramUnaut
 from aiogram.methods import GetChatAdministrators, GetMe, GetWebhookInfo
 
 from adapters.telegram.api import Api, Place, TelegramConfig
-from adapters.telegram.downloads import download
-from adapters.telegram.pacing import Pacer
-from adapters.telegram.polling import Poller
 from adapters.telegram.previews import Previews
-from adapters.telegram.receiving import BOT_NAME, Receiver
+from adapters.telegram.receiving import BOT_NAME, Poller, Receiver
 from adapters.telegram.rendering import Part, split
-from adapters.telegram.sending import Courier
+from adapters.telegram.sending import MessageSender, Pacer
 from bot import Adapter, Attachment, ConfigError, Conversation, Gateway, Outgoing, Sender, Undeliverable
 from bot import Config as BotConfig
 from bot.kit.stream import StreamEvent
@@ -33,7 +30,7 @@ class TelegramAdapter(Adapter[Part]):
         super().__init__(config, gateway)
         self._api = Api(config)
         pacer = Pacer(gateway.clock, enabled=config.rate_limit)
-        self._courier = Courier(self._api, gateway, pacer)
+        self._sender = MessageSender(self._api, gateway, pacer)
         self._previews = Previews(self._api, gateway.clock, pacer)
         self._receiver: Receiver | None = None
 
@@ -73,16 +70,16 @@ class TelegramAdapter(Adapter[Part]):
     async def send(self, conversation: Conversation, part: Part) -> None:
         if not (place := Place.parse(conversation.chat)):
             raise Undeliverable(f"{conversation.address} is not a Telegram chat. Use the number that /whoami shows.")
-        await self._courier.send(place, part)
+        await self._sender.send(place, part)
 
     async def fetch(self, attachment: Attachment) -> bytes:
-        return await download(self._api, self.gateway.clock, attachment)
+        return await self._api.download(self.gateway.clock, attachment)
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         self._previews.observe(conversation, event)
 
     async def bot_name(self) -> str:
-        """A turn that a restart takes up may run before Telegram has answered, so the last name is stored."""
+        """The bot's name, or the last one stored: a turn that a restart takes up may run before Telegram answers."""
         return (self._receiver and self._receiver.bot_name) or str(await self.gateway.state.get(BOT_NAME) or "")
 
     async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:

@@ -1,9 +1,8 @@
-"""The connection to the Bot API, and how its chats are named."""
+"""The client of the Bot API, its settings, and how its chats are named."""
 
 import json
 import re
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -11,23 +10,41 @@ from urllib.request import getproxies, proxy_bypass
 from aiogram import Bot
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
-from aiogram.exceptions import ClientDecodeError, TelegramAPIError, TelegramNetworkError
-from aiogram.methods import TelegramMethod
+from aiogram.exceptions import (
+    ClientDecodeError,
+    TelegramAPIError,
+    TelegramBadRequest,
+    TelegramNetworkError,
+    TelegramRetryAfter,
+)
+from aiogram.methods import GetFile, TelegramMethod
 from aiohttp import ClientTimeout
 from pydantic import AfterValidator
 
-from bot import AdapterConfig, ConfigError
+from bot import AdapterConfig, Attachment, CardloopError, Clock, ConfigError
+from bot.kit.adapters import (
+    TRANSFER_SECONDS,
+    DownloadError,
+    failure_name,
+    retry_download,
+)
+from bot.kit.download import read_capped
 from bot.kit.secrets import redact_diagnostic, require_secret
 from bot.kit.settings import Url, Variable
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 30
-TRANSFER_SECONDS = 120
 OWN_WEBHOOK = "webhook"  # in the adapter's state: the URL that this bot last gave Telegram
 _JSON = {"Content-Type": "application/json"}
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
 _CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
+
+
+MAX_DOWNLOAD_BYTES = 20 << 20
+MAX_RETRY_SECONDS = 60  # the turn is waiting
+DOWNLOAD_FAILED = "Telegram did not hand the file over ({why}). Send it again."
+TOO_BIG = "Telegram lets a bot download at most 20 MB. Send a smaller file, or send it in parts."
 
 
 def _host_and_port(value: str) -> str:
@@ -69,7 +86,7 @@ class Place(NamedTuple):
 
 
 class RawMethod(TelegramMethod[T], Generic[T]):
-    """Plain JSON both ways. The calls of every turn are spared building a form and validating the reply."""
+    """A method that is plain JSON both ways, which spares every turn building a form and validating the reply."""
 
     __returning__ = Any
 
@@ -107,7 +124,7 @@ class Api:
         self._bot = Bot(token, self._session)
 
     async def __call__(self, method: TelegramMethod[T], timeout: int = REQUEST_SECONDS) -> T:
-        """Every failure is a `TelegramAPIError` whose `message` holds no secret."""
+        """Call a method. Every failure is a `TelegramAPIError` whose `message` holds no secret."""
         try:
             return await self._session.make_request(self._bot, method, timeout)
         except TelegramAPIError as error:
@@ -118,11 +135,31 @@ class Api:
         except Exception as error:  # aiogram lets a proxy's errors through, and they have no common base
             raise TelegramNetworkError(method, redact_diagnostic(f"{type(error).__name__}: {error}")) from None
 
-    def download(self, file_path: str) -> AsyncGenerator[bytes, None]:
-        """Its errors may quote the URL, which holds the token."""
-        return self._session.stream_content(
-            self._session.api.file_url(self._bot.token, file_path), None, TRANSFER_SECONDS
-        )
+    async def download(self, clock: Clock, attachment: Attachment) -> bytes:
+        """Fetch a file that someone sent, or raise `CardloopError` saying why not."""
+        if (attachment.size or 0) > MAX_DOWNLOAD_BYTES:
+            raise CardloopError(TOO_BIG)
+        data, is_cut = await retry_download(clock, lambda: self._read_file(attachment.ref or ""), DOWNLOAD_FAILED)
+        if is_cut:
+            raise CardloopError(TOO_BIG)
+        return data
+
+    async def _read_file(self, file_id: str) -> tuple[bytes, bool]:
+        try:
+            file = await self(GetFile(file_id=file_id))
+            url = self._session.api.file_url(self._bot.token, file.file_path or "")
+            async with aclosing(self._session.stream_content(url, None, TRANSFER_SECONDS)) as chunks:
+                return await read_capped(chunks, MAX_DOWNLOAD_BYTES)
+        except TelegramRetryAfter as error:
+            raise DownloadError(error.message, after=min(error.retry_after, MAX_RETRY_SECONDS)) from None
+        except TelegramBadRequest as error:
+            if "too big" in error.message:
+                raise CardloopError(TOO_BIG) from None
+            raise DownloadError(error.message, final=True) from None
+        except TelegramAPIError as error:
+            raise DownloadError(error.message) from None
+        except Exception as error:
+            raise DownloadError(failure_name(error)) from None
 
     async def close(self) -> None:
         # The session's own `close` adds a pause that aiohttp no longer needs.
@@ -130,7 +167,7 @@ class Api:
 
 
 def _proxy(config: TelegramConfig) -> str | None:
-    """aiogram ignores the environment's proxy settings."""
+    """The proxy from the settings, or else from the environment, which aiogram ignores."""
     server, proxy = urlsplit(config.api_base), config.proxy
     if not proxy and not proxy_bypass(server.netloc):
         proxies = getproxies()

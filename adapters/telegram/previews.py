@@ -8,9 +8,13 @@ from aiogram.exceptions import TelegramAPIError, TelegramBadRequest, TelegramNot
 from aiogram.methods import SendChatAction, SendMessageDraft
 
 from adapters.telegram.api import Api, Place
-from adapters.telegram.pacing import Pacer
 from adapters.telegram.rendering import Part, render
+from adapters.telegram.sending import Pacer
 from bot import Clock, Conversation
+from bot.kit.adapters import (
+    TaskSet,
+    cancel_all,
+)
 from bot.kit.secrets import redact
 from bot.kit.stream import (
     Answer,
@@ -50,7 +54,7 @@ class Previews:
     def __init__(self, api: Api, clock: Clock, pacer: Pacer) -> None:
         self._api, self._clock, self._pacer = api, clock, pacer
         self._turns: dict[int, _Turn] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
         self._server_has_drafts = True
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
@@ -76,7 +80,7 @@ class Previews:
     async def close(self) -> None:
         for conversation_id in list(self._turns):
             self._end(conversation_id)
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(self._tasks)
 
     def _end(self, conversation_id: int) -> None:
         if (turn := self._turns.pop(conversation_id, None)) and turn.work:
@@ -84,9 +88,7 @@ class Previews:
 
     def _begin(self, conversation: Conversation, turn: _Turn) -> None:
         if place := Place.parse(conversation.chat):
-            turn.work = task = asyncio.create_task(self._keep_showing(place, turn))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            turn.work = self._tasks.start(self._keep_showing(place, turn))
 
     async def _keep_showing(self, place: Place, turn: _Turn) -> None:
         while True:
@@ -111,7 +113,7 @@ class Previews:
             turn.refresh_at = now + TYPING_REFRESH_MS
 
     async def _draft(self, place: Place, turn: _Turn, text: str) -> None:
-        """Shows the message that is being written now. Without text, Telegram shows that the bot is thinking."""
+        """Show the message that is being written now. Without text, Telegram shows that the bot is thinking."""
         parts = render(redact(well_formed(text)), markdown=True) or [Part("")]
         entities: list[Any] = [entity.to_dict() for entity in parts[-1].entities if not entity.url]
         draft = SendMessageDraft(

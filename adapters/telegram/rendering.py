@@ -65,7 +65,10 @@ def render(source: str, *, markdown: bool) -> list[Part]:
 
 
 def without_formatting(part: Part) -> list[Part]:
-    """For when Telegram refuses a part's entities. Links are listed at the end, which may take another message."""
+    """The part as plain text, for when Telegram refuses its entities.
+
+    Links are listed at the end, which may take another message.
+    """
     links = dict.fromkeys(entity.url for entity in part.entities if entity.url)
     *rest, last = render("\n".join([part.text, *links]), markdown=False)
     if part.file and (rest or utf16_len(last.text) > MAX_CAPTION_UNITS):
@@ -74,7 +77,7 @@ def without_formatting(part: Part) -> list[Part]:
 
 
 def _with_file(file: File, parts: list[Part]) -> list[Part]:
-    """Text that is too long for a caption follows the file."""
+    """Attach the file, with the text as its caption. Text that is too long for one follows the file."""
     fits = len(parts) == 1 and utf16_len(parts[0].text) <= MAX_CAPTION_UNITS
     caption, *rest = parts if fits else [Part(""), *parts]
     as_photo = file.name.lower().endswith((".jpg", ".jpeg", ".png")) and len(file.data) <= MAX_PHOTO_BYTES
@@ -86,7 +89,7 @@ def _message_id(given: str | None) -> int | None:
 
 
 def _convert(source: str) -> tuple[str, list[MessageEntity]]:
-    """Markdown that would lose words, such as a link in a table, is shown as it was written."""
+    """Turn Markdown into text and entities. If that would lose words, as a link in a table does, it stays as it is."""
     if any(disguise in source for disguise in _DISGUISES) or _count_marks(source) > MAX_MARKS:
         return source, []
     disguised = _LITERAL.sub(lambda match: match["escaped"] or match[0].translate(_HIDE), source)
@@ -107,7 +110,7 @@ def _convert(source: str) -> tuple[str, list[MessageEntity]]:
 
 
 def _count_marks(source: str) -> int:
-    """Signs of markup and line ends. A block of code costs little, whatever is in it, and counts as its fences."""
+    """Count signs of markup and line ends. A block of code costs little, and counts only as its fences."""
     pieces = _FENCE.split(source)
     return len(pieces) + sum(map("".join(pieces[::2]).count, _MARKS))
 

@@ -1,8 +1,9 @@
-"""Delivers one Telegram message, and says what each refusal means."""
+"""Delivers messages within Telegram's rate limits, and says what each refusal means."""
 
 import re
+from collections import OrderedDict
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiogram.exceptions import (
     TelegramAPIError,
@@ -16,16 +17,19 @@ from aiogram.methods import TelegramMethod
 from aiogram.types import BufferedInputFile, InputFile
 from pydantic import Field
 
-from adapters.telegram.api import REQUEST_SECONDS, TRANSFER_SECONDS, Api, Place, RawMethod
-from adapters.telegram.pacing import Pacer
+from adapters.telegram.api import REQUEST_SECONDS, Api, Place, RawMethod
 from adapters.telegram.rendering import Part, without_formatting
-from bot import Blocked, FileRefused, Gateway, RetryLater, StoreError, Undeliverable, Unreachable, Words
+from bot import Blocked, Clock, FileRefused, Gateway, RetryLater, StoreError, Undeliverable, Unreachable, Words
+from bot.kit.adapters import (
+    TRANSFER_SECONDS,
+)
+
+_EVERY_CHAT = 0  # no chat has this id
 
 # Refusals with status 400 that someone in the chat can lift.
 _CLOSED = ("chat not found", "not enough rights", "have no rights", "chat_write_forbidden", "topic_closed")
 # A group can forbid each kind of media separately, and still take text.
 _MEDIA_FORBIDDEN = re.compile(r"rights to send (?!text|a message|messages)|chat_send_(?!plain)\w+_forbidden", re.I)
-
 NO_FILES = Words(
     "This group does not let me send files. An admin can allow them in the group's permissions, or make me an admin. "
     "Then ask for it again.",
@@ -34,8 +38,73 @@ NO_FILES = Words(
 TOO_LARGE = Words("Telegram finds it too large. Ask for it in parts.", "Telegram 认为它太大了，请让我分成几份发送。")
 
 
+class Rate(NamedTuple):
+    interval_ms: int
+    burst: int
+
+
+# A burst counts towards the limit, so the steady rates are a little below it.
+PRIVATE = Rate(1000, 3)
+GROUP = Rate(3500, 3)
+OVERALL = Rate(40, 5)
+
+
+class Pacer:
+    """Keeps sends within Telegram's limits: about one a second per chat, 20 a minute per group, 30 a second in all."""
+
+    def __init__(self, clock: Clock, *, enabled: bool) -> None:
+        self._clock, self._enabled = clock, enabled
+        self._rested_at: OrderedDict[int, int] = OrderedDict()  # when each chat has its whole burst again
+        self._previews_from = 0
+        self._latest = 0
+
+    async def wait(self, place: Place) -> None:
+        """Take the next turn to send."""
+        if self._enabled:
+            for key, rate in ((place.chat_id, GROUP if place.is_group else PRIVATE), (_EVERY_CHAT, OVERALL)):
+                if (delay := self._reserve(key, rate)) > 0:
+                    await self._clock.sleep(delay / 1000)
+
+    def allows_preview(self, place: Place) -> bool:
+        """Take a turn for a preview, if one is free. It never waits, and uses only what real messages leave over."""
+        now = self._now()
+        if now < self._previews_from:
+            return False
+        if not self._enabled:
+            return True
+        spare_ms = OVERALL.interval_ms * (OVERALL.burst // 2)
+        if self._rested_at.get(place.chat_id, 0) > now or self._rested_at.get(_EVERY_CHAT, 0) > now + spare_ms:
+            return False
+        self._reserve(_EVERY_CHAT, OVERALL)
+        return True
+
+    def hold_previews(self, seconds: float) -> None:
+        """Stop previews after a 429, in every chat, since Telegram does not say which limit was hit."""
+        now = self._now()
+        self._previews_from = max(self._previews_from, now + int(seconds * 1000))
+
+    def _reserve(self, key: int, rate: Rate) -> int:
+        """Reserve the next turn, and return the milliseconds until it."""
+        now = self._now()
+        while self._rested_at and next(iter(self._rested_at.values())) <= now:
+            self._rested_at.popitem(last=False)
+        self._rested_at[key] = max(self._rested_at.pop(key, now), now) + rate.interval_ms
+        return self._rested_at[key] - rate.burst * rate.interval_ms - now
+
+    def _now(self) -> int:
+        now = self._clock.now_ms()
+        if now < self._latest:  # the clock was set back, and nobody should wait for it to catch up
+            self._rested_at.clear()
+            self._previews_from = 0
+        self._latest = now
+        return now
+
+
 class Send(TelegramMethod[Any]):
-    """The result stays unparsed: failing to read it would make a message that has arrived be sent again."""
+    """A request that sends a message.
+
+    The result stays unparsed: failing to read it would make a message that has arrived be sent again.
+    """
 
     __returning__ = Any
 
@@ -77,7 +146,7 @@ class SendPhoto(SendFile):
     photo: InputFile
 
 
-class Courier:
+class MessageSender:
     def __init__(self, api: Api, gateway: Gateway, pacer: Pacer) -> None:
         self._api, self._gateway, self._pacer = api, gateway, pacer
 
@@ -89,19 +158,19 @@ class Courier:
             self._pacer.hold_previews(error.retry_after)
             raise RetryLater(f"Telegram asked for a pause of {error.retry_after} s", error.retry_after) from None
         except TelegramMigrateToChat as error:
-            await self._follow(place, place._replace(chat_id=error.migrate_to_chat_id), part)
+            await self._send_to_new_id(place, place._replace(chat_id=error.migrate_to_chat_id), part)
         except TelegramBadRequest as error:
-            await self._mend(place, part, error.message)
+            await self._send_simpler(place, part, error.message)
         except TelegramForbiddenError as error:
             if not (part.file and _MEDIA_FORBIDDEN.search(error.message)):
                 raise Blocked(error.message) from None
-            await self._mend(place, part, error.message)
+            await self._send_simpler(place, part, error.message)
         except TelegramEntityTooLarge as error:
             raise (FileRefused(error.message, TOO_LARGE) if part.file else Undeliverable(error.message)) from None
         except TelegramAPIError as error:  # a rejected token too: the message waits for a restart with a good one
             raise RetryLater(f"Cannot send to Telegram ({error.message})") from None
 
-    async def _follow(self, old: Place, new: Place, part: Part) -> None:
+    async def _send_to_new_id(self, old: Place, new: Place, part: Part) -> None:
         name = self._gateway.name
         if new == old:
             raise Undeliverable("Telegram says that this group has moved, but not where to")
@@ -111,7 +180,7 @@ class Courier:
             raise RetryLater(str(error)) from None
         await self.send(new, replace(part, reply_to=None, edits=None))  # a supergroup numbers its messages afresh
 
-    async def _mend(self, place: Place, part: Part, refusal: str) -> None:
+    async def _send_simpler(self, place: Place, part: Part, refusal: str) -> None:
         """Send it again without what was refused. Every attempt has less to it, so this ends."""
         why = refusal.lower()
         if "message is not modified" in why:

@@ -1,4 +1,4 @@
-"""Turns Telegram's updates into the bot's vocabulary."""
+"""Turns Telegram's updates into the bot's messages, attachments and changes of membership."""
 
 import logging
 import re
@@ -11,14 +11,17 @@ from aiogram.types import (
     ChatMemberUpdated,
     Message,
     MessageGenerationStopped,
+    MessageOriginChannel,
+    MessageOriginChat,
+    MessageOriginUnion,
+    MessageOriginUser,
     Update,
     User,
 )
 from pydantic import ValidationError
 
-from adapters.telegram import content
 from adapters.telegram.api import Place
-from bot import Clock, Incoming, Membership, Sender, Words
+from bot import Attachment, Clock, Incoming, Membership, Sender, Words
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,21 @@ PRIVACY_MODE = Words(
 _NAMED_COMMAND = re.compile(r"(/\w+)@(\w+)", re.ASCII)
 
 
+# A message's field, and its kind of attachment. An animation comes with a `document` too, so order matters.
+_MEDIA = {
+    "photo": "photo",
+    "animation": "video",
+    "video": "video",
+    "video_note": "video",
+    "voice": "voice",
+    "audio": "audio",
+    "sticker": "sticker",
+    "document": "file",
+}
+_RICH_WORDS = ("label", "summary", "text", "alternative_text", "expression")
+_RICH_BLOCKS = ("blocks", "items", "caption", "credit")
+
+
 class Moved(NamedTuple):
     old_address: str
     new_address: str
@@ -42,17 +60,20 @@ class Unblocked(NamedTuple):
     address: str
 
 
-News = Incoming | Membership | Moved | Unblocked | None
+Item = Incoming | Membership | Moved | Unblocked | None
 
 
-class Reader:
+class UpdateReader:
     def __init__(self, adapter: str, me: User, clock: Clock) -> None:
         self._adapter, self.me, self._clock = adapter, me, clock
         self._bot_id, self._username = me.id, (me.username or "").lower()
         self._addressed_albums: deque[str] = deque(maxlen=100)
 
-    def read(self, raw: dict[str, Any]) -> News:
-        """None for an update that means nothing to the bot. It never raises, so that no update blocks the rest."""
+    def read(self, raw: dict[str, Any]) -> Item:
+        """Translate an update, or return None if it means nothing to the bot.
+
+        It never raises, so that no update blocks the rest.
+        """
         try:
             update, key = _parse(raw), f"{self._bot_id}:{raw['update_id']}"
             if update.message:
@@ -79,12 +100,12 @@ class Reader:
     def _message(self, key: str, message: Message, edited: bool = False) -> Incoming | None:
         # With `sender_chat` set, `from` is a placeholder that all anonymous admins, or all channels, share.
         author = message.sender_chat or message.from_user
-        text, named = content.text_of(message, self._username, self._bot_id)
-        attachments = content.attachments_of(message)
+        text, named = _text_of(message, self._username, self._bot_id)
+        attachments = _attachments_of(message)
         if not author or not (text or attachments):
             return None
         if message.forward_origin:  # someone else's words, and so never a command
-            text = f"[Forwarded from {content.origin_name(message.forward_origin)}]\n{text}".strip()
+            text = f"[Forwarded from {_origin_name(message.forward_origin)}]\n{text}".strip()
         elif command := _NAMED_COMMAND.match(text):
             if command[2].lower() != self._username:
                 return None
@@ -98,7 +119,7 @@ class Reader:
         place = _place(message)
         if place.is_group and named and replied and not (attachments or replies_to_bot):
             # "What is this?" about something that the bot at most overheard, and so never downloaded.
-            attachments = tuple(file for file in content.attachments_of(replied) if file.kind in ("photo", "file"))
+            attachments = tuple(file for file in _attachments_of(replied) if file.kind in ("photo", "file"))
         return Incoming(
             id=key,
             address=place.address(self._adapter),
@@ -108,7 +129,7 @@ class Reader:
             time=int(message.date.timestamp() * 1000),
             message_id=str(message.message_id),
             addressed=not place.is_group or named or replies_to_bot or message.media_group_id in self._addressed_albums,
-            quote=message.quote.text if message.quote else content.summary_of(replied) if replied else None,
+            quote=message.quote.text if message.quote else _summary_of(replied) if replied else None,
             quotes_bot=replies_to_bot,
             attachments=attachments,
             more_coming=message.media_group_id is not None,
@@ -133,7 +154,10 @@ class Reader:
         )
 
     def _stop(self, key: str, stopped: MessageGenerationStopped) -> Incoming:
-        """Drafts exist only in private chats, whose id is the person's."""
+        """Turn a press of a draft's stop button into /stop.
+
+        Drafts exist only in private chats, whose id is the person's.
+        """
         return Incoming(
             id=key,
             address=Place(stopped.chat.id, stopped.message_thread_id).address(self._adapter),
@@ -143,7 +167,10 @@ class Reader:
         )
 
     def _membership(self, key: str, change: ChatMemberUpdated) -> Membership | Unblocked | None:
-        """Being removed or muted needs no word: the next send is refused, and parked."""
+        """Translate a change in the bot's membership.
+
+        Being removed or muted needs no word: the next send is refused, and parked.
+        """
         member = change.new_chat_member
         if not _is_present(member) or not getattr(member, "can_send_messages", True):
             return None
@@ -161,7 +188,7 @@ class Reader:
 
 
 def blind_spot(member: ChatMemberUnion) -> Words | None:
-    """For a bot in privacy mode."""
+    """What a bot in privacy mode should tell the group that it cannot see. An admin sees everything."""
     return None if member.status == "administrator" else PRIVACY_MODE
 
 
@@ -170,13 +197,13 @@ def _is_present(member: ChatMemberUnion) -> bool:
 
 
 def _place(message: Message) -> Place:
-    """An ordinary thread of replies has a `message_thread_id` too."""
+    """The chat or topic that a message is in. An ordinary thread of replies has a `message_thread_id` too."""
     return Place(message.chat.id, message.message_thread_id if message.is_topic_message else None)
 
 
 def _parse(raw: dict[str, Any]) -> Update:
-    """Telegram is often ahead of aiogram. A message with a field that aiogram cannot read is kept without it."""
-    content.make_plain(raw)
+    """Parse an update, leaving out a message's fields that aiogram cannot read: Telegram is often ahead of it."""
+    _flatten_rich_messages(raw)
     try:
         return Update.model_validate(raw)
     except ValidationError as error:
@@ -185,3 +212,102 @@ def _parse(raw: dict[str, Any]) -> Update:
             raise  # without these it would pass for another person's words
         message = {name: value for name, value in raw["message"].items() if ("message", name) not in unreadable}
         return Update.model_validate(raw | {"message": message})
+
+
+def _text_of(message: Message, username: str, bot_id: int) -> tuple[str, bool]:
+    """A message's text, without the bot's @-name and with hidden links spelled out; and whether it names the bot."""
+    written = message.text or message.caption
+    if not written:
+        return _describe(message), False
+    if not (entities := message.entities or message.caption_entities):
+        return written, False
+    named, data = False, bytearray(written.encode("utf-16-le", "surrogatepass"))
+    for entity in sorted(entities, key=lambda entity: entity.offset + entity.length, reverse=True):
+        start, end = entity.offset * 2, (entity.offset + entity.length) * 2
+        if entity.type == "text_link":
+            data[end:end] = f" ({entity.url})".encode("utf-16-le")
+        elif entity.user and entity.user.id == bot_id:
+            named = True
+        elif entity.type == "mention" and data[start:end].decode("utf-16-le", "replace").lower() == f"@{username}":
+            named = True
+            del data[start : end + 2 if data[end : end + 2] == b" \0" else end]
+    # The name alone is a greeting, and stays.
+    return data.decode("utf-16-le", "replace").strip() or written, named
+
+
+def _attachments_of(message: Message) -> tuple[Attachment, ...]:
+    for field, kind in _MEDIA.items():
+        if media := getattr(message, field):
+            file = media[-1] if field == "photo" else media  # a photo's sizes come smallest first
+            attachment = Attachment(
+                kind=kind,
+                name=getattr(file, "file_name", None) or getattr(file, "emoji", None) or "",
+                media_type="image/jpeg" if field == "photo" else getattr(file, "mime_type", None),
+                size=file.file_size,
+                ref=file.file_id,
+            )
+            return (attachment,)
+    return ()
+
+
+def _summary_of(message: Message) -> str | None:
+    """The text and files of a message that is being replied to, as one quote."""
+    media = [f"[{file.kind}: {file.name}]" if file.name else f"[{file.kind}]" for file in _attachments_of(message)]
+    return " ".join([*media, message.text or message.caption or _describe(message)]).strip() or None
+
+
+def _origin_name(origin: MessageOriginUnion) -> str:
+    match origin:
+        case MessageOriginUser():
+            return origin.sender_user.full_name
+        case MessageOriginChat():
+            return origin.sender_chat.full_name
+        case MessageOriginChannel():
+            return origin.chat.full_name
+    return origin.sender_user_name
+
+
+def _flatten_rich_messages(raw: dict[str, Any]) -> None:
+    """Replace each rich message in an update's JSON with its text.
+
+    aiogram's time to parse one grows exponentially with the nesting of its styles, and would stall every chat.
+    """
+    if rich := raw.pop("rich_message", None):
+        raw["text"] = _flatten(rich).strip()
+    for value in raw.values():
+        if isinstance(value, dict):
+            _flatten_rich_messages(value)
+
+
+def _flatten(rich: object) -> str:
+    """The words of a rich message's JSON, a line for each block or table row."""
+    if isinstance(rich, list):
+        return "".join(map(_flatten, rich))
+    if not isinstance(rich, dict):
+        return rich if isinstance(rich, str) else ""
+    words = " ".join(_flatten(rich[key]) for key in _RICH_WORDS if key in rich)
+    link = f" ({rich['url']})" if "url" in rich else ""
+    rows = [" | ".join(map(_flatten, row)) for row in rich.get("cells", ())]
+    blocks = [_flatten(block) for key in _RICH_BLOCKS if key in rich for block in _as_list(rich[key])]
+    return "\n".join(filter(None, [words + link, *rows, *blocks]))
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _describe(message: Message) -> str:
+    """Put into words content that is neither text nor a file. Empty for a service message."""
+    if venue := message.venue:
+        return f"[Place: {venue.title}, {venue.address} ({venue.location.latitude}, {venue.location.longitude})]"
+    if location := message.location:
+        return f"[Location: {location.latitude}, {location.longitude}]"
+    if contact := message.contact:
+        return f"[Contact: {contact.full_name}, {contact.phone_number}]"
+    if poll := message.poll:
+        return "\n- ".join([f"[Poll: {poll.question}]", *(option.text for option in poll.options)])
+    if checklist := message.checklist:
+        return "\n- ".join([f"[Checklist: {checklist.title}]", *(task.text for task in checklist.tasks)])
+    if dice := message.dice:
+        return f"[Dice {dice.emoji}: {dice.value}]"
+    return "[A story, which bots cannot see]" if message.story else ""

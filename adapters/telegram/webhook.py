@@ -76,7 +76,7 @@ class Webhook:
         return None
 
     async def _problem(self) -> str | None:
-        """Only Telegram knows of the deliveries that never arrive."""
+        """Ask Telegram what is wrong with the webhook, since only it knows of the deliveries that never arrive."""
         info = await self._api(GetWebhookInfo())
         if info.url != self._url:
             return "Another program has changed this bot's webhook. Stop it or give it its own bot, then restart."

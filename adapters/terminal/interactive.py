@@ -2,21 +2,27 @@
 
 import asyncio
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import assert_never
 
+from prompt_toolkit import PromptSession
 from prompt_toolkit.application import in_terminal
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console, RenderableType
 
 from adapters.terminal import render
-from adapters.terminal.downloads import with_file_saved
-from adapters.terminal.draft import Draft
-from adapters.terminal.prompt import CommandCompleter, open_prompt
+from adapters.terminal.render import Draft, with_file_saved
 from bot import Bot, CardloopError, Chat, Language, Words
 from bot.kit import stream
-from bot.kit.text import parse_command
+from bot.kit.text import parse_command, well_formed
 
 WELCOME = Words(
     "Cardloop, with {model}. /help lists commands, Ctrl-C stops an answer, Ctrl-D leaves.",
@@ -52,7 +58,9 @@ class Interactive:
         self._language = await self._chat.language()
         await self._print(render.line(WELCOME(self._language, model=self._bot.model), "dim"))
         with patch_stdout():
-            tasks = [asyncio.create_task(job) for job in (self._edit(), self._obey(), self._watch())]
+            tasks = [
+                asyncio.create_task(job) for job in (self._run_prompt(), self._handle_input(), self._show_events())
+            ]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -62,12 +70,12 @@ class Interactive:
         for task in done:
             task.result()
 
-    async def _edit(self) -> None:
+    async def _run_prompt(self) -> None:
         with suppress(EOFError):
             await self._prompt.prompt_async(self._above_cursor)
         await self._typed.join()
 
-    async def _obey(self) -> None:
+    async def _handle_input(self) -> None:
         while True:
             text = await self._typed.get()
             if text and parse_command(text) in (("exit", ""), ("quit", "")):
@@ -93,7 +101,7 @@ class Interactive:
 
     @property
     def _asking(self) -> bool:
-        """A question may also have been settled by /approve, or by running out of time."""
+        """Whether an approval awaits its answer. It may have been settled by /approve, or by running out of time."""
         return bool(self._approvals) and self._chat.state == "awaiting_approval"
 
     def _interrupt(self) -> bool:
@@ -101,7 +109,7 @@ class Interactive:
             self._typed.put_nowait(None)
         return busy
 
-    async def _watch(self) -> None:
+    async def _show_events(self) -> None:
         async for event in self._chat.events():
             await self._show(event)
             self._prompt.app.invalidate()
@@ -177,3 +185,58 @@ class Interactive:
     def _commands(self) -> dict[str, str]:
         descriptions = {command.name: command.description for command in self._bot.commands} | {"exit": LEAVE}
         return {name: words(self._language) for name, words in descriptions.items()}
+
+
+class CommandCompleter(Completer):
+    def __init__(self, descriptions: Callable[[], dict[str, str]]) -> None:
+        self._descriptions = descriptions
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        typed = document.text_before_cursor.lower()
+        for name, description in self._descriptions().items():
+            if typed and f"/{name}".startswith(typed):
+                yield Completion(f"/{name}", -len(typed), display_meta=description)
+
+
+class PrivateHistory(FileHistory):
+    def store_string(self, string: str) -> None:
+        try:
+            Path(str(self.filename)).touch(mode=0o600)
+            super().store_string(well_formed(string))
+        except OSError:
+            return  # with the disk full, the line is still worth sending
+
+
+def open_prompt(
+    history: Path, completer: Completer, submit: Callable[[str], None], interrupt: Callable[[], bool]
+) -> PromptSession[str]:
+    """Make the line that the person types in. It stays open for the whole chat, so no key is lost between messages.
+
+    `interrupt` gets Ctrl-C, and says whether there was anything to stop. If not, the line is cleared.
+    """
+    keys = KeyBindings()
+
+    @keys.add("c-c")
+    @keys.add("<sigint>")
+    def stop_or_clear(event: KeyPressEvent) -> None:
+        if not interrupt():
+            event.current_buffer.reset()
+
+    @keys.add("escape", "enter")
+    def new_line(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text("\n")
+
+    def accept(buffer: Buffer) -> bool:
+        submit(buffer.text)
+        return False  # empties the line
+
+    session: PromptSession[str] = PromptSession(
+        history=PrivateHistory(history),
+        completer=completer,
+        key_bindings=keys,
+        erase_when_done=True,
+        reserve_space_for_menu=4,
+    )
+    session.default_buffer.accept_handler = accept
+    session.app.min_redraw_interval = 0.05
+    return session

@@ -25,7 +25,7 @@ def launch(config_file: Path | None, message: str | None) -> None:
 
 
 def _given_messages(message: str | None) -> list[str] | None:
-    """None if a person is there to type them."""
+    """The messages from `-m` or stdin. None if a person is there to type them."""
     if message is not None:
         texts = [_read_stdin() if message == "-" else message]
     elif not sys.stdin.isatty():

@@ -8,7 +8,7 @@ from prompt_toolkit.output import create_output
 from rich.console import Console
 
 from adapters.terminal import render
-from adapters.terminal.downloads import with_file_saved
+from adapters.terminal.render import with_file_saved
 from bot import CardloopError, Chat, Outgoing, Words
 from bot.kit import stream
 from bot.kit.text import parse_command
@@ -23,7 +23,7 @@ UNREACHABLE = Words(
     "模型没有响应（{reason}）。请检查网络和服务商后重试。",
 )
 
-PATIENCE_SECONDS = 10
+MAX_RETRY_SECONDS = 10
 """The bot waits out an outage of any length. A script gets a failure once the pauses add up to this."""
 
 
@@ -31,7 +31,7 @@ class OneShot:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._events = aiter(chat.events())
-        self._aside = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._stderr = Console(stderr=True, highlight=False, soft_wrap=True)
 
     async def run(self, messages: list[str]) -> None:
         try:
@@ -61,14 +61,14 @@ class OneShot:
                         raise CardloopError(render.harmless(message.text))
                     return await with_file_saved(message, await self._chat.language())
                 case stream.Retrying():
-                    if (paused := paused + event.delay) > PATIENCE_SECONDS:
+                    if (paused := paused + event.delay) > MAX_RETRY_SECONDS:
                         await self._give_up(event, ours)
                 case stream.ApprovalRequest():
                     await self._decide(event)
                 case stream.Posted(message):
-                    self._aside.print(render.posted(await with_file_saved(message, await self._chat.language())))
+                    self._stderr.print(render.posted(await with_file_saved(message, await self._chat.language())))
                 case stream.Answer() | stream.Remark() | stream.Notice():
-                    self._aside.print(render.line(event.text))
+                    self._stderr.print(render.line(event.text))
 
     async def _give_up(self, event: stream.Retrying, ours: bool) -> None:
         if ours:  # an earlier run's turn keeps its place
@@ -77,11 +77,11 @@ class OneShot:
 
     async def _decide(self, request: stream.ApprovalRequest) -> None:
         language = await self._chat.language()
-        self._aside.print(render.approval(request, language))
+        self._stderr.print(render.approval(request, language))
         if sys.stdin.isatty() and sys.stderr.isatty():
             allowed = await _confirm(render.ALLOW(language))
         else:
-            self._aside.print(render.line(NOBODY_TO_ASK(language)))
+            self._stderr.print(render.line(NOBODY_TO_ASK(language)))
             allowed = False
         await (self._chat.approve(request.id) if allowed else self._chat.reject(request.id))
 

@@ -14,6 +14,6 @@ def login(config_file: Path | None, adapter: str) -> None:
     """Connect a WeChat account by QR code: cardloop login wechat."""
     import asyncio
 
-    from adapters.wechat.scanning import log_in
+    from adapters.wechat.qr_login import log_in
 
     asyncio.run(log_in(config_file, adapter.lower()))

@@ -1,4 +1,4 @@
-"""Puts the WeChat adapter together, and keeps a poll running for each account."""
+"""The WeChat adapter, which keeps a poll running for each account."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,12 +6,10 @@ from contextlib import suppress
 from functools import partial
 
 from adapters.wechat import media
-from adapters.wechat.api import NO_GROUPS, STALE, Api, ApiError, WeChatConfig, is_group
-from adapters.wechat.logins import Login, Logins, fingerprint
-from adapters.wechat.polling import Poller, stored_progress
+from adapters.wechat.api import NO_GROUPS, STALE, Api, ApiError, Login, LoginFiles, WeChatConfig, fingerprint, is_group
+from adapters.wechat.receiving import Poller, stored_progress
 from adapters.wechat.rendering import Part, split
-from adapters.wechat.sending import Courier
-from adapters.wechat.window import OPEN_MS, Windows
+from adapters.wechat.sending import OPEN_MS, MessageSender, Windows
 from bot import (
     Adapter,
     Attachment,
@@ -25,6 +23,10 @@ from bot import (
     Words,
 )
 from bot import Config as BotConfig
+from bot.kit.adapters import (
+    TaskSet,
+    cancel_all,
+)
 from bot.kit.secrets import read_secret
 from bot.kit.stream import StreamEvent, TurnDone, TurnStarted
 
@@ -51,16 +53,16 @@ class WeChatAdapter(Adapter[Part]):
             if name == gateway.name and is_group(chat):
                 raise ConfigError(f"Remove {address} from `access`. {NO_GROUPS}")
         self._api, self._windows = Api(config), Windows(gateway)
-        self._courier = Courier(self._api, gateway, self._windows)
-        self._files, self._given = Logins(gateway.config, gateway.name), _from_environment(config)
+        self._sender = MessageSender(self._api, gateway, self._windows)
+        self._login_files, self._env_logins = LoginFiles(gateway.config, gateway.name), _from_environment(config)
         # Loaded now, because the outbox may be sent before `listen` has begun.
-        self._logins = {login.id: login for login in [*self._given, *self._files.load()[0]]}
+        self._logins = {login.id: login for login in [*self._env_logins, *self._login_files.load()[0]]}
         self._turns_ended: dict[int, asyncio.Future[None]] = {}
-        self._typing: set[asyncio.Task[None]] = set()
+        self._typing = TaskSet()
 
     @classmethod
     async def probe(cls, config: BotConfig, name: str, section: WeChatConfig, running: bool) -> str:
-        scanned, faults = Logins(config, name).load()
+        scanned, faults = LoginFiles(config, name).load()
         logins, api = scanned or _from_environment(section), Api(section)
         for login in logins:
             try:
@@ -96,15 +98,18 @@ class WeChatAdapter(Adapter[Part]):
 
     async def _reload(self) -> list[str]:
         """Notice new and deleted logins, and say what is wrong with them."""
-        scanned, faults = await asyncio.to_thread(self._files.load)
-        for login in self._given if scanned else ():  # a scan ends the same person's older token
+        scanned, faults = await asyncio.to_thread(self._login_files.load)
+        for login in self._env_logins if scanned else ():  # a scan ends the same person's older token
             if (await stored_progress(self.gateway, login)).user in {known.user for known in scanned}:
-                self._given = []
-        self._logins = {login.id: login for login in [*self._given, *scanned]}
+                self._env_logins = []
+        self._logins = {login.id: login for login in [*self._env_logins, *scanned]}
         return faults if self._logins else [*faults, f"No account yet. Run: cardloop login {self.gateway.name}"]
 
     async def _retry_parked(self, login: Login) -> None:
-        """What held them may have been the old token, or a throttle before the restart."""
+        """Have an account's parked messages tried again.
+
+        What held them may have been the old token, or a throttle before the restart.
+        """
         if user := (await stored_progress(self.gateway, login)).user:
             (await self._windows.of(user)).retry_at = self.gateway.clock.now_ms()
 
@@ -117,7 +122,7 @@ class WeChatAdapter(Adapter[Part]):
         window = await self._windows.of(conversation.chat)
         if not (login := self._logins.get(window.account)):
             raise Unreachable("WeChat lets a bot write only after the person has logged in and written to it")
-        await self._courier.send(login, conversation, window, part)
+        await self._sender.send(login, conversation, window, part)
 
     async def fetch(self, attachment: Attachment) -> bytes:
         return await media.download(self._api, self.gateway.clock, attachment)
@@ -133,11 +138,10 @@ class WeChatAdapter(Adapter[Part]):
             ended.set_result(None)
         if isinstance(event, TurnStarted) and event.message_ids:
             ended = self._turns_ended[conversation.id] = asyncio.get_running_loop().create_future()
-            self._typing.add(task := asyncio.create_task(self._type(conversation.chat, ended)))
-            task.add_done_callback(self._typing.discard)
+            self._typing.start(self._show_typing(conversation.chat, ended))
 
-    async def _type(self, user: str, ended: asyncio.Future[None]) -> None:
-        """The only sign of progress, since it alone spends no quota."""
+    async def _show_typing(self, user: str, ended: asyncio.Future[None]) -> None:
+        """Show "typing" until the turn ends. It is the only sign of progress, since it alone spends no quota."""
         with suppress(CardloopError):
             window = await self._windows.of(user)
             if not (login := self._logins.get(window.account)):
@@ -152,10 +156,9 @@ class WeChatAdapter(Adapter[Part]):
             await call("sendtyping", {"ilink_user_id": user, "typing_ticket": ticket, "status": 2})
 
     async def close(self) -> None:
-        for task in self._typing:
-            task.cancel()
+        await cancel_all(self._typing)
         goodbyes = [self._api.call(it.base, it.token, "msg/notifystop", {}, timeout=1) for it in self._logins.values()]
-        await asyncio.gather(*self._typing, *goodbyes, return_exceptions=True)
+        await asyncio.gather(*goodbyes, return_exceptions=True)
         await self._api.close()
 
 

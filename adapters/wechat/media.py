@@ -1,4 +1,4 @@
-"""Files, which cross WeChat's file server encrypted."""
+"""Downloads and uploads files, which cross WeChat's file server encrypted."""
 
 import base64
 import hashlib
@@ -10,15 +10,19 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.padding import PKCS7
 from pydantic import BaseModel
 
-from adapters.wechat.api import Api, ApiError
-from adapters.wechat.logins import Login
+from adapters.wechat.api import Api, ApiError, Login
 from bot import Attachment, CardloopError, Clock, File, Json
-from bot.kit.background import backoff
+from bot.kit.adapters import (
+    TRANSFER_ATTEMPTS,
+    TRANSFER_SECONDS,
+    open_download,
+    retry_download,
+)
+from bot.kit.download import read_capped
 
 MAX_BYTES = 50 << 20
-ATTEMPTS = 3
+DOWNLOAD_FAILED = "WeChat did not hand the file over ({why}). Send it again."
 TOO_BIG = f"Files on WeChat may have at most {MAX_BYTES >> 20} MB here. Send a smaller file, or send it in parts."
-_TRANSFER = aiohttp.ClientTimeout(120)
 _IMAGE_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
 
 
@@ -36,28 +40,17 @@ async def download(api: Api, clock: Clock, attachment: Attachment) -> bytes:
         raise CardloopError(TOO_BIG)
     media = Media.model_validate_json(attachment.ref)
     query = urlencode({"encrypted_query_param": media.encrypt_query_param})
-    for attempt in range(ATTEMPTS):
-        if attempt:
-            await clock.sleep(backoff(attempt, longest=10))
-        try:
-            data = await _read(api, media.full_url or f"{api.config.cdn_base}/download?{query}")
-            return _decrypt(media.aes_key, data) if media.aes_key or attachment.kind != "photo" else data
-        except (aiohttp.ClientError, TimeoutError) as error:
-            status = error.status if isinstance(error, aiohttp.ClientResponseError) else 0
-            why = f"HTTP {status}" if status else type(error).__name__
-            if 400 <= status < 500:
-                break
-    raise CardloopError(f"WeChat did not hand the file over ({why}). Send it again.")
+    url = media.full_url or f"{api.config.cdn_base}/download?{query}"
+    data = await retry_download(clock, lambda: _read(api, url), DOWNLOAD_FAILED)
+    return _decrypt(media.aes_key, data) if media.aes_key or attachment.kind != "photo" else data
 
 
 async def _read(api: Api, url: str) -> bytes:
-    data = bytearray()
-    async with api.session.get(url, timeout=_TRANSFER, raise_for_status=True) as response:
-        async for chunk in response.content.iter_any():
-            data += chunk
-            if len(data) > MAX_BYTES + 16:  # padding adds up to a block
-                raise CardloopError(TOO_BIG)
-    return bytes(data)
+    async with open_download(api.session, url) as response:
+        data, is_cut = await read_capped(response.content.iter_any(), MAX_BYTES + 16)  # padding adds up to a block
+    if is_cut:
+        raise CardloopError(TOO_BIG)
+    return data
 
 
 def _decrypt(encoded_key: str, data: bytes) -> bytes:
@@ -71,7 +64,7 @@ def _decrypt(encoded_key: str, data: bytes) -> bytes:
 
 
 async def upload(api: Api, login: Login, user: str, file: File) -> Json:
-    """Returns the item that shows it in a message."""
+    """Upload a file, and return the item that shows it in a message."""
     key, file_key, is_image = os.urandom(16), os.urandom(16).hex(), file.data.startswith(_IMAGE_SIGNATURES)
     padder = PKCS7(128).padder()
     data = Cipher(algorithms.AES128(key), modes.ECB()).encryptor().update(padder.update(file.data) + padder.finalize())
@@ -97,10 +90,13 @@ async def upload(api: Api, login: Login, user: str, file: File) -> Json:
 
 
 async def _write(api: Api, url: str, data: bytes) -> str:
-    """It gives up for good, because a file that is tried for ever would hold up the chat's text."""
-    for _ in range(ATTEMPTS):
+    """Post the encrypted file, and return its handle.
+
+    It gives up for good, because a file that is tried for ever would hold up the chat's text.
+    """
+    for _ in range(TRANSFER_ATTEMPTS):
         try:
-            async with api.session.post(url, data=data, timeout=_TRANSFER) as response:
+            async with api.session.post(url, data=data, timeout=aiohttp.ClientTimeout(TRANSFER_SECONDS)) as response:
                 if response.status == 200 and (handle := response.headers.get("x-encrypted-param")):
                     return handle
                 why = response.headers.get("x-error-message", f"HTTP {response.status}")

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 
 from bot import File, Outgoing
-from bot.kit.splitting import buttons_as_text, markdown_lines, pack, plain_lines, without_images
+from bot.kit.splitting import buttons_as_text, markdown_lines, outside_code, pack, plain_lines, without_images
 
 MAX_UNITS = 1800  # refusals are reported from about 2,000
 
-_CODE = re.compile(r"((?<!`)`++[^`]++`+)")
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _UNSHOWN = [
     (re.compile(r"!\[([^\[\]]*)\]\(([^()\s]++)[^()]*\)"), r"\1 \2"),  # an image
@@ -30,18 +29,14 @@ class Part:
 def split(message: Outgoing) -> list[Part]:
     text = buttons_as_text(message).text
     if message.markdown:
-        lines = markdown_lines(text, _simplified)
+        lines = markdown_lines(text, lambda line: outside_code(line, _simplify))
     else:  # WeChat reads every message as Markdown
         lines = plain_lines(text.replace("<", "＜").replace("![", "！["))
     parts = [Part(without_images(piece), message) for piece in pack(lines, 2 * MAX_UNITS, "utf-16-le")]
     return [*parts, Part(message.file, message)] if message.file else parts
 
 
-def _simplified(line: str) -> str:
-    return "".join(span if index % 2 else _prose(span) for index, span in enumerate(_CODE.split(line)))
-
-
-def _prose(text: str) -> str:
+def _simplify(text: str) -> str:
     for pattern, replacement in _UNSHOWN:
         text = pattern.sub(replacement, text)
     return text

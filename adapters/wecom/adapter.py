@@ -1,19 +1,21 @@
-"""Puts the WeCom adapter together."""
+"""The WeCom adapter, which joins the connection and the receiving, sending and streaming parts."""
 
 import asyncio
 from collections.abc import Sequence
 
 from aiohttp import ClientSession
 
-from adapters.wecom.connection import Connection, WeComConfig, try_credentials
+from adapters.wecom.connection import Connection, Pacer, WeComConfig, try_credentials
 from adapters.wecom.downloads import Downloads
-from adapters.wecom.pacing import Pacer
-from adapters.wecom.parts import Part, split
 from adapters.wecom.receiving import Receiver
-from adapters.wecom.sending import Courier
+from adapters.wecom.rendering import Part, split
+from adapters.wecom.sending import MessageSender
 from adapters.wecom.streams import Streams
 from bot import Adapter, Attachment, Conversation, Gateway, Outgoing, Sender
 from bot import Config as BotConfig
+from bot.kit.adapters import (
+    cancel_all,
+)
 from bot.kit.secrets import require_secret
 from bot.kit.stream import StreamEvent
 
@@ -37,7 +39,7 @@ class WeComAdapter(Adapter[Part]):
         self._receiver = Receiver(gateway, self._downloads, config.name)
         pacer = Pacer(gateway.clock, enabled=config.rate_limit)
         self._streams = Streams(self._connection, gateway, pacer)
-        self._courier = Courier(self._connection, self._streams, pacer)
+        self._sender = MessageSender(self._connection, self._streams, pacer)
         self._connected: asyncio.Task[None] | None = None
         self._storing: asyncio.Task[None] | None = None
 
@@ -60,7 +62,7 @@ class WeComAdapter(Adapter[Part]):
         return split(message)
 
     async def send(self, conversation: Conversation, part: Part) -> None:
-        await self._courier.send(conversation, part)
+        await self._sender.send(conversation, part)
 
     async def fetch(self, attachment: Attachment) -> bytes:
         return await self._downloads.fetch(attachment)
@@ -77,14 +79,8 @@ class WeComAdapter(Adapter[Part]):
 
     async def close(self) -> None:
         await self._streams.close(CLOSING_SECONDS)
-        await _cancel(self._connected)
+        await cancel_all([self._connected])
         await self._receiver.drain(CLOSING_SECONDS)
-        await _cancel(self._storing)
+        await cancel_all([self._storing])
         await self._downloads.close()
         await self._session.close()
-
-
-async def _cancel(task: asyncio.Task[None] | None) -> None:
-    if task:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)

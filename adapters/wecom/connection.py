@@ -1,8 +1,9 @@
-"""The one WebSocket that WeCom allows a bot: subscription, heartbeat, acknowledgements and reconnection."""
+"""The one WebSocket that WeCom allows a bot: subscription, heartbeat, acknowledgements, reconnection and limits."""
 
 import asyncio
 import logging
 import secrets
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -11,7 +12,10 @@ from weakref import WeakValueDictionary
 from aiohttp import ClientError, ClientSession, ClientWebSocketResponse, ClientWSTimeout, WSMsgType
 
 from adapters.wecom.frames import Frame
-from bot import AdapterConfig, ConfigError, Gateway, RetryLater
+from bot import AdapterConfig, Clock, ConfigError, Gateway, RetryLater
+from bot.kit.adapters import (
+    cancel_all,
+)
 from bot.kit.background import backoff
 from bot.kit.settings import OneOrMany, Url, Variable
 
@@ -28,6 +32,12 @@ EVICTED = (
     "Another program has connected as this bot, and WeCom allows one. This one stays disconnected and holds its "
     "messages. Stop the other, or give each its own bot, then restart."
 )
+
+
+MINUTE_MS, HOUR_MS = 60_000, 3_600_000
+LIMITS = {MINUTE_MS: 30, HOUR_MS: 1000}
+# WeCom does not say whether a stream's refreshes count, so they do here, and leave room for messages.
+PREVIEW_LIMITS = {MINUTE_MS: 20, HOUR_MS: 600}
 
 
 class WeComConfig(AdapterConfig):
@@ -54,7 +64,7 @@ def _rejected(config: WeComConfig, code: int) -> ConfigError:
 
 
 async def try_credentials(config: WeComConfig, secret: str) -> None:
-    """Subscribes and hangs up. That evicts whoever is connected as this bot."""
+    """Try the credentials by subscribing and hanging up. That evicts whoever is connected as this bot."""
     frame = {"cmd": "aibot_subscribe", "body": {"bot_id": config.bot_id.strip(), "secret": secret}}
     try:
         async with (
@@ -82,7 +92,7 @@ class Connection:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, receive: Callable[[Frame, int], None]) -> None:
-        """Hands each message's frame, and its size, to `receive`. Returns only when evicted."""
+        """Stay connected, and hand each message's frame and its size to `receive`. It returns only when evicted."""
         clock, failures = self._gateway.clock, 0
         while True:
             started, why = clock.now_ms(), "it was closed"
@@ -101,7 +111,7 @@ class Connection:
             await clock.sleep(backoff(failures, longest=30))
 
     async def request(self, command: str, body: dict[str, Any], request_id: str | None = None) -> dict[str, Any]:
-        """The body of the acknowledgement. Raises `Refusal` or `RetryLater`."""
+        """Send a command, and return the body of its acknowledgement. It raises `Refusal` or `RetryLater`."""
         await self._tried.wait()
         if self._socket is None:
             raise RetryLater("There is no connection to WeCom.", after=60 if self._evicted else None)
@@ -120,9 +130,7 @@ class Connection:
                 task.result()
         finally:
             self._socket = None
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
             await socket.close()
             for answer in self._awaited.values():
                 if not answer.done():
@@ -184,3 +192,27 @@ class Connection:
         if answer.errcode:
             raise Refusal(answer.errcode)
         return answer.body or {}
+
+
+class Pacer:
+    """Keeps each chat within WeCom's limits: 30 sends a minute and 1,000 an hour."""
+
+    def __init__(self, clock: Clock, *, enabled: bool) -> None:
+        self._clock, self._enabled = clock, enabled
+        self._sent: OrderedDict[str, deque[int]] = OrderedDict()  # the chat that has been quiet longest comes first
+
+    def take(self, chat: str, *, preview: bool = False) -> None:
+        """Count a send, or raise `RetryLater`."""
+        if not self._enabled:
+            return
+        now = self._clock.now_ms()
+        while self._sent and next(iter(self._sent.values()))[-1] <= now - HOUR_MS:
+            self._sent.popitem(last=False)
+        times = self._sent.setdefault(chat, deque(maxlen=LIMITS[HOUR_MS]))
+        if times and times[-1] > now:  # the clock was set back, and nobody should wait for it to catch up
+            times.clear()
+        for span, limit in (PREVIEW_LIMITS if preview else LIMITS).items():
+            if len(times) >= limit and (wait := times[-limit] + span - now) > 0:
+                raise RetryLater("Waiting for WeCom's limit on messages to one chat.", after=wait / 1000)
+        times.append(now)
+        self._sent.move_to_end(chat)

@@ -1,4 +1,4 @@
-"""A file's URL lasts five minutes and its turn may start later, so it is downloaded on arrival and held encrypted."""
+"""Downloads files on arrival and holds them, encrypted: a URL lasts five minutes, and its turn may start later."""
 
 import asyncio
 import base64
@@ -8,21 +8,27 @@ from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import unquote
 
-from aiohttp import ClientError, ClientResponse, ClientResponseError, ClientSession, ClientTimeout
+from aiohttp import ClientResponse, ClientSession
 
 from bot import Attachment, CardloopError, Clock
-from bot.kit.background import backoff
+from bot.kit.adapters import (
+    cancel_all,
+    open_download,
+    retry_download,
+)
 
 MAX_BYTES = 20 << 20
 PADDING_BYTES = 32
 MAX_HELD = 32
 HOLD_SECONDS = 6 * 3600
 NAME_SECONDS = 3
-ATTEMPTS = 3
+DOWNLOAD_FAILED = "WeCom did not hand the file over ({why}); its links last five minutes. Send it again."
 TOO_BIG = "The bot takes files of at most 20 MB from WeCom. Send a smaller file, or send it in parts."
 
 
 class Download:
+    """One file, held in a temporary file for some hours."""
+
     def __init__(self, session: ClientSession, clock: Clock, attachment: Attachment) -> None:
         self._session, self._clock, self._attachment = session, clock, attachment
         self._key, _, self._url = (attachment.ref or "").partition(" ")
@@ -35,7 +41,7 @@ class Download:
         self.task.add_done_callback(lambda _: self._end())
 
     async def attachment(self) -> Attachment:
-        """Only the download tells a file's name, so this waits a little for it to begin."""
+        """The attachment with its name. Only the download tells that, so this waits a little for it to begin."""
         await self._clock.wait(self._named, min((self._name_by - self._clock.now_ms()) / 1000, NAME_SECONDS))
         return self._attachment
 
@@ -49,7 +55,7 @@ class Download:
     async def _hold(self) -> None:
         try:
             with TemporaryFile() as file:
-                await self._save(file)
+                await retry_download(self._clock, lambda: self._save(file), DOWNLOAD_FAILED)
                 self._file = file
                 self._end()
                 await self._clock.sleep(HOLD_SECONDS)
@@ -59,22 +65,10 @@ class Download:
             self._problem = f"There is no room for the file in the temporary folder ({error.strerror})."
 
     async def _save(self, file: IO[bytes]) -> None:
-        for attempt in range(ATTEMPTS):
-            if attempt:
-                await self._clock.sleep(backoff(attempt, longest=10))
-            try:
-                return await self._try_to_save(file)
-            except (ClientError, TimeoutError, ValueError) as error:  # never its text, which quotes the signed URL
-                status = error.status if isinstance(error, ClientResponseError) else None
-                why = f"HTTP {status}" if status else type(error).__name__
-                if isinstance(error, ValueError) or (status and status < 500):
-                    break
-        raise CardloopError(f"WeCom did not hand the file over ({why}); its links last five minutes. Send it again.")
-
-    async def _try_to_save(self, file: IO[bytes]) -> None:
+        """Write the body to the file as it arrives, since many downloads at once would not fit in memory."""
         file.seek(0)
         file.truncate()
-        async with self._session.get(self._url, raise_for_status=True, timeout=ClientTimeout(total=120)) as response:
+        async with open_download(self._session, self._url) as response:
             self._take_name(response)
             async for chunk in response.content.iter_any():
                 if max(file.tell() + len(chunk), response.content_length or 0) > MAX_BYTES + PADDING_BYTES:
@@ -101,7 +95,7 @@ class Downloads:
         self._held: dict[str | None, Download] = {}
 
     async def begin(self, attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
-        """The same attachments, with their names."""
+        """Start downloading the attachments, and return them with their names."""
         downloads = [self._download(attachment) for attachment in attachments]
         return tuple([await download.attachment() for download in downloads])
 
@@ -109,12 +103,10 @@ class Downloads:
         return await self._download(attachment).read()
 
     async def close(self) -> None:
-        for download in self._held.values():
-            download.task.cancel()
-        await asyncio.gather(*(download.task for download in self._held.values()), return_exceptions=True)
+        await cancel_all(download.task for download in self._held.values())
 
     def _download(self, attachment: Attachment) -> Download:
-        """The one that is held, or else a new one: after a restart the URL may still work."""
+        """The attachment's download if it is held, or else a new one: after a restart the URL may still work."""
         self._held = {ref: download for ref, download in self._held.items() if not download.task.done()}
         if attachment.ref not in self._held:
             if len(self._held) >= MAX_HELD:

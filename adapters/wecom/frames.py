@@ -1,4 +1,4 @@
-"""What WeCom sends. Any field may be missing, and an id may come as a number."""
+"""The shapes of what WeCom sends. Any field may be missing, and an id may come as a number."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     AliasPath,
     BaseModel,
     ConfigDict,
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from bot import Attachment
-from bot.core.chat import Text
+from bot.kit.text import well_formed
 
 MEDIA_KINDS = {"image": "photo", "file": "file", "video": "video"}
 # A mention opens or ends the text. Without the bot's name, only one word of it can be told from what follows.
@@ -32,6 +33,7 @@ def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
 
 Lenient = WrapValidator(_or_none)
 """One malformed field should not cost the whole message."""
+Text = Annotated[str, AfterValidator(well_formed)]
 Id = Annotated[str, Field(pattern=r"^\S{1,200}$")]
 
 
@@ -104,7 +106,7 @@ class Message(Content):
         return self.chattype == "group" if self.chattype else self.chatid is not None
 
     def addressed_words(self, bot_name: str | None) -> str:
-        """Without the mention of the bot, unless that is all there is."""
+        """The text without the mention of the bot, unless that is all there is."""
         text = self.words().strip()
         if not self.in_group:
             return text

@@ -1,4 +1,4 @@
-"""WeCom cannot be asked for a message again, so each waits here until the store has taken it."""
+"""Hands messages to the bot. WeCom cannot be asked for one again, so each waits here until it is stored."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ class Receiver:
         self._size = 0
 
     def receive(self, frame: Frame, size: int) -> None:
-        """It never waits, so heartbeats and acknowledgements flow whatever the store does."""
+        """Queue a message. It never waits, so heartbeats and acknowledgements flow whatever the store does."""
         if self._waiting.full() or self._size + size > MAX_WAITING_CHARACTERS:
             self._gateway.report(OVERFLOWED)
             return
@@ -63,7 +63,10 @@ class Receiver:
                 self._waiting.get_nowait().message.cancel()
 
     async def _with_files(self, message: Incoming) -> Incoming:
-        """A stranger's are not downloaded: they would fill the disk, and push out those that wait for a turn."""
+        """Start downloading the message's files.
+
+        A stranger's are not downloaded: they would fill the disk, and push out those that wait for a turn.
+        """
         with suppress(StoreError):  # its turn will try the download
             if message.attachments and await self._gateway.admits(message):
                 return message.model_copy(update={"attachments": await self._downloads.begin(message.attachments)})

@@ -5,9 +5,8 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
-from adapters.wecom.connection import Connection, Refusal
-from adapters.wecom.pacing import Pacer
-from adapters.wecom.parts import Part
+from adapters.wecom.connection import Connection, Pacer, Refusal
+from adapters.wecom.rendering import Part
 from adapters.wecom.streams import Stream, Streams
 from bot import Conversation, File, RetryLater, Undeliverable, Unreachable
 
@@ -17,7 +16,7 @@ MAX_FILE_BYTES, MAX_IMAGE_BYTES = 20 << 20, 10 << 20
 GROUP_CHAT = 2
 
 
-class Courier:
+class MessageSender:
     def __init__(self, connection: Connection, streams: Streams, pacer: Pacer) -> None:
         self._connection, self._streams, self._pacer = connection, streams, pacer
         self._retried: dict[int, tuple[Part, Stream]] = {}

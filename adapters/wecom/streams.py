@@ -1,4 +1,4 @@
-"""A slow answer is shown as it is written. Its stream ends with the outbox's text, or else with a note."""
+"""Shows a slow answer as it is written. Its stream ends with the outbox's text, or else with a note."""
 
 import asyncio
 import secrets
@@ -6,10 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from adapters.wecom.connection import Connection, Refusal
-from adapters.wecom.pacing import Pacer
-from adapters.wecom.parts import MAX_BYTES, shown
+from adapters.wecom.connection import Connection, Pacer, Refusal
+from adapters.wecom.rendering import MAX_BYTES, safe_pieces
 from bot import Conversation, Gateway, RetryLater, StoreError, Words
+from bot.kit.adapters import (
+    TaskSet,
+    cancel_all,
+)
 from bot.kit.secrets import redact
 from bot.kit.stream import (
     Answer,
@@ -63,7 +66,7 @@ class Streams:
         self._connection, self._gateway, self._clock, self._pacer = connection, gateway, gateway.clock, pacer
         self._running: dict[int, tuple[Stream, asyncio.TimerHandle]] = {}  # by conversation
         self._slow: dict[int, Stream] = {}  # by turn
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = TaskSet()
         self._unfinished: dict[str, Any] = {}  # as stored: by stream, its request and its note for a crash
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
@@ -108,7 +111,7 @@ class Streams:
             return delivered
 
     async def finish_leftovers(self) -> None:
-        """Those that a crash left open. Their turns go on in new streams."""
+        """End the streams that a crash left open. Their turns go on in new ones."""
         with suppress(StoreError):
             left = cast(dict[str, list[str]], await self._gateway.state.get(OPEN_STREAMS) or {})
             for stream_id, (request_id, note) in left.items():
@@ -124,9 +127,7 @@ class Streams:
             stream.wake()
         if tasks := set(self._tasks):
             await asyncio.wait(tasks, timeout=seconds)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
 
     def _end(self, conversation: Conversation, ending: Words | None) -> None:
         stream, timer = self._running.pop(conversation.id)
@@ -136,8 +137,7 @@ class Streams:
 
     def _begin(self, turn: int, stream: Stream) -> None:
         self._slow[turn] = stream
-        self._tasks.add(task := asyncio.create_task(self._keep_showing(turn, stream)))
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._keep_showing(turn, stream))
 
     async def _keep_showing(self, turn: int, stream: Stream) -> None:
         try:
@@ -166,7 +166,7 @@ class Streams:
             await self._forget(stream)
             return
         written = redact(well_formed("".join(stream.pieces))).strip()
-        text = shown(written.encode()[:MAX_BYTES].decode(errors="ignore"))[0] or "…"
+        text = safe_pieces(written.encode()[:MAX_BYTES].decode(errors="ignore"))[0] or "…"
         if text != stream.shown and not stream.answered:
             self._pacer.take(chat, preview=True)
             if stream.id not in self._unfinished:

@@ -12,7 +12,7 @@ from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
 from bot.kit.secrets import redact
 from bot.kit.stream import Emit, UsageReport, discard
 from bot.llm import Models
-from bot.llm.metering import Caller
+from bot.llm.provider import Caller
 
 log = logging.getLogger(__name__)
 

@@ -45,7 +45,7 @@ def _has_type(kind: Json) -> Json:
 
 
 def _any_case(words: list[str]) -> Json:
-    """JSON Schema's patterns have no flag for it."""
+    """A schema for these words in any case, for which JSON Schema's patterns have no flag."""
     either = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(words))
     return _TEXT | {"pattern": rf"^\s*({either})\s*$"}
 
@@ -58,7 +58,7 @@ class _AsWritten(GenerateJsonSchema):
         return super().model_schema(schema) | {"type": ["object", "null"]}
 
     def default_schema(self, schema: Any) -> Json:
-        """A key with nothing after it is one that was left out."""
+        """Allow null too: a key with nothing after it is one that was left out."""
         described = self._or(self.generate_inner(schema["schema"]), _NULL)
         default = schema.get("default")
         return described | ({"default": self.encode_default(default)} if _is_worth_showing(default) else {})
@@ -67,7 +67,7 @@ class _AsWritten(GenerateJsonSchema):
         return super().str_schema(schema) | {"type": ["string", "number"]}
 
     def bool_schema(self, schema: Any) -> Json:
-        """An editor's YAML reads `yes` and `off` as text."""
+        """Allow words too: an editor's YAML reads `yes` and `off` as text."""
         return self._or({"type": "boolean"}, _any_case(["true", "false", "yes", "no", "on", "off"]), {"enum": [0, 1]})
 
     def int_schema(self, schema: Any) -> Json:

@@ -1,4 +1,4 @@
-"""The long-running process."""
+"""`cardloop run`: tunes the process, and serves until a signal stops it."""
 
 import asyncio
 import ctypes
@@ -61,7 +61,7 @@ def _return_large_buffers() -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each chat that waits for a model holds one, and the usual soft limit is 1,024."""
+    """Raise the limit on open files. Each chat that waits for a model holds one, and the usual limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
     if 0 <= soft < wanted:
@@ -70,8 +70,8 @@ def _allow_many_connections() -> None:
 
 
 def _mention_earlier_data(config: Config) -> None:
-    """Writing a first configuration file moves the data folder, which would otherwise look like amnesia."""
+    """Warn if a first configuration file has moved the data folder, which would otherwise look like amnesia."""
     earlier = default_data_dir()
-    is_new = "data_dir" not in config.model_fields_set and not (config.database).exists()
+    is_new = "data_dir" not in config.model_fields_set and not config.database.exists()
     if is_new and (earlier / DATABASE_NAME).exists():
         log.warning("Starting empty. To go on with what was stored before, set `data_dir: %s`.", earlier)

@@ -1,7 +1,6 @@
 """`cardloop init`. Nothing is written until every answer is in and has been tried."""
 
 import asyncio
-import logging
 import os
 import shlex
 import shutil
@@ -17,11 +16,12 @@ import click
 import yaml
 from dotenv import dotenv_values, set_key
 
-from bot.cli.trials import try_model, try_platform
+from bot.cli.probes import probe_model, probe_platform
 from bot.core.config import DATABASE_NAME, Config
 from bot.core.config_file import default_data_dir, load_environment
 from bot.core.errors import CardloopError
 from bot.core.model import EMBEDDED
+from bot.kit.logs import silence_logging
 from bot.kit.secrets import read_secret, redact_diagnostic
 from bot.kit.settings import CONFIG_FILE_NAME, validate
 from bot.kit.text import nearest
@@ -36,7 +36,7 @@ SECRETS = {
     "telegram": ("token_env", "the bot's token from @BotFather"),
     "wecom": ("secret_env", "the Secret from the bot's page in the admin console"),
 }
-SCANNED = ("wechat",)  # their first real call is the QR login, which needs the configuration
+QR_LOGIN_PLATFORMS = ("wechat",)  # their first real call is the QR login, which needs the configuration
 COMMENTS = {
     "data_dir": "The database, workspaces, skills and plugins. `cardloop backup FILE` copies the database.",
     "provider": "Who serves the model. Keys and tokens are in .env, beside this file.",
@@ -69,7 +69,7 @@ class Setup:
     _relay: dict[str, str] = field(default_factory=dict, repr=False)
 
     def run(self) -> None:
-        logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
+        silence_logging()
         self.no_input |= not sys.stdin.isatty()
         self.config_file = self.config_file.expanduser().absolute()
         self._env_file = self.config_file.with_name(".env")
@@ -84,12 +84,9 @@ class Setup:
         self._until_it_works(self._choose_model)
         self._document["access"] = access
         self._write()
-        option = (
-            ""
-            if self.config_file == Path.cwd() / CONFIG_FILE_NAME
-            else f" --config {shlex.quote(str(self.config_file))}"
-        )
-        steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in SCANNED]
+        is_default = self.config_file == Path.cwd() / CONFIG_FILE_NAME
+        option = "" if is_default else f" --config {shlex.quote(str(self.config_file))}"
+        steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in QR_LOGIN_PLATFORMS]
         steps.append("run" if "adapters" in self._document else "chat")
         click.echo("Next: " + ", then ".join(f"{_program()} {step}{option}" for step in steps))
 
@@ -135,8 +132,8 @@ class Setup:
         if name in SECRETS:
             key, what = SECRETS[name]
             self._ask_secret(getattr(read, key), what, again)
-        if name not in SCANNED:
-            self._try(name, lambda: try_platform(config, name))
+        if name not in QR_LOGIN_PLATFORMS:
+            self._try(name, lambda: probe_platform(config, name))
 
     def _choose_model(self, again: bool) -> None:
         with_key = (
@@ -164,7 +161,7 @@ class Setup:
             model = self._ask(f"Model at {name}", "--model", model, preset.default_model, again)
         self._document |= {"provider": name, "model": model, "providers": {name: section} if section else None}
         choice = Catalog(config := self._config()).default
-        self._try(str(choice), lambda: try_model(config, choice))
+        self._try(str(choice), lambda: probe_model(config, choice))
 
     def _ask(self, question: str, flag: str, given: str | None, default: str | None, again: bool) -> str:
         if not self.no_input and (again or not given):

@@ -26,6 +26,7 @@ config_option = click.option(
 
 
 def checked_address(text: str) -> str:
+    """Parse an address from the command line, or raise `CardloopError`."""
     try:
         return parse_address(text)
     except ValueError as error:

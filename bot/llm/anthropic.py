@@ -9,13 +9,12 @@ from bot.core.chat import Effort
 from bot.core.model import Completion, Json, Message, Request, Usage
 from bot.kit.stream import Emit
 from bot.kit.text import well_formed
+from bot.llm.answer import AnswerReader, PartialCall, token_count
+from bot.llm.catalog import Service
 from bot.llm.connection import Connection, encode
-from bot.llm.draft import Draft, PartialCall, count
-from bot.llm.history import NOTHING, acceptable
+from bot.llm.history import PLACEHOLDER, normalize_history, own_reasoning, split_as_written
 from bot.llm.presets import THINKING_TOKENS
-from bot.llm.replay import own_reasoning, split_as_written
-from bot.llm.schemas import plain_object
-from bot.llm.service import Service
+from bot.llm.tool_schemas import plain_object
 
 _VERSION, _GATEWAY_VERSION = "2026-10-21", "2023-06-01"
 _CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -47,7 +46,7 @@ class AnthropicProvider:
             ]
         if request.system.strip():
             body["system"] = [_text(request.system) | _CACHE]
-        history = acceptable(request.messages)
+        history = normalize_history(request.messages)
         contents = [_blocks(message) for message in history]
         replayable, prefix = self._replayable(model, body, history, contents)
         for position, layout in replayable:
@@ -61,9 +60,7 @@ class AnthropicProvider:
         reader = _Reader(emit)
         await self._connection.post(body, _thinking(model, request.effort, turns), reader)
         layout = reader.layout()
-        return reader.draft.completion(
-            self._service, model, request, {"layout": layout, "prefix": prefix} if layout else {}
-        )
+        return reader.completion(self._service, model, request, {"layout": layout, "prefix": prefix} if layout else {})
 
     def _replayable(
         self, model: str, preamble: Json, history: list[Message], contents: list[list[Json]]
@@ -94,7 +91,7 @@ def _text(text: str) -> Json:
 def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
         result: Json = {"type": "tool_result", "tool_use_id": message.call_id, "is_error": message.failed}
-        return [result | {"content": message.text if message.text.strip() else NOTHING.text}]
+        return [result | {"content": message.text if message.text.strip() else PLACEHOLDER.text}]
     blocks = [_text(message.text)] if message.text.strip() else []
     for image in message.images:
         source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
@@ -160,13 +157,12 @@ def _thinking(model: str, effort: Effort | None, turns: list[Json]) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": THINKING_TOKENS[effort]}}
 
 
-class _Reader:
+class _Reader(AnswerReader):
     def __init__(self, emit: Emit) -> None:
-        self.draft = Draft(emit)
-        self.finished = False
+        super().__init__(emit)
         self._blocks: dict[int, Json] = {}
-        self._calls: dict[int, PartialCall] = {}
-        self._usage: Json = {}
+        self._calls_by_index: dict[int, PartialCall] = {}
+        self._counts: Json = {}
 
     def read_event(self, event: Json) -> None:
         match event["type"]:
@@ -179,7 +175,7 @@ class _Reader:
             case "message_delta":
                 self._count(event.get("usage"))
                 if stop_reason := event["delta"].get("stop_reason"):
-                    self.draft.stop_reason, self.finished = str(stop_reason), True
+                    self.stop_reason, self.finished = str(stop_reason), True
             case "message_stop":
                 self.finished = True
 
@@ -187,7 +183,7 @@ class _Reader:
         for index, block in enumerate(answer["content"]):
             self._begin(index, block)
         self._count(answer.get("usage"))
-        self.draft.stop_reason, self.finished = str(answer.get("stop_reason")), True
+        self.stop_reason, self.finished = str(answer.get("stop_reason")), True
 
     def layout(self) -> list[Json]:
         """The signed thinking, verbatim, among markers for the text and calls. Empty if there was none."""
@@ -206,34 +202,34 @@ class _Reader:
     def _begin(self, index: int, block: Json) -> None:
         self._blocks[index] = block
         if block["type"] == "text":
-            self.draft.say(block.setdefault("text", ""))
+            self.say(block.setdefault("text", ""))
         elif block["type"] == "thinking":
-            self.draft.think(block.setdefault("thinking", ""))
+            self.think(block.setdefault("thinking", ""))
         elif block["type"] == "tool_use":
             arguments = json.dumps(block["input"], ensure_ascii=False) if block.get("input") else ""
-            self._calls[index] = call = PartialCall(str(block.get("id") or ""), str(block["name"]), arguments)
-            self.draft.calls.append(call)
+            self._calls_by_index[index] = call = PartialCall(str(block.get("id") or ""), str(block["name"]), arguments)
+            self.calls.append(call)
 
     def _extend(self, index: int, delta: Json) -> None:
         block = self._blocks[index]
         match delta["type"]:
             case "text_delta":
                 block["text"] += delta["text"]
-                self.draft.say(delta["text"])
+                self.say(delta["text"])
             case "thinking_delta":
                 block["thinking"] += delta["thinking"]
-                self.draft.think(delta["thinking"])
+                self.think(delta["thinking"])
             case "signature_delta":
                 block["signature"] = (block.get("signature") or "") + delta["signature"]
-            case "input_json_delta" if index in self._calls:
-                self._calls[index].arguments += delta["partial_json"]
+            case "input_json_delta" if index in self._calls_by_index:
+                self._calls_by_index[index].arguments += delta["partial_json"]
 
     def _count(self, usage: Json | None) -> None:
-        """The counts are running totals, and a later event may leave some out."""
+        """Take in a usage report. The counts are running totals, and a later event may leave some out."""
         if not usage:
             return
-        self._usage |= {name: value for name, value in usage.items() if value}
-        cached = count(self._usage, "cache_read_input_tokens")
-        fresh = count(self._usage, "input_tokens") + count(self._usage, "cache_creation_input_tokens")
-        thinking = count(self._usage.get("output_tokens_details"), "thinking_tokens")
-        self.draft.usage = Usage(fresh + cached, count(self._usage, "output_tokens"), cached, thinking)
+        self._counts |= {name: value for name, value in usage.items() if value}
+        cached = token_count(self._counts, "cache_read_input_tokens")
+        fresh = token_count(self._counts, "input_tokens") + token_count(self._counts, "cache_creation_input_tokens")
+        thinking = token_count(self._counts.get("output_tokens_details"), "thinking_tokens")
+        self.usage = Usage(fresh + cached, token_count(self._counts, "output_tokens"), cached, thinking)

@@ -1,20 +1,72 @@
 """Reads from the configuration which models there are, and where their providers are."""
 
 from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
 from urllib.parse import urlsplit
 
 from bot.core.config import Config, ProviderConfig
 from bot.core.errors import ConfigError
 from bot.core.model import EMBEDDED, ModelChoice
+from bot.kit.http import proxy_for
 from bot.kit.secrets import read_secret, require_secret
 from bot.kit.text import nearest
 from bot.llm.presets import PLAIN, PRESETS, Preset
-from bot.llm.service import Service
+
+_ROUTES = ("/chat/completions", "/responses", "/messages")
+
 
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 
 
+@dataclass(frozen=True, slots=True)
+class Service:
+    """Where a provider is, and how to reach it."""
+
+    name: str
+    endpoint: str
+    key: str | None = field(default=None, repr=False)
+    key_variable: str | None = None
+    """Where the key came from, to name in errors."""
+    preset: Preset = PLAIN
+    proxy: str | None = field(default=None, repr=False)
+    timeout: float = 3600
+    endpoint_field: str | None = None
+    key_field: str | None = None
+    """For a service from outside the configuration: where its endpoint and key are given, to name in errors."""
+    api: Literal["auto", "chat", "responses"] = "auto"
+
+    def url(self, path: str) -> str:
+        """The address of one of its routes. People paste a route as often as the base, and some need a query."""
+        parts = urlsplit(self.endpoint)
+        given = parts.path.rstrip("/")
+        base = next((given.removesuffix(route) for route in (path, *_ROUTES) if given.endswith(route)), given)
+        if self.preset.protocol == "anthropic" and base == given and not base.endswith("/v1"):
+            base += "/v1"  # Anthropic's own libraries take the base without it, so gateways advertise it that way
+        return parts._replace(path=base + path).geturl()
+
+    @property
+    def endpoint_setting(self) -> str:
+        """What to change if the endpoint is wrong."""
+        return self.endpoint_field or f"providers.{self.name}.api_endpoint"
+
+    @property
+    def bearer(self) -> dict[str, str]:
+        """The header that carries the key, in OpenAI's form."""
+        return {"Authorization": f"Bearer {self.key}"} if self.key else {}
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.endpoint).netloc.rpartition("@")[2]
+
+    def route(self) -> str | None:
+        """The proxy to go through, if any."""
+        return self.proxy or proxy_for(self.endpoint)
+
+
 class Catalog:
+    """The configured models: the default, its fallbacks and those that a conversation may choose."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self.default = self._choose_default()
@@ -42,7 +94,7 @@ class Catalog:
         return self._choice(model, provider)
 
     def service(self, name: str) -> Service:
-        """Reads the key, so it raises `ConfigError` if one is needed and missing."""
+        """Look up a provider's address and key. It raises `ConfigError` if a key is needed and missing."""
         settings, preset = self._settings(name), self._preset(name)
         variable, key = self._key_variable(name), None
         setting, endpoint = self._endpoint(name)
@@ -116,7 +168,7 @@ class Catalog:
         return PRESETS.get(dialect or name, PLAIN)
 
     def _key_variable(self, name: str) -> str | None:
-        """Borrowing a service's dialect for another address does not borrow its key."""
+        """The variable that holds a provider's key. Borrowing a dialect for another address does not borrow its key."""
         settings = self._settings(name)
         owner = PRESETS.get(name, PLAIN) if settings.api_endpoint else self._preset(name)
         return settings.api_key_env or owner.key_variable

@@ -1,4 +1,4 @@
-"""Posts a request to a model server and hands its answer, event by event, to a dialect's reader."""
+"""Posts a request to a model server and hands its answer, event by event, to a protocol's reader."""
 
 import asyncio
 import json
@@ -6,39 +6,30 @@ import logging
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, aclosing
-from typing import Protocol
 
 import httpx
 from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
 from bot.core.model import Json, ModelError
+from bot.kit.download import read_capped
 from bot.kit.http import is_hang_up, network_errors, open_transport
 from bot.kit.text import well_formed
-from bot.llm.errors import Rejection, failure, gist, rejection
-from bot.llm.replay import is_stale
-from bot.llm.service import Service
+from bot.llm.answer import AnswerReader
+from bot.llm.catalog import Service
+from bot.llm.errors import Rejection, broken_off, failure, is_stale_reasoning, page_summary, rejection
 
 log = logging.getLogger(__name__)
 
-LARGEST_RESPONSE = 64 * 2**20  # a stream spends some 300 bytes on each token
-LINGER = 3.0
+MAX_RESPONSE_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
+LINGER_SECONDS = 3.0
 """Seconds to wait, once an answer is whole, for its usage and for the stream's end, which frees the connection."""
-_LARGEST_ERROR = 2**16
+_MAX_ERROR_BYTES = 2**16
 _CONNECT_SECONDS = 15
 # The Responses API's codes for a request that would fail again. In a stream they come with no status.
 _CONTENT_FAULT = re.compile(
     r'"code": *"(invalid_prompt|invalid_encrypted_content|data_residency_mismatch|\w*(image|_policy)\w*)"'
 )
-
-
-class Reader(Protocol):
-    finished: bool
-
-    def read_event(self, event: Json) -> None: ...
-
-    def read_whole(self, answer: Json) -> None:
-        """For a server that ignores the request to stream."""
 
 
 def encode(value: object) -> bytes:
@@ -61,14 +52,17 @@ class Connection:
                 **headers,
             }
         )
-        self._timeouts = {"connect": _CONNECT_SECONDS, "read": service.preset.longest_silence}
+        self._timeouts = {"connect": _CONNECT_SECONDS, "read": service.preset.max_silence_seconds}
         self._proxy = service.route()
         self._transport: httpx.AsyncBaseTransport | None = None
         self._refused: set[tuple[str, str, str]] = set()
 
-    async def post(self, body: Json, settings: Json, reader: Reader) -> None:
-        """`settings` are the fields that a request can do without. Which of them a model takes changes with every
-        release, so one that the server refuses by name is left out from then on."""
+    async def post(self, body: Json, settings: Json, reader: AnswerReader) -> None:
+        """Send the body with its settings, and have `reader` read the answer.
+
+        `settings` are the fields that a request can do without. Which of them a model takes changes with every release,
+        so one that the server refuses by name is left out from then on.
+        """
         model = body["model"]
         settings = {name: value for name, value in settings.items() if (model, name, str(value)) not in self._refused}
         left_out: list[tuple[str, str, str]] = []
@@ -89,7 +83,7 @@ class Connection:
             self._transport = None
             await transport.aclose()
 
-    async def _exchange(self, model: str, content: bytes, reader: Reader) -> None:
+    async def _exchange(self, model: str, content: bytes, reader: AnswerReader) -> None:
         extensions = {"timeout": self._timeouts}
         request = httpx.Request("POST", self._url, headers=self._headers, content=content, extensions=extensions)
         deadline = asyncio.timeout(self._service.timeout)
@@ -102,10 +96,10 @@ class Connection:
             if not reader.finished:
                 raise self._unreachable(error, out_of_time=deadline.expired()) from error
         if not reader.finished:
-            raise failure(self._service, "server_error", "broke off its answer", "If this lasts, check its status.")
+            raise broken_off(self._service)
 
     async def _send(self, request: httpx.Request, stack: AsyncExitStack) -> httpx.Response:
-        """Straight to the transport: a client would add only cookies and redirects, and neither is wanted."""
+        """Send straight through the transport: a client would add only cookies and redirects, which are unwanted."""
         self._transport = self._transport or open_transport(self._url, self._proxy)
         try:
             return await self._transport.handle_async_request(request)
@@ -116,9 +110,11 @@ class Connection:
         fresh = await stack.enter_async_context(open_transport(self._url, self._proxy))
         return await fresh.handle_async_request(request)
 
-    async def _read(self, model: str, response: httpx.Response, reader: Reader, deadline: asyncio.Timeout) -> None:
+    async def _read(
+        self, model: str, response: httpx.Response, reader: AnswerReader, deadline: asyncio.Timeout
+    ) -> None:
         if response.status_code != 200:
-            page = await _beginning(response)
+            page = (await read_capped(response.aiter_bytes(), _MAX_ERROR_BYTES))[0].decode(errors="replace")
             raise _RefusedOutright(rejection(self._service, model, response.status_code, page, response.headers))
         response.stream = _Bounded(response.stream, self._service)
         if "text/event-stream" not in response.headers.get("content-type", ""):
@@ -135,9 +131,9 @@ class Connection:
                 elif data:
                     self._deliver(model, data, reader, whole=False)
                 if reader.finished and not was_finished and not deadline.expired():
-                    deadline.reschedule(asyncio.get_running_loop().time() + LINGER)
+                    deadline.reschedule(asyncio.get_running_loop().time() + LINGER_SECONDS)
 
-    def _deliver(self, model: str, data: str, reader: Reader, *, whole: bool) -> None:
+    def _deliver(self, model: str, data: str, reader: AnswerReader, *, whole: bool) -> None:
         try:
             parsed = json.loads(data)
             if isinstance(parsed, list) or parsed.get("error") or "error" in (parsed.get("object"), parsed.get("type")):
@@ -151,11 +147,11 @@ class Connection:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             remedy = f"Check {self._service.endpoint_setting}, which often ends in /v1."
             # Anything but a web page may be part of an answer, which must stay out of the log.
-            quote = gist(data[:_LARGEST_ERROR]) if data.lstrip().startswith("<") else ""
+            quote = page_summary(data[:_MAX_ERROR_BYTES]) if data.lstrip().startswith("<") else ""
             raise failure(self._service, "server_error", "sent no model's answer", remedy, quote) from error
 
     def _error_in_answer(self, model: str, data: str) -> Rejection:
-        data = data[:_LARGEST_ERROR]
+        data = data[:_MAX_ERROR_BYTES]
         return rejection(self._service, model, 400 if _CONTENT_FAULT.search(data) else 200, data, {})
 
     def _unreachable(self, error: BaseException, *, out_of_time: bool) -> ModelError:
@@ -164,7 +160,7 @@ class Connection:
             cause = f"did not finish within {service.timeout:g} s"
             remedy = "If the model needs longer, raise request_timeout_seconds."
         elif isinstance(error, httpx.ReadTimeout):
-            cause = f"sent nothing for {service.preset.longest_silence:g} s"
+            cause = f"sent nothing for {service.preset.max_silence_seconds:g} s"
             remedy = "If this lasts, check its status or configure a fallback."
         else:
             cause = f"cannot be reached at {service.host}" + (" through the proxy" if self._proxy else "")
@@ -176,7 +172,7 @@ class Connection:
 
 
 class _RefusedOutright(Exception):
-    """Nothing has reached the reader, so the request can be sent again."""
+    """A refusal that came before anything reached the reader, so the request can be sent again."""
 
     def __init__(self, error: Rejection) -> None:
         self.error = error
@@ -190,8 +186,8 @@ class _Bounded(httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
-            if (size := size + len(chunk)) > LARGEST_RESPONSE:
-                cause = f"The provider {self._service.name} sent over {LARGEST_RESPONSE // 2**20} MB in one answer."
+            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                cause = f"The provider {self._service.name} sent over {MAX_RESPONSE_BYTES // 2**20} MB in one answer."
                 raise ModelError("http_200", f"{cause} Ask for less, or choose another model.")
             yield chunk
 
@@ -199,16 +195,8 @@ class _Bounded(httpx.AsyncByteStream):
         await self._stream.aclose()
 
 
-async def _beginning(response: httpx.Response) -> str:
-    page = b""
-    async for chunk in response.aiter_bytes():
-        if len(page := page + chunk) > _LARGEST_ERROR:
-            break
-    return page.decode(errors="replace")
-
-
 def _setting_named(error: Rejection, settings: Collection[str]) -> str | None:
-    if error.reason not in ("http_400", "http_422") or is_stale(error):
+    if error.reason not in ("http_400", "http_422") or is_stale_reasoning(error):
         return None
     # A field may be named by its last word alone: "does not support the effort parameter".
     aliases = {"output_config": "effort", "reasoning_effort": "thinking"}

@@ -9,9 +9,9 @@ from email.utils import parsedate_to_datetime
 from bot.core.model import Json, ModelError
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import clip, well_formed
-from bot.llm.service import Service
+from bot.llm.catalog import Service
 
-_LONGEST_QUOTE = 300
+_MAX_QUOTE_LENGTH = 300
 _SEND_LESS = "Send less at once, or set the agent's max_tokens below the model's window."
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceeds? the context window|maximum context length|prompt is too long"
@@ -53,6 +53,14 @@ _IMPLIED_STATUS = {
 }
 
 
+_STALE_REASONING = re.compile(
+    r"bound to a different conversation|invalid .?signature|cannot be modified"  # Anthropic, also through OpenRouter
+    r"|(corrupted|invalid) thought.signature|thought.signature is (not valid|invalid)"  # Gemini
+    r"|invalid_encrypted_content|encrypted content.{0,200} could not be"  # OpenAI
+    r"|provided without its required|item with id .{0,200} not found"
+)
+
+
 class Rejection(ModelError):
     """The server's own verdict on a request."""
 
@@ -61,8 +69,12 @@ class Rejection(ModelError):
 
 
 def failure(service: Service, reason: str, cause: str, remedy: str, quote: str = "") -> ModelError:
-    """An exchange that broke down, and may well work next time."""
+    """The error for an exchange that broke down, and may well work next time."""
     return ModelError(reason, _message(service, cause, quote, remedy), recoverable=True)
+
+
+def broken_off(service: Service, quote: str = "") -> ModelError:
+    return failure(service, "server_error", "broke off its answer", "If this lasts, check its status.", quote)
 
 
 def overflow(service: Service) -> ModelError:
@@ -70,6 +82,7 @@ def overflow(service: Service) -> ModelError:
 
 
 def rejection(service: Service, model: str, status: int, body: str, headers: Mapping[str, str]) -> Rejection:
+    """The error for a server's refusal, with its cause and remedy."""
     error = _error_in(body)
     kind, code = str(error.get("type") or ""), str(error.get("code") or "")
     said = str(error.get("message") or error.get("detail") or code or kind)
@@ -92,7 +105,7 @@ def rejection(service: Service, model: str, status: int, body: str, headers: Map
     return refusal
 
 
-def gist(page: str) -> str:
+def page_summary(page: str) -> str:
     """The title of an error page, or else its text."""
     title = re.search(r"<title>([^<]*)", page, re.IGNORECASE)
     return title[1] if title else re.sub(r"<[^<>]*>", " ", page)
@@ -102,7 +115,7 @@ def _error_in(body: str) -> Json:
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
-        return {"message": gist(body)}
+        return {"message": page_summary(body)}
     if isinstance(found, list) and found:
         found = found[0]
     if isinstance(found, dict):
@@ -153,8 +166,7 @@ def _explain(service: Service, model: str, reason: str) -> tuple[str, str]:
         case "http_403":
             return "forbade the request", "Check that the account may use this model from here."
         case _ if reason in ("http_404", "http_405") or reason.startswith("http_3"):
-            field = service.endpoint_field or f"{settings}.api_endpoint"
-            return "has no model API at that address", f"Check {field}, which often ends in /v1."
+            return "has no model API at that address", f"Check {service.endpoint_setting}, which often ends in /v1."
         case _:
             return "refused the request", "Reword it, start afresh with /new, or check the model's settings."
 
@@ -163,7 +175,7 @@ def _message(service: Service, cause: str, quote: str, remedy: str) -> str:
     # Masked before it is clipped, since half a key would no longer be recognised.
     if service.key and service.key_field:  # such keys come by the thousand, so `redact` is not told of them
         quote = quote.replace(service.key, "[secret]")
-    quote = clip(" ".join(redact_diagnostic(quote).split()), _LONGEST_QUOTE).rstrip(".")
+    quote = clip(" ".join(redact_diagnostic(quote).split()), _MAX_QUOTE_LENGTH).rstrip(".")
     said = f": {quote}" if quote else ""
     return well_formed(redact_diagnostic(f"The provider {service.name} {cause}{said}. {remedy}"))
 
@@ -179,3 +191,8 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
         wait = parsedate_to_datetime(headers["retry-after"]) - parsedate_to_datetime(headers["date"])
         return max(wait.total_seconds(), 0)
     return None
+
+
+def is_stale_reasoning(error: Rejection) -> bool:
+    """Whether the server refused reasoning that was sent back to it."""
+    return error.reason in ("http_400", "http_404", "http_422") and bool(_STALE_REASONING.search(error.detail))

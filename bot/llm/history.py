@@ -11,12 +11,16 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
-from bot.core.model import Message, ToolCall
+from bot.core.model import Message, Reasoning, ToolCall
+from bot.llm.catalog import Service
 
 LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-NOTHING = Message("user", "…")
+PLACEHOLDER = Message("user", "…")
 """Stands where a protocol demands a user's turn and there was none."""
+
+
+_NO_REASONING = Reasoning("", "")
 
 
 def is_json_object(text: str) -> bool:
@@ -26,8 +30,8 @@ def is_json_object(text: str) -> bool:
         return False
 
 
-def acceptable(messages: Sequence[Message]) -> list[Message]:
-    """A history in which nothing is blank, and each call is well formed and has its result next.
+def normalize_history(messages: Sequence[Message]) -> list[Message]:
+    """Return a history in which nothing is blank, and each call is well formed and has its result next.
 
     It neither starts nor ends with the model's turn, and the model never speaks twice in a row.
     """
@@ -38,9 +42,9 @@ def acceptable(messages: Sequence[Message]) -> list[Message]:
         if not message.calls and (message.role == "tool" or not (has_text or message.images)):
             continue
         if message.role == "assistant" and _awaits_user(history):
-            history.append(NOTHING)
+            history.append(PLACEHOLDER)
         history += _with_results(message, _results_after(messages, position), used_ids) if message.calls else [message]
-    return [*history, NOTHING] if _awaits_user(history) else history
+    return [*history, PLACEHOLDER] if _awaits_user(history) else history
 
 
 def _awaits_user(history: list[Message]) -> bool:
@@ -73,10 +77,7 @@ def _with_results(message: Message, results: list[Message], used_ids: set[str]) 
 
 def _legal(call: ToolCall, used_ids: set[str]) -> ToolCall:
     if call.id in used_ids or not LEGAL_ID.fullmatch(call.id):
-        number = len(used_ids)
-        while f"call_{number}" in used_ids:
-            number += 1
-        call = replace(call, id=f"call_{number}")
+        call = replace(call, id=unused_id("call_", used_ids))
     used_ids.add(call.id)
     if not _LEGAL_NAME.fullmatch(call.name):
         call = replace(call, name=re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "_")
@@ -84,3 +85,27 @@ def _legal(call: ToolCall, used_ids: set[str]) -> ToolCall:
         wrapped = {"invalid_arguments": call.arguments} if call.arguments.strip() else {}
         call = replace(call, arguments=json.dumps(wrapped, ensure_ascii=False))
     return call
+
+
+def own_reasoning(message: Message, service: Service, model: str) -> Reasoning:
+    """The message's reasoning if this very model wrote it, and an empty one if not."""
+    reasoning = message.reasoning
+    return reasoning if reasoning and (reasoning.provider, reasoning.model) == (service.name, model) else _NO_REASONING
+
+
+def split_as_written(text: str, lengths: Sequence[int]) -> list[str]:
+    """Cut an answer into the blocks in which it came. If it has been edited since, the last block gets all of it."""
+    if sum(lengths) != len(text):
+        lengths = [len(text) if position == len(lengths) else 0 for position in range(1, len(lengths) + 1)]
+    pieces = []
+    for length in lengths:
+        pieces.append(text[:length])
+        text = text[length:]
+    return pieces
+
+
+def unused_id(prefix: str, used: set[str]) -> str:
+    number = len(used)
+    while f"{prefix}{number}" in used:
+        number += 1
+    return f"{prefix}{number}"

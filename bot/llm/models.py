@@ -13,16 +13,13 @@ from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import EMBEDDED, Completion, ModelChoice, ModelError, Request, ToolSpec
 from bot.kit.stream import Emit, Retrying, discard
-from bot.llm.catalog import Catalog
-from bot.llm.failover import Failover, OnOutage
-from bot.llm.health import Health
-from bot.llm.metering import Caller, metered
+from bot.llm.catalog import Catalog, Service
+from bot.llm.context_windows import ContextWindows
+from bot.llm.failover import Failover, Health, OnOutage
+from bot.llm.fair_queue import FairQueue
+from bot.llm.images import ImageSupport, image_bytes
 from bot.llm.presets import Preset
-from bot.llm.provider import Provider, open_provider
-from bot.llm.service import Service
-from bot.llm.sight import Sight, image_bytes
-from bot.llm.slots import Slots
-from bot.llm.windows import Windows
+from bot.llm.provider import Caller, Provider, metered, open_provider
 
 if TYPE_CHECKING:
     from bot.llm.embedded import EmbeddedProvider
@@ -52,16 +49,16 @@ class Models:
         self.listed = self._catalog.listed
         """What a conversation may choose, by the name to type."""
         self._providers: dict[str, Provider] = {}
-        self._windows = Windows(config, self._catalog, clock)
-        self._sight = Sight(config)
-        self.text_only = self._sight.text_only
+        self._windows = ContextWindows(config, self._catalog, clock)
+        self._images = ImageSupport(config)
+        self.text_only = self._images.text_only
         self.health = Health(clock)
         # For each provider, so that one that hangs cannot hold up the calls to another.
-        self._slots: defaultdict[str, Slots] = defaultdict(lambda: Slots(config.max_concurrent_calls))
-        self._image_room: defaultdict[str, Slots] = defaultdict(lambda: Slots(MAX_IMAGE_BYTES))
+        self._slots: defaultdict[str, FairQueue] = defaultdict(lambda: FairQueue(config.max_concurrent_calls))
+        self._image_bytes: defaultdict[str, FairQueue] = defaultdict(lambda: FairQueue(MAX_IMAGE_BYTES))
 
     def resolve(self, model: str | None, provider: str | None) -> ModelChoice:
-        """What is None is inherited from the default."""
+        """The model that these names mean. What is None is inherited from the default."""
         return self._catalog.resolve(model, provider)
 
     async def start(self) -> None:
@@ -133,7 +130,7 @@ class Models:
         """Wait for a slot, and hold it for this one attempt: never during a pause, or while a tool runs."""
         earlier_hang = self.health.hangs.get(choice)
         async with (
-            self._image_room[choice.provider].hold(caller.conversation, caller.attended, image_bytes(request)),
+            self._image_bytes[choice.provider].hold(caller.conversation, caller.attended, image_bytes(request)),
             self._slots[choice.provider].hold(caller.conversation, caller.attended),
             caller.admit(request),
         ):
@@ -141,7 +138,7 @@ class Models:
                 raise hang.error()  # this call has sat through that time-out in the queue
             started = self._clock.now_ms()
             try:
-                completion = await self._sight.complete(choice, request, emit, partial(self._call, choice, caller))
+                completion = await self._images.complete(choice, request, emit, partial(self._call, choice, caller))
             except ModelError as error:
                 _release_request(error)
                 error.model = choice
@@ -154,9 +151,9 @@ class Models:
         try:
             if not isinstance(request, Diverted):
                 return await metered(self._provider(choice.provider), choice, request, emit, caller)
-            from bot.llm.openai import OpenAIProvider
+            from bot.llm.chat_completions import ChatCompletionsProvider
 
-            provider = OpenAIProvider(replace(await request.service(), preset=Preset(replays_verbatim=True)))
+            provider = ChatCompletionsProvider(replace(await request.service(), preset=Preset(replays_verbatim=True)))
             try:
                 return await metered(provider, choice, request, emit, caller)
             finally:

@@ -1,254 +1,109 @@
-"""OpenAI's chat completions, as the many compatible services speak it."""
+"""Chooses, for each request, between OpenAI's chat completions and its Responses API."""
 
-import json
+import logging
 import re
+from urllib.parse import urlsplit
 
-from bot.core.model import Completion, Image, Json, Message, Request, ToolSpec, Usage
-from bot.kit.stream import Emit
-from bot.kit.text import well_formed
-from bot.llm import gpt
-from bot.llm.connection import Connection, encode
-from bot.llm.draft import Draft, PartialCall, ThinkTags, count
-from bot.llm.errors import Rejection
-from bot.llm.history import acceptable, is_json_object
-from bot.llm.presets import PLAIN
-from bot.llm.replay import own_reasoning
-from bot.llm.schemas import for_grammar, plain_object
-from bot.llm.service import Service
-from bot.llm.templates import Strictness, breaks_template, fit, strictness_of, with_expected_ids
+from bot.core.model import Completion, ModelError, Request
+from bot.kit.stream import Emit, StreamEvent
+from bot.llm import openai_models
+from bot.llm.catalog import Service
+from bot.llm.chat_completions import ChatCompletionsProvider
+from bot.llm.errors import Rejection, is_stale_reasoning
+from bot.llm.responses import ResponsesProvider
 
-_UNSIGNED = "skip_thought_signature_validator"  # Gemini's word for a call that another model made
+log = logging.getLogger(__name__)
+
+_POINTS_TO_RESPONSES = re.compile(r"v1/responses|responses api")
+_NO_SUCH_ROUTE = re.compile(r"not.implemented|(unsupported|unknown|invalid) (url|path|endpoint|route|api)\b")
 
 
 class OpenAIProvider:
-    def __init__(self, service: Service) -> None:
-        self._service, self._preset = service, service.preset
-        self._connection = Connection(service, "/chat/completions", service.bearer)
-        self._strictness: dict[str, Strictness] = {}
+    """Uses chat completions, which every server has, unless the configuration or the model asks for Responses."""
 
-    async def complete(self, model: str, request: Request, emit: Emit, extra: Json | None = None) -> Completion:
-        """Ask once, or again in a stricter form if the model's chat template refuses. `extra` adds to the body."""
-        strictness = self._strictness.get(model) or strictness_of(model)
-        while True:
-            body: Json = {"model": model, "stream": True, "messages": self._messages(model, request, strictness)}
-            if request.tools:
-                body["tools"] = [self._tool(tool) for tool in request.tools]
-            reader = _Reader(emit)
-            try:
-                await self._connection.post(body | (extra or {}), self._settings(model, request), reader)
-                break
-            except Rejection as error:
-                if strictness == max(Strictness) or not breaks_template(error):
-                    raise
-                strictness = Strictness(strictness + 1)
-        if strictness:
-            self._strictness[model] = strictness
-        reader.content.flush()
-        opaque = reader.opaque()
-        if self._preset.replays_verbatim:
-            opaque["verbatim"] = reader.verbatim()
-        return reader.draft.completion(self._service, model, request, opaque)
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._chat, self._responses = ChatCompletionsProvider(service), ResponsesProvider(service)
+        is_pasted = urlsplit(service.endpoint).path.rstrip("/").endswith("/responses")
+        self._api = "responses" if service.api == "auto" and is_pasted else service.api
+        self._has_responses: dict[str, bool] = {}  # by model, since a relay serves each from another source
+        self._needs_responses: set[str] = set()
+        """The models for which chat completions have said to use Responses."""
+
+    async def complete(self, model: str, request: Request, emit: Emit) -> Completion:
+        if self._api == "responses":
+            return await self._responses.complete(model, request, emit)
+        is_open = self._api == "auto" and self._has_responses.get(model, True)
+        is_needed = model in self._needs_responses or (
+            self._service.preset.serves_gpt and openai_models.needs_responses(model, request)
+        )
+        if is_open and is_needed:
+            return await self._responses_if_served(model, request, emit)
+        try:
+            return await self._chat.complete(model, request, emit)
+        except Rejection as error:
+            if not _points_to_responses(error):
+                raise
+            if not is_open:
+                raise self._cannot_serve(model) from error
+        self._needs_responses.add(model)
+        return await self._responses_if_served(model, request, emit)
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._chat.close()
+        await self._responses.close()
 
-    def _settings(self, model: str, request: Request) -> Json:
-        preset, effort = self._preset, request.effort
-        settings: Json = {"stream_options": {"include_usage": True}}
-        if request.temperature is not None:
-            settings["temperature"] = request.temperature
-        if request.max_output_tokens:
-            settings[preset.output_limit_field] = request.max_output_tokens
-        if preset.cached_on_request and re.match(preset.cached_on_request, model):
-            settings["cache_control"] = {"type": "ephemeral"}
-        if request.tools:
-            settings |= preset.tool_fields | ({"tool_choice": "required"} if request.must_call else {})
-        if preset.serves_gpt and gpt.can_reason(model):
-            # A relay that was chosen for its chat completions may translate them, and so take both.
-            may_take_both = preset is PLAIN and self._service.api == "chat"
-            if request.tools and gpt.reasons_only_without_tools(model) and not may_take_both:
-                effort = "off"
-            return settings | {"reasoning_effort": gpt.level(model, effort, "xhigh")} if effort else settings
-        own = (efforts for pattern, efforts in preset.efforts_by_model.items() if re.match(pattern, model))
-        return settings | next(own, preset.efforts)[effort] if effort else settings
+    async def _responses_if_served(self, model: str, request: Request, emit: Emit) -> Completion:
+        """Ask through Responses, and through chat completions if a relay turns out to lack that API."""
 
-    def _tool(self, tool: ToolSpec) -> Json:
-        schema = plain_object(tool.parameters)
-        if self._preset.compiles_grammar:
-            schema = for_grammar(schema)
-        return {
-            "type": "function",
-            "function": {"name": tool.name, "description": tool.description, "parameters": schema},
-        }
+        def watched(event: StreamEvent) -> None:
+            self._has_responses[model] = True
+            emit(event)
 
-    def _messages(self, model: str, request: Request, strictness: Strictness) -> list[Json]:
-        messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        for message in with_expected_ids(acceptable(request.messages), self._service, model, strictness):
-            if message.role == "tool":
-                messages.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
-            elif message.role == "assistant":
-                messages.append(self._answer(model, message))
-            else:
-                messages.append({"role": "user", "content": _content(message)})
-        return fit(messages, strictness)
+        try:
+            completion = await self._responses.complete(model, request, watched)
+        except ModelError as error:
+            is_served = self._has_responses.get(model) or self._service.host == "api.openai.com"
+            if is_served or not _may_lack_route(error):
+                raise
+            return await self._chat_instead(model, request, emit, error)
+        self._has_responses[model] = True
+        return completion
 
-    def _answer(self, model: str, message: Message) -> Json:
-        reasoning = own_reasoning(message, self._service, model)
-        thoughts, opaque = reasoning.text, reasoning.opaque
-        rendered: Json = {"role": "assistant", "content": message.text or None}
-        if "verbatim" in opaque and opaque["verbatim"]["calls"] == len(message.calls):
-            rendered |= opaque["verbatim"]["fields"]
-        elif self._preset.always_replays_reasoning:
-            rendered["reasoning_content"] = thoughts
-        elif message.calls and "details" in opaque:
-            rendered["reasoning_details"] = opaque["details"]
-        elif message.calls and "field" in opaque:
-            rendered[opaque["field"]] = thoughts
-        if message.calls:
-            calls: list[Json] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                for call in message.calls
-            ]
-            signatures = opaque.get("signatures") or ([_UNSIGNED] if self._preset.signs_calls else [])
-            for call, signature in zip(calls, signatures, strict=False):
-                if signature:
-                    call["extra_content"] = {"google": {"thought_signature": signature}}
-            rendered["tool_calls"] = calls
-        return rendered
+    async def _chat_instead(self, model: str, request: Request, emit: Emit, first: ModelError) -> Completion:
+        # A bare 5xx may be a passing outage, which must not cost the model its reasoning until a restart.
+        is_lasting = not first.recoverable or (isinstance(first, Rejection) and _NO_SUCH_ROUTE.search(first.detail))
+        try:
+            completion = await self._chat.complete(model, request, emit)
+        except Rejection as error:
+            if not _points_to_responses(error):
+                raise
+            is_about_request = first.reason in ("http_400", "http_422", "http_403")
+            raise (self._cannot_serve(model) if is_lasting and not is_about_request else first) from error
+        if is_lasting and model not in self._has_responses:
+            self._has_responses[model] = False
+            log.warning(
+                "%s has no Responses API for %s, so chat completions serve it, and it may not reason when it has tools",
+                self._service.name,
+                model,
+            )
+        return completion
 
-
-def _content(message: Message) -> str | list[Json]:
-    if not message.images:
-        return message.text
-    text: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
-    return text + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{image.base64}"
-
-
-class _Reader:
-    def __init__(self, emit: Emit) -> None:
-        self.draft = Draft(emit)
-        self.content = ThinkTags(self.draft)
-        self.finished = False
-        self._calls_by_index: dict[int, PartialCall] = {}
-        self._reasoning_field: str | None = None
-        self._details: list[Json] = []
-        self._signature: str | None = None
-        self._written: dict[str, list[str]] = {"content": []}
-
-    def read_event(self, event: Json) -> None:
-        if usage := event.get("usage"):
-            self.draft.usage = _usage(usage)
-        if choices := event.get("choices"):
-            if delta := choices[0].get("delta"):
-                self._read_delta(delta)
-            if stop_reason := choices[0].get("finish_reason"):
-                # Gemini adds a detail: "content_filter: RECITATION".
-                self.draft.stop_reason = self.draft.stop_reason or str(stop_reason).partition(":")[0]
-                self.finished = True
-
-    def read_whole(self, answer: Json) -> None:
-        choice = answer["choices"][0]
-        message = choice.get("message", {})  # Gemini has none for an answer that it blocked
-        calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
-        self.read_event(answer | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
-        self.finished = True
-
-    def opaque(self) -> Json:
-        """What is needed to hand this answer's reasoning back in the form in which it came."""
-        opaque: Json = {}
-        if self._details:
-            opaque["details"] = json.loads(encode(self._details))  # through `encode`, which mends broken characters
-        elif self._reasoning_field:
-            opaque["field"] = self._reasoning_field
-        if calls := self.draft.calls:
-            calls[0].signature = calls[0].signature or self._signature
-            if any(call.signature for call in calls):
-                opaque["signatures"] = [call.signature for call in calls]
-        return opaque
-
-    def verbatim(self) -> Json:
-        """The answer's text and reasoning as the server wrote them, before any tag or heading is taken out."""
-        fields = {field: well_formed("".join(parts)) for field, parts in self._written.items()}
-        return {"fields": fields, "calls": len(self.draft.calls)}
-
-    def _read_delta(self, delta: Json) -> None:
-        for field in ("reasoning_content", "reasoning"):
-            if thought := delta.get(field):
-                self._reasoning_field = field
-                self.draft.think(thought)
-                self._written.setdefault(field, []).append(thought)
-                break
-        if content := delta.get("content"):
-            parts = [content] if isinstance(content, str) else [part.get("text") or "" for part in content]
-            self.content.feed("".join(parts))
-            self._written["content"] += parts
-        if refusal := delta.get("refusal"):
-            self.draft.say(refusal)
-            self.draft.stop_reason = "refusal"
-        for detail in delta.get("reasoning_details") or ():
-            self._read_detail(detail)
-        for fragment in delta.get("tool_calls") or ():
-            self._read_call(fragment)
-        if "extra_content" in delta:
-            self._signature = _signature(delta) or self._signature
-
-    def _read_detail(self, detail: Json) -> None:
-        """A block of reasoning streams in pieces, but its signature holds only for the whole."""
-        last = self._details[-1] if self._details else {}
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
-        same_block = (last.get("type"), last.get("index")) == (detail.get("type"), detail.get("index"))
-        if field and same_block and not last.get("signature"):
-            joined = (last.get(field) or "") + (detail.get(field) or "")
-            last |= {name: value for name, value in detail.items() if value} | {field: joined}
+    def _cannot_serve(self, model: str) -> ModelError:
+        name = self._service.name
+        if self._api == "chat":
+            cause, remedy = f"providers.{name}.api is chat", "Set it to auto, or choose another model."
         else:
-            self._details.append(detail)
-
-    def _read_call(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        index, call_id, name = fragment.get("index"), str(fragment.get("id") or ""), function.get("name") or ""
-        arguments = function.get("arguments") or ""
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments, ensure_ascii=False)
-        last = self.draft.calls[-1] if self.draft.calls else None
-        call = last if index is None else self._calls_by_index.get(index)
-        if call is None and not (call_id or name or arguments):  # a signature in a delta of its own
-            self._signature = _signature(fragment) or self._signature
-            return
-        if call is None or _starts_another(call, call_id, name, arguments):
-            self.draft.calls.append(call := PartialCall())
-            if index is not None:
-                self._calls_by_index[index] = call
-        call.id = call.id or call_id
-        if name != call.name:  # some servers repeat the name with every fragment
-            call.name += name
-        call.arguments += arguments
-        call.signature = _signature(fragment) or call.signature
+            cause, remedy = f"the provider {name} does not serve it", "Choose another model, or a relay that does."
+        return ModelError("unsupported_model", f"The model {model!r} needs the Responses API, but {cause}. {remedy}")
 
 
-def _starts_another(call: PartialCall, call_id: str, name: str, arguments: str) -> bool:
-    """Some servers give every call the same index, or none, and some the same id."""
-    if not (name and call.name):
+def _points_to_responses(error: Rejection) -> bool:
+    return not error.recoverable and bool(_POINTS_TO_RESPONSES.search(error.detail))
+
+
+def _may_lack_route(error: ModelError) -> bool:
+    """Relays say in every way that they lack a route, so this rules out only what surely means something else."""
+    if isinstance(error, Rejection) and is_stale_reasoning(error):
         return False
-    if call_id and call.id and call_id != call.id:
-        return True
-    return bool(arguments.strip() or name != call.name) and is_json_object(call.arguments)
-
-
-def _signature(holder: Json) -> str | None:
-    signature: str | None = ((holder.get("extra_content") or {}).get("google") or {}).get("thought_signature")
-    return signature
-
-
-def _usage(usage: Json) -> Usage:
-    prompt = count(usage, "prompt_tokens")
-    written = count(usage, "total_tokens") - prompt if prompt else 0  # Gemini counts its thinking only in the total
-    return Usage(
-        prompt,
-        max(count(usage, "completion_tokens"), written),
-        count(usage.get("prompt_tokens_details"), "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
-        count(usage.get("completion_tokens_details"), "reasoning_tokens"),
-    )
+    return error.reason.startswith("http_") or error.reason in ("server_error", "unsupported_model")

@@ -54,7 +54,7 @@ class Preset:
     signs_calls: bool = False
     quota_is_rate: bool = False
     """Its `insufficient_quota` means too many tokens a minute, not an empty account."""
-    longest_silence: float = 300
+    max_silence_seconds: float = 300
     """Seconds without a byte after which a request counts as stalled."""
 
     def endpoint_in_environment(self) -> tuple[str, str] | None:
@@ -70,7 +70,7 @@ class Preset:
 
 
 PLAIN = Preset(serves_gpt=True, compiles_grammar=True)
-LOCAL_SILENCE = 900  # a processor may take many minutes over a long prompt before it writes anything
+LOCAL_SILENCE_SECONDS = 900  # a processor may take many minutes over a long prompt before it writes anything
 
 _THINKING_ON = {"thinking": {"type": "enabled"}}
 _THINKING_OFF = {"thinking": {"type": "disabled"}}
@@ -141,9 +141,12 @@ PRESETS = {
         efforts={effort: {"reasoning": {"effort": level}} for effort, level in _levels("none", "xhigh").items()},
         cached_on_request=r"~?anthropic/",
     ),
-    "ollama": Preset("http://localhost:11434/v1", longest_silence=LOCAL_SILENCE),
+    "ollama": Preset("http://localhost:11434/v1", max_silence_seconds=LOCAL_SILENCE_SECONDS),
     "llama.cpp": Preset(
-        "http://localhost:8080/v1", efforts=_TEMPLATE_SWITCH, compiles_grammar=True, longest_silence=LOCAL_SILENCE
+        "http://localhost:8080/v1",
+        efforts=_TEMPLATE_SWITCH,
+        compiles_grammar=True,
+        max_silence_seconds=LOCAL_SILENCE_SECONDS,
     ),
-    "vllm": Preset("http://localhost:8000/v1", efforts=_TEMPLATE_SWITCH, longest_silence=LOCAL_SILENCE),
+    "vllm": Preset("http://localhost:8000/v1", efforts=_TEMPLATE_SWITCH, max_silence_seconds=LOCAL_SILENCE_SECONDS),
 }

@@ -5,17 +5,16 @@ import json
 from bot.core.model import Completion, Json, Message, Request, ToolCall, ToolSpec, Usage
 from bot.kit.stream import Emit
 from bot.kit.text import well_formed
-from bot.llm import gpt
+from bot.llm import openai_models
+from bot.llm.answer import AnswerReader, PartialCall, token_count
+from bot.llm.catalog import Service
+from bot.llm.chat_completions import data_url
 from bot.llm.connection import Connection, encode
-from bot.llm.draft import Draft, PartialCall, count
-from bot.llm.history import acceptable
-from bot.llm.openai import data_url
+from bot.llm.history import normalize_history, own_reasoning, split_as_written
 from bot.llm.presets import THINKING_TOKENS
-from bot.llm.replay import own_reasoning, split_as_written
-from bot.llm.schemas import plain_object
-from bot.llm.service import Service
+from bot.llm.tool_schemas import plain_object
 
-_LEAST_OUTPUT_TOKENS = 16  # a lower limit is refused
+_MIN_OUTPUT_TOKENS = 16  # a lower limit is refused
 _BETWEEN_MESSAGES = "\n\n"
 
 
@@ -30,7 +29,7 @@ class ResponsesProvider:
             body["tools"] = [_tool(tool) for tool in request.tools]
         reader = _Reader(emit)
         await self._connection.post(body, _settings(model, request), reader)
-        return reader.draft.completion(self._service, model, request, reader.opaque())
+        return reader.completion(self._service, model, request, reader.opaque())
 
     async def close(self) -> None:
         await self._connection.close()
@@ -38,7 +37,7 @@ class ResponsesProvider:
     def _input(self, model: str, request: Request) -> list[Json]:
         # Not `instructions`, which the newest models place after the input, where it is never cached.
         items: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        for message in acceptable(request.messages):
+        for message in normalize_history(request.messages):
             if message.role == "tool":
                 items.append({"type": "function_call_output", "call_id": message.call_id, "output": message.text})
             elif message.role == "user":
@@ -51,14 +50,14 @@ class ResponsesProvider:
 
 def _settings(model: str, request: Request) -> Json:
     settings: Json = {"include": ["reasoning.encrypted_content"]}
-    reasons = gpt.will_reason(model, request.effort)
+    reasons = openai_models.will_reason(model, request.effort)
     if request.effort:
-        settings["reasoning"] = {"effort": gpt.level(model, request.effort)}
-    if request.temperature is not None and not (reasons and gpt.can_reason(model)):
+        settings["reasoning"] = {"effort": openai_models.level(model, request.effort)}
+    if request.temperature is not None and not (reasons and openai_models.can_reason(model)):
         settings["temperature"] = request.temperature
     if request.max_output_tokens:
         room = THINKING_TOKENS.get(request.effort or "medium", THINKING_TOKENS["low"]) if reasons else 0
-        settings["max_output_tokens"] = max(request.max_output_tokens + room, _LEAST_OUTPUT_TOKENS)
+        settings["max_output_tokens"] = max(request.max_output_tokens + room, _MIN_OUTPUT_TOKENS)
     return settings
 
 
@@ -122,21 +121,20 @@ def _without_reasoning(message: Message, layout: list[Json]) -> list[Json]:
     return ([said] if message.text.strip() else []) + [_call(call) for call in message.calls]
 
 
-class _Reader:
+class _Reader(AnswerReader):
     def __init__(self, emit: Emit) -> None:
-        self.draft = Draft(emit)
-        self.finished = False
+        super().__init__(emit)
         self._items: dict[int, Json] = {}
         self._said: dict[int, list[str]] = {}
-        self._thought: set[int] = set()
+        self._streamed_thoughts: set[int] = set()
 
     def read_event(self, event: Json) -> None:
         match event["type"]:
             case "response.output_text.delta" | "response.refusal.delta":
-                self._say(event.get("output_index", 0), event["delta"])
+                self._add_text(event.get("output_index", 0), event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self._thought.add(event.get("output_index", 0))
-                self.draft.think(event["delta"])
+                self._streamed_thoughts.add(event.get("output_index", 0))
+                self.think(event["delta"])
             case "response.output_item.done":  # only now is a reasoning item's encrypted content whole
                 self._finish(event.get("output_index", len(self._items)), event["item"])
             case "response.completed" | "response.incomplete":
@@ -160,41 +158,41 @@ class _Reader:
             return {}
         return {"items": json.loads(encode(layout))}  # through `encode`, which mends broken characters
 
-    def _say(self, index: int, text: str) -> None:
+    def _add_text(self, index: int, text: str) -> None:
         if not text:
             return
         if self._said and index not in self._said:
             text = _BETWEEN_MESSAGES + text
         self._said.setdefault(index, []).append(text)
-        self.draft.say(text)
+        self.say(text)
 
     def _finish(self, index: int, item: Json) -> None:
         self._items[index] = item
         parts = item.get("content") or ()
         if item["type"] == "function_call":
-            self.draft.calls.append(PartialCall(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
-        elif item["type"] == "reasoning" and index not in self._thought:
-            self.draft.think("".join(part["text"] for part in item.get("summary") or parts))
+            self.calls.append(PartialCall(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
+        elif item["type"] == "reasoning" and index not in self._streamed_thoughts:
+            self.think("".join(part["text"] for part in item.get("summary") or parts))
         elif item["type"] == "message":
             if index not in self._said:
-                self._say(index, "".join(part.get("text") or part.get("refusal") or "" for part in parts))
+                self._add_text(index, "".join(part.get("text") or part.get("refusal") or "" for part in parts))
             if any(part["type"] == "refusal" for part in parts):
-                self.draft.stop_reason = "refusal"
+                self.stop_reason = "refusal"
 
     def _end(self, response: Json) -> None:
         if not self._items:  # it was not streamed item by item
             for index, item in enumerate(response.get("output") or ()):
                 self._finish(index, item)
         if usage := response.get("usage"):
-            self.draft.usage = Usage(
-                count(usage, "input_tokens"),
-                count(usage, "output_tokens"),
-                count(usage.get("input_tokens_details"), "cached_tokens"),
-                count(usage.get("output_tokens_details"), "reasoning_tokens"),
+            self.usage = Usage(
+                token_count(usage, "input_tokens"),
+                token_count(usage, "output_tokens"),
+                token_count(usage.get("input_tokens_details"), "cached_tokens"),
+                token_count(usage.get("output_tokens_details"), "reasoning_tokens"),
             )
         if response.get("status") == "incomplete":
             is_filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-            self.draft.stop_reason = "refusal" if is_filtered else "length"
+            self.stop_reason = "refusal" if is_filtered else "length"
         elif response.get("status") in ("failed", "cancelled"):
-            self.draft.stop_reason = "error"
+            self.stop_reason = "error"
         self.finished = True

@@ -9,8 +9,8 @@ from telegramify_markdown import utf16_len
 
 from adapters.telegram import rendering as telegram
 from adapters.wechat import rendering as wechat
-from adapters.wechat.updates import read_update
-from adapters.wecom import parts as wecom
+from adapters.wechat.receiving import read_update
+from adapters.wecom import rendering as wecom
 from adapters.wecom.frames import Frame, Message
 from bot.core.chat import Outgoing
 from bot.kit import splitting

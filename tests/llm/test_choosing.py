@@ -12,8 +12,7 @@ from bot.core.model import ModelChoice, ModelError
 from bot.features.media.transcribers import RemoteTranscriber
 from bot.features.recall.embedders import RemoteEmbedder
 from bot.llm import Models
-from bot.llm.catalog import Catalog
-from bot.llm.service import Service
+from bot.llm.catalog import Catalog, Service
 from tests.llm.sdk import claude_says
 from tests.llm.wire import HELLO, KEY, page, says
 

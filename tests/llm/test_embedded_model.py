@@ -15,8 +15,9 @@ from bot.core.errors import ConfigError
 from bot.core.model import Message, Request, ToolSpec
 from bot.kit.settings import validate
 from bot.llm import Models
-from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, weights
-from bot.llm.embedded.server import Server
+from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider
+from bot.llm.embedded import server as server_module
+from bot.llm.embedded.server import Server, model_file
 from bot.loading import config_model
 
 gguf = pytest.importorskip("gguf")
@@ -79,8 +80,8 @@ def source(tmp_path, monkeypatch):
         data += raw
     encoded = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(len(encoded).to_bytes(8, "little") + encoded + data)
-    monkeypatch.setattr(weights, "SOURCE", str(folder))
-    monkeypatch.setattr(weights, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(server_module, "SOURCE", str(folder))
+    monkeypatch.setattr(server_module, "user_cache_path", lambda name: tmp_path / "cache")
     return folder
 
 
@@ -104,7 +105,7 @@ def servers(monkeypatch):
 
 
 async def test_conversion_keeps_the_weights_and_pairs_the_rotary_dimensions(source):
-    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(await weights.model_file(DEFAULT_MODEL)).tensors}
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(await model_file(DEFAULT_MODEL)).tensors}
     stored = {name: gguf.dequantize(tensor.data, tensor.tensor_type) for name, tensor in tensors.items()}
     given = made_up_tensors()
 
@@ -117,10 +118,10 @@ async def test_conversion_keeps_the_weights_and_pairs_the_rotary_dimensions(sour
 
 
 async def test_two_first_runs_convert_once_and_later_runs_need_no_source(source, capfd):
-    first, second = await asyncio.gather(weights.model_file(DEFAULT_MODEL), weights.model_file(DEFAULT_MODEL))
+    first, second = await asyncio.gather(model_file(DEFAULT_MODEL), model_file(DEFAULT_MODEL))
     shutil.rmtree(source)
 
-    assert first == second == await weights.model_file(DEFAULT_MODEL)
+    assert first == second == await model_file(DEFAULT_MODEL)
     assert capfd.readouterr().err.count("Converting") == 1
     assert not list(first.parent.glob("*.partial"))
 
@@ -130,19 +131,19 @@ async def test_a_failed_conversion_leaves_no_model_and_can_be_repeated(source, t
     whole = file.read_bytes()
     file.write_bytes(whole[:-100])
     with pytest.raises(ConfigError, match="try again"):
-        await weights.model_file(DEFAULT_MODEL)
+        await model_file(DEFAULT_MODEL)
     assert not list(tmp_path.glob("cache/models/*.gguf"))
 
     file.write_bytes(whole)
-    assert (await weights.model_file(DEFAULT_MODEL)).exists()
+    assert (await model_file(DEFAULT_MODEL)).exists()
 
 
 async def test_a_failed_download_names_the_remedy(source, monkeypatch, tmp_path):
-    monkeypatch.setattr(weights, "SOURCE", "example/model@main")
+    monkeypatch.setattr(server_module, "SOURCE", "example/model@main")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     with pytest.raises(ConfigError, match="HF_ENDPOINT"):
-        await weights.model_file(DEFAULT_MODEL)
+        await model_file(DEFAULT_MODEL)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +205,7 @@ async def main():
     await asyncio.Event().wait()
 asyncio.run(main())
 """
-    file = await weights.model_file(DEFAULT_MODEL)
+    file = await model_file(DEFAULT_MODEL)
     parent = await asyncio.create_subprocess_exec(sys.executable, "-c", script, file, stdout=asyncio.subprocess.PIPE)
     url = httpx.URL((await parent.stdout.readline()).decode().strip())
     async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
@@ -218,7 +219,7 @@ asyncio.run(main())
 
 
 async def test_a_relative_path_starts_at_the_configurations_folder(source, tmp_path, servers):
-    shutil.copy(await weights.model_file(DEFAULT_MODEL), tmp_path / "mine.gguf")
+    shutil.copy(await model_file(DEFAULT_MODEL), tmp_path / "mine.gguf")
     models = Models(
         validate(config_model(), {"provider": "embedded", "model": "mine.gguf"}, tmp_path, source=""), Clock()
     )

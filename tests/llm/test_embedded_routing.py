@@ -15,8 +15,8 @@ from bot.core.errors import ConfigError
 from bot.core.events import Entry, EventType
 from bot.core.model import Message, ModelError, Request, ToolCall, ToolSpec, Usage
 from bot.kit.stream import TextDelta
-from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider, weights
-from bot.llm.embedded.plain import HISTORY_BYTES, plain_history
+from bot.llm.embedded import DEFAULT_MODEL, EmbeddedProvider, provider
+from bot.llm.embedded.provider import HISTORY_BYTES, plain_history
 from bot.loading import config_model
 from bot.testing import until
 
@@ -161,7 +161,7 @@ def test_any_history_fits_alternates_and_ends_with_the_newest_message():
 
 
 async def test_a_missing_extra_names_a_command_with_the_projects_path(monkeypatch, pytestconfig):
-    monkeypatch.setattr(weights, "find_spec", lambda name: None)
+    monkeypatch.setattr("bot.llm.embedded.server.find_spec", lambda name: None)
     embedded = EmbeddedProvider(Clock())
 
     with pytest.raises(ConfigError) as raised:

@@ -7,9 +7,9 @@ import pytest
 from bot.core.model import ModelChoice, ModelError
 from bot.kit.stream import Retrying, TextDelta
 from bot.llm import connection
-from bot.llm.metering import Caller
-from bot.llm.openai import OpenAIProvider
+from bot.llm.chat_completions import ChatCompletionsProvider
 from bot.llm.presets import PRESETS
+from bot.llm.provider import Caller
 from bot.testing import until
 from tests.llm.wire import HELLO, KEY, chunks, delta, error, page, says, stream
 
@@ -111,7 +111,7 @@ async def test_an_error_page_is_reduced_to_its_title(wire, connect):
 
 
 async def test_a_stalled_stream_is_given_up(wire, connect, monkeypatch):
-    monkeypatch.setitem(PRESETS, "vllm", replace(PRESETS["vllm"], longest_silence=0.02))
+    monkeypatch.setitem(PRESETS, "vllm", replace(PRESETS["vllm"], max_silence_seconds=0.02))
     wire.script(stream(delta(content="Hi"), then="hang"))
     assert "sent nothing for 0.02 s" in (await failure(connect("vllm"))).message
     assert "request_timeout_seconds" in (await failure(connect(request_timeout_seconds=0.02))).message
@@ -119,7 +119,7 @@ async def test_a_stalled_stream_is_given_up(wire, connect, monkeypatch):
 
 @pytest.mark.parametrize("then", ["end", "hang", "drop"])
 async def test_a_finished_answer_stands_however_its_stream_ends(wire, connect, monkeypatch, then):
-    monkeypatch.setattr(connection, "LINGER", 0.01)
+    monkeypatch.setattr(connection, "LINGER_SECONDS", 0.01)
     wire.script(stream({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}, then=then))
     models = connect()
     assert (await models.complete(models.default, HELLO)).text == "Hi"
@@ -127,7 +127,7 @@ async def test_a_finished_answer_stands_however_its_stream_ends(wire, connect, m
 
 
 async def test_an_oversized_answer_is_refused(wire, connect, monkeypatch):
-    monkeypatch.setattr(connection, "LARGEST_RESPONSE", 1000)
+    monkeypatch.setattr(connection, "MAX_RESPONSE_BYTES", 1000)
     wire.script(says("x" * 2000))
     assert "in one answer" in (await failure(connect())).message
 
@@ -241,7 +241,7 @@ async def test_a_refused_request_is_not_taken_to_the_fallback(wire, spare, conne
 @pytest.fixture
 def hanging(connect, monkeypatch):
     """Like `connect`, but the default provider `main` hangs for as long as `hanging.on` is true."""
-    complete = OpenAIProvider.complete
+    complete = ChatCompletionsProvider.complete
 
     async def complete_or_hang(self, model, request, emit):
         if model != "m" or not make.on:
@@ -256,7 +256,7 @@ def hanging(connect, monkeypatch):
         return connect(**settings)
 
     make.on, make.time_outs = True, 0
-    monkeypatch.setattr(OpenAIProvider, "complete", complete_or_hang)
+    monkeypatch.setattr(ChatCompletionsProvider, "complete", complete_or_hang)
     return make
 
 

@@ -25,7 +25,7 @@ from bot.kit.logs import configure_logging
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import clip, nearest
 from bot.llm.catalog import Catalog
-from bot.llm.embedded.weights import needs_download
+from bot.llm.embedded.server import needs_download
 from bot.loading import load_config
 
 MAX_SHOWN = 400

@@ -25,7 +25,10 @@ _QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
 
 def install(source: str, target: Path) -> None:
-    """`target` appears whole or not at all. Of several processes, one does the work and the others wait."""
+    """Fetch and convert the model.
+
+    `target` appears whole or not at all. Of several processes, one does the work and the others wait.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     with _lock(target):
         if target.exists():
@@ -108,7 +111,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
 
 
 def _tensors(file: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """The safetensors library cannot give bfloat16 to NumPy. It is the upper half of a float32."""
+    """Read the tensors by hand, since safetensors cannot give NumPy a bfloat16, the upper half of a float32."""
     with file.open("rb") as stream:
         header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
         header.pop("__metadata__", None)

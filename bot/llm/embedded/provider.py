@@ -23,11 +23,10 @@ from bot.core.model import (
     ToolSpec,
     Usage,
 )
+from bot.kit.splitting import fenced
 from bot.kit.stream import Emit, TextDelta, discard
-from bot.llm.embedded.plain import is_conversation, plain_history, plain_text
 from bot.llm.embedded.router import Router
-from bot.llm.embedded.server import Server
-from bot.llm.embedded.weights import DEFAULT_MODEL, is_default, model_file
+from bot.llm.embedded.server import DEFAULT_MODEL, Server, is_default, model_file
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +35,16 @@ _DEMO_NOTICE = (
     "OPENAI_API_KEY, ANTHROPIC_API_KEY or DEEPSEEK_API_KEY, or set `provider` and `model` in cardloop.yaml."
 )
 # Left alone, a tiny model rambles, and repeats itself until its context is full.
-_LONGEST_ANSWER = 512
+_MAX_ANSWER_TOKENS = 512
 _TINY_SAMPLING = {"repeat_penalty": 1.1}
 _TINY_TEMPERATURE = 0.2
 _CHANGED_BY_MARKDOWN = re.compile(r"[\n*`~<\[|\\]|  |\b_|^\W|^$")
+
+
+# In bytes, since no text has more tokens than bytes, whatever its language.
+HISTORY_BYTES = 3000
+MESSAGE_BYTES = 2400
+_TEMPLATE_BYTES = 12
 
 
 class EmbeddedProvider:
@@ -120,7 +125,7 @@ class EmbeddedProvider:
             request,
             system=self._prompts.get("embedded-system.md"),
             temperature=_TINY_TEMPERATURE if request.temperature is None else request.temperature,
-            max_output_tokens=min(request.max_output_tokens or _LONGEST_ANSWER, _LONGEST_ANSWER),
+            max_output_tokens=min(request.max_output_tokens or _MAX_ANSWER_TOKENS, _MAX_ANSWER_TOKENS),
         )
 
 
@@ -130,11 +135,64 @@ def _sampling(model: str) -> Json:
 
 def _verbatim(result: Message) -> str:
     output = result.text.strip("\n")
-    if not _CHANGED_BY_MARKDOWN.search(output):
-        return output
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", output)))
-    return f"{fence}\n{output}\n{fence}"
+    return fenced(output) if _CHANGED_BY_MARKDOWN.search(output) else output
 
 
 def _total(*usages: Usage | None) -> Usage:
     return Usage(*map(sum, zip(*(astuple(usage) for usage in usages if usage), strict=True)))
+
+
+def is_conversation(messages: Sequence[Message]) -> bool:
+    """Whether this is a chat, and not a background call such as a summary, whose own prompt is the whole point."""
+    return any(message.key for message in messages)
+
+
+def plain_text(message: Message) -> str:
+    """A message's words without the heading and the note, which a tiny model imitates instead of answering."""
+    plain = message.words if message.key else message.text
+    return plain.strip().encode()[:MESSAGE_BYTES].decode(errors="ignore")
+
+
+def plain_history(messages: Sequence[Message]) -> list[Message]:
+    """Reduce a conversation to what a tiny model can follow, and can read in a few seconds.
+
+    That is the latest talk, starting with the user and alternating, as every chat template accepts.
+    """
+    talk: list[Message] = []
+    for message in _without_tool_use(messages):
+        if not (text := plain_text(message)):
+            continue
+        if talk and talk[-1].role == message.role:
+            # The end is kept, because the newest of several unanswered messages is the one to answer.
+            text = f"{talk.pop().text}\n{text}".encode()[-MESSAGE_BYTES:].decode(errors="ignore")
+        talk.append(Message(message.role, text))
+    return _recent(talk)
+
+
+def _without_tool_use(messages: Sequence[Message]) -> list[Message]:
+    """Drop the requests that a tool answered. Shown one, the model makes up such an answer to the next."""
+    kept: list[Message] = []
+    used_tool = False
+    for message in messages:
+        if message.calls and not used_tool:
+            used_tool = True
+            del kept[-1:]  # the request
+        elif message.role == "user":
+            used_tool = False
+        if not used_tool and message.role != "tool":
+            kept.append(message)
+    return kept
+
+
+def _recent(talk: list[Message]) -> list[Message]:
+    """Drop old talk, in large steps, because each change at the start makes the server read everything again."""
+    sizes = [len(message.text.encode()) + _TEMPLATE_BYTES for message in talk]
+    start = size = 0
+    for index, message in enumerate(talk):
+        size += sizes[index]
+        if size > HISTORY_BYTES and message.role == "user":
+            while start < index and size > HISTORY_BYTES // 3:
+                size -= sizes[start]
+                start += 1
+    recent = talk[start:]
+    return recent[1:] if recent and recent[0].role != "user" else recent

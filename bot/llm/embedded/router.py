@@ -27,7 +27,10 @@ class Router:
 
     @property
     def schema(self) -> Json:
-        """One form for each set of arguments that an example uses: left to choose, the model fills in every one."""
+        """The JSON Schema of the answer.
+
+        One form for each set of arguments that an example uses: left to choose, the model fills in every one.
+        """
         forms: dict[tuple[str, ...], Json] = {} if self._named else {(_CHAT,): _form(_CHAT, {})}
         definitions: Json = {}
         for tool in self._named or self.tools:
@@ -51,7 +54,7 @@ class Router:
         return ToolCall(f"call_{uuid4().hex[:12]}", tool.name, _dump(arguments))
 
     def _examples(self) -> list[Message]:
-        """Tools and small talk take turns, since the model favours whatever it saw last."""
+        """The examples, as a chat. Tools and small talk take turns, since the model favours whatever it saw last."""
         chats = [(line, {"tool": _CHAT}) for line in self._prompts.get("embedded-small-talk.md").splitlines()]
         calls = [[(text, _action(tool.name, arguments)) for text, arguments in tool.examples] for tool in self.tools]
         mixed_calls = [call for row in zip_longest(*calls) for call in row if call]
@@ -64,7 +67,10 @@ class Router:
 
 
 def _is_named(tool: ToolSpec, text: str) -> bool:
-    """By its name and the next word, as in an example: "remind me". Left to chat, the model promises and does not."""
+    """Whether the text has the tool's name and the next word, as in an example: "remind me".
+
+    Left to chat, the model promises and does not.
+    """
     examples = "\n".join(request for request, _ in tool.examples)
     cues = re.findall(rf"\b{tool.name}\w* \w+", examples, re.IGNORECASE)
     return any(re.search(rf"\b{cue}\b", text, re.IGNORECASE) for cue in cues)

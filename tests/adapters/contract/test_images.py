@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from adapters.wechat import rendering as wechat
-from adapters.wecom import parts as wecom
+from adapters.wecom import rendering as wecom
 from bot.core.chat import Outgoing
 
 PIECES = (

@@ -71,7 +71,7 @@ async def test_a_429_on_a_poll_is_obeyed(link, telegram, gateway):
 
 
 async def test_updates_may_start_again_from_a_lower_id(link, telegram, gateway, monkeypatch):
-    monkeypatch.setattr("adapters.telegram.polling.POLL_SECONDS", 0)
+    monkeypatch.setattr("adapters.telegram.receiving.POLL_SECONDS", 0)
     telegram.say(1, "before")
     await link.received()
     await until(lambda: "offset" not in telegram.called("getUpdates")[-1])

@@ -1,7 +1,7 @@
 import pytest
 
 from adapters.telegram.api import Place
-from adapters.telegram.pacing import Pacer
+from adapters.telegram.sending import Pacer
 from bot.core.adapter import RetryLater, Undeliverable, Unreachable
 from bot.core.chat import Button
 from bot.testing import InstantClock

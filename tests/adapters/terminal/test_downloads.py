@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from adapters.terminal.downloads import with_file_saved
+from adapters.terminal.render import with_file_saved
 from bot.core.chat import File, Outgoing
 
 

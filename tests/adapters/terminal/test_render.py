@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from adapters.terminal import render
-from adapters.terminal.draft import Draft
+from adapters.terminal.render import Draft
 from bot.kit.stream import ApprovalRequest
 
 PIECES = ["word", " ", "\n", "\n\n", "\r\n", "```", "- ", "1. ", "# ", "| a |", "|---|", "**", "中文", "    "]

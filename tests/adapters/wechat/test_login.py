@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from adapters.wechat.scanning import log_in
+from adapters.wechat.qr_login import log_in
 from bot.core.errors import CardloopError
 from bot.testing import InstantClock, until
 from tests.support.ilink import USER

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from adapters.wechat import media
-from adapters.wechat.updates import UNREADABLE
+from adapters.wechat.receiving import UNREADABLE
 from bot.core.chat import File, Outgoing
 from bot.testing import until
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from adapters.wecom.pacing import Pacer
-from adapters.wecom.parts import split
+from adapters.wecom.connection import Pacer
+from adapters.wecom.rendering import split
 from bot.core.adapter import RetryLater
 from bot.core.chat import Button, File, Outgoing
 from bot.store import conversations

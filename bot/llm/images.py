@@ -22,7 +22,9 @@ _TEXT_ONLY = re.compile(
 )
 
 
-class Sight:
+class ImageSupport:
+    """Sends images to the models that take them, and learns from refusals which do not."""
+
     def __init__(self, config: Config) -> None:
         self._prompts = config.prompts()
         self.text_only: set[str] = set()
@@ -53,7 +55,7 @@ def image_bytes(request: Request) -> int:
 
 
 async def _with_images_read(request: Request) -> Request | None:
-    """None if an image is no longer to be had."""
+    """The request with its images' bytes. None if an image is no longer to be had."""
     messages = []
     for message in request.messages:
         try:

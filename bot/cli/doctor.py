@@ -1,6 +1,5 @@
 """What `cardloop doctor` checks. It repairs and migrates nothing, so it may run beside the bot."""
 
-import logging
 import os
 import shlex
 import shutil
@@ -12,12 +11,13 @@ from pathlib import Path
 import click
 
 from bot.agent.registry import description_files
-from bot.cli.trials import try_model, try_platform
+from bot.cli.probes import probe_model, probe_platform
 from bot.core.config import Config
 from bot.core.config_file import find_config
 from bot.core.errors import CardloopError
 from bot.core.feature import Feature, Finding
 from bot.kit.extras import extras, install_command
+from bot.kit.logs import silence_logging
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import nearest
 from bot.llm.catalog import Catalog
@@ -25,7 +25,7 @@ from bot.loading import bundled_features, installed_features, load_config
 from bot.store import backup, schema
 from bot.store.database import check_sqlite
 
-LEAST_FREE_BYTES = 100_000_000
+MIN_FREE_BYTES = 100_000_000
 _COLOURS = {"ok": "green", "note": "cyan", "warn": "yellow", "FAIL": "red"}
 
 
@@ -41,7 +41,7 @@ class Report:
 
     @contextmanager
     def on(self, subject: str) -> Iterator[None]:
-        """A check that raises has failed, and the others go on."""
+        """Put the findings inside under `subject`. A check that raises has failed, and the others go on."""
         self._subject = subject
         try:
             yield
@@ -57,9 +57,9 @@ class Report:
             self.say("note", "Its settings are valid. No call was made: it has no trial, or the running bot uses it.")
 
 
-async def check_up(config_file: Path | None) -> int:
-    """Returns the number of failures."""
-    logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
+async def run_checks(config_file: Path | None) -> int:
+    """Run every check, and return the number of failures."""
+    silence_logging()
     config, report = load_config(config_file), Report()
     with report.on("configuration"):
         source = f"{file.absolute()} is valid" if (file := find_config(config_file)) else "There is no file"
@@ -87,18 +87,18 @@ async def check_up(config_file: Path | None) -> int:
             _tools(config, features, report)
     for name in config.adapters:
         with report.on(name):
-            await report.trial(try_platform(config, name))
+            await report.trial(probe_platform(config, name))
     with report.on("model"):
         catalog = Catalog(config)
         own = [catalog.resolve(agent.model, agent.provider) for agent in config.agents.values()]
         for choice in dict.fromkeys([*catalog.listed.values(), *own]):
             with report.on("model"):
-                await report.trial(try_model(config, choice))
+                await report.trial(probe_model(config, choice))
     return report.failures
 
 
 def _prompt_files(config: Config) -> list[str]:
-    """Those that the configuration names, and those that replace a packaged prompt."""
+    """The prompts that the configuration names, and those that replace a packaged one."""
     names = [name for agent in config.agents.values() for name in agent.system_prompt.files]
     replacements = sorted(file.name for file in config.prompt_dir.glob("[!.]*.md") if file.is_file())
     return list(dict.fromkeys([*names, *description_files(config), *replacements]))
@@ -140,7 +140,7 @@ def _disk(config: Config, report: Report) -> None:
     room = f"{free / 1e6:,.0f} MB are free in {folder}."
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         report.say("FAIL", f"{folder} is not a folder that this user can write in. Change its owner, or data_dir.")
-    elif free < LEAST_FREE_BYTES:
+    elif free < MIN_FREE_BYTES:
         report.say("FAIL", f"Only {room} Free some space: with none, no message can be stored.")
     elif file.exists() and free < 2 * file.stat().st_size:
         report.say("warn", f"{room} Free more: an upgrade or a /forget needs twice the database's size.")
@@ -166,7 +166,7 @@ def _features(config: Config, features: Sequence[Feature], report: Report) -> li
 
 
 def _tools(config: Config, features: Sequence[Feature], report: Report) -> None:
-    """Every name that the configuration gives must match a tool."""
+    """Check that the tools' names differ, and that every name in the configuration matches one."""
     offered = [name for feature in features for name in feature.tool_names(config)]
     names, patterns = {name for name in offered if "*" not in name}, [name for name in offered if "*" in name]
     for name in sorted(name for name in names if offered.count(name) > 1):

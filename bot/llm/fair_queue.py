@@ -44,7 +44,9 @@ class _Lane:
             del self.waiting[conversation]
 
 
-class Slots:
+class FairQueue:
+    """Hands out `capacity` slots: to people before background work, and to conversations in turn."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._people, self._background = _Lane(), _Lane()

@@ -1,4 +1,4 @@
-"""`cardloop login wechat`."""
+"""`cardloop login wechat`: shows a QR code, and saves the login that scanning it gives."""
 
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -8,28 +8,25 @@ import click
 import segno
 from pydantic import ValidationError
 
-from adapters.wechat.api import Api, ApiError, WeChatConfig
-from adapters.wechat.logins import Login, Logins
-from bot import CardloopError, Clock, Config, ConfigError, Json, Store, Tx, load_adapter
+from adapters.wechat.api import Api, ApiError, Login, LoginFiles, WeChatConfig
+from bot import CardloopError, Clock, Config, ConfigError, Json, Store, load_adapter
 from bot.kit.cli import open_data
-from bot.store import grants
-from bot.store.access import Access
 
 MAX_CODES = 3
-PATIENCE_MS = 480_000
+TIMEOUT_MS = 480_000
 POLL_SECONDS = 35
 
 
 async def log_in(config_file: Path | None, name: str, clock: Clock | None = None) -> None:
     async with open_data(config_file) as (config, store), aclosing(_Scan(_section(config, name), clock)) as scan:
-        logins = Logins(config, name)
+        logins = LoginFiles(config, name)
         if not (login := await scan.run([known.token for known in logins.load()[0]])):
             click.echo("That WeChat account is connected already, so nothing has changed.")
             return
         address = f"{name}:{login.user}"
-        await store.persist(_let_in, address)  # first, or a running bot would ask them to pair
+        await store.persist(lambda tx: tx.let_in(address))  # first, or a running bot would ask them to pair
         click.echo(f"Connected {address}. Its token is in {logins.save(login)}.")
-        await _offer_ownership(config, store, address)
+        await _offer_ownership(store, address)
         click.echo("Now send the bot a message in WeChat: it cannot write first. If it is not running: cardloop run")
 
 
@@ -43,18 +40,13 @@ def _section(config: Config, name: str) -> WeChatConfig:
     return section
 
 
-def _let_in(tx: Tx, address: str) -> None:
-    if "owner" not in grants.statuses(tx, [address]):
-        grants.put(tx, [address], "allowed")
-
-
-async def _offer_ownership(config: Config, store: Store, address: str) -> None:
-    """Whoever scanned may be a friend of the operator's, so this is never assumed."""
-    if await store.read(Access(config.access).owners):
+async def _offer_ownership(store: Store, address: str) -> None:
+    """If the bot has no owner, ask whether this account is to be it: whoever scanned may be only a friend."""
+    if await store.read(lambda tx: tx.owners()):
         return
     with suppress(click.Abort):  # nobody is at the keyboard
         if click.confirm("The bot has no owner. Is this your own account, to be its owner?", default=None):
-            await store.persist(grants.put, [address], "owner")
+            await store.persist(lambda tx: tx.let_in(address, as_owner=True))
             return
     click.echo("\nIt is a member. `cardloop run` prints a code that makes its sender the owner.")
 
@@ -62,13 +54,16 @@ async def _offer_ownership(config: Config, store: Store, address: str) -> None:
 class _Scan:
     def __init__(self, config: WeChatConfig, clock: Clock | None) -> None:
         self._api, self._clock, self._base = Api(config), clock or Clock(), config.api_base
-        self._deadline = self._clock.now_ms() + PATIENCE_MS
+        self._deadline = self._clock.now_ms() + TIMEOUT_MS
 
     async def aclose(self) -> None:
         await self._api.close()
 
     async def run(self, held: list[str]) -> Login | None:
-        """None if the account is bound to one of the `held` tokens."""
+        """Show codes until one is confirmed, and return its login.
+
+        None if the account is bound to one of the `held` tokens.
+        """
         for _ in range(MAX_CODES):
             reply = await self._outcome(await self._show_code(held))
             if reply["status"] == "confirmed":
@@ -91,7 +86,7 @@ class _Scan:
         return str(reply["qrcode"])
 
     async def _outcome(self, code: str) -> Json:
-        """The status that ends this code's life."""
+        """Poll until the code is confirmed or ends, and return that reply."""
         query, last = {"qrcode": code}, None
         while self._clock.now_ms() < self._deadline:
             try:

@@ -10,22 +10,22 @@ from bot.core.errors import CardloopError
 from bot.core.model import EMBEDDED, Message, ModelChoice, Request
 from bot.kit.stream import Retrying, StreamEvent
 from bot.llm import Models
-from bot.llm.embedded.weights import needs_download
+from bot.llm.embedded.server import needs_download
 from bot.runtime.gateway import load_adapter
 from bot.runtime.run_lock import is_running
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 GREETING = Request("Answer in one word.", [Message("user", "Hello")])
 
 
-async def try_platform(config: Config, name: str) -> str | None:
+async def probe_platform(config: Config, name: str) -> str | None:
     adapter_class, section = load_adapter(config, name)
     return await _in_time(adapter_class.probe(config, name, section, is_running(config.data_dir)), name)
 
 
-async def try_model(config: Config, choice: ModelChoice) -> str:
+async def probe_model(config: Config, choice: ModelChoice) -> str:
     if choice.provider == EMBEDDED and needs_download(choice.model):
         return f"{choice}, which is demo quality, will be downloaded at the first start."
     models = Models(config, Clock())
@@ -43,6 +43,6 @@ async def try_model(config: Config, choice: ModelChoice) -> str:
 
 async def _in_time(call: Awaitable[T], who: str) -> T:
     try:
-        return await asyncio.wait_for(call, PATIENCE_SECONDS)
+        return await asyncio.wait_for(call, TIMEOUT_SECONDS)
     except TimeoutError:
         raise CardloopError(f"{who} did not answer in time. Check its address, the network and the proxy.") from None

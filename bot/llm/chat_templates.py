@@ -9,10 +9,9 @@ from dataclasses import replace
 from enum import IntEnum
 
 from bot.core.model import Json, Message
+from bot.llm.catalog import Service
 from bot.llm.errors import Rejection
-from bot.llm.history import NOTHING
-from bot.llm.replay import own_reasoning
-from bot.llm.service import Service
+from bot.llm.history import PLACEHOLDER, own_reasoning, unused_id
 
 _MISTRAL = re.compile(r"(mis|mix|minis|devs|magis|codes|pix|vox)tral", re.IGNORECASE)
 _KIMI = re.compile(r"kimi|moonshot", re.IGNORECASE)
@@ -58,10 +57,10 @@ def with_expected_ids(history: list[Message], service: Service, model: str, stri
             elif position < len(written) and written[position] and written[position] not in used:
                 wanted = written[position]
             elif _KIMI.search(model):
-                wanted = _unused(f"functions.{call.name}:", used)
+                wanted = unused_id(f"functions.{call.name}:", used)
             else:
                 wanted = call.id
-            renamed[call.id] = wanted = _unused("call_", used) if wanted in used else wanted
+            renamed[call.id] = wanted = unused_id("call_", used) if wanted in used else wanted
             used.add(wanted)
         if any(renamed[call.id] != call.id for call in message.calls):
             message = replace(message, calls=tuple(replace(call, id=renamed[call.id]) for call in message.calls))
@@ -80,16 +79,9 @@ def fit(messages: list[Json], strictness: Strictness) -> list[Json]:
             fitted[-1] = {"role": "user", "content": _joined(fitted[-1]["content"], message["content"])}
             continue
         if message["role"] == "user" and before == "tool" and strictness >= Strictness.MISTRAL:
-            fitted.append({"role": "assistant", "content": NOTHING.text})
+            fitted.append({"role": "assistant", "content": PLACEHOLDER.text})
         fitted.append(message)
     return fitted
-
-
-def _unused(prefix: str, used: set[str]) -> str:
-    number = len(used)
-    while f"{prefix}{number}" in used:
-        number += 1
-    return f"{prefix}{number}"
 
 
 def _as_talk(message: Json) -> Json:

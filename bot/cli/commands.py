@@ -1,4 +1,4 @@
-"""`cardloop init`, `doctor`, `health`, `backup`, `restore` and `schema`."""
+"""The subcommands that belong to no feature: `run`, `init`, `doctor`, `health`, `backup`, `restore` and `schema`."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,17 @@ import click
 
 from bot.core.errors import CardloopError
 from bot.kit.cli import config_option
+
+
+@click.command()
+@config_option
+def run(config_file: Path | None) -> None:
+    """Serve every configured platform until SIGTERM or Ctrl-C."""
+    import asyncio
+
+    from bot.cli.serve import serve
+
+    asyncio.run(serve(config_file))
 
 
 @click.command()
@@ -40,9 +51,9 @@ def doctor(config_file: Path | None) -> None:
     """Check the whole set-up, and say how to mend what is wrong."""
     import asyncio
 
-    from bot.cli.checkup import check_up
+    from bot.cli.doctor import run_checks
 
-    if failures := asyncio.run(check_up(config_file)):
+    if failures := asyncio.run(run_checks(config_file)):
         raise CardloopError(f"{failures} of the checks failed. Mend what is marked FAIL, and run this again.")
 
 
@@ -65,11 +76,10 @@ def health(config_file: Path | None) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(config_file: Path | None, file: Path) -> None:
     """Copy the database to a new FILE. The bot may be running."""
-    from bot.core.config import DATABASE_NAME
     from bot.loading import load_config
     from bot.store.backup import copy
 
-    if not (database := load_config(config_file).data_dir / DATABASE_NAME).exists():
+    if not (database := load_config(config_file).database).exists():
         raise CardloopError(f"There is no {database} to back up. Give the bot's configuration with --config.")
     if file.exists():
         raise CardloopError(f"{file} exists already. Choose another name, or remove it first.")
@@ -98,4 +108,4 @@ def schema() -> None:
     click.echo(json.dumps(config_schema(), indent=1, ensure_ascii=False))
 
 
-COMMANDS: list[click.Command] = [init, doctor, health, backup, restore, schema]
+COMMANDS: list[click.Command] = [run, init, doctor, health, backup, restore, schema]

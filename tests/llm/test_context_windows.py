@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from bot.core.config import Config
-from bot.llm import Models, window_probes
+from bot.llm import Models, context_windows
 from bot.llm.presets import PRESETS
 from tests.llm.wire import KEY, error, page, stream
 
@@ -77,7 +77,7 @@ async def test_a_useless_answer_leaves_it_unknown_and_is_not_asked_for_at_every_
 
 
 async def test_a_server_that_hangs_is_given_up(wire, connect, monkeypatch):
-    monkeypatch.setattr(window_probes, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(context_windows, "PROBE_SECONDS", 0.05)
     wire.script(stream(then="hang"))
     assert await learn(connect("llama.cpp")) is None
 

@@ -6,8 +6,8 @@ import pytest
 
 from bot.core.model import Message, ModelChoice, Reasoning, Request, ToolCall, Usage
 from bot.kit.stream import ReasoningDelta, TextDelta
-from bot.llm.draft import Draft, ThinkTags
-from bot.llm.history import LEGAL_ID, acceptable
+from bot.llm.chat_completions import ChatReader, ThinkTags
+from bot.llm.history import LEGAL_ID, normalize_history
 from tests.llm.wire import (
     HELLO,
     KEY,
@@ -109,11 +109,11 @@ async def test_a_server_may_ignore_the_request_to_stream(wire, connect):
 )
 def test_think_tags_are_found_however_the_text_is_cut(content, thoughts, text):
     for size in range(1, len(content) + 1):
-        tags = ThinkTags(draft := Draft(lambda event: None))
+        tags = ThinkTags(reader := ChatReader(lambda event: None))
         for start in range(0, len(content), size):
             tags.feed(content[start : start + size])
         tags.flush()
-        assert ("".join(draft.thoughts), "".join(draft.text)) == (thoughts, text)
+        assert ("".join(reader.thoughts), "".join(reader.text)) == (thoughts, text)
 
 
 async def test_reasoning_returns_only_to_its_producer(wire, connect):
@@ -219,7 +219,7 @@ def test_any_history_becomes_valid_and_grows_only_at_its_end():
     chance = random.Random(1)
     for _ in range(300):
         messages = [random_message(chance) for _ in range(chance.randrange(12))]
-        history, waiting, seen = acceptable(messages), [], set()
+        history, waiting, seen = normalize_history(messages), [], set()
         assert history[0].role == "user"
         for message in history:
             if message.role == "tool":
@@ -232,7 +232,7 @@ def test_any_history_becomes_valid_and_grows_only_at_its_end():
                 seen.add(made.id)
                 waiting.append(made.id)
         assert not waiting
-        longer = acceptable([*messages, Message("assistant", "more"), random_message(chance)])
+        longer = normalize_history([*messages, Message("assistant", "more"), random_message(chance)])
         assert longer[: len(history)] == history
 
 

@@ -1,15 +1,16 @@
-"""An answer as it arrives, in no provider's dialect."""
+"""Builds a completion from an answer as it arrives, whatever the provider's protocol."""
 
 import secrets
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.core.model import Completion, Json, ModelChoice, Reasoning, Request, ToolCall, Usage
 from bot.kit.stream import Emit, ReasoningDelta, TextDelta
 from bot.kit.text import well_formed
-from bot.llm.errors import failure, overflow
+from bot.llm.catalog import Service
+from bot.llm.errors import broken_off, overflow
 from bot.llm.history import LEGAL_ID
-from bot.llm.service import Service
 
 _FINISHES: dict[str, Literal["length", "refusal"]] = {
     "length": "length",
@@ -30,7 +31,9 @@ class PartialCall:
     signature: str | None = None
 
 
-class Draft:
+class AnswerReader(ABC):
+    """Gathers one answer and streams its text on. Each protocol has a subclass that reads its events."""
+
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self.text: list[str] = []
@@ -38,6 +41,15 @@ class Draft:
         self.calls: list[PartialCall] = []
         self.usage: Usage | None = None
         self.stop_reason = ""
+        self.finished = False
+
+    @abstractmethod
+    def read_event(self, event: Json) -> None:
+        """Take in one event of the stream."""
+
+    @abstractmethod
+    def read_whole(self, answer: Json) -> None:
+        """Take in the whole answer, from a server that ignores the request to stream."""
 
     def say(self, text: str) -> None:
         if text:
@@ -50,10 +62,10 @@ class Draft:
             self.thoughts.append(text)
 
     def completion(self, service: Service, model: str, request: Request, opaque: Json) -> Completion:
+        """The finished answer. `opaque` is what the provider needs in order to be given its reasoning back."""
         text, thoughts = well_formed("".join(self.text)), well_formed("".join(self.thoughts))
         if self.stop_reason in _FAILURES:
-            remedy = "If this lasts, check its status."
-            raise failure(service, "server_error", "broke off its answer", remedy, self.stop_reason)
+            raise broken_off(service, self.stop_reason)
         if self.stop_reason == "model_context_window_exceeded" and not text:
             raise overflow(service)
         finish = _FINISHES.get(self.stop_reason)
@@ -75,54 +87,7 @@ class Draft:
         return tuple(calls)
 
 
-def count(usage: Json | None, name: str) -> int:
-    """A count that is missing or malformed is no reason to lose the answer."""
+def token_count(usage: Json | None, name: str) -> int:
+    """One count from a usage report. It is 0 if missing or malformed, which is no reason to lose the answer."""
     value = usage.get(name) if isinstance(usage, dict) else None
     return value if isinstance(value, int) and 0 < value < 2**32 else 0
-
-
-class ThinkTags:
-    """Some servers leave reasoning in the text, as a leading <think>…</think>. A later tag is only text."""
-
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._place: Literal["start", "inside", "after", "answer"] = "start"
-        self._held = ""
-
-    def feed(self, text: str) -> None:
-        if self._place == "answer":
-            self._draft.say(text)
-            return
-        text, self._held = self._held + text, ""
-        if self._place == "start":
-            self._at_start(text)
-        elif self._place == "inside":
-            self._inside(text)
-        elif answer := text.lstrip():
-            self._enter("answer", answer)
-
-    def flush(self) -> None:
-        if self._place == "inside":
-            self._draft.think(self._held)
-        else:
-            self._draft.say(self._held)
-
-    def _at_start(self, text: str) -> None:
-        if (start := text.lstrip()).startswith("<think>"):
-            self._enter("inside", start.removeprefix("<think>"))
-        elif "<think>".startswith(start):
-            self._held = text
-        else:
-            self._enter("answer", text)
-
-    def _inside(self, text: str) -> None:
-        thought, closed, rest = text.partition("</think>")
-        if not closed and (tag := text.rfind("<")) >= 0 and "</think>".startswith(text[tag:]):
-            thought, self._held = text[:tag], text[tag:]
-        self._draft.think(thought)
-        if closed:
-            self._enter("after", rest)
-
-    def _enter(self, place: Literal["inside", "after", "answer"], text: str) -> None:
-        self._place = place
-        self.feed(text)

@@ -9,7 +9,7 @@ _HOLD_SCHEMAS = (*_BRANCHING, "items", "prefixItems", "additionalProperties")
 _NAME_SCHEMAS = ("properties", "$defs", "definitions")
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 # llama.cpp spells a count out, and gives up at 2,000. Its bounds on a number must fit in 64 bits.
-_LARGEST = {
+_MAX_BOUNDS = {
     **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), 1000),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), 2**53),
 }
@@ -56,8 +56,8 @@ def _simplified(schema: Any, root: Json) -> Any:
 
 
 def _compiles(key: str, value: Any, root: Json) -> bool:
-    if key in _LARGEST:
-        return isinstance(value, int | float) and abs(value) <= _LARGEST[key]
+    if key in _MAX_BOUNDS:
+        return isinstance(value, int | float) and abs(value) <= _MAX_BOUNDS[key]
     if key == "type":
         return all(name in _TYPES for name in (value if isinstance(value, list) else [value]))
     if key == "$ref":

@@ -8,7 +8,7 @@ from bot import Context, Feature, tool
 from bot.core.chat import NOBODY
 from bot.core.config import AgentConfig
 from bot.core.model import Message, Request
-from bot.llm.slots import Slots
+from bot.llm.fair_queue import FairQueue
 from bot.testing import ANA, GROUP, Held, Reply, call, until
 
 
@@ -29,15 +29,15 @@ async def order_of(slots, callers):
 
 async def test_people_go_first_but_background_work_does_not_starve():
     callers = [*(("b", n, False) for n in range(2)), *(("p", n, True) for n in range(16))]
-    assert await order_of(Slots(1), callers) == "pppppppb" * 2 + "pp"
+    assert await order_of(FairQueue(1), callers) == "pppppppb" * 2 + "pp"
 
 
 async def test_conversations_take_turns():
-    assert await order_of(Slots(1), [*[("a", 1, True)] * 3, ("b", 2, True), ("c", 3, True)]) == "abcaa"
+    assert await order_of(FairQueue(1), [*[("a", 1, True)] * 3, ("b", 2, True), ("c", 3, True)]) == "abcaa"
 
 
 async def test_background_work_leaves_half_the_slots_to_people():
-    slots, holding = Slots(4), []
+    slots, holding = FairQueue(4), []
 
     async def hold(attended):
         async with slots.hold(0, attended):
