@@ -31,5 +31,7 @@ BUNDLED = (
     "bot.builtin.access:Admission",
     "bot.builtin.notify:Notify",
     "bot.builtin.operations:Operations",
+    "bot.builtin.sessions:Sessions",
+    "bot.features.html_plugins:HtmlPlugins",
     "bot.features.trajectories:Trajectories",
 )

@@ -52,7 +52,7 @@ class WebAdapter(LocalAdapter):
         return f"Port {section.port} is free on {section.host}."
 
     async def listen(self) -> None:
-        """The server outlives this call, so that open streams see their turns end when the bot stops."""
+        """Start the server. It outlives this call, so that open streams see their turns end as the bot stops."""
         host, token = self._settings.host, self._token()
         options = uvicorn.Config(
             create_app(self._api, token),
@@ -96,7 +96,7 @@ class WebAdapter(LocalAdapter):
             return token
         file = self._folder / TOKEN_FILE
         try:
-            protect(token := _kept_token(file))
+            protect(token := _stored_token(file))
         except (OSError, ValueError) as error:
             raise ConfigError(f"Cannot use {file} ({type(error).__name__}). Remove it, or set {variable}.") from None
         log.info("%s is not set, so the HTTP API uses the token in %s", variable, file)
@@ -106,7 +106,7 @@ class WebAdapter(LocalAdapter):
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the program that runs the bot."""
+        """Capture none: signals belong to the program that runs the bot."""
         yield
 
 
@@ -123,7 +123,7 @@ def _bind(settings: WebConfig, name: str) -> socket.socket:
     return listening
 
 
-def _kept_token(file: Path) -> str:
+def _stored_token(file: Path) -> str:
     file.touch(0o600)
     file.chmod(0o600)
     if not (token := file.read_text("utf-8-sig").strip()):

@@ -1,4 +1,4 @@
-"""Talking to the bot, and steering a turn while it runs."""
+"""The chat API: talking to the bot, and steering a turn while it runs."""
 
 from collections.abc import AsyncIterator
 from typing import Annotated
@@ -9,15 +9,19 @@ from pydantic import BaseModel, Field
 from adapters.web.relay import EventList, EventStream
 from bot import Chat, Style
 from bot.kit.stream import StreamEvent
-from bot.kit.web import Api, Content, InSession, SessionId, TheApi
-from bot.store import conversations
+from bot.kit.web import CONSOLE, INTERNAL, Api, Content, InSession, SessionId, TheApi
 
 router = APIRouter(prefix="/agent", tags=["chat"])
+console = APIRouter(prefix=CONSOLE, tags=INTERNAL)
 
 
 class Said(InSession):
     input: Content
     style: Style | None = None
+
+
+class Message(InSession):
+    input: Content
 
 
 class Decision(InSession):
@@ -70,11 +74,26 @@ async def reject(api: TheApi, decision: Decision | None = None) -> dict[str, str
     return await _decide(api, decision or Decision(), agreed=False)
 
 
+@console.post("/open")
+async def open_session(api: TheApi, where: InSession) -> dict[str, int]:
+    return {"id": (await api.context(where.session)).conversation.id}
+
+
+@console.post("/say")
+async def say(api: TheApi, message: Message) -> dict[str, str]:
+    """Store a message. What comes of it appears in the session's event stream."""
+    chat = api.chat(message.session)
+    try:
+        return {"id": await chat.send(message.input)}
+    finally:
+        await chat.close()
+
+
 async def _begin(api: Api, said: Said) -> tuple[Chat, AsyncIterator[StreamEvent]]:
-    """The input is stored when this returns."""
+    """Store the input, and return its open chat and the events of its turn."""
     if said.style:
         conversation = (await api.context(said.session)).conversation
-        await api.host.store.write(conversations.change_settings, conversation.id, style=said.style)
+        await api.host.store.write(lambda tx: tx.change_settings(conversation.id, style=said.style))
     opened = api.chat(said.session)
     try:
         return opened, await opened.exchange(said.input)

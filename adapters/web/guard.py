@@ -1,26 +1,30 @@
 """Checks the token, and then the body's size, before any route sees a request."""
 
-import re
 import secrets
 from collections.abc import Sequence
 
 from fastapi import Request, Response
+from fastapi.routing import RouteContext
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.web.errors import problem
+from bot.kit.download import read_capped
+from bot.kit.web import OPEN
 
 MAX_BODY_BYTES = 4 * 2**20
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, public: Sequence[str]) -> None:
-        self._app, self._token, self._public = app, token.encode(), public
+    """Middleware that refuses a request without the token, unless it reads a route that is marked `OPEN`."""
+
+    def __init__(self, app: ASGIApp, token: str, routes: Sequence[RouteContext]) -> None:
+        self._app, self._token, self._routes = app, token.encode(), routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            body = await self._read(request) if self._admits(request) else _unauthorized()
+            body = await _read(request) if self._has_token(request) or self._is_open(request) else _unauthorized()
         except ClientDisconnect:
             return
         if isinstance(body, Response):
@@ -33,23 +37,29 @@ class Guard:
 
         await self._app(scope, replay, send)
 
-    def _admits(self, request: Request) -> bool:
-        if request.method in ("GET", "HEAD") and any(
-            re.fullmatch(path, request.scope["path"]) for path in self._public
-        ):
-            return True
+    def _has_token(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode("latin-1"), self._token)
 
-    async def _read(self, request: Request) -> bytes | Response:
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return _too_large()
-        body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                return _too_large()
-        return bytes(body)
+    def _is_open(self, request: Request) -> bool:
+        """Whether the route that would answer is open. A later one that also fits the path does not count."""
+        if request.method not in ("GET", "HEAD"):
+            return False
+        route = next((each for each in self._routes if answers(each, request.method, request.scope["path"])), None)
+        extra = getattr(route, "openapi_extra", None) or {}  # only FastAPI's own kind of route has it
+        return bool(extra.get("security") == OPEN["security"])
+
+
+def answers(route: RouteContext, method: str, path: str) -> bool:
+    """Whether a request fits the route. One that names no methods, such as a mount, takes them all."""
+    return method in (route.methods or [method]) and bool(route.path_regex.match(path))
+
+
+async def _read(request: Request) -> bytes | Response:
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        return _too_large()
+    body, is_cut = await read_capped(request.stream(), MAX_BODY_BYTES)
+    return _too_large() if is_cut else body
 
 
 def _unauthorized() -> Response:

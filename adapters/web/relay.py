@@ -21,6 +21,7 @@ STALL_SECONDS = 30
 
 
 def frame(event: StreamEvent) -> Json:
+    """The event as a client gets it."""
     if not isinstance(event, Posted):
         return {name: _shown(value) if isinstance(value, str) else value for name, value in asdict(event).items()}
     file = event.message.file
@@ -34,7 +35,7 @@ def _shown(text: str) -> str:
 
 
 class _Relay(Response, ABC):
-    """It closes the chat, however the response ends."""
+    """A response that passes on a chat's events. It closes the chat, however it ends."""
 
     def __init__(self, chat: Chat, events: AsyncIterator[StreamEvent], status_code: int = 200) -> None:
         super().__init__(status_code=status_code, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
@@ -66,6 +67,8 @@ class _Relay(Response, ABC):
 
 
 class EventList(_Relay):
+    """All the events in one JSON body, once the last has come."""
+
     media_type = "application/json"
 
     async def _relay(self, send: Send) -> None:
@@ -77,18 +80,20 @@ class EventList(_Relay):
 
 
 class EventStream(_Relay):
+    """Each event as it comes, as a server-sent event."""
+
     media_type = "text/event-stream"
 
     async def _relay(self, send: Send) -> None:
         await self._begin(send)
-        pulse = asyncio.create_task(self._keep_alive(send))
+        keep_alive = asyncio.create_task(self._keep_alive(send))
         try:
             async for event in self._events:
                 self._unsent.append(event)
                 await self._write(send, b"data: " + to_json(frame(event), ensure_ascii=True) + b"\n\n")
                 self._unsent.clear()
         finally:
-            pulse.cancel()
+            keep_alive.cancel()
         await self._write(send, b"", more=False)
 
     async def _keep_alive(self, send: Send) -> None:

@@ -76,13 +76,13 @@ async def status(ctx: Context, _: str) -> str:
 
 
 def _conversation_lines(tx: Tx, ctx: Context, busy: bool, sees_all: bool) -> list[str]:
-    here = ctx.conversation.id
-    used = estimate(archives.block(tx, here)) + sum(map(entry_tokens, projection.load(tx, here)))
-    undelivered = outbox.undelivered(tx, None if sees_all else here)
+    conversation_id = ctx.conversation.id
+    used = estimate(archives.block(tx, conversation_id)) + sum(map(entry_tokens, projection.load(tx, conversation_id)))
+    undelivered = outbox.undelivered(tx, None if sees_all else conversation_id)
     return [
         ctx.say(MODEL, model=ctx.model),
         ctx.say(CONTEXT, used=used, budget=ctx.budget),
-        ctx.say(BUSY, waiting=inbox.count_waiting(tx, here)) if busy else ctx.say(IDLE),
+        ctx.say(BUSY, waiting=inbox.count_waiting(tx, conversation_id)) if busy else ctx.say(IDLE),
         *(ctx.say(UNDELIVERED[state], count=count, why=why) for state, count, why in undelivered),
     ]
 
@@ -92,7 +92,7 @@ class About(Feature):
         super().__init__("about", commands=[start, help_, status, whoami])
 
     async def prompt(self, ctx: Context) -> str:
-        """The same for everyone in a kind of chat, so that they share a provider's cache."""
+        """Tell the model where it is and which commands exist. All chats of a kind get the same, and share a cache."""
         host, conversation = ctx.host, ctx.conversation
         adapter = host.adapter(conversation.adapter)
         kind, platform = "a group chat" if conversation.group else "a private chat", adapter and adapter.platform

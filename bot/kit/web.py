@@ -1,4 +1,7 @@
-"""Every error is `{error, message}`: a code for programs, and a cause and remedy for people."""
+"""What a feature's HTTP routes are built from: the running bot, common parameters, and errors.
+
+It imports FastAPI, so import it only from a module that `Feature.routes` imports.
+"""
 
 from enum import Enum
 from typing import Annotated, Literal
@@ -17,10 +20,25 @@ from bot.kit.secrets import redact
 from bot.kit.text import format_key
 from bot.runtime.chat import Chat
 from bot.runtime.local import LocalAdapter
-from bot.store import conversations, inbox, people
+from bot.store import conversations, inbox
+
+OPEN: Json = {"security": [{}]}
+"""Lets a GET or HEAD route be read without the token: `@router.get(path, openapi_extra=OPEN)`."""
+MAIN = "main"
+"""The session of a request that names none."""
+CONSOLE = "/console/api"
+"""The prefix of the routes that only the console uses."""
+INTERNAL: list[str | Enum] = ["console (internal)"]
+"""Their tags."""
+HERE = "/conversations/{conversation_id}"
+"""The part of a path that a `Here` parameter reads."""
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+"""For serving a page's files, whatever the system's own table says."""
 
 
 class ApiError(CardloopError):
+    """Ends a request with `{error, message}`: a code for programs, and a cause and remedy for people."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status, self.code = status, code
@@ -32,74 +50,18 @@ def not_blank(text: str) -> str:
     return text
 
 
-MAIN = "main"
 SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", max_length=120)]
 Content = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_CHARACTERS), AfterValidator(not_blank)]
 
 
 class Body(BaseModel):
+    """A request's JSON body. An unknown field is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 class InSession(Body):
     session: SessionId = MAIN
-
-
-class Api:
-    def __init__(self, adapter: LocalAdapter) -> None:
-        self.adapter, self.host = adapter, adapter.gateway.host
-        self.active = False
-        """False once the bot has begun to stop."""
-
-    def require_active(self) -> None:
-        if not self.active:
-            raise ApiError(503, "loop_not_active", "The bot is stopping. Send this again when it is back.")
-
-    def address(self, session: str) -> str:
-        return f"{self.adapter.gateway.name}:{session}"
-
-    def chat(self, session: str, role: Role = Role.OWNER) -> Chat:
-        """The session's messages count as delivered while it is open, so show them, and `close` it."""
-        self.require_active()
-        return Chat(self.host, self.address(session), "", role)
-
-    def ensure(self, tx: Tx, address: str) -> Conversation:
-        return conversations.ensure(tx, address, None, self.host.config.language or "en")
-
-    async def context(self, session: str) -> Context:
-        """An owner's, for reading or changing a session without listening to it."""
-        host, address = self.host, self.address(session)
-        found = await host.store.read(conversations.find, address) or await host.store.write(self.ensure, address)
-        zone = await host.store.read(people.zone, address, host.config.zone)
-        return Context(host, found, Sender(address=address, vouched=Role.OWNER), Role.OWNER, zone)
-
-
-async def _api(request: Request) -> Api:
-    api: Api = request.app.state.api
-    return api
-
-
-TheApi = Annotated[Api, Depends(_api)]
-
-CONSOLE = "/console/api"
-"""The prefix of the routes that only the console uses."""
-INTERNAL: list[str | Enum] = ["console (internal)"]
-HERE = "/conversations/{conversation_id}"
-
-
-async def _as_owner(api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)]) -> Context:
-    if not (conversation := await api.host.store.read(conversations.by_id, conversation_id)):
-        raise ApiError(404, "not_found", "There is no such conversation. Choose one from the list.")
-    owner = Sender(address=api.address("console"), vouched=Role.OWNER)
-    return Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone)
-
-
-Here = Annotated[Context, Depends(_as_owner)]
-
-
-def event_heading(event: Event) -> Json:
-    who = {"speaker": event.speaker, "source": event.source}
-    return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}
 
 
 class Switchable(BaseModel):
@@ -137,3 +99,57 @@ class Given(Body):
                 details=OutputDetails() if is_answer else InputDetails(source=source),
             )
         )
+
+
+class Api:
+    """The running bot, as a route sees it. A session is one of the web adapter's own conversations."""
+
+    def __init__(self, adapter: LocalAdapter) -> None:
+        self.adapter, self.host = adapter, adapter.gateway.host
+        self.active = False
+        """False once the bot has begun to stop."""
+
+    def require_active(self) -> None:
+        if not self.active:
+            raise ApiError(503, "loop_not_active", "The bot is stopping. Send this again when it is back.")
+
+    def address(self, session: str) -> str:
+        return f"{self.adapter.gateway.name}:{session}"
+
+    def chat(self, session: str, role: Role = Role.OWNER) -> Chat:
+        """Open the session. Its messages count as delivered while it is open, so show them, and `close` it."""
+        self.require_active()
+        return Chat(self.host, self.address(session), "", role)
+
+    async def context(self, session: str) -> Context:
+        """An owner's context, for reading or changing a session without listening to it."""
+        store, address = self.host.store, self.address(session)
+        found, person = await store.read(lambda tx: (tx.find_conversation(address), tx.person(address)))
+        conversation = found or await store.write(lambda tx: tx.open_conversation(address))
+        return Context(self.host, conversation, Sender(address=address, vouched=Role.OWNER), Role.OWNER, person.zone)
+
+
+async def _api(request: Request) -> Api:
+    api: Api = request.app.state.api
+    return api
+
+
+TheApi = Annotated[Api, Depends(_api)]
+"""A route's parameter of this type is given the `Api`."""
+
+
+async def _as_owner(api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)]) -> Context:
+    if not (conversation := await api.host.store.read(conversations.by_id, conversation_id)):
+        raise ApiError(404, "not_found", "There is no such conversation. Choose one from the list.")
+    owner = Sender(address=api.address("console"), vouched=Role.OWNER)
+    return Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone)
+
+
+Here = Annotated[Context, Depends(_as_owner)]
+"""A parameter of this type is given an owner's context in the conversation, of any platform, that the path names."""
+
+
+def event_heading(event: Event) -> Json:
+    """The fields that the console shows above any event."""
+    who = {"speaker": event.speaker, "source": event.source}
+    return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}

@@ -11,12 +11,12 @@ import pytest
 import yaml
 from hypothesis import strategies as st
 
-from adapters.web.plugin_pages import parse_manifest
 from bot.builtin.transfer.export import to_line
 from bot.builtin.transfer.reading import HistoryFile
 from bot.builtin.transfer.times import Times
 from bot.core.errors import CardloopError, ConfigError
 from bot.features.data_query import declared
+from bot.features.html_plugins.pages import parse_manifest
 from bot.features.plugins import arguments, manifest
 from bot.features.profile import markdown
 from bot.features.skills import skill

@@ -21,10 +21,10 @@ def notify(config_file: Path | None, to: str, text: tuple[str, ...]) -> None:
     """Send TEXT to a chat and its history. With -, read it from stdin."""
     import asyncio
 
-    from bot.builtin.notify import cli_work
+    from bot.builtin.notify import pings
 
-    language = asyncio.run(cli_work.check(config_file, to))
-    asyncio.run(cli_work.ping(config_file, to, language, cli_work.read_text(text)))
+    asyncio.run(pings.check(config_file, to))
+    asyncio.run(pings.send(config_file, to, pings.read_text(text)))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -35,16 +35,16 @@ def watch(config_file: Path | None, to: str, command: tuple[str, ...]) -> None:
     """Run COMMAND here, and ping a chat when it ends."""
     import asyncio
 
-    from bot.builtin.notify import cli_work
+    from bot.builtin.notify import pings
     from bot.builtin.notify.watching import run_watched
 
     environment = dict(os.environ)  # before the bot's .env is loaded into it
-    language = asyncio.run(cli_work.check(config_file, to))
+    language = asyncio.run(pings.check(config_file, to))
     started = time.monotonic()
     status, output = run_watched(command, environment)
-    report = cli_work.report(language, command, status, time.monotonic() - started, output)
+    report = pings.report(language, command, status, time.monotonic() - started, output)
     try:
-        asyncio.run(cli_work.ping(config_file, to, language, report))
+        asyncio.run(pings.send(config_file, to, report))
     except CardloopError as error:
         click.echo(f"The command has ended, but its ping was not stored. {error}", err=True)
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""The route that takes a ping."""
 
 from typing import Annotated
 
@@ -9,7 +9,6 @@ from bot.builtin.notify import pings
 from bot.core.storage import Tx
 from bot.kit.text import parse_address
 from bot.kit.web import ApiError, Body, TheApi
-from bot.store import conversations
 
 router = APIRouter(tags=["work"])
 
@@ -24,12 +23,12 @@ async def notify(api: TheApi, ping: Ping) -> dict[str, str]:
     """Send text to any chat and its history, without a turn."""
     if not (text := pings.plain(ping.text)):
         raise ApiError(400, "invalid_request", "text: it is blank. Give some text to send.")
-    adapters = [*api.host.config.adapters, "terminal"]
+    adapters = pings.adapter_names(api.host.config)
 
     def store(tx: Tx) -> None:
-        if ping.to.partition(":")[0] not in adapters and not conversations.find(tx, ping.to):
+        if ping.to.partition(":")[0] not in adapters and not tx.find_conversation(ping.to):
             raise ApiError(404, "not_found", f"to: no adapter has that name. Use one of: {', '.join(adapters)}.")
-        pings.queue(tx, api.ensure(tx, ping.to).id, text)
+        pings.queue(tx, ping.to, text)
 
     await api.host.store.write(store)
     return {"status": "accepted"}

@@ -18,7 +18,7 @@ _FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, si
 
 
 def run_watched(command: Sequence[str], environment: Mapping[str, str]) -> tuple[int, bytes]:
-    """Its exit status as a shell would give it, and the last of what it printed."""
+    """Run the command. Returns its exit status as a shell would give it, and the last of what it printed."""
     (out, child_out), (err, child_err) = _channel(1), _channel(2)
     forward_to = _catch_signals()
     try:
@@ -36,7 +36,7 @@ def run_watched(command: Sequence[str], environment: Mapping[str, str]) -> tuple
 
 
 def _channel(destination: int) -> tuple[int, int]:
-    """A terminal in place of a terminal, or the command would drop its colours and hold its output back."""
+    """Open a pipe, or a terminal in place of a terminal, lest the command drop its colours and hold output back."""
     if not os.isatty(destination):
         return os.pipe()
     ours, theirs = os.openpty()
@@ -46,7 +46,7 @@ def _channel(destination: int) -> tuple[int, int]:
 
 
 def _catch_signals() -> Callable[[subprocess.Popen[bytes]], None]:
-    """From before the command starts, so that no signal can end us and leave it running."""
+    """Catch signals to pass on, from before the command starts, so that none can end us and leave it running."""
     children: list[subprocess.Popen[bytes]] = []
     early: list[int] = []
 
@@ -100,7 +100,7 @@ def _read(source: int) -> bytes:
 
 
 def _pass_on(destination: int, data: bytes) -> bool:
-    """False once the reader has gone, as after `| head`, which the command should notice too."""
+    """Write the data out. False once the reader has gone, as after `| head`, which the command should notice too."""
     try:
         while data:
             data = data[os.write(destination, data) :]

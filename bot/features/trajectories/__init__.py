@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from bot import Config, Context, Erasure, Feature, Host, ModelCall, Refused, Request, Words
 from bot.features.trajectories import episodes
-from bot.features.trajectories.config import TrajectoriesConfig
 from bot.features.trajectories.recorder import Recorder
+from bot.kit.settings import LocalPath, Section
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -14,13 +14,19 @@ if TYPE_CHECKING:
 NOT_WRITTEN = Words("⚠️ Trajectories are being lost: {why}", "⚠️ 轨迹未能写入：{why}")
 
 
+class TrajectoriesConfig(Section):
+    trajectory_dump: bool = False
+    trajectory_dir: LocalPath | None = None
+
+
 class Trajectories(Feature):
     config_sections = (TrajectoriesConfig,)
 
     def __init__(self, config: Config) -> None:
         super().__init__(episodes.NAME)
-        self._recording = TrajectoriesConfig.of(config).trajectory_dump
-        self._recorder = Recorder(config)
+        settings = TrajectoriesConfig.of(config)
+        self._recording = settings.trajectory_dump
+        self._recorder = Recorder(config, settings.trajectory_dir or config.data_dir / "trajectories")
 
     async def serve(self, host: Host) -> None:
         if self._recording:
@@ -44,7 +50,7 @@ class Trajectories(Feature):
             await self._recorder.add(ctx, call)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
-        """The whole file goes, because each request repeats what came before it."""
+        """Remove the conversation's whole file, because each request repeats what came before it."""
         if not erasure.expired:
             await self._recorder.erase(host, erasure.conversation)
 

@@ -17,7 +17,7 @@ def session_id(address: str) -> str | None:
 
 
 def swap(tx: Tx, conversation_id: int, url: str | None, key: str | None) -> None:
-    """The URL serves every RL session. The key serves this one, and only at the URL that it came for."""
+    """Store the trainer's URL, for every RL session, and its key, for this one and only at that URL."""
     if url:
         tx.state(NAME).set("url", url)
     if key:
@@ -25,7 +25,7 @@ def swap(tx: Tx, conversation_id: int, url: str | None, key: str | None) -> None
 
 
 async def divert(ctx: Context, request: Request) -> Request | None:
-    """None until a trainer has named its server."""
+    """The request, sent to the trainer's server. None until a trainer has named its server."""
     if not (url := await ctx.host.store.read(_url)):
         return None
     same = {field.name: getattr(request, field.name) for field in fields(Request)}

@@ -8,7 +8,7 @@ import mmap
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,17 +16,29 @@ from typing import BinaryIO
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-from bot import Catalog, Config, ConfigError, Context, Conversation, Diverted, Host, ModelCall
-from bot.core.model import EMBEDDED
-from bot.features.trajectories import episodes, lines
-from bot.features.trajectories.config import TrajectoriesConfig
+from bot import (
+    Catalog,
+    Completion,
+    Config,
+    ConfigError,
+    Context,
+    Conversation,
+    Diverted,
+    Host,
+    Json,
+    Message,
+    ModelCall,
+    ModelError,
+    Request,
+)
+from bot.features.trajectories import episodes
 from bot.kit.secrets import redact, redact_diagnostic
 from bot.kit.text import well_formed
 
 log = logging.getLogger(__name__)
 
 MAX_UNWRITTEN = 500
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 _INDEX = re.compile(rb'"batch_index": (\d+)')
 
 
@@ -39,18 +51,17 @@ class _Record:
 
 
 class Recorder:
-    def __init__(self, config: Config) -> None:
+    """Writes one file of JSON lines for each conversation, with a line for each model call."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
         self.problem: str | None = None
-        self._config, self._folder = (
-            config,
-            TrajectoriesConfig.of(config).trajectory_dir or config.data_dir / "trajectories",
-        )
+        self._config, self._folder = config, folder
         self._unwritten: list[_Record] = []
         self._waiting, self._writing = asyncio.Event(), asyncio.Lock()
         self._under_way: WeakKeyDictionary[asyncio.Task[object], int] = WeakKeyDictionary()
 
     def expect(self, conversation: Conversation) -> None:
-        """A call begins in this task. If its conversation is erased before it ends, it is not recorded."""
+        """Note that a call begins in this task. If its conversation is erased before it ends, it is not recorded."""
         if task := asyncio.current_task():
             self._under_way[task] = conversation.id
 
@@ -107,23 +118,23 @@ class Recorder:
                 "session_id": episodes.session_id(record.address) or record.address,
                 "user_id": record.user_id,
                 "batch_index": _next_index(file),
-                "llm_call": lines.llm_call(record.call),
+                "llm_call": _llm_call(record.call),
                 "metadata": {"duration_ms": record.call.milliseconds, "model_endpoint": self._endpoint(record.call)},
             }
             file.write(well_formed(redact(json.dumps(line, ensure_ascii=False))).encode() + b"\n")
 
     def _file(self, address: str) -> Path:
-        """Only an address keeps its colon, so no RL session can name another conversation's file."""
+        """The conversation's file. Only an address keeps its colon, so no RL session can name another's."""
         name = quote(session, safe="@") if (session := episodes.session_id(address)) else quote(address, safe=":@")
-        if len(name) > LONGEST_NAME:
-            name = f"{name[:LONGEST_NAME]}-{hashlib.blake2s(name.encode(), digest_size=16).hexdigest()}"
+        if len(name) > MAX_NAME_LENGTH:
+            name = f"{name[:MAX_NAME_LENGTH]}-{hashlib.blake2s(name.encode(), digest_size=16).hexdigest()}"
         return self._folder / f"{name}.jsonl"
 
     def _endpoint(self, call: ModelCall) -> str:
         where = call.model.provider
         if isinstance(call.request, Diverted) and isinstance(call.request.service, episodes.Trainer):
             where = call.request.service.url
-        elif where != EMBEDDED:
+        elif not call.model.is_embedded:
             with suppress(ConfigError):  # its key is missing, which is why the call failed
                 where = self._catalog.service(where).endpoint
         return redact_diagnostic(where.partition("?")[0])
@@ -134,7 +145,7 @@ class Recorder:
 
 
 def _next_index(file: BinaryIO) -> int:
-    """Read from the last line, after dropping any half of one that a crash has left."""
+    """The index after the last line's. Any half of a line that a crash has left is dropped first."""
     if not file.seek(0, os.SEEK_END):
         return 0
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -142,3 +153,51 @@ def _next_index(file: BinaryIO) -> int:
         last = content[content.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end]
     file.truncate(end)
     return int(found[1]) + 1 if (found := _INDEX.search(last)) else 0
+
+
+def _llm_call(call: ModelCall) -> Json:
+    """The call as a trajectory holds it, with messages in OpenAI's form."""
+    response = _answer(call.completion) if call.completion else {"choices": [], "usage": None, "finish_reason": None}
+    return {"request": _request(call.request, call.model.model), "response": response | {"error": _error(call.error)}}
+
+
+def _request(request: Request, model: str) -> Json:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    functions = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools]
+    return {
+        "messages": [*system, *map(_message, request.messages)],
+        "model": model,
+        "tools": [{"type": "function", "function": function} for function in functions],
+        "generation_config": {
+            "temperature": request.temperature,
+            "max_tokens": request.max_output_tokens,
+            "reasoning_effort": request.effort,
+        },
+    }
+
+
+def _answer(completion: Completion) -> Json:
+    finish = "tool_calls" if completion.calls and completion.finish == "stop" else completion.finish
+    message = _message(Message("assistant", completion.text, completion.calls, completion.reasoning))
+    return {
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": asdict(completion.usage) if completion.usage else None,
+        "finish_reason": finish,
+    }
+
+
+def _error(error: ModelError | None) -> str | None:
+    return f"{error.reason}: {error.message}" if error else None
+
+
+def _message(message: Message) -> Json:
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in message.calls
+    ]
+    optional = {
+        "tool_calls": calls,
+        "tool_call_id": message.call_id,
+        "reasoning_content": message.reasoning and message.reasoning.text,
+    }
+    return {"role": message.role, "content": message.text, **{name: value for name, value in optional.items() if value}}

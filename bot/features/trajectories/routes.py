@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""The route by which a trainer hands in an episode's task."""
 
 from typing import Annotated
 
@@ -31,13 +31,13 @@ async def add_task(api: TheApi, task: Task) -> dict[str, str]:
     *earlier, last = task.messages
 
     def store(tx: Tx) -> None:
-        conversation = api.ensure(tx, api.address(episodes.PREFIX + task.session_id))
+        conversation = tx.open_conversation(api.address(episodes.PREFIX + task.session_id))
         url = str(task.llm_base_url).rstrip("/") if task.llm_base_url else None
         episodes.swap(tx, conversation.id, url, task.llm_api_key)
         for message in earlier:
             message.add_to(tx, api.host.config, conversation)
-        news = last.as_input(tx, conversation).model_copy(update={"metadata": {"user_id": task.user_id}})
-        tx.wake(conversation.id, news)
+        item = last.as_input(tx, conversation).model_copy(update={"metadata": {"user_id": task.user_id}})
+        tx.wake(conversation.id, item)
 
     await api.host.store.write(store)
     return {"status": "accepted"}

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web as server
 from playwright.async_api import expect
 
-from adapters.web import html_plugins, plugin_pages
 from bot.core.errors import Refused
+from bot.features.html_plugins import pages, routes
 from bot.testing import Reply, call
 from tests.adapters.web.support import TOKEN
 
@@ -25,7 +25,7 @@ async def service():
             case "/api/moved":
                 return server.Response(status=302, headers={"Location": "/api/elsewhere"})
             case "/api/huge":
-                return server.Response(body=b"x" * (html_plugins.MAX_CALL_BYTES + 1))
+                return server.Response(body=b"x" * (routes.MAX_CALL_BYTES + 1))
             case "/api/slow":
                 await asyncio.Event().wait()
         return server.json_response({"method": request.method, "path": request.path_qs, "got": await request.text()})
@@ -121,7 +121,7 @@ async def test_the_limits_of_a_call(web, add_plugin, service, monkeypatch):
     assert (await forward(web, "/", body="x" * 2**20)).status_code == 413
     assert [request.path for request in service.seen] == ["/api/moved"]
     assert "over 1 MiB" in (await forward(web, "/huge")).json()["message"]
-    monkeypatch.setattr(html_plugins, "CALL_SECONDS", 0.05)
+    monkeypatch.setattr(routes, "CALL_SECONDS", 0.05)
     assert "took over" in (await forward(web, "/slow")).json()["message"]
     assert (await web.http.post("/console/api/plugins/demo/chat", json={"prompt": "/export"})).status_code == 400
 
@@ -129,7 +129,7 @@ async def test_the_limits_of_a_call(web, add_plugin, service, monkeypatch):
 @pytest.mark.parametrize("url", ["http://notes.invalid:80", "http://192.0.2.1:80", "file:///x", "http://127.0.0.1"])
 def test_only_a_loopback_service_can_be_declared(url):
     with pytest.raises(Refused, match=r"services: notes: .*on this machine"):
-        plugin_pages.parse_manifest("demo", json.dumps({"services": {"notes": url}}).encode())
+        pages.parse_manifest("demo", json.dumps({"services": {"notes": url}}).encode())
 
 
 async def test_switches_and_broken_manifests_apply_without_a_restart(start_web, add_plugin):

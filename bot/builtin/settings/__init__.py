@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from bot.core.chat import Button, Effort, Outgoing, Style
 from bot.core.command import Command
@@ -13,6 +13,9 @@ from bot.core.words import Language, Words
 from bot.kit.text import clip
 from bot.store import conversations
 
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
 DEFAULT = "default"
 NOW = Words("{title}: {value}", "{title}：{value}")
 CHOICES = Words("Choose with /{name} and one of: {choices}", "可用 /{name} 加上以下任一项来更改：{choices}")
@@ -21,6 +24,8 @@ NOT_A_CHOICE = Words("“{value}” is not one of the choices.", "没有“{valu
 
 @dataclass(frozen=True, slots=True)
 class _Setting:
+    """One field of a conversation's settings, and the command that shows and changes it."""
+
     name: str
     key: str
     title: Words
@@ -87,3 +92,8 @@ class ChatSettings(Feature):
                 ),
             ],
         )
+
+    def routes(self) -> "APIRouter":
+        from bot.builtin.settings.routes import router
+
+        return router

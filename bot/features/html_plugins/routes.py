@@ -17,15 +17,12 @@ from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field, JsonValue
 
-from adapters.web import plugin_pages
-from adapters.web.console_api import MEDIA_TYPES
 from bot import Chat, Json, Refused, Role, Style
+from bot.features.html_plugins import pages
+from bot.kit.download import read_capped
 from bot.kit.text import parse_command
-from bot.kit.web import HERE, ApiError, Body, Content, Here, TheApi
-from bot.store import conversations
+from bot.kit.web import CONSOLE, HERE, INTERNAL, MEDIA_TYPES, OPEN, ApiError, Body, Content, Here, TheApi
 
-PUBLIC = (r"/plugins/[^/]+/[0-9a-f]{32}/.+",)
-"""A frame cannot send the token, so a page's path holds a ticket, which is good for that plugin's files alone."""
 HEADERS = {
     "Content-Security-Policy": (
         "sandbox allow-scripts allow-forms; default-src 'none'; script-src 'self' 'unsafe-inline'; "
@@ -40,23 +37,22 @@ HEADERS = {
 CALL_SECONDS = 10
 MAX_CALL_BYTES = 2**20
 
-_BRIDGE = b"<script>" + (files("adapters.web") / "bridge.js").read_bytes() + b"</script>"
+_BRIDGE = b"<script>" + (files("bot.features.html_plugins") / "bridge.js").read_bytes() + b"</script>"
 _DOCTYPE = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:\s|<!--[^>]*-->)*+<!doctype[^>]*>)?", re.IGNORECASE)
 _TICKET_KEY = secrets.token_bytes(32)
-_talking: WeakValueDictionary[FilePath, asyncio.Lock] = WeakValueDictionary()
+_chat_locks: WeakValueDictionary[FilePath, asyncio.Lock] = WeakValueDictionary()
 
-pages = APIRouter(include_in_schema=False)
-router = APIRouter(prefix="/console/api", tags=["console (internal)"])
+router = APIRouter(tags=INTERNAL)
 
 
 def _module(api: TheApi, plugin_id: str) -> FilePath:
-    if not (module := plugin_pages.modules(api.host.config).get(plugin_id)):
+    if not (module := pages.modules(api.host.config).get(plugin_id)):
         raise ApiError(404, "not_found", "There is no such plugin, or it is switched off. Choose one from Plugins.")
     return module
 
 
 Module = Annotated[FilePath, Depends(_module)]
-DraftId = Annotated[str, Path(pattern=plugin_pages.DRAFT_ID)]
+DraftId = Annotated[str, Path(pattern=pages.DRAFT_ID)]
 
 
 class Prompt(Body):
@@ -75,8 +71,9 @@ class Reviewed(Body):
     digest: str
 
 
-@pages.get("/plugins/{plugin_id}/{ticket}/{name:path}")
+@router.get("/plugins/{plugin_id}/{ticket}/{name:path}", include_in_schema=False, openapi_extra=OPEN)
 def plugin_file(api: TheApi, plugin_id: str, ticket: str, name: str) -> Response:
+    """Serve a plugin's file. A frame cannot send the token, so the path holds a ticket for that plugin alone."""
     if not secrets.compare_digest(ticket.encode(), _ticket(plugin_id).encode()):
         raise ApiError(404, "not_found", "This link has expired. Open the plugin from the console.")
     module = _module(api, plugin_id).resolve()
@@ -90,10 +87,10 @@ def plugin_file(api: TheApi, plugin_id: str, ticket: str, name: str) -> Response
     raise ApiError(404, "not_found", "The plugin has no such file. Put it in the plugin's module folder.")
 
 
-@router.get("/plugins")
+@router.get(CONSOLE + "/plugins")
 def installed(api: TheApi) -> Json:
     plugins, problems = [], []
-    for plugin_id, module in plugin_pages.modules(api.host.config).items():
+    for plugin_id, module in pages.modules(api.host.config).items():
         try:
             plugins.append(plugin(plugin_id, module))
         except Refused as error:
@@ -101,29 +98,29 @@ def installed(api: TheApi) -> Json:
     return {"plugins": plugins, "problems": problems}
 
 
-@router.get("/plugins/{plugin_id}")
+@router.get(CONSOLE + "/plugins/{plugin_id}")
 def plugin(plugin_id: str, module: Module) -> Json:
-    url = f"/plugins/{quote(plugin_id)}/{_ticket(plugin_id)}/{plugin_pages.PAGE}"
-    return {"id": plugin_id, "url": url, **plugin_pages.manifest_of(module).model_dump()}
+    url = f"/plugins/{quote(plugin_id)}/{_ticket(plugin_id)}/{pages.PAGE}"
+    return {"id": plugin_id, "url": url, **pages.manifest_of(module).model_dump()}
 
 
-@router.post("/plugins/{plugin_id}/chat")
+@router.post(CONSOLE + "/plugins/{plugin_id}/chat")
 async def chat(api: TheApi, plugin_id: str, module: Module, asked: Prompt) -> dict[str, str]:
     """`platform.ai.chat`. One at a time, so that each prompt gets its own turn and style."""
     api.require_active()
     if parse_command(asked.prompt):
         raise ApiError(400, "invalid_request", "prompt: a plugin cannot run chat commands. Begin it with a word.")
-    async with _talking.setdefault(module, asyncio.Lock()):
-        own = await api.host.store.write(api.ensure, f"plugin:{plugin_id}")
+    async with _chat_locks.setdefault(module, asyncio.Lock()):
+        own = await api.host.store.write(lambda tx: tx.open_conversation(f"plugin:{plugin_id}"))
         if asked.style != own.settings.style:
-            await api.host.store.write(conversations.change_settings, own.id, style=asked.style)
+            await api.host.store.write(lambda tx: tx.change_settings(own.id, style=asked.style))
         return {"answer": await Chat(api.host, own.address, "", Role.GUEST).ask(asked.prompt)}
 
 
-@router.post("/plugins/{plugin_id}/call")
+@router.post(CONSOLE + "/plugins/{plugin_id}/call")
 async def call(request: Request, module: Module, wanted: Call) -> Json:
     """`platform.api.call`."""
-    manifest = await asyncio.to_thread(plugin_pages.manifest_of, module)
+    manifest = await asyncio.to_thread(pages.manifest_of, module)
     if not (base := manifest.services.get(wanted.service)):
         raise ApiError(403, "undeclared_service", "The plugin has no such service. Declare it in module/manifest.json.")
     if urlsplit(base).port == request.scope["server"][1]:
@@ -133,34 +130,34 @@ async def call(request: Request, module: Module, wanted: Call) -> Json:
     return await _forward(base + wanted.path, wanted)
 
 
-@router.get("/plugin-drafts")
+@router.get(CONSOLE + "/plugin-drafts")
 async def drafts(api: TheApi) -> Json:
-    chats = await api.host.store.read(conversations.every)
+    chats = await api.host.store.read(lambda tx: tx.conversations())
     found = [
         {"id": plugin_id, "conversation_id": where.id, "address": where.address}
-        for where, plugin_id in await asyncio.to_thread(plugin_pages.drafts, api.host.config, chats)
+        for where, plugin_id in await asyncio.to_thread(pages.drafts, api.host.config, chats)
     ]
     return {"drafts": found}
 
 
-@router.get(HERE + "/plugins/{plugin_id}")
+@router.get(CONSOLE + HERE + "/plugins/{plugin_id}")
 def review(ctx: Here, plugin_id: DraftId) -> Json:
-    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
-    return plugin_pages.parse_manifest(plugin_id, draft.manifest).model_dump() | {
+    draft = pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
+    return pages.parse_manifest(plugin_id, draft.manifest).model_dump() | {
         "id": plugin_id,
         "conversation_id": ctx.conversation.id,
         "page": draft.page.decode(errors="replace"),
         "digest": draft.digest,
-        "replaces": plugin_pages.module_for(ctx.host.config, plugin_id).exists(),
+        "replaces": pages.module_for(ctx.host.config, plugin_id).exists(),
     }
 
 
-@router.post(HERE + "/plugins/{plugin_id}/install")
+@router.post(CONSOLE + HERE + "/plugins/{plugin_id}/install")
 def install(ctx: Here, plugin_id: DraftId, reviewed: Reviewed) -> dict[str, str]:
-    draft = plugin_pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
+    draft = pages.read_draft(ctx.host.config, ctx.conversation, plugin_id)
     if draft.digest != reviewed.digest:
         raise Refused("The draft has changed since you opened it. Review it again.")
-    plugin_pages.install(ctx.host.config, plugin_id, draft)
+    pages.install(ctx.host.config, plugin_id, draft)
     return {"id": plugin_id}
 
 
@@ -174,16 +171,16 @@ async def _forward(url: str, wanted: Call) -> Json:
     if len(json.dumps(wanted.body)) > MAX_CALL_BYTES:
         raise ApiError(413, "too_large", f"body: it may have {MAX_CALL_BYTES >> 20} MiB. Send it in parts.")
     body: Json = {"data" if isinstance(wanted.body, str) else "json": wanted.body}
-    content, timeout = bytearray(), aiohttp.ClientTimeout(CALL_SECONDS)
+    timeout = aiohttp.ClientTimeout(CALL_SECONDS)
     try:
         async with aiohttp.request(wanted.method, url, allow_redirects=False, timeout=timeout, **body) as response:
-            async for chunk in response.content.iter_any():
-                if len(content := content + chunk) > MAX_CALL_BYTES:
-                    raise _failed(f"sent over {MAX_CALL_BYTES >> 20} MiB. Ask it for less")
+            content, is_cut = await read_capped(response.content.iter_any(), MAX_CALL_BYTES)
     except TimeoutError:
         raise _failed(f"took over {CALL_SECONDS} seconds. Ask it for less, or try again") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise _failed(f"did not answer ({type(error).__name__}). Check that it is running") from None
+    if is_cut:
+        raise _failed(f"sent over {MAX_CALL_BYTES >> 20} MiB. Ask it for less")
     is_json = response.content_type.endswith("json")
     return {"status": response.status, "text": content.decode(errors="replace"), "json": is_json}
 

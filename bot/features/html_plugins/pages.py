@@ -24,8 +24,8 @@ MAX_DRAFTS = 100
 DRAFT_ID = r"^[a-z0-9][a-z0-9_-]{0,63}$"
 
 
-def _local(url: str) -> str:
-    """No name is looked up, so none can lead elsewhere later."""
+def _loopback_url(url: str) -> str:
+    """Require a URL on this machine. No name is looked up, so none can lead elsewhere later."""
     try:
         parts = urlsplit(url.strip())
         host = ipaddress.ip_address("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
@@ -39,7 +39,7 @@ def _local(url: str) -> str:
 class Manifest(Section):
     title: str = Field(default="", max_length=100)
     description: str = Field(default="", max_length=500)
-    services: dict[str, Annotated[str, AfterValidator(_local)]] = {}
+    services: dict[str, Annotated[str, AfterValidator(_loopback_url)]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ def manifest_of(module: Path) -> Manifest:
 
 
 def read_draft(config: Config, conversation: Conversation, plugin_id: str) -> Draft:
-    """A job may be changing the workspace, so links are not followed."""
+    """Read a draft from the conversation's workspace. A job may be changing that, so links are not followed."""
 
     def read(name: str) -> bytes:
         with Workspace(config, conversation).open(f"plugins/{plugin_id}/module/{name}") as file:
@@ -89,7 +89,7 @@ def read_draft(config: Config, conversation: Conversation, plugin_id: str) -> Dr
 
 
 def drafts(config: Config, conversations: Iterable[Conversation]) -> list[tuple[Conversation, str]]:
-    """Each as its conversation and id, unless the very same is installed."""
+    """Every draft, as its conversation and id, except those that are installed as they are."""
     found, owners = [], {conversation.folder_name: conversation for conversation in conversations}
     for folder in sorted(workspaces_root(config).glob("*/plugins/*"))[:MAX_DRAFTS]:
         conversation, module = owners.get(folder.parent.parent.name), module_for(config, folder.name)
@@ -111,7 +111,7 @@ def module_for(config: Config, plugin_id: str) -> Path:
 
 
 def install(config: Config, plugin_id: str, draft: Draft) -> None:
-    """Only the page and its manifest: a draft can never bring a program or a skill with it."""
+    """Install the page and its manifest, and no more: a draft can never bring a program or a skill with it."""
     if (BUNDLED / plugin_id).exists():
         raise Refused(f"A bundled plugin is named {plugin_id}. Give the draft another id.")
     parse_manifest(plugin_id, draft.manifest)
