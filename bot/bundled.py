@@ -33,5 +33,6 @@ BUNDLED = (
     "bot.builtin.operations:Operations",
     "bot.builtin.sessions:Sessions",
     "bot.features.html_plugins:HtmlPlugins",
+    "bot.features.a2a:A2AServer",
     "bot.features.trajectories:Trajectories",
 )

@@ -14,9 +14,8 @@ import uvicorn
 from pydantic import Field
 
 from adapters.web.app import create_app
-from bot import AdapterConfig, ConfigError, Conversation, Gateway, LocalAdapter, Outgoing, Unreachable
+from bot import AdapterConfig, ConfigError, Gateway, LocalAdapter
 from bot import Config as BotConfig
-from bot.features.trajectories import episodes
 from bot.kit.secrets import protect, read_secret
 from bot.kit.settings import Variable
 from bot.kit.web import Api
@@ -75,13 +74,6 @@ class WebAdapter(LocalAdapter):
             await asyncio.shield(serving)
         finally:
             self._api.active = False
-
-    async def send(self, conversation: Conversation, part: Outgoing) -> None:
-        try:
-            await super().send(conversation, part)
-        except Unreachable:
-            if not episodes.session_id(conversation.address):  # a trainer reads the history, and need never listen
-                raise
 
     async def close(self) -> None:
         await super().close()

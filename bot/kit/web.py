@@ -129,9 +129,14 @@ class Api:
         return Context(self.host, conversation, Sender(address=address, vouched=Role.OWNER), Role.OWNER, person.zone)
 
 
-async def _api(request: Request) -> Api:
+def api_of(request: Request) -> Api:
+    """The `Api`, for a route that is not FastAPI's own kind and so cannot take `TheApi`."""
     api: Api = request.app.state.api
     return api
+
+
+async def _api(request: Request) -> Api:
+    return api_of(request)  # FastAPI would run a plain function on a thread
 
 
 TheApi = Annotated[Api, Depends(_api)]

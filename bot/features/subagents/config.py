@@ -37,13 +37,6 @@ class Remote(Section):
     role: LowestRole = "member"
 
 
-class Served(Section):
-    """How an agent is offered to others over A2A."""
-
-    description: str = "An assistant that remembers each conversation."
-    role: LowestRole = "guest"
-
-
 BUNDLED: dict[str, Json] = {
     "recall": {"system_prompt": {"files": "agent-recall.md"}, "tools": ["recall"]},
     "knowledge": {
@@ -81,7 +74,6 @@ class AgentCall(ToolReference, at="agents.*.tools"):
 
 class SubAgentConfig(Section, at="agents.*"):
     resume_context_rounds: NonNegativeInt = 3
-    a2a: Served | None = None
 
 
 class WithSubAgents(Config):

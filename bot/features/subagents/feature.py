@@ -1,6 +1,6 @@
 """Joins sub-agents to the bot. It comes before `Recall`, whose tool it wraps, so that its version wins."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 
 from bot import (
@@ -8,8 +8,6 @@ from bot import (
     Config,
     ConfigError,
     Context,
-    Conversation,
-    Erasure,
     Feature,
     Finding,
     Hook,
@@ -39,8 +37,6 @@ class SubAgents(Feature):
         super().__init__("subagents", hooks=[Hook("pre_tool_use", _guard)])
         self._background = Background()
         self._tools: dict[AgentCall, Tool] = {}
-        self.on_erasure: list[Callable[[Conversation], Awaitable[None]]] = []
-        """For whoever serves an agent, and so holds a conversation's words outside the store."""
 
     async def run(self, ctx: Context, agent: AgentConfig, message: str, history: Sequence[Message] = ()) -> str:
         """Run one turn of `agent` as a child of this context, and return its answer, which is not sent."""
@@ -57,11 +53,6 @@ class SubAgents(Feature):
     async def stop(self, host: Host) -> None:
         await self._background.close()
 
-    async def erase_files(self, host: Host, erasure: Erasure) -> None:
-        if not erasure.expired:
-            for erase in self.on_erasure:
-                await erase(erasure.conversation)
-
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return [self._tools[each] for each in calls_of(ctx.agent)]
 
@@ -74,8 +65,6 @@ class SubAgents(Feature):
             for call in calls_of(agent):
                 if call.remote and (why := unset_secret(call.remote.token_env, config.folder)):
                     yield Finding("keys", "FAIL", why)
-        if any(SubAgentConfig.of(agent).a2a for agent in config.agents.values()) and not find_spec("a2a"):
-            yield Finding("extras", "FAIL", f"Serving an agent needs the `a2a` extra. Run: {install_command('a2a')}")
 
     def tool_names(self, config: Config) -> Iterable[str]:
         return {call.name for agent in config.agents.values() for call in calls_of(agent)} - {"recall"}  # it wraps that

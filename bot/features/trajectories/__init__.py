@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bot import Config, Context, Erasure, Feature, Host, ModelCall, Refused, Request, Words
+from bot import Config, Context, Erasure, Feature, Host, LocalAdapter, ModelCall, Refused, Request, Words
 from bot.features.trajectories import episodes
 from bot.features.trajectories.recorder import Recorder
 from bot.kit.settings import LocalPath, Section
@@ -27,6 +27,11 @@ class Trajectories(Feature):
         settings = TrajectoriesConfig.of(config)
         self._recording = settings.trajectory_dump
         self._recorder = Recorder(config, settings.trajectory_dir or config.data_dir / "trajectories")
+
+    async def start(self, host: Host) -> None:
+        for name in host.config.adapters:
+            if isinstance(adapter := host.adapter(name), LocalAdapter):
+                adapter.polled.add(episodes.PREFIX)  # a trainer reads the history, and need never listen
 
     async def serve(self, host: Host) -> None:
         if self._recording:

@@ -3,6 +3,7 @@ import asyncio
 from prometheus_client.parser import text_string_to_metric_families
 
 from bot import Feature
+from bot.builtin.operations import count_work
 from bot.core.errors import Refused
 from bot.testing import Held, until
 from tests.adapters.web.support import TOKEN, first, texts
@@ -121,9 +122,27 @@ async def test_health_and_metrics_count_what_happened(web):
     assert (found["cardloop_undelivered", "parked"], found["cardloop_queue_depth", "turns"]) == (1, 0)
 
 
+async def test_health_has_each_features_counts_and_outlasts_one_that_fails(start_web):
+    class Habits(Feature):
+        def counts(self, tx):
+            return {"habits": 2, "parked": 9}
+
+    class Faulty(Feature):
+        def counts(self, tx):
+            raise KeyError
+
+    counts = (await (await start_web(Faulty("faulty"), Habits("habits"))).get("/health"))["counts"]
+    assert (counts["habits"], counts["parked"], counts["tasks"], counts["reminders"]) == (2, 0, 0, 0)
+
+
+async def test_the_promised_counts_are_zero_without_their_features(web):
+    assert (await web.host.store.read(count_work, [])).of_features == {"tasks": 0, "reminders": 0}
+
+
 async def test_the_configuration_shows_no_endpoint(web):
     config = await web.get("/agent/config")
     assert config["model"] == "stand-in" and web.model.url not in str(config)
+    assert config["trajectory_dump"] is False
 
 
 async def test_blank_messages_are_refused_everywhere(web):

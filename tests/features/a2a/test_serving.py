@@ -8,8 +8,9 @@ from a2a.client import A2ACardResolver, ClientConfig, create_client
 from a2a.helpers import get_artifact_text, get_message_text, new_text_message, new_url_message
 from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Role, SendMessageRequest, TaskState
 
-from bot import Feature, Result, tool
-from bot.features.subagents.a2a import recent
+from bot import Event, EventType, Feature, Result, tool
+from bot.features.a2a import A2AServer, executor
+from bot.store import events
 from bot.testing import Held, Reply, call, until
 
 both = pytest.mark.parametrize("name", ["main", "checker"])
@@ -152,7 +153,7 @@ async def test_files_blanks_and_huge_messages_are_rejected(bot):
 
 
 async def test_only_recent_tasks_are_held(bot, monkeypatch):
-    monkeypatch.setattr(recent, "MAX_TASKS", 2)
+    monkeypatch.setattr(executor, "MAX_TASKS", 2)
     tasks = [await ask(bot, "main", saying("Hello")) for _ in range(3)]
     client = await connect(bot, "main")
     assert answer(await client.get_task(GetTaskRequest(id=tasks[1].id))) == "Noted."
@@ -206,3 +207,54 @@ async def test_erasing_a_context_drops_its_tasks_and_no_others(bot, name):
     (await bot.http.delete(f"/agent/sessions/a2a.{name}.gone")).raise_for_status()
     listed = await (await connect(bot, name)).list_tasks(ListTasksRequest())
     assert [task.id for task in listed.tasks] == [kept.id]
+
+
+def rounds_shown(bot):
+    return [message["content"] for message in bot.model.last.messages[1:-1]]
+
+
+async def test_a_sub_agent_sees_its_last_answered_rounds_and_the_context_stays_empty(bot):
+    bot.model.script("A1", "A2", Reply("No such thing.", status=422), "A4", "A5")
+    for number in range(1, 7):
+        await ask(bot, "checker", saying(f"Q{number}"))
+    assert rounds_shown(bot) == ["Q2", "A2", "Q4", "A4", "Q5", "A5"]
+    await until(lambda: not bot.sql("SELECT 1 FROM projection UNION SELECT 1 FROM outbox"))
+
+
+async def test_rounds_that_were_stored_outside_the_loop_are_still_shown(bot):
+    def store_round(tx):
+        conversation_id = tx.open_conversation("web:a2a.checker.c1").id
+        turn = events.next_key(tx)
+        events.append(tx, conversation_id, Event(EventType.INPUT, 1, "Q1", turn, turn))
+        reply = events.append(tx, conversation_id, Event(EventType.OUTPUT, 2, "A1", turn=turn))
+        tx.state("subagents", conversation_id).set("rounds", [turn, reply.key])
+
+    await bot.host.store.write(store_round)
+    await ask(bot, "checker", saying("Q2"))
+    await ask(bot, "checker", saying("Q3"))
+    assert rounds_shown(bot) == ["Q1", "A1", "Q2", "Noted."]
+
+
+async def test_a_round_is_kept_even_if_the_bot_stops_right_after_it(bot, monkeypatch):
+    monkeypatch.setattr(A2AServer, "after_turn", Feature.after_turn)
+    await ask(bot, "checker", saying("Q1"))
+    await ask(bot, "checker", saying("Q2"))
+    assert rounds_shown(bot) == ["Q1", "Noted."]
+
+
+async def test_a_sub_agents_turn_is_not_run_again_after_a_crash(bot):
+    bot.model.script(held := Held())
+    client = await connect(bot, "checker", streaming=False, polling=True)
+    assert [update async for update in client.send_message(saying("Pay the bill"))]
+    await held.reached.wait()
+    await bot.crash()
+    await until(lambda: not bot.sql("SELECT 1 FROM turns"))
+    assert answer(await ask(bot, "checker", saying("Hello"))) == "Noted."
+    assert len(bot.model.requests) == 2 and rounds_shown(bot) == []
+
+
+async def test_a_sub_agent_gets_other_commands_as_text_and_only_messages_sent_over_a2a(bot):
+    assert answer(await ask(bot, "checker", saying("/help"))) == "Noted."
+    assert bot.model.last.body["model"] == "small" and "/help" in bot.model.last.last
+    await bot.chat("Hello", session="a2a.checker.c1")
+    assert bot.model.last.body["model"] == "stand-in"
