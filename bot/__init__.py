@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from bot.core.storage import Job, Store, Topic, Tx
     from bot.core.tool import Result, StoredPrompt, Tool, tool
     from bot.core.words import Language, Words
-    from bot.features.data_query.source import DataSource
+    from bot.features.data_query import DataSource
     from bot.llm.catalog import Catalog, Service
     from bot.llm.models import Diverted
     from bot.loading import load_config
@@ -174,7 +174,7 @@ _MODULES = (
     "runtime.gateway",
     "loading",
     "app",
-    "features.data_query.source",
+    "features.data_query",
 )
 
 if not TYPE_CHECKING:

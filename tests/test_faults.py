@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bot.core.errors import StoreError
-from bot.features.data_query.source import DataSource
+from bot.features.data_query import DataSource
 from bot.store import backup
 from bot.testing import FakeClock, Held, Reply, until
 from tests.simulation.episodes import Play, require_clean_record

@@ -20,7 +20,7 @@ from PIL import Image
 from adapters.telegram import rendering
 from bot.builtin.transfer.reading import BadFile, HistoryFile
 from bot.builtin.transfer.times import Times
-from bot.features.data_query.source import DataSource
+from bot.features.data_query import DataSource
 from bot.features.plugins import pdf_pages
 from bot.kit.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
 from bot.loading import config_model
@@ -73,11 +73,11 @@ CONSTANTS = {
     "Images in a turn": ".media.photos MAX_IMAGES MAX_TOTAL_BYTES",
     "A voice note": ".media.voice MAX_BYTES, .media.whisper MAX_MINUTES",
     "A plugin's output": "bot.kit.processes MAX_OUTPUT",
-    "A plugin's input": ".plugins.arguments MAX_ARGV_BYTES, .plugins.calling MAX_FILE_BYTES",
+    "A plugin's input": ".plugins.calling MAX_ARGV_BYTES MAX_FILE_BYTES",
     "`pdf_split`": ".plugins.pdf_pages MAX_PAGES MAX_SIDE_PIXELS, .plugins.calling SPLIT_SECONDS",
     "An MCP server's tools": ".mcp.connection MAX_TOOLS",
-    "A web page": ".web_tools.download MAX_BYTES",
-    "Fetching a page": ".web_tools.fetch MAX_SECONDS, .web_tools.download MAX_REDIRECTS",
+    "A web page": ".web_tools.fetch MAX_BYTES",
+    "Fetching a page": ".web_tools.fetch MAX_SECONDS MAX_REDIRECTS",
 }
 
 
@@ -297,7 +297,7 @@ async def test_the_model_is_told_which_limit_its_call_met(start, tmp_path, why):
 
 
 async def test_a_slow_data_source_is_given_up(start, monkeypatch):
-    monkeypatch.setattr("bot.features.data_query.source.FETCH_SECONDS", 0.01)
+    monkeypatch.setattr("bot.features.data_query.FETCH_SECONDS", 0.01)
     bot = await start(DataSource("slow", asyncio.Event().wait))
     assert "did not answer within" in await bot.ana.use("data_query", action="get", type_name="slow")
 

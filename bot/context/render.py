@@ -80,17 +80,8 @@ def _cut_mark(key: int) -> str:
 
 
 def messages(block: str, entries: Iterable[Entry]) -> list[Message]:
-    history = list(map(message_of, entries))
+    history = [entry.as_sent() for entry in entries]
     return [Message("user", block), *history] if block else history
-
-
-def message_of(entry: Entry) -> Message:
-    """The entry as it is sent: an input's words stand between its heading and its note."""
-    if not entry.heading:
-        return entry.message
-    words = entry.message.text
-    note = f"\n\n[note] {entry.note}" if entry.note else ""
-    return Message("user", f"{entry.heading}\n{words}{note}", key=entry.key, words=words)
 
 
 _GAP = " … "

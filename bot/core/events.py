@@ -174,6 +174,14 @@ class Entry:
     outside: bool = False
     """It, its note or a step folded into it held outside content."""
 
+    def as_sent(self) -> Message:
+        """The entry as the model is sent it: an input's words stand between its heading and its note."""
+        if not self.heading:
+            return self.message
+        words = self.message.text
+        note = f"\n\n[note] {self.note}" if self.note else ""
+        return Message("user", f"{self.heading}\n{words}{note}", key=self.key, words=words)
+
     @property
     def steps(self) -> int:
         """How many model steps with tool calls it stands for."""

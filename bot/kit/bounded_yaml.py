@@ -18,12 +18,16 @@ _TOO_MANY = f"it has more than {MAX_VALUES:,} values, counting those that aliase
 
 
 class PastLimit(yaml.YAMLError):
+    """The YAML is nested too deeply, or has too many values."""
+
     def __init__(self, why: str, line: int) -> None:
         super().__init__(why)
         self.line = line
 
 
 class BoundedLoader(yaml.SafeLoader):
+    """A safe loader that raises `PastLimit` before it runs out of stack or memory."""
+
     def __init__(self, stream: str | bytes) -> None:
         super().__init__(stream)
         self.buffer = self.buffer.replace("\xa0", " ")  # as copied from a web page. YAML takes it for a letter
@@ -47,7 +51,7 @@ class BoundedLoader(yaml.SafeLoader):
         return node
 
     def fetch_flow_collection_start(self, token_class: type[yaml.Token]) -> None:
-        """The scanner runs far ahead of `compose_node`, in time that grows with the square of the open brackets."""
+        """Limit open brackets. The scanner runs far ahead of `compose_node`, in time that grows with their square."""
         if self.flow_level >= MAX_DEPTH:
             raise PastLimit(_TOO_DEEP, self.line + 1)
         super().fetch_flow_collection_start(token_class)
@@ -62,6 +66,6 @@ class BoundedLoader(yaml.SafeLoader):
 
 
 def load_as_text(text: str) -> object:
-    """Every scalar stays text, so that `name: 2048` and `title: No` are what they seem."""
+    """Load YAML with every scalar left as text, so that `name: 2048` and `title: No` are what they seem."""
     node = yaml.compose(text, BoundedLoader)
     return node and yaml.BaseLoader("").construct_document(node)

@@ -16,7 +16,7 @@ PROJECT = "cardloop"
 
 
 def extras() -> dict[str, bool]:
-    """Whether each is installed."""
+    """Whether each extra is installed, by its name."""
     found: dict[str, bool] = {}
     for requirement in requires(PROJECT) or ():
         if match := re.match(r"([\w.-]+).*extra == ['\"]([\w-]+)", requirement):
@@ -26,7 +26,7 @@ def extras() -> dict[str, bool]:
 
 
 def install_command(extra: str) -> str:
-    """It names where Cardloop came from, because the project is not on PyPI."""
+    """The command that adds the extra. It names where Cardloop came from, because the project is not on PyPI."""
     if (receipt := Path(sys.prefix, "uv-receipt.toml")).exists():
         # uv removes whatever the command does not name.
         _, *others = (each["name"] for each in tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"])

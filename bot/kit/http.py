@@ -1,28 +1,45 @@
-"""Making HTTP requests: through which proxy, and on which sockets."""
+"""HTTP clients, their sockets and their proxies. The libraries are imported on first use, for a quick start."""
 
 from ipaddress import ip_address
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import httpx
+if TYPE_CHECKING:
+    import httpx
+    from aiohttp import BaseConnector
 
-# No cap, since a conversation waiting for a connection would be waiting for another's whole answer.
-_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=60)
+
+def open_client(url: str, proxy: str | None, seconds: float | None) -> "httpx.AsyncClient":
+    """A client for requests to the server at `url`. Do not let it follow redirects: see `open_transport`."""
+    import httpx
+
+    return httpx.AsyncClient(transport=open_transport(httpx.URL(url), proxy), timeout=seconds, trust_env=False)
 
 
-def open_transport(url: httpx.URL, proxy: str | None) -> httpx.AsyncBaseTransport:
-    """Sockets for httpx. They are aiohttp's, because httpx's own pool slows to a crawl with many requests at once."""
+def open_transport(url: "httpx.URL", proxy: str | None) -> "httpx.AsyncBaseTransport":
+    """Sockets for httpx. They are aiohttp's, because httpx's own pool slows to a crawl with many requests at once.
+
+    Use them only for the server at `url`. If that is plain HTTP, they check no certificate.
+    """
+    import httpx
     from aiohttp import ClientSession, DummyCookieJar
     from httpx_aiohttp import AiohttpTransport
 
     if proxy and proxy.startswith("socks"):
-        from aiohttp_socks import ProxyConnector
-
-        connector = ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:", 1), rdns=True, limit=0)
-        return AiohttpTransport(client=ClientSession(connector=connector, cookie_jar=DummyCookieJar()))
+        return AiohttpTransport(client=ClientSession(connector=proxy_connector(proxy), cookie_jar=DummyCookieJar()))
     # Loading the certificates takes tens of milliseconds, which plain HTTP can skip.
     uses_tls = url.scheme == "https" or (proxy or "").startswith("https:")
-    return AiohttpTransport(verify=uses_tls, limits=_LIMITS, proxy=httpx.Proxy(proxy) if proxy else None)
+    # No cap, since a conversation waiting for a connection would be waiting for another's whole answer.
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
+    return AiohttpTransport(verify=uses_tls, limits=limits, proxy=httpx.Proxy(proxy) if proxy else None)
+
+
+def proxy_connector(proxy: str) -> "BaseConnector":
+    """Connections for aiohttp through a SOCKS or HTTP proxy, which also looks up the names."""
+    from aiohttp_socks import ProxyConnector
+
+    return ProxyConnector.from_url(proxy.replace("socks5h:", "socks5:", 1), rdns=True, limit=0)
 
 
 def is_hang_up(error: BaseException) -> bool:
@@ -35,7 +52,8 @@ def is_hang_up(error: BaseException) -> bool:
 
 
 def network_errors() -> tuple[type[Exception], ...]:
-    """The transport translates only some of aiohttp's errors."""
+    """The errors that a failed request may raise. The transport translates only some of aiohttp's."""
+    import httpx
     from aiohttp import ClientError
     from aiohttp.http import HttpProcessingError
     from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError

@@ -48,7 +48,7 @@ def in_arguments(value: object) -> Iterator[str]:
 
 
 def fingerprint(address: str) -> str:
-    """The same for two ways of writing one request, whatever their http or https, `www.`, last slash and fragment.
+    """A key for the request that an address makes, whatever its http or https, `www.`, last slash and fragment.
 
     It is a hash, so that storing it makes no copy of anyone's words.
     """
@@ -69,7 +69,7 @@ def fingerprints(addresses: Iterable[str]) -> tuple[str, ...]:
 
 
 def fingerprints_in_file(data: bytes) -> tuple[str, ...]:
-    """Of the addresses at the start of a file. In a table, one may also end with its cell."""
+    """The fingerprints of the addresses at the start of a file. In a table, an address may also end with its cell."""
     text = data[:MAX_FILE_SEARCHED].decode(errors="replace")
     found = dict.fromkeys(found_in(text) + found_in(re.sub(r"[,;|']", " ", text)))
     return fingerprints(each for each in found if re.search("[a-zA-Z/]", each))[:MAX_IN_FILE]  # 1.5 is no address

@@ -54,7 +54,7 @@ async def look_up(name: str) -> list[Address]:
 
 
 async def permitted_addresses(host: str, allowed: Sequence[IPv4Network | IPv6Network]) -> list[Address]:
-    """All of the host's addresses, unless even one is neither public nor in an allowed network."""
+    """Look up the host's addresses. Raises `ToolError` if even one is neither public nor in an allowed network."""
     try:
         addresses = [spelled] if (spelled := literal(host)) else await look_up(host)
     except (OSError, UnicodeError):

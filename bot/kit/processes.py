@@ -124,6 +124,7 @@ async def run(
             ending.close()
             with closing(process):
                 await _happens(watcher.closed, WIND_UP_SECONDS)
+    failure: str | None
     if timed_out:
         code, failure = None, f"was stopped at its time limit of {seconds:g} s"
     elif output.overflowed:

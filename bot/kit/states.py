@@ -2,7 +2,7 @@
 
 import json
 
-from bot import Config
+from bot.core.config import Config
 
 STATES_FILE = ".plugin_states.json"
 

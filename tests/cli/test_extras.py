@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bot.core.errors import ConfigError
-from bot.features.media import transcribers
+from bot.features.media import voice
 from bot.features.recall import embedders
 from bot.kit import extras
 from bot.loading import config_model
@@ -37,7 +37,7 @@ def test_the_command_keeps_the_source_and_what_is_installed(tmp_path, monkeypatc
     ("module", "config", "extra"),
     [
         (embedders, {"recall": {"embeddings": "e5"}}, "embeddings"),
-        (transcribers, {"media": {"transcription": "tiny"}}, "voice"),
+        (voice, {"media": {"transcription": "tiny"}}, "voice"),
     ],
 )
 def test_a_key_that_needs_one(monkeypatch, module, config, extra):

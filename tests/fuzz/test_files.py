@@ -17,7 +17,7 @@ from bot.builtin.transfer.times import Times
 from bot.core.errors import CardloopError, ConfigError
 from bot.features.data_query import declared
 from bot.features.html_plugins.pages import parse_manifest
-from bot.features.plugins import arguments, manifest
+from bot.features.plugins import calling, discovery
 from bot.features.profile import markdown
 from bot.features.skills import skill
 from bot.loading import load_config
@@ -117,10 +117,10 @@ def test_a_memory(tmp_path, header):
 @fuzz(content=as_json(MANIFEST))
 def test_a_plugins_manifest(content):
     with suppress(CardloopError):
-        found = manifest.parse(content)
-        arguments.check_schema(found.parameters)
+        found = discovery.parse_manifest(content)
+        discovery.check_schema(found.parameters)
         assert storable([found.name, found.description])
-        assert arguments.validate(found, {"dish": "tea"}) == {"dish": "tea"}
+        assert calling.validate_arguments(found, {"dish": "tea"}) == {"dish": "tea"}
 
 
 @fuzz(content=as_json({"title": "Menu", "services": {"api": "http://localhost:9000/v1"}}))

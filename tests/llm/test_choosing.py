@@ -9,7 +9,7 @@ from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.errors import ConfigError
 from bot.core.model import ModelChoice, ModelError
-from bot.features.media.transcribers import RemoteTranscriber
+from bot.features.media.voice import RemoteTranscriber
 from bot.features.recall.embedders import RemoteEmbedder
 from bot.llm import Models
 from bot.llm.catalog import Catalog, Service

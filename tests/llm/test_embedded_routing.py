@@ -9,7 +9,6 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from bot import Bot, Feature, Role, tool
-from bot.context.render import message_of
 from bot.core.clock import Clock
 from bot.core.errors import ConfigError
 from bot.core.events import Entry, EventType
@@ -28,7 +27,7 @@ UNEXPLAINED = ToolSpec("unexplained", "Has no examples", SCHEMA)
 
 def said(text, note=""):
     heading = "[evt_1f|2026-12-25 Fri 20:09 +00:00|from Ana Li (owner)]"
-    return message_of(Entry(0x1F, 1, EventType.INPUT, Message("user", text), heading=heading, note=note))
+    return Entry(0x1F, 1, EventType.INPUT, Message("user", text), heading=heading, note=note).as_sent()
 
 
 def answered(text):

@@ -1,4 +1,4 @@
-"""Reads the sources that the configuration declares: JSON or CSV, in a file or at a URL."""
+"""The sources that the configuration declares, and how they are read: JSON or CSV, in a file or at a URL."""
 
 import asyncio
 import csv
@@ -6,24 +6,50 @@ import io
 import json
 import re
 from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
 
 from bot import ToolError
-from bot.features.data_query.config import DataSourceConfig
+from bot.kit.download import read_capped
 from bot.kit.http import proxy_for
 from bot.kit.secrets import require_secret
+from bot.kit.settings import Duration, LocalPath, LowestRole, Name, Section, Url, Variable
 
 MAX_BYTES = 5 << 20
 MAX_CELLS = 1_000_000  # short rows are filled out, so a small file can stand for billions
 DELIMITERS = ",;\t|"
+TOO_LARGE = f"It is larger than {MAX_BYTES >> 20} MB. The bot's owner can split it."
+
+
+class DataSourceConfig(Section):
+    """One declared source."""
+
+    description: str = ""
+    category: str = "general"
+    file: LocalPath | None = None
+    url: Url | None = None
+    token_env: Variable | None = None
+    ttl: Duration = 300
+    role: LowestRole = "member"
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.file) == bool(self.url):
+            raise ValueError("give either a file or a url")
+        return self
+
+
+class DataQueryConfig(Section):
+    data_sources: dict[Name, DataSourceConfig] = {}
 
 
 async def load(source: DataSourceConfig) -> object:
+    """Read and parse the source's data, or raise `ToolError`."""
     if source.file:
         content, kind = await asyncio.to_thread(_read, source.file), source.file.suffix
     else:
         content, kind = await _download(source.url or "", source.token_env)
-    if len(content) > MAX_BYTES:
-        raise ToolError(f"It is larger than {MAX_BYTES >> 20} MB. The bot's owner can split it.")
     try:
         return await asyncio.to_thread(_records if kind.lower().endswith(("csv", "tsv")) else json.loads, content)
     except (ValueError, csv.Error, RecursionError) as error:
@@ -33,17 +59,20 @@ async def load(source: DataSourceConfig) -> object:
 def _read(file: Path) -> bytes:
     try:
         with file.open("rb") as stream:
-            return stream.read(MAX_BYTES + 1)
+            content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise ToolError(f"{file.name}: {error.strerror}. The bot's owner should check data_sources.") from None
+    if len(content) > MAX_BYTES:
+        raise ToolError(TOO_LARGE)
+    return content
 
 
 async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
-    """Its content, and a name that ends in its format. Errors leave out the URL, which may hold a key."""
+    """Return the URL's content, and a name that ends in its format. Errors leave out the URL, which may hold a key."""
     import httpx
 
     headers = {"Authorization": f"Bearer {require_secret(token_env, 'its token')}"} if token_env else {}
-    transport, content = httpx.AsyncHTTPTransport(proxy=proxy_for(url)), bytearray()
+    transport = httpx.AsyncHTTPTransport(proxy=proxy_for(url))  # not `open_client`, since a redirect may lead to HTTPS
     try:
         async with (
             httpx.AsyncClient(transport=transport, follow_redirects=True, timeout=None) as client,
@@ -51,17 +80,16 @@ async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
         ):
             if not response.is_success:
                 raise ToolError(f"Its server answered HTTP {response.status_code}.")
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > MAX_BYTES:
-                    break
+            content, is_cut = await read_capped(response.aiter_bytes(), MAX_BYTES)
     except httpx.HTTPError as error:
         raise ToolError(f"Its server cannot be reached ({type(error).__name__}).") from None
-    return bytes(content), "csv" if "csv" in response.headers.get("content-type", "") else response.url.path
+    if is_cut:
+        raise ToolError(TOO_LARGE)
+    return content, "csv" if "csv" in response.headers.get("content-type", "") else response.url.path
 
 
 def _records(content: bytes) -> list[dict[str, str]]:
-    """Values stay text, so that no date or number is guessed at."""
+    """Parse CSV as spreadsheets save it. Values stay text, so that no date or number is guessed at."""
     text = re.sub(r"\Asep=.(?=[\r\n])", "", content.decode("utf-8-sig"))  # a hint for Excel
     # Past any title, which would otherwise pass for the name of the only column.
     sample = next((line for line in text.splitlines()[:10] if set(line) & set(DELIMITERS)), "")

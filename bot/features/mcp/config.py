@@ -1,20 +1,16 @@
-"""This feature's settings."""
+"""The MCP servers, as the configuration gives them."""
 
 from typing import Annotated, Self
 
 from pydantic import model_validator
 
 from bot.kit.processes import ProgramConfig
-from bot.kit.settings import (
-    Name,
-    OneOrMany,
-    Section,
-    Url,
-    Variable,
-)
+from bot.kit.settings import Name, OneOrMany, Section, Url, Variable
 
 
-class McpConfig(ProgramConfig):
+class McpServerConfig(ProgramConfig):
+    """One server: a command to start, or a URL to connect to."""
+
     command: str | None = None
     args: Annotated[tuple[str, ...], OneOrMany] = ()
     url: Url | None = None
@@ -30,5 +26,5 @@ class McpConfig(ProgramConfig):
         return self
 
 
-class McpServers(Section):
-    mcp: dict[Name, McpConfig] = {}
+class McpConfig(Section):
+    mcp: dict[Name, McpServerConfig] = {}

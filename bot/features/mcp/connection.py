@@ -1,10 +1,13 @@
-"""The connection to one MCP server, kept up in the background. Importing this imports the SDK."""
+"""The connection to one MCP server, and its tools and results in the bot's terms. Importing this imports the SDK."""
 
 import asyncio
+import hashlib
+import json
 import logging
 import os
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from fnmatch import fnmatchcase
 from typing import TextIO
@@ -13,14 +16,14 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from bot import Host, Json, Result, Role, Tool, ToolError
-from bot.features.mcp.config import McpConfig
-from bot.features.mcp.translation import as_text, as_tool
+from bot import Host, Json, Result, Role, Tool, ToolError, ToolSpec
+from bot.features.mcp.config import McpServerConfig
 from bot.kit.background import Bell, backoff, is_cancelled
 from bot.kit.http import proxy_for
-from bot.kit.links import given_by
+from bot.kit.links import given_by, in_arguments
 from bot.kit.processes import environment
 from bot.kit.secrets import require_secret
+from bot.kit.text import clip
 
 log = logging.getLogger(__name__)
 # The SDK's records quote the messages that it could not parse. Its faults reach us as errors all the same.
@@ -30,21 +33,24 @@ CALL_SECONDS = 30
 CONNECT_SECONDS = 120  # npx and uvx may first download the server
 CHECK_SECONDS = 30
 MAX_TOOLS = 100
+MAX_DESCRIPTION_LENGTH = 1024
 
 
 class Connection:
-    def __init__(self, host: Host, name: str, settings: McpConfig) -> None:
+    """One server, which is connected again in the background whenever it goes away."""
+
+    def __init__(self, host: Host, name: str, settings: McpServerConfig) -> None:
         self.tools: Sequence[Tool] = ()
-        """They stay while the server is away, so that the prompt stays the same; a call then fails at once."""
+        """The tools last listed. They stay while it is away, so the prompt stays the same; a call then fails."""
         self.problem: str | None = "It has not answered yet."
         self._host, self._name, self._settings = host, name, settings
         self._seconds = settings.timeout or CALL_SECONDS
         self._client: Client | None = None
-        self._doubted = Bell(host.clock)
+        self._check_now = Bell(host.clock)
         self._failures = 0
         self._refusal = ""
 
-    async def keep(self) -> None:
+    async def keep_connected(self) -> None:
         while True:
             with tempfile.TemporaryFile("a+") as stderr:
                 try:
@@ -67,7 +73,7 @@ class Connection:
         except Exception as error:
             if isinstance(error, TimeoutError):
                 self._client, self.problem = None, _describe(error)
-            self._doubted.ring()
+            self._check_now.ring()
             why = f"The MCP server {self._name}: {_describe(error)} The outcome is unknown."
             raise ToolError(why, outside=True) from None
         text = as_text(result)
@@ -76,18 +82,18 @@ class Connection:
         return Result(text, outside=True, addresses=await asyncio.to_thread(given_by, text, arguments))
 
     async def _session(self, stderr: TextIO) -> None:
-        """Lasts until the server fails to list its tools, which is both the health check and how changes are seen."""
+        """Connect, and list the tools until that fails. Listing is both the health check and how changes are seen."""
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(CONNECT_SECONDS):
                 client = await stack.enter_async_context(await self._new_client(stack, stderr))
             try:
                 while True:
-                    self._doubted.reset()
+                    self._check_now.reset()
                     async with asyncio.timeout(self._seconds):
                         self.tools = await self._list(client)
                     self._client, self.problem, self._failures = client, None, 0
                     stderr.truncate(0)
-                    await self._doubted.wait(CHECK_SECONDS)
+                    await self._check_now.wait(CHECK_SECONDS)
             finally:
                 self._client = None
 
@@ -141,3 +147,42 @@ def _describe(error: BaseException) -> str:
 def _last_line(file: TextIO) -> str:
     tail = os.pread(file.fileno(), 300, max(0, os.fstat(file.fileno()).st_size - 300))
     return tail.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def as_tool(server: str, remote: types.Tool, role: Role, call: Callable[[str, Json], Awaitable[Result]]) -> Tool:
+    description = clip(remote.description or remote.title or remote.name, MAX_DESCRIPTION_LENGTH)
+    schema = {"type": "object", "properties": {}} | remote.input_schema
+    is_closed_world = remote.annotations and remote.annotations.open_world_hint is False
+    return Tool(
+        ToolSpec(legal_name(server, remote.name), description, schema),
+        lambda _, arguments: call(remote.name, arguments),
+        read_only=bool(remote.annotations and remote.annotations.read_only_hint),
+        role=role,
+        sends=(lambda _, arguments: list(in_arguments(arguments))) if is_closed_world else True,
+        service=f"mcp:{server}",
+    )
+
+
+def legal_name(server: str, tool: str) -> str:
+    """The tool's name for the model. One that has to be changed ends in a hash, so that two never become one."""
+    name = f"mcp__{server}__{tool}"
+    legal = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if legal == name and len(name) <= 64:
+        return name
+    return f"{legal[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def as_text(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content)) or "It finished, and returned nothing."
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"{block.name}: {block.uri}"
+        case _:
+            return f"[{block.type} content, which cannot be shown]"

@@ -1,14 +1,13 @@
 """Photos and voice notes. Images exist only in requests: the history keeps the fact that they were sent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
 from bot import Config, Context, Entry, Erasure, Feature, Host, Message, Meter, ModelCall, Request, Words
-from bot.context.render import message_of
-from bot.features.media import photos, transcribers, voice
+from bot.features.media import photos, voice
 from bot.features.media.config import MediaConfig
-from bot.features.media.received import inputs_of
 from bot.features.workspace import Workspaces
 
 FOLLOW_UPS = 3
@@ -29,16 +28,18 @@ class _Album:
     messages: list[Message] = field(default_factory=list)
     told_unseen: bool = False
     was_refused: bool = False
-    """Its own turn's last call was, so the turn has been set aside."""
+    """The provider refused the last call of its turn, so that turn has been set aside."""
 
 
 class Media(Feature):
+    """Adds a turn's photos and transcripts to its requests. Photos are also shown for `FOLLOW_UPS` later turns."""
+
     config_sections = (MediaConfig,)
     requires = (Workspaces,)
 
     def __init__(self, config: Config) -> None:
         super().__init__("media")
-        self._transcriber = transcribers.choose(config)
+        self._transcriber = voice.choose_transcriber(config)
         self._transcripts: dict[int, list[Entry]] = {}
         self._albums: LRUCache[int, _Album] = LRUCache(MAX_ALBUMS)
 
@@ -49,7 +50,7 @@ class Media(Feature):
         meters = (feature for feature in ctx.host.features if isinstance(feature, Meter))
         if MediaConfig.of(ctx.host.config).provider and any(meter.is_spent(ctx) for meter in meters):
             return ""  # or a capped guest could go on spending
-        entries, note = await voice.listen(ctx, self._transcriber)
+        entries, note = await voice.transcribe_all(ctx, self._transcriber)
         if entries:
             self._transcripts[ctx.conversation.id] = entries
         return note
@@ -85,29 +86,37 @@ class Media(Feature):
             del self._albums[erasure.conversation.id]
 
     def _with_transcripts(self, ctx: Context, turn: int, request: Request) -> Request:
-        """The turn read its history before they were stored, and reads it again only if it compacts."""
+        """Add the new transcripts. The turn read its history before they were stored, and rereads it to compact."""
         for entry in self._transcripts.get(ctx.conversation.id, ()):
             messages = request.messages
             if not any(message.key == entry.key for message in messages):
-                request = _inserted(request, inputs_of(turn, messages).stop or len(messages), [message_of(entry)])
+                request = _inserted(request, _inputs_of(turn, messages).stop or len(messages), [entry.as_sent()])
         return request
 
     async def _with_photos(self, ctx: Context, turn: int, request: Request) -> Request:
-        here = ctx.conversation.id
-        album = self._albums.get(here)
+        album = self._albums.get(ctx.conversation.id)
         if (not album or album.turn != turn) and (sent := photos.photos_in(ctx)):
-            album = self._albums[here] = _Album(turn, sent)
+            album = self._albums[ctx.conversation.id] = _Album(turn, sent)
         if not album or ctx.inputs[0].source != "user":
             return request
-        place = inputs_of(album.turn, request.messages)
-        if album.turn != turn and (album.was_refused or not place):
+        span = _inputs_of(album.turn, request.messages)
+        if album.turn != turn and (album.was_refused or not span):
             return request  # its message was compacted, cleared or set aside
         if not album.messages:
             album.messages, notice = await photos.load(ctx, album.photos)
             if notice and album.turn == turn:
                 await ctx.send(notice)
-        return _inserted(request, place.stop or len(request.messages), album.messages)
+        return _inserted(request, span.stop or len(request.messages), album.messages)
 
 
 def _inserted(request: Request, at: int, messages: list[Message]) -> Request:
     return replace(request, messages=[*request.messages[:at], *messages, *request.messages[at:]])
+
+
+def _inputs_of(turn: int, messages: Sequence[Message]) -> range:
+    """The positions of that turn's inputs among the messages. Empty once they have left the context."""
+    for start, message in enumerate(messages):
+        if message.key == turn:
+            later = (index for index in range(start, len(messages)) if messages[index].role != "user")
+            return range(start, next(later, len(messages)))
+    return range(0)

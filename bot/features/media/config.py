@@ -1,14 +1,10 @@
-"""This feature's settings."""
+"""The settings for photos and voice notes."""
 
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from bot.kit.settings import (
-    Name,
-    OneOrMany,
-    Section,
-)
+from bot.kit.settings import Name, OneOrMany, Section
 
 
 class MediaConfig(Section, at="media"):

@@ -24,21 +24,21 @@ Photo = tuple[Input, Attachment]
 
 
 def photos_in(ctx: Context) -> list[Photo]:
-    return [(news, file) for news in ctx.inputs for file in news.attachments if _is_image(file)]
+    return [(item, file) for item in ctx.inputs for file in item.attachments if _is_image(file)]
 
 
 async def load(ctx: Context, photos: list[Photo]) -> tuple[list[Message], str]:
     """The messages that show them to the model, and what to tell the person about any that are left out."""
-    most = min(MAX_IMAGES, max(ctx.budget // 2 // IMAGE_TOKENS, 1))
+    limit = min(MAX_IMAGES, max(ctx.budget // 2 // IMAGE_TOKENS, 1))
     images: list[Image] = []
     faults, room = [], MAX_TOTAL_BYTES
-    for news, file in photos:
+    for item, file in photos:
         try:
-            if len(images) == most or len(data := await received.read(ctx, news, file, MAX_BYTES)) > room:
+            if len(images) == limit or len(data := await received.read(ctx, item, file, MAX_BYTES)) > room:
                 raise CardloopError(ctx.say(TOO_MANY))
             if not (found := _FORMATS.match(data)):
                 raise CardloopError(ctx.say(WRONG_FORMAT))
-            read = await received.keep(ctx, news, file, data)
+            read = await received.keep(ctx, item, file, data)
         except CardloopError as error:
             faults.append(str(error))
         else:

@@ -1,50 +1,47 @@
-"""What a person sent: its bytes, and its place in a request."""
+"""Reads the files that a person sent, from the workspace or else from the platform."""
 
 import asyncio
 import os
 import tempfile
 import weakref
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from bot import Attachment, CardloopError, Context, Input, Message, Words
-from bot.features.workspace import Workspace
-from bot.features.workspace.attachments import saved_path
-from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.folder import in_thread
+from bot import Attachment, CardloopError, Context, Input, Words
+from bot.features.workspace import Workspace, WorkspaceConfig, in_thread, saved_path
 
 MB = 1_000_000
-TOO_LARGE = Words("It is larger than {most:g} MB. Send a smaller one.", "它超过了 {most:g} MB，请发送小一些的。")
-NO_ROOM = Words(
+TOO_LARGE = Words("It is larger than {limit:g} MB. Send a smaller one.", "它超过了 {limit:g} MB，请发送小一些的。")
+NOT_STORED = Words(
     "I could not store it ({why}). Ask this bot's owner to check the disk.",
     "我无法保存它（{why}），请机器人的主人检查磁盘。",
 )
 
 
-async def read(ctx: Context, news: Input, attachment: Attachment, most: int) -> bytes:
-    """Or raise `CardloopError`, in words for the person."""
-    too_large = CardloopError(ctx.say(TOO_LARGE, most=most / MB))
-    if (attachment.size or 0) > most:
+async def read(ctx: Context, item: Input, attachment: Attachment, limit: int) -> bytes:
+    """Return the attachment's bytes, if they are within `limit`. A `CardloopError` is in words for the person."""
+    too_large = CardloopError(ctx.say(TOO_LARGE, limit=limit / MB))
+    if (attachment.size or 0) > limit:
         raise too_large
     if WorkspaceConfig.of(ctx.agent).enabled:
-        path = await saved_path(ctx, news, attachment)
-        data = await in_thread(_beginning, Workspace(ctx.host.config, ctx.conversation), path, most + 1)
+        path = await saved_path(ctx, item, attachment)
+        data = await in_thread(_read_start, Workspace(ctx.host.config, ctx.conversation), path, limit + 1)
     else:
         data = await ctx.host.fetch(ctx.conversation, attachment)
-    if len(data) > most:
+    if len(data) > limit:
         raise too_large
     return data
 
 
-async def keep(ctx: Context, news: Input, attachment: Attachment, data: bytes) -> Callable[[], Awaitable[bytes]]:
+async def keep(ctx: Context, item: Input, attachment: Attachment, data: bytes) -> Callable[[], Awaitable[bytes]]:
     """Return a way to read the attachment again, which holds none of it in memory and needs no new download."""
     if WorkspaceConfig.of(ctx.agent).enabled:
-        return partial(read, ctx, news, attachment, len(data))
+        return partial(read, ctx, item, attachment, len(data))
     try:
         return (await asyncio.to_thread(_Spool, ctx.host.config.data_dir, data)).read
     except OSError as error:
-        raise CardloopError(ctx.say(NO_ROOM, why=error.strerror)) from error
+        raise CardloopError(ctx.say(NOT_STORED, why=error.strerror)) from error
 
 
 class _Spool:
@@ -60,15 +57,6 @@ class _Spool:
         return await asyncio.to_thread(lambda: os.pread(self._file.fileno(), self._size, 0))
 
 
-def inputs_of(turn: int, messages: Sequence[Message]) -> range:
-    """Where that turn's inputs stand. Empty once they have left the context."""
-    for start, message in enumerate(messages):
-        if message.key == turn:
-            later = (index for index in range(start, len(messages)) if messages[index].role != "user")
-            return range(start, next(later, len(messages)))
-    return range(0)
-
-
-def _beginning(workspace: Workspace, path: str, size: int) -> bytes:
+def _read_start(workspace: Workspace, path: str, size: int) -> bytes:
     with workspace.open(path) as file:
         return file.read(size)

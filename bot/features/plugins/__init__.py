@@ -8,15 +8,12 @@ from functools import partial
 from pathlib import PurePath
 
 from bot import Config, Context, Feature, Finding, Host, Json, Result, Role, Tool, ToolError, ToolSpec, Words
-from bot.features.plugins.arguments import validate
-from bot.features.plugins.calling import call, scratch_folder
-from bot.features.plugins.config import PluginsConfig
-from bot.features.plugins.discovery import BUNDLED, Plugin, scan
+from bot.features.plugins.calling import call, scratch_folder, validate_arguments
+from bot.features.plugins.discovery import BUNDLED, Plugin, PluginsConfig, scan
 from bot.features.plugins.resident import KIND, Residents
-from bot.features.skills import Skills
 from bot.features.tasks import Tasks
-from bot.features.workspace import Workspaces
-from bot.features.workspace.config import WorkspaceConfig
+from bot.features.workspace import WorkspaceConfig, Workspaces
+from bot.kit.background import every
 from bot.kit.links import given_by, in_arguments
 from bot.kit.processes import Output
 
@@ -26,21 +23,23 @@ __all__ = ["BUNDLED", "Plugins"]
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 3
-AT_ONCE = 8
+MAX_CONCURRENT_CALLS = 8
 _NOT_TEXT = (".pdf", ".pptx", ".png", ".jpg", ".jpeg", ".webp", ".gif")
 BROKEN = Words("⚠️ The plugin {name} did not load.", "⚠️ 插件 {name} 未能加载。")
 
 
 class Plugins(Feature):
+    """Offers each plugin as a tool, and notices when one is added, changed or removed."""
+
     config_sections = (PluginsConfig,)
-    requires = (Skills, Tasks, Workspaces)
+    requires = (Tasks, Workspaces)
 
     def __init__(self, config: Config) -> None:
         super().__init__("plugins")
         self._plugins: dict[str, Plugin] = {}
         self._problems: dict[str, str] = {}
         self._residents = Residents(lambda name: self._plugins.get(name))
-        self._slots = asyncio.Semaphore(AT_ONCE)
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
 
     async def start(self, host: Host) -> None:
         host.feature(Tasks).manager.register(KIND, self._residents)
@@ -48,16 +47,14 @@ class Plugins(Feature):
         await self._refresh(host)
 
     async def serve(self, host: Host) -> None:
-        while True:
-            await host.clock.sleep(REFRESH_SECONDS)
-            await self._refresh(host)
+        await every(host.clock, REFRESH_SECONDS, partial(self._refresh, host))
 
     async def stop(self, host: Host) -> None:
         await self._residents.close()
 
     async def needed_tools(self, ctx: Context) -> Collection[str]:
-        """The bundled plugins work on files, so a document calls for them."""
-        files = [file for news in ctx.inputs for file in news.attachments if file.kind == "file"]
+        """Offer the bundled plugins when a message brings a file that is not text, since they work on such files."""
+        files = [file for item in ctx.inputs for file in item.attachments if file.kind == "file"]
         if any(PurePath(file.name).suffix.lower() in _NOT_TEXT for file in files):
             return [name for name, plugin in self._plugins.items() if plugin.bundled]
         return ()
@@ -89,7 +86,7 @@ class Plugins(Feature):
         return Tool(
             ToolSpec(manifest.name, manifest.description, {"type": "object", "properties": {}} | manifest.parameters),
             partial(self._launch if resident else self._call, plugin),
-            partial(validate, manifest),
+            partial(validate_arguments, manifest),
             read_only=manifest.read_only,
             role=Role[plugin.settings.role.upper()],
             resumable=resident,

@@ -1,4 +1,7 @@
-"""Run as `pdf_pages.py PDF FOLDER`. A process of its own, so that no PDF can crash or stall the bot."""
+"""A program that saves a PDF's pages as images. Run as `pdf_pages.py PDF FOLDER`.
+
+It is a process of its own, so that no PDF can crash or stall the bot.
+"""
 
 import sys
 from pathlib import Path

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bot import Button, Command, Context, Outgoing, Refused, Tx, Words
-from bot.features.skills.choices import NAME
+from bot.features.skills.config import NAME
 from bot.kit.text import clip
 
 if TYPE_CHECKING:
@@ -72,21 +72,21 @@ async def _change(skills: "Skills", ctx: Context, verb: str, typed: str) -> str 
         await skills.pin(ctx, name, verb == "pin")
     else:
         await skills.enable(ctx, name, verb == "enable")
-    shelf = await skills.shelf(ctx)
+    available = await skills.shelf(ctx)
     if ctx.inputs[0].pressed:
-        return await _menu(skills, ctx, list(shelf.skills).index(name) // PAGE_SIZE + 1)
-    return ctx.say(NOW[shelf.choices[name]], name=name)
+        return await _menu(skills, ctx, list(available.skills).index(name) // PAGE_SIZE + 1)
+    return ctx.say(NOW[available.choices[name]], name=name)
 
 
 async def _menu(skills: "Skills", ctx: Context, number: int) -> Outgoing:
-    shelf = await skills.shelf(ctx)
-    pages = max(1, -(-len(shelf.skills) // PAGE_SIZE))
+    available = await skills.shelf(ctx)
+    pages = max(1, -(-len(available.skills) // PAGE_SIZE))
     number = min(max(number, 1), pages)
-    lines, buttons = [ctx.say(HEADING if shelf.skills else NO_SKILLS)], []
-    for name in list(shelf.skills)[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]:
-        choice = shelf.choices[name]
+    lines, buttons = [ctx.say(HEADING if available.skills else NO_SKILLS)], []
+    for name in list(available.skills)[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]:
+        choice = available.choices[name]
         label, verb = f"{MARKS[choice]} {name}", "enable" if choice == "off" else "disable"
-        lines.append(f"{label} — {clip(shelf.skills[name].description, 80)}")
+        lines.append(f"{label} — {clip(available.skills[name].description, 80)}")
         if len(f"/skills disable {name}".encode()) <= MAX_BUTTON_BYTES:
             buttons.append(Button(label=label, command=f"/skills {verb} {name}"))
     rows = [tuple(buttons[start : start + 2]) for start in range(0, len(buttons), 2)]
@@ -112,13 +112,13 @@ async def _skill(skills: "Skills", ctx: Context, arguments: str) -> str | Outgoi
     if not skill.user_invocable:
         raise Refused(ctx.say(MODEL_ONLY, name=skill.name))
     text = ctx.host.prompts.get("skill-request.md", name=skill.name, request="".join(request)).strip()
-    news = typed.model_copy(update={"text": text, "role": ctx.role, "metadata": {"skill": skill.name}})
+    item = typed.model_copy(update={"text": text, "role": ctx.role, "metadata": {"skill": skill.name}})
 
     def wake_once(tx: Tx) -> None:
-        """After a crash the command runs again."""
+        """Queue the request, unless this command did so before a crash."""
         if tx.state(NAME, ctx.conversation.id).get("started") != (mark := f"{ctx.id}@{typed.time}"):
             tx.state(NAME, ctx.conversation.id).set("started", mark)
-            tx.wake(ctx.conversation.id, news)
+            tx.wake(ctx.conversation.id, item)
 
     await ctx.host.store.write(wake_once)
     return ctx.say(STARTED, name=skill.name)

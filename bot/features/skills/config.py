@@ -1,6 +1,8 @@
-"""This feature's settings."""
+"""The feature's name, which owns its stored values, and its settings."""
 
 from bot.kit.settings import Selection
+
+NAME = "skills"
 
 
 class SkillsPolicy(Selection, at="agents.*.skills"):

@@ -12,11 +12,11 @@ import yaml
 from pydantic import BaseModel, TypeAdapter
 
 from bot import Button, Context, Erasure, Origin, Outgoing, Refused, Role, ToolError, Tx, Words
-from bot.features.skills.choices import NAME
+from bot.features.skills.config import NAME
 from bot.features.skills.library import Library, discover
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, parse, slug
 
-MAX_CHARACTERS = 12_000
+MAX_DRAFT_LENGTH = 12_000
 MAX_PER_CHAT = 3
 MAX_WAITING = 60
 NEW = Words("A draft of the new skill {name}:", "新技能 {name} 的草稿：")
@@ -39,6 +39,8 @@ NO_DRAFT = Words(
 
 
 class Draft(BaseModel, frozen=True):
+    """A proposed SKILL.md, and the conversation that it came from."""
+
     conversation: int
     name: str
     text: str
@@ -82,6 +84,8 @@ def erase(tx: Tx, erasure: Erasure) -> int:
 
 
 class Drafts:
+    """Takes drafts from the model, shows them to an owner, and installs those that are accepted."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
 
@@ -103,8 +107,8 @@ class Drafts:
             text=f"---\n{header}---\n\n{body.strip()}\n",
             origin=ctx.origin,
         )
-        if not body.strip() or len(draft.text) > MAX_CHARACTERS:
-            raise ToolError(f"A draft needs a body, and may have {MAX_CHARACTERS} characters in all.")
+        if not body.strip() or len(draft.text) > MAX_DRAFT_LENGTH:
+            raise ToolError(f"A draft needs a body, and may have {MAX_DRAFT_LENGTH} characters in all.")
         if any(unicodedata.category(c) in ("Cc", "Cf") and c not in "\n\t\u200d" for c in draft.text):
             raise ToolError("The draft has invisible characters, which its reader could not check. Remove them.")
         try:
@@ -123,7 +127,7 @@ class Drafts:
         return "The draft is in the chat, with buttons. It is not installed until the owner accepts it."
 
     async def waiting(self, ctx: Context) -> list[Draft]:
-        """Those that this caller may see here: a group is never shown what was drafted elsewhere."""
+        """The drafts that this caller may see here. A group is never shown what was drafted elsewhere."""
         drafts = await ctx.host.store.read(_read) if ctx.role is Role.OWNER else []
         return [draft for draft in drafts if not ctx.conversation.group or draft.conversation == ctx.conversation.id]
 
@@ -147,7 +151,7 @@ class Drafts:
         return known.file if known and known.scope == "project" else self._library.folder / draft.name / FILE_NAME
 
     def _is_category(self, draft: Draft) -> bool:
-        """A SKILL.md there would hide the skills below it."""
+        """Whether the draft's folder holds other skills, which a SKILL.md there would hide."""
         file = self._file(draft)
         return not file.exists() and any(discover(file.parent, None))
 
@@ -156,14 +160,14 @@ class Drafts:
         return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
 
     def _id(self, draft: Draft, replaced: str | None = None) -> str:
-        """It covers the text to be replaced too, so an edit made since the review is never lost unseen."""
+        """A hash of the draft and of the text that it replaces, so an edit since the review is never lost unseen."""
         both = (draft.text, self._replaced(draft) if replaced is None else replaced)
         return hashlib.blake2s("\0".join(both).encode(), digest_size=6).hexdigest()
 
     def _review(self, ctx: Context, draft: Draft) -> Outgoing:
         heading, shown = NEW, draft.text
         if replaced := self._replaced(draft):
-            changes = difflib.unified_diff(replaced.splitlines(), shown.splitlines(), n=MAX_CHARACTERS, lineterm="")
+            changes = difflib.unified_diff(replaced.splitlines(), shown.splitlines(), n=MAX_DRAFT_LENGTH, lineterm="")
             heading, shown = REPLACES, "\n".join(list(changes)[3:])
         draft_id = self._id(draft, replaced)
         buttons = (

@@ -27,20 +27,29 @@ from bot import (
     Words,
     tool,
 )
-from bot.features.skills import commands, drafts, limits, running
-from bot.features.skills.choices import CHANGED, NAME, Choice, Choices, Chosen
-from bot.features.skills.config import SkillsPolicy
+from bot.features.skills import allowed_tools, commands, drafts, running
+from bot.features.skills.choices import (
+    CHANGED,
+    PINNED_SHARE,
+    AvailableSkills,
+    Choice,
+    Choices,
+    Chosen,
+    available_skills,
+    count_fitting,
+)
+from bot.features.skills.config import NAME, SkillsPolicy
 from bot.features.skills.library import Library
-from bot.features.skills.shelf import PINNED_SHARE, Shelf, fitting, shelf_for
 from bot.features.skills.skill import Skill, slug
 from bot.features.tasks import Tasks
+from bot.kit.background import every
 from bot.kit.text import clip, nearest
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
 
 SCAN_SECONDS = 1.5
-PROBLEMS_SHOWN = 8
+MAX_PROBLEMS_SHOWN = 8
 UNKNOWN = Words("There is no skill named {name}. /skills lists them.", "没有名为 {name} 的技能。/skills 可以查看列表。")
 MISSPELT = Words("There is no skill named {name}. Did you mean {guess}?", "没有名为 {name} 的技能。你是指 {guess} 吗？")
 SWITCHED_OFF = Words("The owner has switched {name} off for every chat.", "主人已在所有会话中停用 {name}。")
@@ -58,7 +67,7 @@ DRAFTS = Words(
 
 
 class Skills(Feature):
-    """Other features may call `shelf`, `enable` and `pin`."""
+    """Lists skills in the prompt and runs them. Other features may call `shelf`, `enable` and `pin`."""
 
     config_sections = (SkillsPolicy,)
     requires = (Tasks,)
@@ -70,7 +79,7 @@ class Skills(Feature):
         self._run = tool(self.run_skill, level="always", resumable=True, on_demand=True)
         self._list = tool(self.list_skills, read_only=True)
         self._draft = tool(self.drafts.draft_skill, level="always", on_demand=True)
-        tools, hook = [self._run, self._list, self._draft], Hook("pre_tool_use", limits.enforce)
+        tools, hook = [self._run, self._list, self._draft], Hook("pre_tool_use", allowed_tools.enforce)
         super().__init__(NAME, tools=tools, commands=commands.create(self), hooks=[hook])
 
     async def start(self, host: Host) -> None:
@@ -79,32 +88,31 @@ class Skills(Feature):
         await self.rescan()
 
     async def serve(self, host: Host) -> None:
-        while True:
-            await host.clock.sleep(SCAN_SECONDS)
-            await self.rescan()
+        await every(host.clock, SCAN_SECONDS, self.rescan)
 
     async def rescan(self) -> None:
         await asyncio.to_thread(self.library.scan)
 
-    async def shelf(self, ctx: Context) -> Shelf:
+    async def shelf(self, ctx: Context) -> AvailableSkills:
         """The skills that this caller can use here, and whether each is on, off or pinned."""
-        return self._shelf(ctx, await self._choices.of(ctx.conversation))
+        return self._available(ctx, await self._choices.of(ctx.conversation))
 
     async def enable(self, ctx: Context, name: str, enabled: bool = True) -> None:
-        """Raises `Refused` unless the caller is this chat's admin and there is such a skill. So does `pin`."""
+        """Switch a skill on or off here. Like `pin`, it raises `Refused` to all but admins, and for an unknown name."""
         await self._choose(ctx, self.find(ctx, name), "on" if enabled else "off")
 
     async def pin(self, ctx: Context, name: str, pinned: bool = True) -> None:
         """Put the skill's body in the prompt of every turn, which also enables it."""
-        skill, shelf = self.find(ctx, name), await self.shelf(ctx)
-        bodies = [skill.body, *(other.body for other in shelf.pinned if other.name != skill.name)]
-        if pinned and (skill.isolated or fitting(bodies, ctx.budget * PINNED_SHARE) < len(bodies)):
+        skill, available = self.find(ctx, name), await self.shelf(ctx)
+        bodies = [skill.body, *(other.body for other in available.pinned if other.name != skill.name)]
+        if pinned and (skill.isolated or count_fitting(bodies, ctx.budget * PINNED_SHARE) < len(bodies)):
             raise Refused(ctx.say(NOT_PINNABLE, name=skill.name))
-        unpinned: Choice = "off" if shelf.choices.get(skill.name) == "off" else "on"
+        unpinned: Choice = "off" if available.choices.get(skill.name) == "off" else "on"
         await self._choose(ctx, skill, "pinned" if pinned else unpinned)
 
     def find(self, ctx: Context, name: str) -> Skill:
-        usable, catalogue, name = self._shelf(ctx, None).skills, self.library.catalogue, slug(name)
+        """The skill that the caller means by this name. Raises `Refused`, saying why, if they can use none."""
+        usable, catalogue, name = self._available(ctx, None).skills, self.library.catalogue, slug(name)
         if name in usable:
             return usable[name]
         if name in catalogue.skills:
@@ -113,27 +121,27 @@ class Skills(Feature):
         raise Refused(ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess))
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
-        everything = self._shelf(ctx, None)
-        may_draft = (ctx.role is Role.OWNER or _is_meditation(ctx)) and SkillsPolicy.of(ctx.agent).mode != "none"
+        everything = self._available(ctx, None)
+        may_draft = (ctx.role is Role.OWNER or _is_idle_turn(ctx)) and SkillsPolicy.of(ctx.agent).mode != "none"
         wanted = ((self._run, everything.skills), (self._list, everything.unlisted), (self._draft, may_draft))
         return [each for each, needed in wanted if needed]
 
     async def needed_tools(self, ctx: Context) -> Collection[str]:
         is_any_on = any(choice != "off" for choice in (await self.shelf(ctx)).choices.values())
-        return [each.name for each, needed in ((self._run, is_any_on), (self._draft, _is_meditation(ctx))) if needed]
+        return [each.name for each, needed in ((self._run, is_any_on), (self._draft, _is_idle_turn(ctx))) if needed]
 
     async def prompt(self, ctx: Context) -> str:
-        shelf, prompts, sections = await self.shelf(ctx), ctx.host.prompts, []
+        available, prompts, sections = await self.shelf(ctx), ctx.host.prompts, []
         listed = ctx.agent.tools
         if listed is None or any(fnmatchcase(self._run.name, reference.name) for reference in listed):
-            if shelf.index or shelf.unlisted:
-                sections.append(f"{prompts.get('skills.md')}\n{shelf.index}")
-            if shelf.unlisted:
-                sections.append(prompts.get("skills-more.md", count=shelf.unlisted))
-            if shelf.switched_off:
+            if available.index or available.unlisted:
+                sections.append(f"{prompts.get('skills.md')}\n{available.index}")
+            if available.unlisted:
+                sections.append(prompts.get("skills-more.md", count=available.unlisted))
+            if available.switched_off:
                 who = "an admin" if ctx.conversation.group else "they"
-                sections.append(prompts.get("skills-off.md", who=who, skills=shelf.switched_off))
-        for skill in shelf.pinned:
+                sections.append(prompts.get("skills-off.md", who=who, skills=available.switched_off))
+        for skill in available.pinned:
             body = running.fill(skill.body, await running.base_dir(ctx, skill))
             sections.append(prompts.get("skill-pinned.md", name=skill.name, body=body))
         return "\n".join(sections)
@@ -143,9 +151,9 @@ class Skills(Feature):
 
     async def status(self, ctx: Context) -> Sequence[str]:
         problems = (await asyncio.to_thread(self.library.scan)).problems
-        lines = [ctx.say(PROBLEM, problem=clip(problem, 300)) for problem in problems[:PROBLEMS_SHOWN]]
-        if len(problems) > PROBLEMS_SHOWN:
-            lines.append(ctx.say(MORE_PROBLEMS, count=len(problems) - PROBLEMS_SHOWN))
+        lines = [ctx.say(PROBLEM, problem=clip(problem, 300)) for problem in problems[:MAX_PROBLEMS_SHOWN]]
+        if len(problems) > MAX_PROBLEMS_SHOWN:
+            lines.append(ctx.say(MORE_PROBLEMS, count=len(problems) - MAX_PROBLEMS_SHOWN))
         if waiting := await self.drafts.waiting(ctx):
             lines.append(ctx.say(DRAFTS, count=len(waiting)))
         return lines
@@ -174,18 +182,18 @@ class Skills(Feature):
         offset: Annotated[int, "Where to read on in a long text"] = 0,
     ) -> str | Result:
         """Use one of the listed skills."""
-        shelf = await self.shelf(ctx)
-        if not (skill := shelf.skills.get(slug(name))):
-            names = clip(", ".join(each.name for each in shelf.enabled if each.model_invocable), 600) or "none"
+        available = await self.shelf(ctx)
+        if not (skill := available.skills.get(slug(name))):
+            names = clip(", ".join(each.name for each in available.enabled if each.model_invocable), 600) or "none"
             raise ToolError(f"No skill named {clip(name, 64)} can be used here. Those that can: {names}.")
-        if shelf.choices[skill.name] == "off":
+        if available.choices[skill.name] == "off":
             who = "an admin" if ctx.conversation.group else "they"
             raise ToolError(
                 f"{skill.name} is off here. Tell the person that {who} can send /skills enable {skill.name}"
             )
         if file:
             return running.page(ctx, await asyncio.to_thread(running.read_file, skill, file), offset)
-        if not (skill.model_invocable or any(news.metadata.get("skill") == skill.name for news in ctx.inputs)):
+        if not (skill.model_invocable or any(item.metadata.get("skill") == skill.name for item in ctx.inputs)):
             raise ToolError(f"Only a person can start this skill, with /skill {skill.name}.")
         return await running.run(ctx, skill, request or "", offset)
 
@@ -212,9 +220,9 @@ class Skills(Feature):
         yield from (Finding("skills", "FAIL", problem) for problem in catalogue.problems)
         yield Finding("skills", "ok", f"{len(catalogue.skills)} are ready.")
 
-    def _shelf(self, ctx: Context, chosen: Chosen | None) -> Shelf:
-        in_group = ctx.conversation.group is not None
-        return shelf_for(self.library.catalogue, SkillsPolicy.of(ctx.agent), ctx.role, in_group, ctx.budget, chosen)
+    def _available(self, ctx: Context, chosen: Chosen | None) -> AvailableSkills:
+        policy, in_group = SkillsPolicy.of(ctx.agent), ctx.conversation.group is not None
+        return available_skills(self.library.catalogue, policy, ctx.role, in_group, ctx.budget, chosen)
 
     async def _choose(self, ctx: Context, skill: Skill, choice: Choice) -> None:
         await ctx.require_admin()
@@ -222,10 +230,11 @@ class Skills(Feature):
 
     async def _mounts(self, config: Config, conversation: Conversation, role: Role) -> Mapping[str, Path]:
         chosen, agent = await self._choices.of(conversation), config.entry_agent
-        in_group = conversation.group is not None
-        shelf = shelf_for(self.library.catalogue, SkillsPolicy.of(agent), role, in_group, agent.usual_tokens, chosen)
-        return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in shelf.enabled if skill.folder}
+        policy, in_group = SkillsPolicy.of(agent), conversation.group is not None
+        available = available_skills(self.library.catalogue, policy, role, in_group, agent.usual_tokens, chosen)
+        return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in available.enabled if skill.folder}
 
 
-def _is_meditation(ctx: Context) -> bool:
-    return bool(ctx.inputs) and ctx.inputs[0].source == "meditation"
+def _is_idle_turn(ctx: Context) -> bool:
+    """Whether the bot began this turn by itself while the chat was quiet, as it does to reflect."""
+    return bool(ctx.inputs) and ctx.inputs[0].idle_only

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from bot import CardloopError
 from bot.features.skills.library import Found, Library, discover
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, slug
+from bot.kit.processes import run_blocking
 from bot.kit.text import clip
 
 MAX_SKILL_MB = 20
@@ -23,6 +23,7 @@ _GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false
 
 @contextmanager
 def fetched(source: str) -> Iterator[Path]:
+    """The source as a path on this machine. A git repository is cloned for as long as the block lasts."""
     if not _GIT_URL.fullmatch(source):
         if not (path := Path(source).expanduser()).exists():
             raise CardloopError(f"{source} is neither a path here nor a git URL such as https://example.com/skills.git")
@@ -35,6 +36,7 @@ def fetched(source: str) -> Iterator[Path]:
 
 
 def candidates(path: Path) -> list[Found]:
+    """The files at the path that may be skills."""
     if path.is_file() and path.name.lower() != FILE_NAME.lower():
         return [Found(path, path.stem)]
     folder = path.parent if path.is_file() else path
@@ -47,7 +49,7 @@ def candidates(path: Path) -> list[Found]:
 
 
 def add(library: Library, source: str, only: Sequence[str], replace: bool) -> Iterator[Skill | str]:
-    """Yields each skill that was installed, or why one was not."""
+    """Install the skills at the source. Yields each one that was installed, or why one was not."""
     with fetched(source) as path:
         wanted, seen = {slug(name) for name in only}, set()
         if not (found := candidates(path)):
@@ -116,9 +118,9 @@ def _clone(url: str, into: Path) -> None:
         raise CardloopError("git is not installed. Install it, or download the skill and give its path.")
     environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
     command = [*_GIT, "--depth=1", "--no-recurse-submodules", "--", url, str(into)]
-    try:
-        git = subprocess.run(command, env=environment, capture_output=True, timeout=MAX_CLONE_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        raise CardloopError(f"Cloning took over {MAX_CLONE_SECONDS} s. Clone it yourself and give its path.") from None
-    if git.returncode:
+    # It keeps the terminal, on which ssh may ask for a passphrase.
+    git = run_blocking(command, seconds=MAX_CLONE_SECONDS, env=environment, kill="program")
+    if git.timed_out:
+        raise CardloopError(f"Cloning took over {MAX_CLONE_SECONDS} s. Clone it yourself and give its path.")
+    if git.failure:
         raise CardloopError(f"git could not clone it: {clip(git.stderr.decode(errors='replace').strip(), 500)}")

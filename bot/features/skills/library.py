@@ -18,6 +18,8 @@ _NOT_SKILLS = {"readme", "license", "changelog", "contributing", "agents", "clau
 
 
 class Found(NamedTuple):
+    """A file that may be a skill."""
+
     file: Path
     default_name: str
     has_files: bool = False
@@ -29,16 +31,16 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Catalogue:
-    """A new one is made only when something has changed, so it can be the key of a cache."""
+    """The result of a scan. A new one is made only when something has changed, so it can be the key of a cache."""
 
     skills: dict[str, Skill] = field(default_factory=dict)
     disabled: frozenset[str] = frozenset()
     problems: tuple[str, ...] = ()
-    """They are shown in chats, so they hold no path of the host's."""
+    """Why files did not load. These are shown in chats, so they hold no path of the host's."""
 
 
 def discover(folder: Path, name: str | None, depth: int = 0) -> Iterator[Found]:
-    """`name` is the folder's, if a SKILL.md directly inside makes the whole folder one skill."""
+    """Find the skills below a folder. Give its `name` if a SKILL.md directly inside makes it all one skill."""
     try:
         paths = sorted(path for path in folder.iterdir() if path.name[0] != ".")
         if name and (own := [path for path in paths if path.name.lower() == FILE_NAME.lower() and path.is_file()]):
@@ -57,6 +59,8 @@ def discover(folder: Path, name: str | None, depth: int = 0) -> Iterator[Found]:
 
 
 class Library:
+    """The skills in all the folders that the bot looks in."""
+
     def __init__(self, config: Config) -> None:
         self._config, self._lock = config, threading.Lock()
         self._bundled, self._global = Path(str(files("bot"))), user_config_path("cardloop") / "skills"
@@ -65,7 +69,7 @@ class Library:
         self.catalogue = Catalogue()
 
     def scan(self) -> Catalogue:
-        """It blocks, so the bot runs it in a thread."""
+        """Bring the catalogue up to date. It blocks, so the bot runs it in a thread."""
         with self._lock:
             skills: dict[str, Skill] = {}
             disabled, trouble = read_states(self._config)
@@ -82,7 +86,7 @@ class Library:
             return self.catalogue
 
     def _roots(self) -> Iterator[tuple[str, Path, str | None]]:
-        """Scope, folder and plugin. Of two skills with one name, the earlier wins."""
+        """The scope, folder and plugin of each place to look. Of two skills with one name, the earlier wins."""
         yield "builtin", self._bundled / "skills", None
         yield "global", self._global, None
         for plugins in self._bundled / "plugins", self._config.data_dir / "plugins":

@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""HTTP routes that list and switch skills, for the console and for the chat API."""
 
 from typing import Annotated
 
@@ -7,19 +7,7 @@ from pydantic import Field
 
 from bot import Json, Refused
 from bot.features.skills.feature import Skills
-from bot.kit.web import (
-    CONSOLE,
-    HERE,
-    INTERNAL,
-    MAIN,
-    ApiError,
-    Body,
-    Here,
-    InSession,
-    SessionId,
-    Switchable,
-    TheApi,
-)
+from bot.kit.web import CONSOLE, HERE, INTERNAL, MAIN, ApiError, Body, Here, InSession, SessionId, Switchable, TheApi
 
 router = APIRouter()
 
@@ -33,9 +21,9 @@ class Switch(Body):
 
 @router.get(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
 async def skills(api: TheApi, ctx: Here) -> Json:
-    shelf = await api.host.feature(Skills).shelf(ctx)
-    listed = sorted(shelf.skills.items())
-    return {"skills": [{"name": n, "description": s.description, "choice": shelf.choices[n]} for n, s in listed]}
+    available = await api.host.feature(Skills).shelf(ctx)
+    listed = sorted(available.skills.items())
+    return {"skills": [{"name": n, "description": s.description, "choice": available.choices[n]} for n, s in listed]}
 
 
 @router.post(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
@@ -51,11 +39,11 @@ class SkillSwitch(InSession):
 
 @router.get("/agent/skills", tags=["settings"])
 async def list_skills(api: TheApi, session: SessionId = MAIN) -> dict[str, list[Switchable]]:
-    shelf = await api.host.feature(Skills).shelf(await api.context(session))
+    available = await api.host.feature(Skills).shelf(await api.context(session))
     return {
         "skills": [
-            Switchable(name=name, description=skill.description, enabled=shelf.choices[name] != "off")
-            for name, skill in shelf.skills.items()
+            Switchable(name=name, description=skill.description, enabled=available.choices[name] != "off")
+            for name, skill in available.skills.items()
         ]
     }
 

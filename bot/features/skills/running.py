@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from bot import Context, Result, ToolError, ToolReference
-from bot.features.skills import allowance, limits
+from bot.features.skills import allowed_tools
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, read_text
 from bot.features.tasks import Tasks
 from bot.kit.links import found_in
@@ -16,11 +16,12 @@ from bot.kit.tokens import estimate
 
 MOUNT = "/skills"
 ROOM_FOR_NOTES = 150
-FILES_LISTED = 30
+MAX_FILES_LISTED = 30
 INTERRUPTED = "The skill was interrupted, so its outcome is unknown. Check what took effect before you run it again."
 
 
 async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str | Result:
+    """Run a skill: in a child agent if it asks for one, or else by giving the model its instructions."""
     base = await base_dir(ctx, skill)
     allowed = tuple(fill(entry, base) for entry in skill.allowed_tools)
     text = fill(skill.body, base).replace("$ARGUMENTS", request or "(see the request)")
@@ -30,14 +31,14 @@ async def run(ctx: Context, skill: Skill, request: str, offset: int) -> str | Re
     if skill.isolated:
         return await _run_child(ctx, skill, allowed, text, request or ctx.inputs[-1].text)
     if allowed:
-        await limits.impose(ctx, skill.name, allowed, ctx.depth)
+        await allowed_tools.impose(ctx, skill.name, allowed, ctx.depth)
     mentioned = {*re.findall(r"[\w-]+", " ".join([skill.body, *allowed]))}
     tools = tuple(sorted(mentioned & {*ctx.host.tools(ctx)}))
     return Result(page(ctx, text, offset), pinned=True, tools=tools, addresses=found_in(skill.body))
 
 
 async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text: str, request: str) -> str:
-    names = [name for name in ctx.host.tools(ctx) if allowance.offers(allowed, name)]
+    names = [name for name in ctx.host.tools(ctx) if allowed_tools.offers(allowed, name)]
     agent = ctx.agent.model_copy(update={"tools": tuple(ToolReference(kind="tool", id=name) for name in names)})
     if not ctx.child:  # the conversation's own choice of model holds, not the entry agent's
         agent = agent.model_copy(update={"model": None, "provider": None})
@@ -47,11 +48,11 @@ async def _run_child(ctx: Context, skill: Skill, allowed: tuple[str, ...], text:
         )
     system = ctx.host.prompts.get("skill-child.md", body=text)
     try:
-        if await limits.impose(ctx, skill.name, allowed, ctx.depth + 1):
+        if await allowed_tools.impose(ctx, skill.name, allowed, ctx.depth + 1):
             raise ToolError(INTERRUPTED)
         return await ctx.host.run_agent(ctx, agent, request, system)
     finally:
-        await limits.impose(ctx, skill.name, (), ctx.depth + 1)
+        await allowed_tools.impose(ctx, skill.name, (), ctx.depth + 1)
 
 
 async def base_dir(ctx: Context, skill: Skill) -> str:
@@ -66,6 +67,7 @@ def fill(text: str, base: str) -> str:
 
 
 def page(ctx: Context, text: str, offset: int) -> str:
+    """The part of the text from `offset` that fits in one result."""
     if not 0 <= offset <= len(text):
         raise ToolError(f"offset must be between 0 and {len(text)}.")
     end = offset + ctx.max_result - ROOM_FOR_NOTES
@@ -95,4 +97,4 @@ def _inside(skill: Skill, path: str) -> Path:
 def _file_names(folder: Path) -> list[str]:
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     shown = (str(path) for path in paths if not any(part[0] == "." for part in path.parts))
-    return sorted(islice((name for name in shown if name.lower() != FILE_NAME.lower()), FILES_LISTED))
+    return sorted(islice((name for name in shown if name.lower() != FILE_NAME.lower()), MAX_FILES_LISTED))

@@ -9,7 +9,7 @@ from typing import TypeVar
 import yaml
 
 from bot import CardloopError, Role
-from bot.features.skills import allowance
+from bot.features.skills import allowed_tools
 from bot.kit.bounded_yaml import PastLimit, load_as_text
 from bot.kit.states import normalise
 from bot.kit.text import clip
@@ -18,8 +18,8 @@ T = TypeVar("T")
 
 FILE_NAME = "SKILL.md"
 MAX_BYTES = 1 << 20
-MAX_HEADER = 32_000
-SHOWN_DESCRIPTION = 400
+MAX_FRONTMATTER = 32_000
+MAX_SHOWN_DESCRIPTION = 400
 
 _FENCE = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
 _KEY = re.compile(r"""^["']?(\w[\w -]{0,40})["']?[ \t]*[:：]""", re.MULTILINE)
@@ -42,11 +42,13 @@ _CHATS = {"all": None, "group": True, "private": False}
 
 
 class BrokenSkill(CardloopError):
-    """The file is beyond repair."""
+    """A skill cannot be read or installed. The message follows the name of its file."""
 
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """One skill, as read from its file."""
+
     name: str
     description: str
     body: str
@@ -67,11 +69,11 @@ class Skill:
 
     @property
     def line(self) -> str:
-        return f"- {self.name}: {clip(self.description, SHOWN_DESCRIPTION)}"
+        return f"- {self.name}: {clip(self.description, MAX_SHOWN_DESCRIPTION)}"
 
 
 def slug(name: str) -> str:
-    """One word, which can also name a folder."""
+    """A skill's name as one word, which can also name a folder."""
     return re.sub(r"[^\w.:+-]+", "-", normalise(name))[:64].strip("-.")
 
 
@@ -99,15 +101,15 @@ def parse(text: str, file: Path, default_name: str) -> Skill:
         raise BrokenSkill("its name has no letters or digits. Give it a `name:` line.")
     if not description:
         raise BrokenSkill("it has no description. Add a `description:` line that says when to use it.")
-    if len(description) > SHOWN_DESCRIPTION:
-        warnings.append(f"the model sees only the first {SHOWN_DESCRIPTION} characters of its description.")
+    if len(description) > MAX_SHOWN_DESCRIPTION:
+        warnings.append(f"the model sees only the first {MAX_SHOWN_DESCRIPTION} characters of its description.")
     if name != slug(default_name):
         warnings.append(f"it is called {name}, which is not the name of its file or folder.")
     listed = fields.get("allowed_tools", "")
     items = listed if isinstance(listed, list) else [listed]
     if not all(isinstance(item, str) for item in items):
         raise BrokenSkill("allowed_tools must be a list of tool names.")
-    allowed = allowance.split(", ".join(map(str, items)))
+    allowed = allowed_tools.split(", ".join(map(str, items)))
     return Skill(
         name=name,
         description=description,
@@ -119,14 +121,16 @@ def parse(text: str, file: Path, default_name: str) -> Skill:
         min_role=_choice(fields, "min_role", _ROLES, "guest"),
         in_groups=_choice(fields, "chats", _CHATS, "all"),
         ids=frozenset({name, normalise(given_name)}),
-        warnings=(*warnings, *allowance.warnings(allowed)),
+        warnings=(*warnings, *allowed_tools.warnings(allowed)),
         file=file,
     )
 
 
 def _fields(header: str, warnings: list[str]) -> dict[str, object]:
-    if len(header) > MAX_HEADER:
-        raise BrokenSkill(f"its frontmatter has more than {MAX_HEADER} characters. Move some below the second ---.")
+    if len(header) > MAX_FRONTMATTER:
+        raise BrokenSkill(
+            f"its frontmatter has more than {MAX_FRONTMATTER} characters. Move some below the second ---."
+        )
     pieces = _KEY.split(header)
     written = list(zip(pieces[1::2], pieces[2::2], strict=True))
     keys = [_known(key) for key, _ in written]
@@ -165,8 +169,8 @@ def _yaml(text: str) -> object:
 
 
 def _value(text: str) -> object:
-    alone = _yaml(f"key: {text.expandtabs(2)}")
-    return alone["key"] if isinstance(alone, dict) and len(alone) == 1 else text
+    parsed = _yaml(f"key: {text.expandtabs(2)}")
+    return parsed["key"] if isinstance(parsed, dict) and len(parsed) == 1 else text
 
 
 def _text(fields: dict[str, object], key: str) -> str:

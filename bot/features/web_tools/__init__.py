@@ -10,11 +10,12 @@ from pydantic import Field
 from bot import Config, ConfigError, Context, Feature, Result, Role, Tool, tool
 from bot.features.web_tools.config import WebToolsConfig
 
-AT_ONCE = 4
-"""Each holds a thread or a process."""
+MAX_CONCURRENT_CALLS = 4  # each holds a thread or a process
 
 
 class WebTools(Feature):
+    """Offers `web_search` and `web_fetch`, each if it is switched on and its library is installed."""
+
     config_sections = (WebToolsConfig,)
 
     def __init__(self, config: Config) -> None:
@@ -26,7 +27,7 @@ class WebTools(Feature):
         search = tool(self.web_search, read_only=True, role=role, examples=examples)
         fetch = tool(self.web_fetch, read_only=True, role=role, sends=lambda _, arguments: [arguments["url"]])
         super().__init__("web_tools", tools=[search, fetch])
-        self._places = asyncio.Semaphore(AT_ONCE)
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._usable = []
         if settings.search and (settings.searxng or find_spec("ddgs")):
             self._usable.append(search)
@@ -42,7 +43,7 @@ class WebTools(Feature):
         """Search the web for news, prices and other things that change. It is not for common knowledge."""
         from bot.features.web_tools.search import search
 
-        async with self._places:
+        async with self._slots:
             return await search(ctx, query)
 
     async def web_fetch(
@@ -54,5 +55,5 @@ class WebTools(Feature):
         """Read a public web page as text."""
         from bot.features.web_tools.fetch import fetch
 
-        async with self._places:
+        async with self._slots:
             return await fetch(ctx, url, offset)

@@ -1,9 +1,7 @@
-"""This feature's settings."""
+"""The settings of `web_search` and `web_fetch`."""
 
 from bot.kit.networks import NetworkConfig
-from bot.kit.settings import (
-    Url,
-)
+from bot.kit.settings import Url
 
 
 class WebToolsConfig(NetworkConfig):

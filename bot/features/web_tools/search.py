@@ -1,4 +1,4 @@
-"""Titles, links and snippets, from a SearXNG server or through ddgs."""
+"""`web_search`: titles, links and snippets, from a SearXNG server or through ddgs."""
 
 import asyncio
 import json
@@ -9,13 +9,13 @@ import aiohttp
 
 from bot import Context, Result, Service, ToolError
 from bot.features.web_tools.config import WebToolsConfig
-from bot.features.web_tools.download import read_page
+from bot.features.web_tools.fetch import read_page
 from bot.kit.http import network_errors
 from bot.kit.text import clip, well_formed
 
 MAX_RESULTS = 6
 MAX_SECONDS = 30
-GO_ON = "If you know the answer yourself, give it now and say that you could not check it. If not, try other words."
+ADVICE = "If you know the answer yourself, give it now and say that you could not check it. If not, try other words."
 
 
 class Hit(NamedTuple):
@@ -33,7 +33,7 @@ async def search(ctx: Context, query: str) -> Result:
             else:
                 hits = await asyncio.to_thread(_ask_ddgs, query, settings.proxy)
     except TimeoutError:
-        raise ToolError(f"The search gave no answer within {MAX_SECONDS} seconds. {GO_ON}") from None
+        raise ToolError(f"The search gave no answer within {MAX_SECONDS} seconds. {ADVICE}") from None
     if not hits:
         return Result("No results. Try other words.")
     entries = [f"{_line(hit.title, 120)}\n{_line(hit.url, 500)}\n{_line(hit.snippet, 300)}" for hit in hits]
@@ -43,15 +43,15 @@ async def search(ctx: Context, query: str) -> Result:
 
 
 async def _ask_searxng(endpoint: str, query: str) -> list[Hit]:
-    """The owner chose this server, so it may be at any address."""
+    """Search with SearXNG. The owner chose this server, so it may be at any address."""
     url, parameters = Service("searxng", endpoint).url("/search"), {"q": query, "format": "json"}
     failures: tuple[type[Exception], ...] = (*network_errors(), ToolError, ValueError, LookupError, TypeError)
     try:
         async with (
             aiohttp.ClientSession() as session,
-            session.get(url, params=parameters, allow_redirects=False) as got,
+            session.get(url, params=parameters, allow_redirects=False) as response,
         ):
-            results = json.loads((await read_page(got)).body)["results"][:MAX_RESULTS]
+            results = json.loads((await read_page(response)).body)["results"][:MAX_RESULTS]
         return [Hit(found["title"], found["url"], found.get("content") or "") for found in results]
     except failures as error:
         cause = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}."
@@ -69,7 +69,7 @@ def _ask_ddgs(query: str, proxy: str | None) -> list[Hit]:
     try:
         results = DDGS(proxy=proxy).text(query, max_results=MAX_RESULTS)
     except DDGSException:  # its one way of saying both
-        raise ToolError(f"Nothing was found, or no search engine answered. {GO_ON}") from None
+        raise ToolError(f"Nothing was found, or no search engine answered. {ADVICE}") from None
     return [Hit(found["title"], found["href"], found["body"]) for found in results]
 
 

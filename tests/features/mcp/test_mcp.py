@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.core.errors import ConfigError
-from bot.features.mcp.translation import legal_name
+from bot.features.mcp.connection import legal_name
 from bot.testing import STRANGER, call, until
 
 SERVER = str(Path(__file__).with_name("server.py"))

@@ -91,6 +91,14 @@ async def test_a_text_only_model_and_the_person_are_told_and_later_turns_work(st
     assert sum(bool(images(seen)) for seen in bot.model.requests) == (not configured)
 
 
+@pytest.mark.parametrize(("listed", "is_shown"), [(" Stand-In ", False), ("fake/stand-in", False), ("other", True)])
+async def test_a_model_listed_as_text_only_is_never_sent_an_image(start, upload, listed, is_shown):
+    bot = await start(media={"text_only_models": listed})
+    await bot.ana.say("Look", attachments=[upload("photo", JPEG)])
+    assert bot.host.models.text_only == {listed.strip().lower()}
+    assert [images(seen) for seen in bot.model.requests] == [[JPEG] if is_shown else []]
+
+
 @pytest.mark.parametrize(
     ("others", "shown", "said"),
     [

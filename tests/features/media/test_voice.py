@@ -80,7 +80,7 @@ async def test_a_failure_is_explained_to_both(bot, upload, data, size, said):
 
 
 async def test_without_a_transcriber_both_are_told(start, upload, monkeypatch):
-    monkeypatch.setattr("bot.features.media.transcribers.find_spec", lambda name: None)
+    monkeypatch.setattr("bot.features.media.voice.find_spec", lambda name: None)
     with pytest.raises(ConfigError, match="`voice` extra"):
         await start(media={"transcription": "tiny"})
     bot = await start(media={"transcription": "auto"})

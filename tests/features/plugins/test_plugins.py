@@ -8,7 +8,7 @@ import pytest
 
 from bot.core.errors import ConfigError
 from bot.core.feature import Feature
-from bot.features.plugins.manifest import parse
+from bot.features.plugins.discovery import parse_manifest
 from bot.testing import STRANGER, call, until
 
 ORDER = {"dish": "soup; $(echo 汤) *", "serves": 4, "vegan": True}
@@ -148,7 +148,7 @@ async def test_broken_ones_are_reported_and_changes_need_no_restart(start, insta
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_manifest_as_windows_saves_it(encoding):
     text = '{\r\n"name": "a", "author": "me", "description": "菜", "schema": {}, "argMode": "Args"\r\n}\r\n'
-    manifest = parse(text.encode(encoding))
+    manifest = parse_manifest(text.encode(encoding))
     assert (manifest.description, manifest.arg_mode) == ("菜", "args")
 
 
@@ -157,7 +157,7 @@ def test_a_manifest_as_windows_saves_it(encoding):
 )
 def test_an_unclear_manifest_is_refused(more, told):
     with pytest.raises(ConfigError, match=told):
-        parse(f'{{"name": "a", "description": "b", "schema": {{}}, {more}}}'.encode())
+        parse_manifest(f'{{"name": "a", "description": "b", "schema": {{}}, {more}}}'.encode())
 
 
 async def test_a_resident_plugin_is_one_background_task(start, install, workspace):

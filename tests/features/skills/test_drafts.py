@@ -46,9 +46,15 @@ async def test_a_meditations_draft_waits_silently_and_is_erased_with_its_chat(bo
     await bot.ana.say("Hi")
     [(chat,)] = bot.sql("SELECT id FROM conversations WHERE address = ?", bot.ana.address)
     bot.model.script(call("draft_skill", **DRAFT))
-    await bot.host.wake(
-        chat, Input(text="Reflect", time=bot.clock.now_ms(), source="meditation", answer="keep", sender=bot.ana.sender)
+    reflect = Input(
+        text="Reflect",
+        time=bot.clock.now_ms(),
+        source="meditation",
+        answer="keep",
+        idle_only=True,
+        sender=bot.ana.sender,
     )
+    await bot.host.wake(chat, reflect)
     await bot.settled()
     assert len(bot.ana.sent) == 1 and not (bot.folder / "data/skills").exists()
     assert "drafts waiting: 1" in await bot.owner.say("/status")

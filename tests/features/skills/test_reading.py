@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.core.feature import ToolUse
-from bot.features.skills import allowance
+from bot.features.skills import allowed_tools
 from bot.features.skills.library import Found
 from bot.features.skills.skill import BrokenSkill, parse
 
@@ -102,4 +102,4 @@ def test_any_frontmatter_loads_or_is_refused(pieces):
     ],
 )
 def test_other_programs_tool_names(written, tool, arguments, permitted):
-    assert allowance.permits(allowance.split(written), ToolUse(tool, arguments)) is permitted
+    assert allowed_tools.permits(allowed_tools.split(written), ToolUse(tool, arguments)) is permitted

@@ -70,3 +70,14 @@ async def test_a_url_with_a_token_in_pages(start, monkeypatch):
         assert await get(bot.ana, "n", offset=58) == {"count": 60, "offset": 58, "records": [58, 59]}
         monkeypatch.setenv("SHOP_TOKEN", "b")
         assert "HTTP 401" in await bot.ana.use("data_query", action="refresh", type_name="n")
+
+
+@pytest.mark.parametrize("place", ["file", "url"])
+@pytest.mark.parametrize(("body", "said"), [("[1,2]", '"count":2'), ("[1,23]", "It is larger than")])
+async def test_a_source_past_the_size_limit_is_refused(start, tmp_path, monkeypatch, place, body, said):
+    monkeypatch.setattr("bot.features.data_query.declared.MAX_BYTES", 5)
+    (file := tmp_path / "n.json").write_text(body)
+    (app := web.Application()).router.add_static("/", tmp_path)
+    async with TestServer(app) as server:
+        bot = await start(data_sources={"n": {place: str(file if place == "file" else server.make_url("/n.json"))}})
+        assert said in await bot.ana.use("data_query", action="get", type_name="n")
