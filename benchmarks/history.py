@@ -11,6 +11,7 @@ from bot.core.chat import Role, Sender
 from bot.core.clock import Clock
 from bot.features.profile import store as profiles
 from bot.features.reminders import store
+from bot.features.reminders.schedules import Schedule
 from bot.loading import bundled_features
 from bot.store import conversations, schema
 from bot.store.transaction import Transaction
@@ -83,6 +84,6 @@ def copy(model, folder, count, adapter="telegram"):
 def _add_personal_rows(tx, conversation, now):
     for number in range(3):
         profiles.put(tx, conversation, profiles.Memory(name=f"fact-{number}", text="Takes the early train to work."))
-    daily = store.Schedule(now + DAY_MS, "0 9 * * *")
+    daily = Schedule(now + DAY_MS, "0 9 * * *")
     sender = Sender(address=conversation.address)
     store.add(tx, "earlier", store.Reminder(conversation.id, sender, Role.GUEST, "Pills", False, daily))

@@ -8,7 +8,8 @@ from benchmarks.stage import DAY_MS, scenario
 from bot.core.chat import Role, Sender
 from bot.core.storage import Tx
 from bot.features.reminders import store as reminders
-from bot.features.reminders.store import Reminder, Schedule
+from bot.features.reminders.schedules import Schedule
+from bot.features.reminders.store import Reminder
 from bot.store import conversations
 from bot.testing import Scenario
 

@@ -2,16 +2,9 @@
 
 import logging
 
-from bot.core.chat import Outgoing, Role
-from bot.core.command import command
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.feature import Feature, Revocation
-from bot.core.host import Context
-from bot.core.storage import Tx
-from bot.core.words import Words
+from bot import Config, Context, Feature, Outgoing, Refused, Revocation, Role, Tx, Words, command
 from bot.kit.text import clip, parse_address
-from bot.store import conversations, grants, inbox, outbox, turns
+from bot.store import conversations, grants, inbox, turns
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +66,14 @@ async def revoke(ctx: Context, whom: str) -> str:
 
 
 async def _end_turns(ctx: Context, revoked: Revocation) -> list[str]:
+    """Stop their turns and drop their waiting messages, and return lines that say how many."""
     store, controller = ctx.host.store, ctx.host.controller
     withdrawn, stopped, asking = await store.persist(inbox.withdraw_everywhere, revoked.addresses), 0, 0
-    for here in await store.read(turns.involving, set(revoked.addresses)):
-        running = controller.running(here)
+    for conversation_id in await store.read(turns.involving, set(revoked.addresses)):
+        running = controller.running(conversation_id)
         if not running or revoked.covers(running.conversation, running.sender.address):  # or it has just ended
-            asking += controller.awaits_approval(here)
-            stopped += await controller.stop(here)
+            asking += controller.awaits_approval(conversation_id)
+            stopped += await controller.stop(conversation_id)
     counts = (STOPPED, stopped), (REQUESTS_DROPPED, asking), (WITHDRAWN, withdrawn)
     return [ctx.say(words, count=count) for words, count in counts if count]
 
@@ -94,13 +88,14 @@ def _grant(tx: Tx, ctx: Context, whom: str, status: grants.Status) -> str:
     before = grants.statuses(tx, [address])
     if address in ctx.host.config.access.owners or "owner" in before:
         raise Refused(ctx.say(IS_OWNER, address=address))
-    grants.put(tx, conversations.aliases(tx, address), status)
-    if status == "allowed" and status not in before and (chat := conversations.find(tx, address)) and not chat.group:
-        outbox.add(tx, chat.id, Outgoing(text=LET_IN(chat.settings.language)))
+    grants.put(tx, tx.aliases(address), status)
+    if status == "allowed" and status not in before and (chat := tx.find_conversation(address)) and not chat.group:
+        tx.send(chat.id, Outgoing(text=LET_IN(chat.settings.language)))
     return address
 
 
 def _address(tx: Tx, ctx: Context, whom: str) -> str:
+    """The address that the command means: the one given, a pairing code's, or else this group's."""
     if not whom:
         if not ctx.conversation.group:
             raise Refused(ctx.say(WHOM))
@@ -113,7 +108,7 @@ def _address(tx: Tx, ctx: Context, whom: str) -> str:
         return paired
     if (name := address.partition(":")[0]) not in (known := ctx.host.config.adapters) and known:
         raise Refused(ctx.say(NO_SUCH_ADAPTER, name=clip(name, 40), known=", ".join(known)))
-    topic = conversations.find(tx, address)
+    topic = tx.find_conversation(address)
     return topic.group if topic and topic.group else address  # a topic has its group's access
 
 

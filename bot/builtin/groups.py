@@ -2,12 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.core.command import command
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.feature import Feature
-from bot.core.host import Context
-from bot.core.words import Words
+from bot import Config, Context, Feature, Refused, Words, command
 from bot.runtime.joining import describe
 from bot.store import groups
 
@@ -31,6 +26,8 @@ async def listen(ctx: Context, choice: str) -> str:
 
 
 class Groups(Feature):
+    """/listen, and the lines of /status that say what is stored of a group."""
+
     def __init__(self, config: Config) -> None:
         super().__init__("groups", commands=[listen])
 

@@ -1,4 +1,4 @@
-"""/timezone."""
+"""/timezone, which reads a zone as people type it and tells the features that depend on it."""
 
 import asyncio
 import re
@@ -8,13 +8,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from zoneinfo import ZoneInfo, available_timezones
 
-from bot.core.command import command
-from bot.core.config import Config
-from bot.core.errors import Refused
-from bot.core.feature import Feature
-from bot.core.host import Context
-from bot.core.storage import Tx
-from bot.core.words import Language, Words
+from bot import Config, Context, Feature, Language, Refused, Tx, Words, command
 from bot.kit.text import clip
 from bot.kit.times import local, moment, zone_name
 from bot.store import people
@@ -113,6 +107,7 @@ def _change(tx: Tx, ctx: Context, name: str | None, zone: ZoneInfo) -> list[Word
 
 
 def find_zone(typed: str, language: Language) -> str:
+    """The zone for a city, a zone's name or an offset. Raises `Refused`, with any likely zones, unless one fits."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", typed[:80])).lower().replace("−", "-")
     words = "_".join(plain.strip(" .。\"'“”").split()).replace("_/_", "/")
     wanted = re.sub(r"(?:(?:_standard|_daylight)?_time|(?:标准)?时间|時間|市)$", "", words)
@@ -145,7 +140,7 @@ def _at_offset(text: str, zones: list[str]) -> list[str]:
 
 
 def _rules(zone: str) -> tuple[object, ...]:
-    """The same for two names of one place, such as Asia/Istanbul and Europe/Istanbul."""
+    """The zone's offsets. They are the same for two names of one place, such as Asia/Istanbul and Europe/Istanbul."""
     winter_and_summer = (1_800_000_000_000, 1_815_000_000_000)
     return tuple(local(time, ZoneInfo(zone)).utcoffset() for time in winter_and_summer)
 

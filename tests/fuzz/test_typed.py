@@ -14,8 +14,8 @@ from bot.builtin import timezone
 from bot.builtin.transfer.times import Times
 from bot.core.errors import Refused
 from bot.features.recall.dates import named_periods
-from bot.features.reminders import when, wording
-from bot.features.reminders.repeats import comes_within, following
+from bot.features.reminders import when
+from bot.features.reminders.schedules import comes_within, describe, following
 from bot.features.reminders.when.doubts import Doubt
 from bot.kit.settings import Duration
 from bot.kit.terms import fold
@@ -64,7 +64,7 @@ def test_a_time_phrase_is_doubted_or_gives_a_schedule_that_moves_on(phrases, dat
         return
     assert text in typed
     if 0 < schedule.due - to_ms(now) < 10 * 366 * 86_400_000 and not comes_within(schedule, 60):
-        assert wording.timing(schedule, now.tzinfo, "en")
+        assert describe(schedule, now.tzinfo, "en")
         later = following(schedule, schedule.due, now.tzinfo)
         assert later > schedule.due if schedule.repeats else later is None
 

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from bot.core.clock import Clock
 from bot.core.feature import Feature
 from bot.features.budget import notices
-from bot.features.reminders.feature import Reminders
+from bot.features.reminders import Reminders
 from bot.features.tasks.feature import Tasks
 from bot.features.tasks.tracker import Tracker
 from bot.store import exposure, inbox, projection

@@ -5,18 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from bot import Command, Config, Context, Entry, Erasure, ExportFile, Feature, Host, Role, Tx, Words
 from bot.agent.journal import compact_stored
 from bot.builtin.compaction.summaries import Summaries
 from bot.context import archive as rolling
 from bot.context.compaction import Policy
-from bot.core.chat import Role
-from bot.core.command import Command
-from bot.core.config import Config
 from bot.core.events import Archive, Card
-from bot.core.feature import Erasure, ExportFile, Feature
-from bot.core.host import Context, Host
-from bot.core.storage import Tx
-from bot.core.words import Words
 from bot.kit.text import first_line, format_key
 from bot.kit.tokens import entry_tokens, estimate
 from bot.runtime.workers import Workers
@@ -37,6 +31,8 @@ AFTER_TURN = Words("I will compact as soon as this turn ends.", "这一轮结束
 
 
 class Compaction(Feature):
+    """Compacts on request, and has summaries written after a fold. The turn does ordinary compaction itself."""
+
     def __init__(self, config: Config) -> None:
         super().__init__("compaction", commands=[Command("compact", DESCRIPTION, self._compact, role=Role.ADMIN)])
         self._agent = config.entry_agent
@@ -58,25 +54,25 @@ class Compaction(Feature):
         await self._summaries.close()
 
     async def after_turn(self, ctx: Context) -> None:
-        if (here := ctx.conversation.id) in self._requested:
-            self._requested.remove(here)
+        if (conversation_id := ctx.conversation.id) in self._requested:
+            self._requested.remove(conversation_id)
             await ctx.host.store.write(_compact_between_turns, ctx)
-        if here in self._folded:
-            self._folded.remove(here)
-            self._summaries.wake(here)
+        if conversation_id in self._folded:
+            self._folded.remove(conversation_id)
+            self._summaries.wake(conversation_id)
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         block = await ctx.host.store.read(archives.block, ctx.conversation.id) if whole else ""
         return [ExportFile("cards.txt", block)] if block else []
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
-        here = erasure.conversation.id
+        conversation_id = erasure.conversation.id
         if erasure.everything:
-            archives.clear(tx, here)
-        elif not erasure.expired and (archive := archives.get(tx, here)).events:
+            archives.clear(tx, conversation_id)
+        elif not erasure.expired and (archive := archives.get(tx, conversation_id)).events:
             archive = _without_words(tx, archive, erasure) if erasure.words else rolling.without(archive, erasure.keys)
             limits = Policy.of(self._agent, self._agent.usual_tokens, 0).block
-            archives.put(tx, here, archive, rolling.render(archive, limits))
+            archives.put(tx, conversation_id, archive, rolling.render(archive, limits))
 
     def routes(self) -> "APIRouter":
         from bot.builtin.compaction.routes import router
@@ -93,17 +89,21 @@ class Compaction(Feature):
 
 
 def _compact_between_turns(tx: Tx, ctx: Context) -> tuple[int, int] | None:
-    """The history's size before and after, or None while a turn is its writer."""
-    here = ctx.conversation.id
-    if turns.get(tx, here):
+    """Compact the history, and return its size before and after. Returns None while a turn is its writer."""
+    conversation_id = ctx.conversation.id
+    if turns.get(tx, conversation_id):
         return None
-    before = estimate(archives.block(tx, here)) + sum(map(entry_tokens, projection.load(tx, here)))
+    before = _tokens(archives.block(tx, conversation_id), projection.load(tx, conversation_id))
     compacted = compact_stored(tx, ctx, replace(Policy.of(ctx.agent, ctx.budget, 0), target=0))
-    return before, estimate(compacted.block) + sum(map(entry_tokens, compacted.entries))
+    return before, _tokens(compacted.block, compacted.entries)
+
+
+def _tokens(cards: str, entries: Sequence[Entry]) -> int:
+    return estimate(cards) + sum(map(entry_tokens, entries))
 
 
 def _without_words(tx: Tx, archive: Archive, erasure: Erasure) -> Archive:
-    """The cards of what goes are dropped, and so are the summaries' sentences that repeat it."""
+    """The archive without the cards of what is erased, and without the summaries' sentences that repeat it."""
     rewritten = {after.key: first_line(after.content) for _, after in erasure.rewritten}
     cards = [*archive.cards, *archive.uncondensed]
     of_its_turns = {card.key for card in cards if card.turn in erasure.turns}

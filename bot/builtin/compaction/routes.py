@@ -1,10 +1,8 @@
-"""This feature's HTTP routes."""
+"""The console's view of a conversation's cards."""
 
 from fastapi import APIRouter
 
-from bot.core.events import EventType
-from bot.core.model import Json
-from bot.core.storage import Tx
+from bot import EventType, Json, Tx
 from bot.kit.cards import card_line
 from bot.kit.text import format_key
 from bot.kit.web import CONSOLE, HERE, INTERNAL, Here
@@ -18,9 +16,9 @@ SAID = (EventType.INPUT, EventType.OUTPUT)
 @router.get(f"{CONSOLE}{HERE}/cards", tags=INTERNAL)
 async def cards(ctx: Here) -> Json:
     def read(tx: Tx) -> Json:
-        archive, here = archives.get(tx, ctx.conversation.id), ctx.conversation.id
-        keys = [entry.key for entry in projection.load(tx, here) if entry.type in SAID]
-        current = sorted(events.get(tx, here, keys).items())
+        archive, conversation_id = archives.get(tx, ctx.conversation.id), ctx.conversation.id
+        keys = [entry.key for entry in projection.load(tx, conversation_id) if entry.type in SAID]
+        current = sorted(events.get(tx, conversation_id, keys).items())
         return {
             **archive.model_dump(include={"digest", "condensed", "earlier"}),
             "sunk": [format_key(key) for key in archive.sunk_keys],

@@ -3,40 +3,38 @@
 import asyncio
 import logging
 
+from bot import NOBODY, CardloopError, Context, Event, EventType, Host, Message, Request, Tx
 from bot.context import archive as rolling
-from bot.core.chat import NOBODY
-from bot.core.errors import CardloopError
-from bot.core.events import Archive, Event, EventType
-from bot.core.host import Context, Host
-from bot.core.model import Message, Request
-from bot.core.storage import Tx
+from bot.core.events import Archive
 from bot.kit.text import clip, stamp
 from bot.kit.tokens import head
 from bot.store import archives, events
 
 log = logging.getLogger(__name__)
 
-MAX_DIGEST = 1500
-MAX_EXCERPT = 800
-AT_ONCE = 4
+MAX_DIGEST_LENGTH = 1500
+MAX_EXCERPT_LENGTH = 800
+MAX_AT_ONCE = 4
 
 
 class Summaries:
+    """Has the summary model write for a few conversations at a time."""
+
     def __init__(self, host: Host) -> None:
-        self._host, self._slots = host, asyncio.Semaphore(AT_ONCE)
+        self._host, self._slots = host, asyncio.Semaphore(MAX_AT_ONCE)
         compress = host.config.entry_agent.compress
         self._model = host.models.resolve(compress.summary_model, compress.summary_provider)
 
     async def update(self, conversation_id: int) -> None:
-        """What fails here stays as it was, and is tried again after the next compaction."""
+        """Bring a conversation's summaries up to date. One that fails is tried again after the next compaction."""
         # The embedded model summarises badly, and answers would wait behind it.
-        if self._model.provider == "embedded" or not (ctx := await self._host.context(conversation_id, NOBODY)):
+        if self._model.is_embedded or not (ctx := await self._host.context(conversation_id, NOBODY)):
             return
         async with self._slots:
             before, originals = await self._host.store.read(_sources, conversation_id)
             changes: dict[str, object] = {}
             if originals and (digest := await self._ask(ctx, "digest.md", _digest_source(ctx, before, originals))):
-                changes |= {"digest": clip(digest, MAX_DIGEST), "undigested": ()}
+                changes |= {"digest": clip(digest, MAX_DIGEST_LENGTH), "undigested": ()}
             if before.uncondensed:
                 line = (await self._ask(ctx, "condense.md", rolling.cards_to_condense(before))).removeprefix("- ")
                 if rolling.is_faithful(line, before):
@@ -68,11 +66,12 @@ def _digest_source(ctx: Context, archive: Archive, originals: list[Event]) -> st
     lines = [f"Digest so far: {archive.digest or '(none)'}", "", "Excerpts:"]
     for event in originals:
         who = "assistant" if event.type is EventType.OUTPUT else event.speaker or event.source or "user"
-        lines.append(f"{stamp(event.time, ctx.zone)[:10]} {who}: {' '.join(event.content[:MAX_EXCERPT].split())}")
+        excerpt = " ".join(event.content[:MAX_EXCERPT_LENGTH].split())
+        lines.append(f"{stamp(event.time, ctx.zone)[:10]} {who}: {excerpt}")
     return "\n".join(lines)
 
 
 def _save(tx: Tx, conversation_id: int, before: Archive, changes: dict[str, object]) -> None:
-    """Dropped if the archive has changed meanwhile: what was summarised may since have been erased."""
+    """Store the summaries, unless the archive has changed: what was summarised may since have been erased."""
     if archives.get(tx, conversation_id) == before:
         archives.put(tx, conversation_id, before.model_copy(update=changes), archives.block(tx, conversation_id))

@@ -1,13 +1,7 @@
-"""Commands that steer a turn while it runs."""
+"""/stop, /new, /approve and /deny, which steer a turn while it runs."""
 
-from bot.builtin.control import chains
-from bot.core.chat import Outgoing, Role
-from bot.core.command import command
-from bot.core.config import Config
-from bot.core.feature import Feature
-from bot.core.host import Context
-from bot.core.storage import Tx
-from bot.core.words import Words
+from bot import Config, Context, Feature, Outgoing, Role, Tx, Words, command
+from bot.builtin.control.follow_ups import stop_chains
 from bot.kit.text import clip
 from bot.store import archives, inbox, outbox, projection
 
@@ -21,16 +15,16 @@ DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
 
 @command("stop", Words("Stop the current answer", "停止当前回答"))
 async def stop(ctx: Context, _: str) -> str:
-    host, here = ctx.host, ctx.conversation.id
-    withdrawn, dropped = await host.store.persist(_withdraw, here, ctx.sender.address)
-    if (running := host.controller.running(here)) and running.sender.address != ctx.sender.address:
+    host, conversation_id = ctx.host, ctx.conversation.id
+    withdrawn, dropped = await host.store.persist(_withdraw, conversation_id, ctx.sender.address)
+    if (running := host.controller.running(conversation_id)) and running.sender.address != ctx.sender.address:
         if withdrawn or dropped:  # they meant their own request, not the one that it was waiting behind
             return ctx.say(REST_DROPPED if dropped else STOPPED)
         await ctx.require_admin()
-        dropped = await host.store.persist(_end_work, here, running.sender.address)
-    stopped = await host.controller.stop(here) or withdrawn
+        dropped = await host.store.persist(_end_work, conversation_id, running.sender.address)
+    stopped = await host.controller.stop(conversation_id) or withdrawn
     if not (stopped or dropped) and ctx.conversation.group and await host.is_admin(ctx):
-        dropped = await host.store.persist(_end_work, here, None)
+        dropped = await host.store.persist(_end_work, conversation_id, None)
     return ctx.say(REST_DROPPED if dropped else STOPPED if stopped else NOTHING_TO_STOP)
 
 
@@ -41,7 +35,7 @@ def _withdraw(tx: Tx, conversation_id: int, person: str) -> tuple[int, int]:
 
 def _end_work(tx: Tx, conversation_id: int, person: str | None) -> int:
     """End one person's chains of turns, or with None everyone's. Says how many unsent answers were dropped."""
-    chains.stop(tx, conversation_id, person)
+    stop_chains(tx, conversation_id, person)
     return outbox.withdraw_answers(tx, conversation_id, person)
 
 
@@ -52,17 +46,17 @@ def _end_work(tx: Tx, conversation_id: int, person: str | None) -> int:
     aliases=("reset",),
 )
 async def new(ctx: Context, _: str) -> str:
-    host, here = ctx.host, ctx.conversation.id
-    await host.store.write(inbox.withdraw, here, ctx.sender.address)
-    async with host.controller.exclusive(here):
-        await host.store.write(_clear_context, here)
+    host, conversation_id = ctx.host, ctx.conversation.id
+    await host.store.write(inbox.withdraw, conversation_id, ctx.sender.address)
+    async with host.controller.exclusive(conversation_id):
+        await host.store.write(_clear_context, conversation_id)
     return ctx.say(FRESH)
 
 
 def _clear_context(tx: Tx, conversation_id: int) -> None:
     projection.clear(tx, conversation_id)
     archives.clear(tx, conversation_id)
-    chains.stop(tx, conversation_id, None)
+    stop_chains(tx, conversation_id, None)
 
 
 @command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")

@@ -9,7 +9,7 @@ from datetime import datetime, time, timedelta
 
 from bot.cli.errands.person import NotDone, Person
 from bot.core.chat import File
-from bot.features.reminders.repeats import following
+from bot.features.reminders.schedules import following
 from bot.features.reminders.store import Reminder
 from bot.kit.times import local, to_ms
 

@@ -17,7 +17,8 @@ from bot.core.storage import Tx
 from bot.features.profile import store as profiles
 from bot.features.profile.store import Memory
 from bot.features.reminders import store
-from bot.features.reminders.store import Reminder, Schedule
+from bot.features.reminders.schedules import Schedule
+from bot.features.reminders.store import Reminder
 from bot.features.tasks import Tasks
 from bot.features.tasks import store as tasks
 from bot.features.tasks.job import Tmux

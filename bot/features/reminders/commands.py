@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from bot import Context, Outgoing, Refused, Words, command
-from bot.features.reminders import book, when, wording
+from bot.features.reminders import actions, when
 from bot.features.reminders.store import Reminder
 from bot.features.reminders.when.doubts import Doubt
 from bot.kit.times import local
@@ -32,16 +32,16 @@ async def remind(ctx: Context, arguments: str) -> str:
     if not arguments:
         return ctx.say(HOW_TO_SET)
     if arguments.lower() == "list":
-        return await book.listing(ctx)
+        return await actions.listing(ctx)
     if re.fullmatch(r"(?i)(cancel|delete|remove|取消|删除)\s*#?\d{0,18}", arguments):
         raise Refused(ctx.say(HOW_TO_MANAGE))
 
     def plan() -> Reminder:
-        if len(arguments) > book.MAX_CHARACTERS + when.LONGEST_PHRASE:
-            raise Doubt(book.TOO_LONG, most=book.MAX_CHARACTERS)
+        if len(arguments) > actions.MAX_CHARACTERS + when.MAX_PHRASE_LENGTH:
+            raise Doubt(actions.TOO_LONG, limit=actions.MAX_CHARACTERS)
         now = _spoken_at(ctx)
         schedule, text = when.split(arguments, local(now, ctx.zone))
-        return book.draft(ctx, text, schedule, now)
+        return actions.draft(ctx, text, schedule, now)
 
     return await _set(ctx, plan)
 
@@ -50,20 +50,20 @@ async def remind(ctx: Context, arguments: str) -> str:
 async def manage(ctx: Context, arguments: str) -> str | Outgoing:
     arguments = unicodedata.normalize("NFKC", arguments).lower()
     if arguments in ("", "list"):
-        return await book.listing(ctx)
-    action = re.fullmatch(_ACTION, arguments) if len(arguments) <= when.LONGEST_PHRASE else None
+        return await actions.listing(ctx)
+    action = re.fullmatch(_ACTION, arguments) if len(arguments) <= when.MAX_PHRASE_LENGTH else None
     if not action or (action[4] and (action[1] or action[2])):
         raise Refused(ctx.say(HOW_TO_MANAGE))
     if action[1]:
-        return await book.cancel(ctx, int(action[3]))
-    reminder = await book.find(ctx, int(action[3]))
+        return await actions.cancel(ctx, int(action[3]))
+    reminder = await actions.find(ctx, int(action[3]))
     text = await (_done(ctx, reminder) if action[2] else _snooze(ctx, reminder, action[4] or SNOOZE))
     return Outgoing(text=text, edits=ctx.inputs[0].message_id if ctx.inputs[0].pressed else None)
 
 
 async def _done(ctx: Context, reminder: Reminder) -> str:
-    await ctx.host.store.write(book.settle, reminder)
-    return ctx.say(DONE, subject=wording.subject(reminder, ctx.language, book.MAX_CHARACTERS))
+    await ctx.host.store.write(actions.mark_done, reminder)
+    return ctx.say(DONE, subject=reminder.subject(ctx.language, actions.MAX_CHARACTERS))
 
 
 async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:
@@ -71,20 +71,20 @@ async def _snooze(ctx: Context, reminder: Reminder, until: str) -> str:
         now = _spoken_at(ctx)
         if (schedule := when.parse(until, local(now, ctx.zone))).repeats:
             raise Doubt(SNOOZE_ONCE)
-        return book.snoozed(ctx, reminder, schedule, now)
+        return actions.snoozed(ctx, reminder, schedule, now)
 
     return await _set(ctx, plan)
 
 
-async def _set(ctx: Context, plan: book.Plan) -> str:
+async def _set(ctx: Context, plan: actions.Plan) -> str:
     try:
-        _, with_advice = await book.set_once(ctx, plan)
+        _, with_advice = await actions.set_once(ctx, plan)
         return with_advice
     except Doubt as doubt:
         raise Refused(doubt.say(ctx.language)) from None
 
 
 def _spoken_at(ctx: Context) -> int:
-    """A platform's clock is coarse and not ours, so its time counts only for a message that has clearly waited."""
+    """When the command was sent. A platform's clock is not ours, so it counts only for a message that has waited."""
     now, sent = ctx.host.clock.now_ms(), ctx.inputs[0].time
     return sent if now - sent > CLOCKS_DIFFER_MS else now

@@ -1,8 +1,8 @@
 """Sends what is due. A reminder advances in the same transaction that queues it, so it fires exactly once."""
 
 from bot import Button, Conversation, Host, Input, Job, Outgoing, Tx, Words
-from bot.features.reminders import store, wording
-from bot.features.reminders.repeats import following
+from bot.features.reminders import store
+from bot.features.reminders.schedules import following
 from bot.features.reminders.store import Reminder
 from bot.kit.links import found_in
 from bot.kit.times import moment
@@ -40,7 +40,7 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
         return  # turns must not pile up while a provider is down
     prompt = "remind-run.md" if reminder.run_agent else "remind-sent.md"
     text = host.prompts.get(prompt, id=reminder.id, text=reminder.text, person=_name(reminder))
-    news = Input(
+    item = Input(
         text=f"{text}\n{late}".strip(),
         time=now,
         source=SOURCE,
@@ -48,22 +48,24 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
         role=reminder.role,
         answer="send" if reminder.run_agent else "none",
         addresses=found_in(reminder.text) if reminder.run_agent else (),
-        scheduled=f"#{reminder.id} “{wording.excerpt(reminder, 80)}”" if reminder.run_agent else None,
+        scheduled=f"#{reminder.id} “{reminder.excerpt(80)}”" if reminder.run_agent else None,
         metadata={"reminder": reminder.id},
         origin=reminder.origin,
     )
-    tx.wake(conversation.id, news)
+    tx.wake(conversation.id, item)
 
 
 def tidy_up(tx: Tx) -> None:
-    """Put right what a wrong clock or a blocked chat has left, and drop the reminders that are long over."""
+    """Put right what a wrong clock, a restore or a blocked chat has left, and drop the reminders that are long over."""
     now = tx.clock.now_ms()
     # These last fired while the clock was far ahead, and would stay silent until it got there again.
     for reminder in store.repeating_fired_after(tx, now + DAY_MS):
         store.advance(tx, reminder, following(reminder.schedule, now, tx.person(reminder.sender.address).zone))
+    # An erasure takes from a backup the jobs that have run since it was made, but may leave their reminders waiting.
+    store.schedule_overdue(tx, before=now)
     for conversation_id in store.resume_unblocked(tx):
         tx.send(conversation_id, Outgoing(text=RESUMED(tx.conversation(conversation_id).settings.language)))
-    store.forget_over(tx, before=now - KEPT_MS)
+    store.delete_finished(tx, before=now - KEPT_MS)
 
 
 def _name(reminder: Reminder) -> str:

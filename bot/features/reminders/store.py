@@ -1,13 +1,17 @@
-"""Reminders: what to say, to whom, and when next."""
+"""The table of reminders. Each one that is waiting also has a job in the bot's schedule, kept in step here."""
 
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bot import Job, Origin, Outgoing, Role, Sender, Tx
+from bot import Job, Language, Origin, Outgoing, Role, Sender, Tx, Words
+from bot.features.reminders.schedules import Schedule
+from bot.kit.text import clip
 
 NAME = "reminders"
+
+_RUNS = Words("I will do: {text}", "我会执行：{text}")
 
 _SELECT = """SELECT conversation_id, sender, role, text, run_agent, coalesce(due, fired), cron,
                     every_days, every_seconds, turn, parent, id FROM reminders"""
@@ -15,22 +19,9 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
-    due: int
-    """The next time, in milliseconds."""
-    cron: str | None = None
-    """Read in its creator's current zone."""
-    every_days: int | None = None
-    """`cron` then gives only the time of day."""
-    every_seconds: int | None = None
-
-    @property
-    def repeats(self) -> bool:
-        return bool(self.cron or self.every_seconds)
-
-
-@dataclass(frozen=True, slots=True)
 class Reminder:
+    """What to say, to whom and when. With `run_agent` it is a scheduled prompt, which gets a turn."""
+
     conversation_id: int
     sender: Sender
     role: Role
@@ -40,14 +31,66 @@ class Reminder:
     """Once it is over, `due` is when that happened."""
     turn: int | None = None
     parent: int | None = None
+    """The reminder that it is a snooze of."""
     id: int = 0
 
     @property
     def origin(self) -> Origin:
         return Origin(conversation=self.conversation_id, turn=self.turn, person=self.sender.address)
 
+    def excerpt(self, length: int) -> str:
+        return clip(" ".join(self.text.split()), length)
+
+    def subject(self, language: Language, length: int) -> str:
+        """What it is about, for a confirmation or a listing."""
+        return _RUNS(language, text=self.excerpt(length)) if self.run_agent else self.excerpt(length)
+
+
+def _add_pausing(tx: Tx) -> None:
+    if not tx.execute("SELECT 1 FROM pragma_table_info('reminders') WHERE name = 'paused'").fetchone():
+        tx.execute("ALTER TABLE reminders ADD COLUMN paused INTEGER NOT NULL DEFAULT 0")
+        tx.execute("CREATE INDEX reminders_paused ON reminders (conversation_id) WHERE paused")
+
+
+def _schedule_all(tx: Tx) -> None:
+    for reminder in upcoming(tx):
+        _schedule(tx, reminder, reminder.schedule.due)
+
+
+# A database of format 8 has the first step's tables already.
+MIGRATIONS = (
+    """
+-- A reminder with no due time is over. It stays a while, for its buttons and so that its origin cannot set it again.
+CREATE TABLE IF NOT EXISTS reminders (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation_id INTEGER NOT NULL,
+    origin TEXT NOT NULL, -- the command or tool call that set it
+    turn INTEGER,
+    parent INTEGER, -- the reminder that it is a snooze of
+    creator TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    role INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    run_agent INTEGER NOT NULL,
+    due INTEGER,
+    cron TEXT,
+    every_days INTEGER,
+    every_seconds INTEGER,
+    fired INTEGER,
+    outbox_id INTEGER, -- its latest message
+    UNIQUE (conversation_id, origin)
+);
+CREATE INDEX IF NOT EXISTS reminders_by_due ON reminders (due, fired);
+CREATE INDEX IF NOT EXISTS reminders_by_creator ON reminders (creator, conversation_id);
+CREATE INDEX IF NOT EXISTS reminders_by_fired ON reminders (fired) WHERE fired IS NOT NULL;
+""",
+    _add_pausing,
+    _schedule_all,
+)
+
 
 def add(tx: Tx, call: str, reminder: Reminder) -> Reminder:
+    """Store the reminder that a command or tool call has set, and return it with its id."""
     sender, schedule = reminder.sender, reminder.schedule
     who = (reminder.conversation_id, sender.address, sender.model_dump_json(exclude_defaults=True), reminder.role)
     what = (call, reminder.turn, reminder.parent, reminder.text, reminder.run_agent)
@@ -71,23 +114,23 @@ def set_by(tx: Tx, conversation_id: int, call: str) -> Reminder | None:
 
 
 def waiting(tx: Tx, conversation_id: int, creator: str | None) -> list[Reminder]:
-    """One person's, or with None everyone's."""
+    """The reminders that have yet to fire, soonest first: one person's, or with None everyone's."""
     condition = "conversation_id = ? AND creator = coalesce(?, creator) AND +due IS NOT NULL ORDER BY +due, id"
     return _where(tx, condition, conversation_id, creator)
 
 
-def on_the_clock(tx: Tx, creator: str) -> list[Reminder]:
-    """Those of a person's, in any conversation and under a linked address too, that repeat at a time of day."""
+def at_time_of_day(tx: Tx, creator: str) -> list[Reminder]:
+    """A person's reminders that repeat at a time of day, in any conversation and under a linked address too."""
     return _where(tx, f"creator {_AMONG} AND cron IS NOT NULL", json.dumps(tx.person(creator).addresses))
 
 
 def scheduled_prompts(tx: Tx) -> list[Reminder]:
-    """Those that have yet to run, in every conversation."""
+    """The scheduled prompts that have yet to run, in every conversation."""
     return _where(tx, "run_agent AND due IS NOT NULL")
 
 
 def upcoming(tx: Tx, limit: int = -1) -> list[Reminder]:
-    """Those of every conversation that will fire, soonest first."""
+    """The reminders of every conversation that will fire, soonest first."""
     return _where(tx, "due IS NOT NULL AND NOT paused ORDER BY due LIMIT ?", limit)
 
 
@@ -105,7 +148,7 @@ def pause(tx: Tx, reminder: Reminder) -> None:
 
 
 def resume_unblocked(tx: Tx) -> set[int]:
-    """Resume those whose chats are back, and name the conversations."""
+    """Resume the reminders whose chats are back, and name the conversations."""
     resumed = [each for each in _where(tx, "paused") if not tx.queues(each.conversation_id).is_blocked()]
     for reminder in resumed:
         [(due,)] = tx.execute("UPDATE reminders SET paused = 0 WHERE id = ? RETURNING due", (reminder.id,))
@@ -124,9 +167,9 @@ def move(tx: Tx, reminder: Reminder, due: int | None) -> None:
     _schedule(tx, reminder, due)
 
 
-def schedule_all(tx: Tx) -> None:
-    """Give every waiting reminder its job."""
-    for reminder in upcoming(tx):
+def schedule_overdue(tx: Tx, before: int) -> None:
+    """Give a job to each reminder that should have fired by then, in case it has none."""
+    for reminder in _where(tx, "due < ? AND NOT paused ORDER BY due", before):
         _schedule(tx, reminder, reminder.schedule.due)
 
 
@@ -139,6 +182,7 @@ def post(tx: Tx, reminder: Reminder, message: Outgoing) -> None:
 
 
 def awaits_turn(tx: Tx, reminder: Reminder) -> bool:
+    """Whether the prompt of its last firing is still in the inbox."""
     waiting = tx.queues(reminder.conversation_id).waiting().values()
     return any(item.metadata.get("reminder") == reminder.id for item in waiting)
 
@@ -159,7 +203,7 @@ def remove_all(tx: Tx, conversation_id: int) -> None:
 
 
 def remove_traces(tx: Tx, conversation_id: int, turns: Iterable[int], delivered: Iterable[int]) -> int:
-    """Delete those that the turns set, and those of the delivered that are over. Says how many had yet to fire."""
+    """Delete the reminders that the turns set, and delivered ones that are over. Says how many had yet to fire."""
     condition = f"(turn {_AMONG} OR (+due IS NULL AND id {_AMONG}))"
     return _delete(tx, conversation_id, condition, json.dumps(list(turns)), json.dumps(list(delivered)))
 
@@ -170,13 +214,13 @@ def texts_set_in(tx: Tx, conversation_id: int, turns: Iterable[int]) -> list[str
 
 
 def cut_from(tx: Tx, conversation_id: int, cut: Callable[[str, int | None], str]) -> None:
-    """Cut words out of those that the model has written. What a person typed after /remind is their own."""
+    """Cut words out of the reminders that the model has written. What a person typed after /remind is their own."""
     for reminder in _where(tx, "conversation_id = ? AND turn IS NOT NULL", conversation_id):
         if (text := cut(reminder.text, reminder.turn)) != reminder.text:
             tx.execute("UPDATE reminders SET text = ? WHERE id = ?", (text, reminder.id))
 
 
-def forget_over(tx: Tx, before: int) -> None:
+def delete_finished(tx: Tx, before: int) -> None:
     tx.execute("DELETE FROM reminders WHERE due IS NULL AND fired < ?", (before,))
 
 
@@ -185,7 +229,8 @@ def _schedule(tx: Tx, reminder: Reminder, due: int | None) -> None:
     if due is None:
         tx.unschedule(NAME, conversation_id, job_id)
     else:
-        tx.schedule(Job(NAME, conversation_id, job_id, due, reminder.sender, reminder.role, reminder.turn))
+        # The job names no turn, so that only `remove_traces` decides what an erasure cancels.
+        tx.schedule(Job(NAME, conversation_id, job_id, due, reminder.sender, reminder.role))
 
 
 def _delete(tx: Tx, conversation_id: int, condition: str, *values: object) -> int:

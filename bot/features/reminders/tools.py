@@ -1,4 +1,4 @@
-"""The model's tools."""
+"""The model's tools for setting, listing and cancelling reminders."""
 
 import re
 from datetime import datetime
@@ -7,9 +7,10 @@ from typing import Annotated
 from pydantic import Field
 
 from bot import Context, Result, StoredPrompt, ToolError, tool
-from bot.features.reminders import book, store
+from bot.features.reminders import actions, store
 from bot.features.reminders.firing import SOURCE
-from bot.features.reminders.store import Reminder, Schedule
+from bot.features.reminders.schedules import Schedule
+from bot.features.reminders.store import Reminder
 from bot.features.reminders.when import doubts, parse
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.resolve import by_cron
@@ -31,8 +32,8 @@ _FOR_THE_MODEL = {
     doubts.WHICH_DAY: "That could be {first} or {second}. Ask them which they mean.",
     doubts.WHICH_ORDER: "{words} could be {first} or {second}. Ask them which they mean.",
     doubts.NO_HOUR: "It needs a time of day, such as 9:00. Ask them, if they gave none.",
-    book.NO_TEXT: "text is empty. Call again with what to remind them of.",
-    book.TOO_MANY: "They have {most} such reminders waiting, which is the limit. Ask them which to cancel.",
+    actions.NO_TEXT: "text is empty. Call again with what to remind them of.",
+    actions.TOO_MANY: "They have {limit} such reminders waiting, which is the limit. Ask them which to cancel.",
 }
 _SAYS_SET = (
     r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remind|ping|wake|nudge) you\b(?! that)"
@@ -87,22 +88,22 @@ async def remind(
 
     def plan() -> Reminder:
         now = ctx.now()
-        reminder = book.draft(ctx, text, schedule(now), to_ms(now), run_agent)
-        _refuse_breeding(ctx, reminder)
+        reminder = actions.draft(ctx, text, schedule(now), to_ms(now), run_agent)
+        _refuse_chaining(ctx, reminder)
         return reminder
 
     try:
-        confirmation, with_advice = await book.set_once(ctx, plan)
+        confirmation, with_advice = await actions.set_once(ctx, plan)
     except Doubt as doubt:
         raise ToolError(f"No reminder was set. {doubt.say('en', _FOR_THE_MODEL)}") from None
     return Result(confirmation, with_advice)  # a model that saw the advice would give it a second time
 
 
-def _refuse_breeding(ctx: Context, reminder: Reminder) -> None:
-    """Only a person's message can lead to further turns, so no chain of reminders and tasks feeds itself."""
-    if any(news.source == SOURCE or news.idle_only for news in ctx.inputs):
+def _refuse_chaining(ctx: Context, reminder: Reminder) -> None:
+    """Let only a person's message lead to further turns, so that no chain of reminders and tasks feeds itself."""
+    if any(item.source == SOURCE or item.idle_only for item in ctx.inputs):
         raise ToolError("A scheduled turn cannot set reminders. Just answer: your answer is what the user gets now.")
-    asked = any(news.source == "user" for news in ctx.inputs)
+    asked = any(item.source == "user" for item in ctx.inputs)
     if not asked and (reminder.run_agent or reminder.schedule.repeats):
         raise ToolError("Only a user's own message can set a repeating or run_agent reminder. Ask them first.")
 
@@ -113,9 +114,9 @@ async def manage(
     cancel: Annotated[str, "A word from the text of the one to cancel. Leave out to list them"] = "",
 ) -> Result:
     """For reminders that are already set: cancel or remove one, or list them to see what is due and when."""
-    waiting = await book.visible(ctx)
-    listing = book.lines(ctx, waiting) or "No reminders are waiting."
-    sources = _sources(ctx, waiting[: book.MAX_LISTED])
+    waiting = await actions.visible(ctx)
+    listing = actions.lines(ctx, waiting) or "No reminders are waiting."
+    sources = _sources(ctx, waiting[: actions.MAX_LISTED])
     if (wanted := cancel.strip().removeprefix("#")) in ("", "0"):
         return Result(listing, sources=sources)
     if re.fullmatch(r"[0-9]{1,18}", wanted):
@@ -129,8 +130,8 @@ async def manage(
                 f"Nothing was cancelled. Call again with the number of the right one:\n{listing}", sources=sources
             )
         number = matching[0].id
-    sources = _sources(ctx, [await book.find(ctx, number)])
-    confirmation = await book.cancel(ctx, number)
+    sources = _sources(ctx, [await actions.find(ctx, number)])
+    confirmation = await actions.cancel(ctx, number)
     return Result(confirmation, confirmation, sources=sources)
 
 

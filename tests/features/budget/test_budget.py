@@ -299,3 +299,12 @@ async def test_a_call_under_way_that_costs_nothing_leaves_the_cap_to_the_next(st
     refused.release()
     await bot.settled()
     assert bot.bo.replies == ["Noted."]
+
+
+async def test_the_record_of_notices_is_not_exported(metered):
+    bot = await metered(tokens_per_conversation_per_day=1000)
+    await bot.ana.say("One")
+    assert "has used" in await bot.ana.say("Two")
+    assert bot.sql("SELECT 1 FROM state WHERE owner = 'budget'")
+    await bot.ana.say("/export")
+    assert [message.file.name for message in bot.ana.sent if message.file] == ["cardloop-export-2027-03-01.jsonl"]

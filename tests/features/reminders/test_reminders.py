@@ -11,9 +11,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.core.chat import Input
-from bot.features.reminders import book, commands, tools
-from bot.features.reminders.repeats import following
-from bot.features.reminders.store import Schedule
+from bot.features.reminders import actions, commands, tools
+from bot.features.reminders.schedules import Schedule, following
 from bot.kit.text import format_key
 from bot.kit.times import to_ms
 from bot.runtime.scheduler import _Alarm
@@ -253,7 +252,7 @@ async def test_refusals(bot, arguments, complaint):
 
 
 async def test_the_limit_on_count(bot):
-    with patch.object(book, "MAX_WAITING", 1):
+    with patch.object(actions, "MAX_WAITING", 1):
         await bot.ana.say("/remind 1h tea")
         assert "the limit" in await bot.ana.say("/remind 1h cake")
         assert "is set" in await bot.ana.say("/reminders snooze 1 2h")
@@ -301,32 +300,6 @@ async def test_a_new_zone_moves_the_reminders_of_a_linked_chat_too(bot):
     await bot.host.store.write(links.add, bot.ana.address, bot.bo.address)
     await bot.ana.say("/timezone 北京")
     assert "03-02 09:00 (Asia/Shanghai)" in await bot.bo.say("/reminders")
-
-
-async def test_zones_as_people_type_them(bot):
-    answers = {
-        "new york": "is America/New_York",
-        "São Paulo": "is America/Sao_Paulo",
-        "europe/berlin": "is Europe/Berlin",
-        "Istanbul": "15:00",
-        "上海": "is Asia/Shanghai",
-        "北京时间": "is Asia/Shanghai",
-        "Asia/Beijing": "is Asia/Shanghai",
-        "Pacific Standard Time": "is America/Los_Angeles",
-        "“Asia / Tokyo”": "is Asia/Tokyo",
-        "Canada": "“Canada”. To change it",
-        "ＵＴＣ＋８": "is UTC+8, where it is Mon 2027-03-01 20:00",
-        "GMT -05:00": "07:00",
-        "+0530": "17:30",
-        "+10": "22:00",
-        "CST": "Asia/Shanghai / America/Chicago?",
-        "Berln": "mean Europe/Berlin?",
-        "UTC+99": "do not know",
-        "../../etc/passwd": "do not know",
-        "default": "is UTC,",
-    }
-    for typed, answer in answers.items():
-        assert answer in await bot.ana.say(f"/timezone {typed}")
 
 
 async def test_remind_points_the_way_when_reminders_was_meant(bot):

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from bot.features.reminders.store import Schedule
-from bot.features.reminders.when import chinese, doubts, english, strays
+from bot.features.reminders.schedules import Schedule
+from bot.features.reminders.when import ambiguity, chinese, doubts, english
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.parts import Parts
 from bot.features.reminders.when.resolve import at_wall_time, by_cron, could_be_evening, resolve, which_half
 from bot.kit.text import clip
 from bot.kit.times import to_ms
 
-LONGEST_PHRASE = 120
+MAX_PHRASE_LENGTH = 120
 
 # One character for one, so that a position in the folded text is a position in what was typed.
 _FOLD = (
@@ -44,14 +44,14 @@ def split(typed: str, now: datetime) -> tuple[Schedule, str]:
         if not parts:
             return _from_end(typed, folded, start, now)
         if not re.fullmatch(_QUOTED, typed[_skip(_LEAD_IN, folded, end) :].strip()):
-            if stray := strays.after_time(parts, folded[end:]):
+            if stray := ambiguity.after_time(parts, folded[end:]):
                 raise _unclear(typed[end + stray.start() :].lstrip(" ,，"))
             _refuse_evening_text(parts, folded[end:])
         return resolve(parts, now), _text(typed, folded, end)
 
 
 def parse(typed: str, now: datetime) -> Schedule:
-    """A time and nothing else."""
+    """Read a time that has no text with it."""
     schedule, rest = split(" ".join(typed.split()).rstrip(".。"), now)
     if rest:
         raise _unclear(rest)
@@ -76,8 +76,8 @@ def _unclear(words: str) -> Doubt:
 
 
 def _refuse_evening_text(parts: Parts, text: str) -> None:
-    """A bare 7 is in the morning, but not in "tomorrow at 7 dinner"."""
-    if "clock" in parts and could_be_evening(parts) and strays.speaks_of_evening(text):
+    """Ask which half of the day is meant if the text speaks of the evening, as in "tomorrow at 7 dinner"."""
+    if "clock" in parts and could_be_evening(parts) and ambiguity.speaks_of_evening(text):
         raise which_half(*parts["clock"])
 
 
@@ -96,11 +96,11 @@ def _exact(folded: str, start: int, now: datetime) -> tuple[Schedule, int] | Non
 
 
 def _scan(folded: str, start: int) -> tuple[Parts, int]:
-    """Applies rules from `start` until none fits, and says where that was."""
-    phrase = folded[start : start + 2 * LONGEST_PHRASE]
+    """Apply rules from `start` until none fits, and say where that was."""
+    phrase = folded[start : start + 2 * MAX_PHRASE_LENGTH]
     parts: Parts = {}
     end = 0
-    while end < LONGEST_PHRASE and (found := _rule_at(phrase, _skip(_GAP, phrase, end) if parts else 0)):
+    while end < MAX_PHRASE_LENGTH and (found := _rule_at(phrase, _skip(_GAP, phrase, end) if parts else 0)):
         match, more = found
         could_be_text = "clock" in parts and re.fullmatch(_ALSO_TEXT, match[0]) and phrase[match.end() :].strip()
         if could_be_text or parts.keys() & more.keys():
@@ -118,15 +118,15 @@ def _rule_at(text: str, position: int) -> tuple[re.Match[str], Parts] | None:
 
 
 def _from_end(typed: str, folded: str, start: int, now: datetime) -> tuple[Schedule, str]:
-    """As in "call Bo tomorrow at 9am". No word of time may be left in the text."""
+    """Read a time that follows the text, as in "call Bo tomorrow at 9am". No word of time may be left in the text."""
     folded = folded.rstrip(" .!。")
-    for space in re.compile(" ").finditer(folded, max(start, len(folded) - LONGEST_PHRASE)):
+    for space in re.compile(" ").finditer(folded, max(start, len(folded) - MAX_PHRASE_LENGTH)):
         parts, end = _scan(folded, space.end())
         if not parts or end < len(folded):
             continue
         text = folded[start : space.start()]
         if not re.search(_QUOTED + "$", text):
-            if stray := strays.before_time(text):
+            if stray := ambiguity.before_time(text):
                 raise _unclear(stray[0])
             _refuse_evening_text(parts, text)
         if "after" in parts and not re.match(r"in |after |.*(?:后|from now|later)$", folded[space.end() :]):

@@ -63,12 +63,14 @@ BAD_CRON = Words(
 
 
 class Doubt(Exception):
+    """A reminder was not set, for a reason that can be told in any language."""
+
     def __init__(self, words: Words, /, **fields: object) -> None:
         super().__init__(words("en", **fields))
         self.words, self._fields = words, fields
 
     def say(self, language: Language, instead: Mapping[Words, str] | None = None) -> str:
-        """`instead` has other wordings of some doubts, with the same fields."""
+        """The reason, in that language. `instead` has other wordings of some doubts, with the same fields."""
         if instead and self.words in instead:
             return instead[self.words].format(**self._fields)
         return self.words(language, **self._fields)

@@ -5,8 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from bot.features.reminders.repeats import cron_after
-from bot.features.reminders.store import Schedule
+from bot.features.reminders.schedules import Schedule, cron_after
 from bot.features.reminders.when import doubts
 from bot.features.reminders.when.doubts import Doubt
 from bot.features.reminders.when.parts import LAST_DAY, TIME_OF_DAY, Parts, Span
@@ -38,6 +37,7 @@ def resolve(parts: Parts, now: datetime) -> Schedule:
 
 
 def at_wall_time(wall: datetime, now: datetime) -> Schedule:
+    """The moment at which the person's clock shows `wall`. Raises `Doubt` if it does so twice, or never."""
     first, second = (wall.replace(tzinfo=now.tzinfo, fold=fold) for fold in (0, 1))
     if to_ms(first) > to_ms(second):
         raise Doubt(doubts.SKIPPED, time=f"{wall:%Y-%m-%d %H:%M}", zone=now.tzinfo)
@@ -66,13 +66,13 @@ def _wall(day: date, minutes: int) -> datetime:
     return datetime.combine(day, time()) + timedelta(minutes=minutes)
 
 
-def _only(parts: Parts, *names: str) -> None:
+def _allow_only(parts: Parts, *names: str) -> None:
     if parts.keys() - TIME_OF_DAY - set(names):
         raise Doubt(doubts.CONFLICT)
 
 
 def _measure(span: Span) -> tuple[int, int, int]:
-    """Months, days and seconds. Whole days follow the calendar; anything finer is elapsed time."""
+    """The span in months, days and seconds. Whole days follow the calendar; anything finer is elapsed time."""
     order = [_UNITS.index(unit) for _, unit in span]
     months = sum(amount * (12 if unit == "year" else 1) for amount, unit in span if unit not in _SECONDS)
     if order != sorted(set(order)) or months % 1:
@@ -90,7 +90,7 @@ def _add_months(day: date, months: int) -> date:
 
 
 def _after(parts: Parts, span: Span, now: datetime) -> Schedule:
-    _only(parts, "after")
+    _allow_only(parts, "after")
     months, days, seconds = _measure(span)
     day = (_add_months(now.date(), months) if months else now.date()) + timedelta(days)
     if parts.keys() & TIME_OF_DAY:
@@ -101,7 +101,7 @@ def _after(parts: Parts, span: Span, now: datetime) -> Schedule:
 
 
 def _minutes(parts: Parts) -> int:
-    """Since the start of the day that was named, so 24 hours or more for the night after it."""
+    """The minutes since the start of the day that was named, so 24 hours or more for the night after it."""
     if "clock" not in parts:
         raise Doubt(doubts.NO_HOUR)
     (hour, minute), half, period = parts["clock"], parts.get("half"), parts.get("period")
@@ -131,7 +131,7 @@ def which_half(hour: int, minute: int) -> Doubt:
 
 
 def _refuse_if_evening_fits(parts: Parts, passed: datetime, now: datetime) -> None:
-    """Said at three in the afternoon, "at 9" may be tonight or tomorrow morning."""
+    """Ask which half of the day is meant: said at three in the afternoon, "at 9" may be tonight or tomorrow."""
     today = parts.keys() <= TIME_OF_DAY or parts.get("days_ahead") == 0
     if today and could_be_evening(parts) and passed + timedelta(hours=12) > now.replace(tzinfo=None):
         raise which_half(passed.hour, passed.minute)
@@ -140,15 +140,15 @@ def _refuse_if_evening_fits(parts: Parts, passed: datetime, now: datetime) -> No
 def _days(parts: Parts, today: date) -> list[date]:
     """The days that it could mean, of which the first that is still to come is taken."""
     if "days_ahead" in parts:
-        _only(parts, "days_ahead", "weekdays")
+        _allow_only(parts, "days_ahead", "weekdays")
         days = [today + timedelta(parts["days_ahead"])]
         if parts["days_ahead"] == 0 and "weekdays" not in parts and _minutes(parts) >= 1440:
             days.insert(0, today - timedelta(1))  # just after midnight, "tonight at 1" is the night under way
     elif "day" in parts:
-        _only(parts, "year", "month", "months_ahead", "day", "weekdays")
+        _allow_only(parts, "year", "month", "months_ahead", "day", "weekdays")
         days = [_date(parts, today)]
     elif "weekdays" in parts:
-        _only(parts, "weekdays", "week")
+        _allow_only(parts, "weekdays", "week")
         days = _weekday(parts["weekdays"][0], parts.get("week"), today)
     elif parts.keys() - TIME_OF_DAY:
         raise Doubt(doubts.UNREAD)
@@ -205,7 +205,7 @@ def _repeating(parts: Parts, span: Span, now: datetime) -> Schedule:
     at = f"{minutes % 60} {minutes // 60 % 24}"
     if months:
         return by_cron(f"{at} {_day_and_month(parts, months)} *", now)
-    _only(parts, "every", "weekdays")
+    _allow_only(parts, "every", "weekdays")
     weekdays = parts.get("weekdays", [])
     if days == 7 and not weekdays:
         raise Doubt(doubts.NO_DAY)
@@ -223,7 +223,7 @@ def _every_days(days: int, first: date, minutes: int, now: datetime) -> Schedule
 
 
 def _day_and_month(parts: Parts, months: int) -> str:
-    _only(parts, "every", "day", "month")
+    _allow_only(parts, "every", "day", "month")
     if months != (12 if "month" in parts else 1):
         raise Doubt(doubts.CONFLICT)
     if "day" not in parts:

@@ -1,18 +1,17 @@
-"""Setting, listing and cancelling, as the commands and the tools share them."""
+"""Sets, lists and cancels reminders, for the commands and the tools alike."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from bot import Context, Refused, Tx, Words
-from bot.features.reminders import store as reminders
-from bot.features.reminders import wording
-from bot.features.reminders.repeats import comes_within
-from bot.features.reminders.store import Reminder, Schedule
+from bot.features.reminders import store
+from bot.features.reminders.schedules import Schedule, comes_within, describe
+from bot.features.reminders.store import Reminder
 from bot.features.reminders.when.doubts import PAST, TOO_FAR, Doubt
 from bot.kit.times import moment, zone_name
 
 MAX_WAITING, MAX_RUNNING_AGENT = 100, 10
-LEAST_MINUTES, LEAST_AGENT_MINUTES = 1, 15
+MIN_REPEAT_MINUTES, MIN_AGENT_REPEAT_MINUTES = 1, 15
 MAX_CHARACTERS = 2000
 MAX_YEARS = 10
 MAX_LISTED = 100
@@ -34,33 +33,34 @@ NOT_YOURS = Words(
     "这条提醒不是你的，只有本人或本群管理员可以更改。",
 )
 NO_TEXT = Words("What shall I remind you of? Add it after the time.", "要提醒什么？请写在时间后面。")
-TOO_LONG = Words("A reminder holds up to {most:,} characters. Shorten it.", "提醒最多 {most:,} 个字符，请缩短。")
+TOO_LONG = Words("A reminder holds up to {limit:,} characters. Shorten it.", "提醒最多 {limit:,} 个字符，请缩短。")
 TOO_OFTEN = Words(
     "This kind of reminder can repeat at most once in {minutes} min. Choose a longer gap.",
     "这类提醒最多每 {minutes} 分钟重复一次，请把间隔调长。",
 )
 TOO_MANY = Words(
-    "You have {most} such reminders waiting here, which is the limit. Cancel one first: /reminders lists them.",
-    "你在这里已有 {most} 条这类提醒，达到上限了。请先取消一条，用 /reminders 可以查看。",
+    "You have {limit} such reminders waiting here, which is the limit. Cancel one first: /reminders lists them.",
+    "你在这里已有 {limit} 条这类提醒，达到上限了。请先取消一条，用 /reminders 可以查看。",
 )
 
 Plan = Callable[[], Reminder]
+"""Works out the reminder to set, or raises `Doubt`."""
 
 
 def draft(ctx: Context, text: str, schedule: Schedule, now: int, run_agent: bool = False) -> Reminder:
-    """Checks everything that needs no database. `now` is when the person spoke."""
-    least = LEAST_AGENT_MINUTES if run_agent else LEAST_MINUTES
+    """Make a reminder, checking everything that needs no database. `now` is when the person spoke."""
+    min_minutes = MIN_AGENT_REPEAT_MINUTES if run_agent else MIN_REPEAT_MINUTES
     if schedule.due > now + MAX_YEARS * _YEAR_MS:
         raise Doubt(TOO_FAR, years=MAX_YEARS)
     if schedule.due <= now:
         then, present = (moment(max(time, 0), ctx.zone, ctx.language) for time in (schedule.due, now))
         raise Doubt(PAST, time=then, now=present, zone=zone_name(ctx.zone))
-    if comes_within(schedule, least * 60):
-        raise Doubt(TOO_OFTEN, minutes=least)
+    if comes_within(schedule, min_minutes * 60):
+        raise Doubt(TOO_OFTEN, minutes=min_minutes)
     if not text.strip():
         raise Doubt(NO_TEXT)
     if len(text) > MAX_CHARACTERS:
-        raise Doubt(TOO_LONG, most=MAX_CHARACTERS)
+        raise Doubt(TOO_LONG, limit=MAX_CHARACTERS)
     return Reminder(ctx.conversation.id, ctx.sender, ctx.role, text.strip(), run_agent, schedule, ctx.turn)
 
 
@@ -69,46 +69,45 @@ async def set_once(ctx: Context, plan: Plan) -> tuple[str, str]:
 
     Run again after a crash, it confirms the reminder that it set before, whose time may have passed by now.
     """
-    store = ctx.host.store
-    if not (reminder := await store.read(reminders.set_by, ctx.conversation.id, ctx.id)):
-        reminder = await store.write(_add, ctx, plan())
-    timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
-    confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=wording.subject(reminder, ctx.language, 200))
+    if not (reminder := await ctx.host.store.read(store.set_by, ctx.conversation.id, ctx.id)):
+        reminder = await ctx.host.store.write(_add, ctx, plan())
+    timing = describe(reminder.schedule, ctx.zone, ctx.language)
+    confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=reminder.subject(ctx.language, 200))
     warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
-    hint = ctx.say(WHICH_ZONE) if await store.read(_zone_is_unknown, ctx) else None
+    hint = ctx.say(WHICH_ZONE) if await ctx.host.store.read(_zone_is_unknown, ctx) else None
     return confirmation, "\n\n".join(filter(None, (confirmation, hint, warning)))
 
 
 def _zone_is_unknown(tx: Tx, ctx: Context) -> bool:
-    """A server's clock is usually left in UTC, which says nothing of where its people live."""
+    """Whether the zone is only a guess. A server is usually left in UTC, wherever its people live."""
     left_in_utc = not ctx.host.config.timezone and str(ctx.zone) in ("UTC", "Etc/UTC")
     return left_in_utc and not tx.person(ctx.sender.address).has_chosen_zone
 
 
 def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> Reminder:
-    """It stays its creator's, whoever snoozes it."""
+    """The reminder once more, at a new time. It keeps its creator, whoever snoozes it."""
     checked = draft(ctx, reminder.text, schedule, now, reminder.run_agent)
     return replace(reminder, schedule=checked.schedule, parent=reminder.parent or reminder.id)
 
 
-def settle(tx: Tx, reminder: Reminder) -> None:
-    """Nothing more comes of this occasion. A repeating reminder keeps its later ones."""
-    reminders.end_snoozes(tx, reminder)
+def mark_done(tx: Tx, reminder: Reminder) -> None:
+    """End this occurrence and its snoozes. A repeating reminder keeps its later ones."""
+    store.end_snoozes(tx, reminder)
     if not reminder.schedule.repeats:
-        reminders.advance(tx, reminder, None)
+        store.advance(tx, reminder, None)
 
 
 def _add(tx: Tx, ctx: Context, reminder: Reminder) -> Reminder:
     if reminder.parent:
-        reminders.end_snoozes(tx, reminder)
-        if parent := reminders.get(tx, reminder.conversation_id, reminder.parent):
-            settle(tx, parent)
-    theirs = reminders.waiting(tx, reminder.conversation_id, reminder.sender.address)
+        store.end_snoozes(tx, reminder)
+        if parent := store.get(tx, reminder.conversation_id, reminder.parent):
+            mark_done(tx, parent)
+    theirs = store.waiting(tx, reminder.conversation_id, reminder.sender.address)
     if len(theirs) >= MAX_WAITING:
-        raise Doubt(TOO_MANY, most=MAX_WAITING)
+        raise Doubt(TOO_MANY, limit=MAX_WAITING)
     if reminder.run_agent and sum(other.run_agent for other in theirs) >= MAX_RUNNING_AGENT:
-        raise Doubt(TOO_MANY, most=MAX_RUNNING_AGENT)
-    return reminders.add(tx, ctx.id, reminder)
+        raise Doubt(TOO_MANY, limit=MAX_RUNNING_AGENT)
+    return store.add(tx, ctx.id, reminder)
 
 
 async def listing(ctx: Context) -> str:
@@ -118,7 +117,7 @@ async def listing(ctx: Context) -> str:
 async def visible(ctx: Context) -> list[Reminder]:
     """The waiting reminders that the sender may see: their own, or for an admin everyone's."""
     me = ctx.sender.address
-    waiting = await ctx.host.store.read(reminders.waiting, ctx.conversation.id, None)
+    waiting = await ctx.host.store.read(store.waiting, ctx.conversation.id, None)
     if any(reminder.sender.address != me for reminder in waiting) and not await ctx.host.is_admin(ctx):
         return [reminder for reminder in waiting if reminder.sender.address == me]
     return waiting
@@ -129,16 +128,16 @@ def lines(ctx: Context, waiting: list[Reminder]) -> str:
     for reminder in waiting[:MAX_LISTED]:
         sender = reminder.sender
         whose = "" if sender.address == ctx.sender.address else f"{sender.name or sender.address} · "
-        timing = wording.timing(reminder.schedule, ctx.zone, ctx.language)
-        listed.append(f"#{reminder.id} {whose}{timing} · {wording.subject(reminder, ctx.language, 80)}")
+        timing = describe(reminder.schedule, ctx.zone, ctx.language)
+        listed.append(f"#{reminder.id} {whose}{timing} · {reminder.subject(ctx.language, 80)}")
     if len(waiting) > MAX_LISTED:
         listed.append(ctx.say(MORE, count=len(waiting) - MAX_LISTED))
     return "\n".join(listed)
 
 
 async def find(ctx: Context, reminder_id: int) -> Reminder:
-    """One that the sender may change."""
-    reminder = await ctx.host.store.read(reminders.get, ctx.conversation.id, min(max(reminder_id, 0), 2**62))
+    """The reminder with that id. Raises `Refused` unless the sender may change it."""
+    reminder = await ctx.host.store.read(store.get, ctx.conversation.id, min(max(reminder_id, 0), 2**62))
     if not reminder:
         raise Refused(ctx.say(NO_SUCH, id=reminder_id))
     if reminder.sender.address != ctx.sender.address and not await ctx.host.is_admin(ctx):
@@ -148,5 +147,5 @@ async def find(ctx: Context, reminder_id: int) -> Reminder:
 
 async def cancel(ctx: Context, reminder_id: int) -> str:
     reminder = await find(ctx, reminder_id)
-    await ctx.host.store.write(reminders.remove, ctx.conversation.id, reminder.id)
-    return ctx.say(CANCELLED, id=reminder.id, subject=wording.subject(reminder, ctx.language, 200))
+    await ctx.host.store.write(store.remove, ctx.conversation.id, reminder.id)
+    return ctx.say(CANCELLED, id=reminder.id, subject=reminder.subject(ctx.language, 200))

@@ -48,7 +48,10 @@ _EVENING = rf"{_START}(?:toni(?:ght|te)|night|eve|evening|dinner|supper|bed|bedt
 
 
 def after_time(parts: Parts, text: str) -> re.Match[str] | None:
-    """As in "9am call Bo on Friday". Where the time has named a day or a repeat, the text is free to mention one."""
+    """Find words of time in the text after a time, as in "9am call Bo on Friday".
+
+    Where the time has named a day or a repeat, the text is free to mention one.
+    """
     if modifier := re.match(f"{_MODIFIER}|{_ZONE}" if "clock" in parts else _MODIFIER, text):
         return modifier
     unsaid = [] if "every" in parts else [_REPEAT]
