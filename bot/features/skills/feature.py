@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -132,8 +131,7 @@ class Skills(Feature):
 
     async def prompt(self, ctx: Context) -> str:
         available, prompts, sections = await self.shelf(ctx), ctx.host.prompts, []
-        listed = ctx.agent.tools
-        if listed is None or any(fnmatchcase(self._run.name, reference.name) for reference in listed):
+        if ctx.agent.lists(self._run.name):
             if available.index or available.unlisted:
                 sections.append(f"{prompts.get('skills.md')}\n{available.index}")
             if available.unlisted:
