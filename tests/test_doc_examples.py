@@ -4,8 +4,10 @@ import asyncio
 import re
 import sys
 import tomllib
+from configparser import ConfigParser
 from pathlib import Path
 
+import pytest
 import yaml
 
 from bot import Bot
@@ -52,14 +54,33 @@ async def test_the_program(tmp_path):
         assert (await program.communicate())[0] == b"Done.\ntea\n"
 
 
-async def test_the_feature_and_the_adapter_as_an_installed_package(tmp_path, monkeypatch):
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
     save_files("extending.md", tmp_path)
     groups = tomllib.loads(first_block("extending.md", "toml"))["project"]["entry-points"]
     (info := tmp_path / "example-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: example\nVersion: 1\n")
-    entries = (f"[{group}]\n{name} = {target}\n" for group, named in groups.items() for name, target in named.items())
-    (info / "entry_points.txt").write_text("".join(entries))
+    with (info / "entry_points.txt").open("w") as file:
+        (entries := ConfigParser()).read_dict(groups)
+        entries.write(file)
     monkeypatch.syspath_prepend(tmp_path)
+
+
+async def test_the_feature_with_settings_a_table_and_a_schedule(installed, start):
+    bot = await start(features=yaml.safe_load(first_block("extending.md", "yaml"))["features"])
+    await bot.ana.say("/watered fern")
+    bot.clock.advance(86_400)
+    assert await bot.ana.say("/watered fern") == "Waterings so far: 2"
+    await bot.restart()
+    bot.clock.advance(2 * 86_400)
+    await bot.ana.expect("The fern is thirsty.")
+    await bot.ana.say("/watered ivy")
+    await bot.ana.say("/forget all confirm")
+    assert bot.ana.replies.count("The fern is thirsty.") == 1
+    assert not bot.sql("SELECT 1 FROM plants UNION SELECT 1 FROM jobs")
+
+
+async def test_the_feature_and_the_adapter_as_an_installed_package(installed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (chats := tmp_path / "chats").mkdir()
     (chats / "ana.txt").write_text("Tea and milk, please")

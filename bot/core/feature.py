@@ -200,6 +200,10 @@ class Feature:
         If this raises, nothing of it is kept, and the job is tried again later.
         """
 
+    @property
+    def runs_jobs(self) -> bool:
+        return type(self).run_job is not Feature.run_job
+
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
         """Remove what is kept outside the database. Runs first, so after a crash it may run again.
 

@@ -287,14 +287,20 @@ class Context:
         )
         await self.host.wake(self.conversation.id, item)
 
-    async def schedule(self, when: datetime, feature: str, text: str = "", *, id: str | None = None) -> None:
-        """Have that feature's `run_job` called at `when`, on the sender's behalf, even after a restart.
+    def job(self, when: datetime, feature: str, text: str = "", *, id: str | None = None) -> Job:
+        """A job on the sender's behalf, for `Tx.schedule`. A time without a zone is in theirs.
 
         By default the job has this call's id, so a call that is run again after a crash schedules it only once.
         """
+        if not any(each.name == feature and each.runs_jobs for each in self.host.features):
+            raise ValueError(f"No feature named {feature!r} has a `run_job`, so this job would never run.")
         due = round((when if when.tzinfo else when.replace(tzinfo=self.zone)).timestamp() * 1000)
         job_id = id or self.id or uuid.uuid4().hex
-        job = Job(feature, self.conversation.id, job_id, due, self.sender, self.role, self.turn, text)
+        return Job(feature, self.conversation.id, job_id, due, self.sender, self.role, self.turn, text)
+
+    async def schedule(self, when: datetime, feature: str, text: str = "", *, id: str | None = None) -> None:
+        """Have that feature's `run_job` called at `when`, even after a restart. The parameters are those of `job`."""
+        job = self.job(when, feature, text, id=id)
         await self.host.store.write(lambda tx: tx.schedule(job))
 
     def problem_lines(self, headline: Words, problems: Mapping[str, str]) -> list[str]:

@@ -49,7 +49,7 @@ class Job:
     feature: str
     conversation_id: int
     id: str
-    """Scheduling the same id again, for the same feature and conversation, replaces the job."""
+    """In one feature and conversation, scheduling an id again replaces the job. Put nobody's words in it."""
     due: int
     """In milliseconds."""
     sender: Sender

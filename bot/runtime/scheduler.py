@@ -23,7 +23,7 @@ class Scheduler:
     def __init__(self, store: Store, clock: Clock, features: Sequence[Feature]) -> None:
         self._store, self._clock, self._alarm = store, clock, _Alarm(clock)
         # A job whose feature is not loaded waits for a start that has it.
-        self._features = {each.name: each for each in features if type(each).run_job is not Feature.run_job}
+        self._features = {each.name: each for each in features if each.runs_jobs}
         store.subscribe(jobs.CHANGED, lambda _: self.wake())
 
     def wake(self) -> None:

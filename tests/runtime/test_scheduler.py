@@ -99,6 +99,12 @@ async def test_a_time_without_a_zone_is_the_senders(start):
     assert due == datetime.fromisoformat("2040-01-01T12:00+09:00").timestamp() * 1000
 
 
+async def test_a_job_that_no_feature_would_run_is_refused(start, caplog):
+    bot = await start(Feature("timer", commands=[egg]))
+    assert "failed" in await bot.ana.say("/egg 3")
+    assert "No feature named 'timer' has a `run_job`" in caplog.text and not bot.sql("SELECT 1 FROM jobs")
+
+
 @pytest.fixture
 async def store(tmp_path):
     async with Database.open(Config(data_dir=tmp_path), FakeClock()) as store:
