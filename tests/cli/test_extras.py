@@ -34,16 +34,16 @@ def test_the_command_keeps_the_source_and_what_is_installed(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("module", "config", "extra"),
+    ("module", "choose", "config", "extra"),
     [
-        (embedders, {"recall": {"embeddings": "e5"}}, "embeddings"),
-        (voice, {"media": {"transcription": "tiny"}}, "voice"),
+        (embedders, embedders.choose, {"recall": {"embeddings": "e5"}}, "embeddings"),
+        (voice, voice.choose_transcriber, {"media": {"transcription": "tiny"}}, "voice"),
     ],
 )
-def test_a_key_that_needs_one(monkeypatch, module, config, extra):
+def test_a_key_that_needs_one(monkeypatch, module, choose, config, extra):
     monkeypatch.setattr(module, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=rf"install .*\[{extra}\]"):
-        module.choose(config_model().model_validate(config))
+        choose(config_model().model_validate(config))
 
 
 async def test_doctor_lists_them(configure, cardloop, monkeypatch):
