@@ -10,8 +10,7 @@ import click
 
 import bot
 from bot.bundled import BUNDLED
-from bot.cli.commands import COMMANDS
-from bot.cli.errands import COMMANDS as ERRANDS
+from bot.cli import commands, errands
 from bot.core.errors import CardloopError
 from bot.kit.secrets import redact_diagnostic
 
@@ -45,7 +44,7 @@ def _bundled_commands() -> Iterator[click.Command]:
             yield from loaded.COMMANDS
 
 
-_BUILT_IN = [*COMMANDS, *ERRANDS, *_bundled_commands()]
+_BUILT_IN = [*commands.COMMANDS, errands.errands, *_bundled_commands()]
 
 
 @click.group(cls=_Commands, commands=_BUILT_IN, context_settings={"help_option_names": ["-h", "--help"]})

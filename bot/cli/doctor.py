@@ -4,7 +4,8 @@ import os
 import shlex
 import shutil
 import sqlite3
-from collections.abc import Awaitable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,13 +16,13 @@ from bot.cli.probes import probe_model, probe_platform
 from bot.core.config import Config
 from bot.core.config_file import find_config
 from bot.core.errors import CardloopError
-from bot.core.feature import Feature, Finding
+from bot.core.feature import Finding
 from bot.kit.extras import extras, install_command
 from bot.kit.logs import silence_logging
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import nearest
 from bot.llm.catalog import Catalog
-from bot.loading import bundled_features, installed_features, load_config
+from bot.loading import REMEDY, bundled_features, installed_features, load_config
 from bot.store import backup, schema
 from bot.store.database import check_sqlite
 
@@ -50,7 +51,7 @@ class Report:
         except OSError as error:
             self.say("FAIL", f"{error}. Run this as the bot's user, and check that path.")
 
-    async def trial(self, call: Awaitable[str | None]) -> None:
+    async def probe(self, call: Awaitable[str | None]) -> None:
         if found := await call:
             self.say("ok", found)
         else:
@@ -73,27 +74,21 @@ async def run_checks(config_file: Path | None) -> int:
         "database": _database,
         "disk": _disk,
         "file modes": _modes,
+        "features": _features,
         "extras": _extras,
     }
     for subject, check in checks.items():
         with report.on(subject):
             check(config, report)
-    with report.on("features"):
-        features = [*bundled_features(config), *installed_features(config)]
-        for finding in _features(config, features, report):
-            with report.on(finding.subject):
-                report.say(finding.verdict, finding.text)
-        with report.on("tools"):
-            _tools(config, features, report)
     for name in config.adapters:
         with report.on(name):
-            await report.trial(probe_platform(config, name))
+            await report.probe(probe_platform(config, name))
     with report.on("model"):
         catalog = Catalog(config)
         own = [catalog.resolve(agent.model, agent.provider) for agent in config.agents.values()]
         for choice in dict.fromkeys([*catalog.listed.values(), *own]):
             with report.on("model"):
-                await report.trial(probe_model(config, choice))
+                await report.probe(probe_model(config, choice))
     return report.failures
 
 
@@ -157,20 +152,36 @@ def _modes(config: Config, report: Report) -> None:
         report.say("ok", f"Only the owner has access to {' and '.join(map(str, private))}.")
 
 
-def _features(config: Config, features: Sequence[Feature], report: Report) -> list[Finding]:
+def _features(config: Config, report: Report) -> None:
+    """Print what the features find, each finding once and each subject's together. Then check their tools."""
     findings: list[Finding] = []
-    for feature in features:
+    offered_by: defaultdict[str, list[str]] = defaultdict(list)
+    for feature in (*bundled_features(config), *installed_features(config)):
         with report.on(feature.name):
-            findings.extend(feature.check(config))
-    return findings
+            try:
+                for name in feature.tool_names(config):
+                    offered_by[name].append(feature.name)
+                findings.extend(feature.check(config))
+            except (CardloopError, OSError):
+                raise
+            except Exception as error:  # a fault in an installed package must not end the other checks
+                report.say("FAIL", f"Its check failed ({type(error).__name__}: {error}). {REMEDY}")
+    for finding in sorted(dict.fromkeys(findings), key=lambda finding: finding.subject):
+        with report.on(finding.subject):
+            report.say(finding.verdict, finding.text)
+    with report.on("tools"):
+        _tools(config, offered_by, report)
 
 
-def _tools(config: Config, features: Sequence[Feature], report: Report) -> None:
-    """Check that the tools' names differ, and that every name in the configuration matches one."""
-    offered = [name for feature in features for name in feature.tool_names(config)]
-    names, patterns = {name for name in offered if "*" not in name}, [name for name in offered if "*" in name]
-    for name in sorted(name for name in names if offered.count(name) > 1):
-        report.say("FAIL", f"Two tools are named {name!r}, and only one can be offered. Rename the other.")
+def _tools(config: Config, offered_by: Mapping[str, Sequence[str]], report: Report) -> None:
+    """Check that no two tools share a name, and that every name in the configuration matches a tool.
+
+    `offered_by` has, for each tool's name, the features that offer it.
+    """
+    names, patterns = {name for name in offered_by if "*" not in name}, [name for name in offered_by if "*" in name]
+    for name in sorted(name for name in names if len(offered_by[name]) > 1):
+        owners = " and ".join(offered_by[name])
+        report.say("FAIL", f"The features {owners} each have a tool named {name!r}. Rename the one that you added.")
     report.say("ok", f"There are {len(names)}.")
     unmatched = [("A gate rule", rule.tool) for rule in config.gate if not any(map(rule.matches, names))]
     listed = (each.name for agent in config.agents.values() for each in agent.tools or () if "*" not in each.name)

@@ -7,9 +7,11 @@ import sqlite3
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from bot import Feature, tool
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.runtime.run_lock import sole_runner
@@ -91,6 +93,29 @@ async def test_one_run_names_every_prompt_file_that_cannot_be_read(configure, fi
     Path("own/persona.md").write_bytes("你好".encode("gbk"))
     named = re.findall(r"(?m)^FAIL  prompts: .*?(\w+)\.md", await findings())
     assert sorted(named) == [*"abcdef", "persona"]
+
+
+async def test_a_secret_that_two_features_miss_is_named_once(configure, findings):
+    server = {"url": "http://127.0.0.1:1", "token_env": "S_TOKEN"}
+    configure(mcp={"m": server}, data_sources={"s": server})
+    assert (await findings()).count("S_TOKEN") == 1
+
+
+async def test_a_faulty_installed_feature_is_named_and_the_checks_go_on(configure, findings, monkeypatch):
+    @tool
+    async def recall() -> str:
+        """Has the name of a bundled tool."""
+
+    class Faulty(Feature):
+        def check(self, config):
+            raise KeyError("shelf")
+
+    entry = SimpleNamespace(name="faulty", load=lambda: lambda config: Faulty("faulty", tools=[recall]))
+    monkeypatch.setattr("bot.loading.entry_points", lambda group: [entry])
+    configure(provider="deepsek")
+    failed = await findings()
+    assert "faulty: Its check failed (KeyError: 'shelf')" in failed
+    assert "recall and faulty each have a tool named 'recall'" in failed and "Did you mean 'deepseek'?" in failed
 
 
 async def test_an_old_sqlite(configure, findings, monkeypatch):

@@ -21,6 +21,3 @@ def errands(config_file: Path | None, names: tuple[str, ...], model: str | None,
         running.list_errands(names)
     else:
         running.run_errands(config_file, names, model, yes)
-
-
-COMMANDS: list[click.Command] = [errands]

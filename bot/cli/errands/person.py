@@ -5,9 +5,11 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import count
 
-from bot.cli.errands.platform import OWNER, Platform
-from bot.core.chat import Conversation, File, Role
+from bot.core.adapter import Adapter, Gateway
+from bot.core.chat import Attachment, Conversation, File, Incoming, Outgoing, Role, Sender
+from bot.core.config import AdapterConfig
 from bot.core.errors import CardloopError
 from bot.core.events import Event, EventType
 from bot.core.feature import Feature, ModelCall
@@ -28,6 +30,10 @@ from bot.kit.times import to_ms
 from bot.kit.transcript import pages
 from bot.store import events, inbox, outbox
 
+PLATFORM = "chat"
+OWNER = Sender(address=f"{PLATFORM}:1", name="Sam", vouched=Role.OWNER)
+
+
 PATIENCE_SECONDS = 1200  # a small machine takes minutes to read the first prompt
 JOB_PATIENCE_SECONDS = 60
 POLL_SECONDS = 0.05
@@ -36,6 +42,49 @@ _MARKUP = re.compile(
     r"</?(tool_calls?|tool_response|tools|function|invoke|think)\b|DSML|\[TOOL_CALLS\]|<[|｜]\w[^>\n]*[|｜]>"
     r'|"name"\s*:\s*"[\w-]+"\s*,\s*"(arguments|parameters)"\s*:'
 )
+
+
+class Platform(Adapter[Outgoing]):
+    """The chat platform of an errand, which keeps what the bot sends instead of sending it anywhere."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__(AdapterConfig(rate_limit=False), gateway)
+        self.delivered: list[Outgoing] = []
+        self.events: list[StreamEvent] = []
+        self._files: dict[str | None, bytes] = {}
+        self._ids = map(str, count(1))
+
+    async def write(self, text: str, file: File | None = None) -> None:
+        """Hand the bot a message from its owner."""
+        id_, attachments = next(self._ids), []
+        if file:
+            self._files[id_] = file.data
+            attachments.append(Attachment(kind="file", name=file.name, size=len(file.data), ref=id_))
+        message = Incoming(
+            id=id_,
+            address=OWNER.address,
+            sender=OWNER,
+            text=text,
+            time=self.gateway.clock.now_ms(),
+            message_id=id_,
+            attachments=tuple(attachments),
+        )
+        await self.gateway.accept([message])
+
+    async def listen(self) -> None:
+        """Messages come through `write`."""
+
+    def split(self, message: Outgoing) -> Sequence[Outgoing]:
+        return [message]
+
+    async def send(self, conversation: Conversation, part: Outgoing) -> None:
+        self.delivered.append(part)
+
+    async def fetch(self, attachment: Attachment) -> bytes:
+        return self._files[attachment.ref]
+
+    def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        self.events.append(event)
 
 
 class NotDone(Exception):
@@ -123,7 +172,7 @@ class Person:
         return Tasks.of(self._host).sandbox.problem if Tmux.installed() else "tmux is not installed (apt install tmux)"
 
     def was_told(self, fact: str) -> bool:
-        """Whether it reached the chat in the model's own words, since the bot adds lines that quote its records."""
+        """Whether the fact reached the chat in the model's own words: the bot adds lines that quote its records."""
         written = "\n".join(completion.text for completion in self._log.completions)
         pattern = re.compile(rf"(?<!\d){re.escape(fact)}(?!\d)", re.IGNORECASE)
         return all(pattern.search(text) for text in (self.heard, written))
@@ -151,9 +200,11 @@ class Person:
 
     def _work(self, tx: Tx) -> tuple[bool, bool]:
         """Whether a job has yet to report, and whether the bot is busy. It looks in the order that work moves in."""
-        here = self._conversation.id
-        has_jobs = any(task.closed is None for task in tasks.of_conversation(tx, here))
-        return has_jobs, bool(inbox.with_work(tx) or outbox.with_work(tx) or self._host.controller.running(here))
+        conversation_id = self._conversation.id
+        has_jobs = any(task.closed is None for task in tasks.of_conversation(tx, conversation_id))
+        return has_jobs, bool(
+            inbox.with_work(tx) or outbox.with_work(tx) or self._host.controller.running(conversation_id)
+        )
 
     async def _react(self, event: StreamEvent) -> None:
         match event:

@@ -1,35 +1,40 @@
 """Chooses the errands and the model, asks before spending, runs each errand and prints how it went."""
 
 import asyncio
-import logging
 import signal
 import sys
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 import click
 
-from bot.cli.errands import costs
 from bot.cli.errands.catalogue import ERRANDS, Errand
 from bot.cli.errands.person import ModelLog, NotDone, Person
 from bot.cli.errands.throwaway import ThrowawayBots
 from bot.core.config import Config
-from bot.core.errors import CardloopError
-from bot.core.model import EMBEDDED, ModelChoice
+from bot.core.errors import CardloopError, Refused
+from bot.core.host import Context
+from bot.core.model import EMBEDDED, ModelChoice, Request, Usage
 from bot.features.budget.config import BudgetConfig
 from bot.features.budget.report import cost
-from bot.kit.logs import configure_logging
+from bot.features.budget.store import Spending
+from bot.kit.logs import configure_logging, silence_logging
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import clip, nearest
+from bot.kit.tokens import prompt_tokens
 from bot.llm.catalog import Catalog
 from bot.llm.embedded.server import needs_download
 from bot.loading import load_config
 
 MAX_SHOWN = 400
 _COLOURS = {"done": "green", "skip": "yellow", "FAIL": "red"}
+
+
+HISTORY_TOKENS, ANSWER_TOKENS = 200, 100  # what a call adds to the first prompt, and writes, in a short chat
 
 
 def list_errands(names: Sequence[str]) -> None:
@@ -43,15 +48,15 @@ def run_errands(config_file: Path | None, names: Sequence[str], model: str | Non
     if config.log_level == "debug":
         configure_logging("debug")
     else:
-        logging.getLogger("bot").addHandler(logging.NullHandler())  # or each fault would be printed twice
-    prompt_tokens, why_no_commands = asyncio.run(_rehearse(config, choice))
+        silence_logging()
+    first_prompt_tokens, why_no_commands = asyncio.run(_rehearse(config, choice))
     errands = [errand for errand in chosen if not (errand.runs_commands and why_no_commands)]
     for errand in chosen:
         if errand not in errands:
             _print("skip", errand.name, [f"Commands run only in the sandbox, and {why_no_commands}."])
     if not errands:
         raise CardloopError("None of these errands can run here. Mend what is named above, or choose others.")
-    _announce(config, choice, errands, prompt_tokens)
+    _announce(config, choice, errands, first_prompt_tokens)
     if not agreed:
         if not sys.stdin.isatty():
             raise CardloopError("Nothing was run, because there is no terminal to ask in. Add --yes to agree.")
@@ -86,7 +91,7 @@ def _model(config: Config, name: str | None) -> ModelChoice:
 
 async def _rehearse(config: Config, choice: ModelChoice) -> tuple[int, str | None]:
     """The size of a real first request, which is not sent, and why commands cannot run here, if they cannot."""
-    bots, meter = ThrowawayBots(config, choice), costs.PromptMeter()
+    bots, meter = ThrowawayBots(config, choice), PromptMeter()
     try:
         async with bots.start(meter) as person:
             with suppress(NotDone):
@@ -96,11 +101,11 @@ async def _rehearse(config: Config, choice: ModelChoice) -> tuple[int, str | Non
         await bots.models.close()
 
 
-def _announce(config: Config, choice: ModelChoice, errands: Sequence[Errand], prompt_tokens: int) -> None:
-    expected = costs.estimate(choice, sum(errand.calls for errand in errands), prompt_tokens)
+def _announce(config: Config, choice: ModelChoice, errands: Sequence[Errand], first_prompt_tokens: int) -> None:
+    expected = _estimate(choice, sum(errand.calls for errand in errands), first_prompt_tokens)
     click.echo(f"Errands for {choice}: {len(errands)}. Each runs in a throwaway data folder.")
     click.echo(
-        f"Expect about {costs.describe(BudgetConfig.of(config), [expected])}. A model that thinks first writes more."
+        f"Expect about {_describe_cost(BudgetConfig.of(config), [expected])}. A model that thinks first writes more."
     )
     if choice.provider == EMBEDDED and needs_download(choice.model):
         click.echo("The model will be downloaded first.")
@@ -109,7 +114,7 @@ def _announce(config: Config, choice: ModelChoice, errands: Sequence[Errand], pr
 
 
 async def _run_all(config: Config, choice: ModelChoice, errands: Sequence[Errand], skipped: int) -> int:
-    """Returns how many failed. However it ends, it says what was spent."""
+    """Run the errands, and return how many failed. However it ends, it says what was spent."""
     if threading.current_thread() is threading.main_thread() and (this_task := asyncio.current_task()):
         for stop in signal.SIGTERM, signal.SIGHUP:  # asyncio does the same for Ctrl-C
             asyncio.get_running_loop().add_signal_handler(stop, this_task.cancel)
@@ -124,7 +129,7 @@ async def _run_all(config: Config, choice: ModelChoice, errands: Sequence[Errand
         left_out = {"skipped": skipped, "not run": len(errands) - len(outcomes)}
         rest = "".join(f", {count} {how}" for how, count in left_out.items() if count)
         click.echo(f"\n{sum(outcomes)} of {len(outcomes)} errands done{rest}.")
-        click.echo(f"Spent: {costs.describe(BudgetConfig.of(config), bots.spent)}.")
+        click.echo(f"Spent: {_describe_cost(BudgetConfig.of(config), bots.spent)}.")
     return outcomes.count(False)
 
 
@@ -152,3 +157,30 @@ def _print(verdict: str, title: str, details: Sequence[str]) -> None:
         # A model wrote some of this, so it must not steer the terminal.
         line = "".join(letter for letter in " ".join(redact_diagnostic(detail).split()) if letter.isprintable())
         click.echo(f"      {line if verdict == 'skip' else clip(line, MAX_SHOWN)}")
+
+
+class PromptMeter(ModelLog):
+    """Measures a turn's first request, and stops it from being sent."""
+
+    tokens = 0
+
+    async def before_model(self, ctx: Context, request: Request) -> None:
+        self.tokens = prompt_tokens(request)
+        raise Refused("The request was only measured.")
+
+
+def _estimate(choice: ModelChoice, calls: int, first_prompt_tokens: int) -> Spending:
+    prompts = round(calls * (first_prompt_tokens + HISTORY_TOKENS), -2)
+    return Spending(date.min, choice, False, Usage(prompts, calls * ANSWER_TOKENS), calls)
+
+
+def _describe_cost(budget: BudgetConfig, spendings: Sequence[Spending]) -> str:
+    """Put spending into words: calls and tokens, and money if the model has a price."""
+    calls = sum(spent.calls for spent in spendings)
+    read = sum(spent.usage.prompt_tokens for spent in spendings)
+    cached = sum(spent.usage.cached_tokens for spent in spendings)
+    written = sum(spent.usage.completion_tokens for spent in spendings)
+    text = f"{calls} model call{'' if calls == 1 else 's'}, {read:,} tokens in"
+    text += f"{f' ({cached:,} cached)' if cached else ''} and {written:,} out"
+    amounts = [amount for spent in spendings if (amount := cost(budget, spent)) is not None]
+    return f"{text}, {sum(amounts):,.4f} {budget.currency}" if amounts else text

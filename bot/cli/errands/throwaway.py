@@ -6,8 +6,7 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bot.cli.errands.person import ModelLog, Person
-from bot.cli.errands.platform import NAME, OWNER, Platform
+from bot.cli.errands.person import OWNER, PLATFORM, ModelLog, Person, Platform
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.model import ModelChoice, ToolSpec
@@ -36,8 +35,8 @@ class _ColdModels(Models):
 class ThrowawayBots:
     """Starts a new bot for each errand, so that all begin with the same prompt and none sees another's traces."""
 
-    def __init__(self, owners: Config, choice: ModelChoice) -> None:
-        self._owners, self._choice, self._clock = owners, choice, Clock()
+    def __init__(self, owner_config: Config, choice: ModelChoice) -> None:
+        self._owner_config, self._choice, self._clock = owner_config, choice, Clock()
         self.models = _ColdModels(self._config(Path("unused")), self._clock)
         self.spent: list[usage.Spending] = []
 
@@ -52,19 +51,19 @@ class ThrowawayBots:
                 Tasks.of(runtime).sandbox.hidden += self._private_paths()
                 try:
                     async with services.running(runtime):
-                        local = runtime.adapter(NAME)
+                        local = runtime.adapter(PLATFORM)
                         assert local is not None  # only a configured adapter can be missing
-                        runtime.adapters[NAME] = platform = Platform(local.gateway)
+                        runtime.adapters[PLATFORM] = platform = Platform(local.gateway)
                         chat = await store.write(conversations.ensure, OWNER.address, None, config.language or "en")
                         yield Person(runtime, platform, log, chat)
                 finally:
                     self.spent += await store.read(usage.since, date.min, None)
 
     def _config(self, data_dir: Path) -> Config:
-        """Names what is kept rather than what is left out, so that a key added later stays the owner's own."""
-        owners = self._owners
-        agent = {key: getattr(owners.entry_agent, key) for key in _KEPT_OF_AGENT}
-        given = {key: getattr(owners, key) for key in _KEPT} | {
+        """The throwaway bot's configuration. It names what is kept, so that a key added later stays the owner's own."""
+        owner_config = self._owner_config
+        agent = {key: getattr(owner_config.entry_agent, key) for key in _KEPT_OF_AGENT}
+        given = {key: getattr(owner_config, key) for key in _KEPT} | {
             "data_dir": data_dir,
             "provider": self._choice.provider,
             "model": self._choice.model,
@@ -75,7 +74,7 @@ class ThrowawayBots:
             "media": {"transcription": "off"},
             "profile": {"extract": False},
         }
-        return validate(config_model(installed=False), given, owners.folder, source="The errands' configuration")
+        return validate(config_model(installed=False), given, owner_config.folder, source="The errands' configuration")
 
     def _private_paths(self) -> list[Path]:
-        return Sandbox(self._owners, None, root(self._owners)).private_paths()
+        return Sandbox(self._owner_config, None, root(self._owner_config)).private_paths()
