@@ -214,7 +214,7 @@ class FrontEndContract:
     async def test_a_long_answer_arrives_whole_and_is_split_for_a_platform(self, chat: Driver, answer: str) -> None:
         chat.bot.model.script(answer)
         shown = await chat.ask("Tell a long story")
-        assert (len(chat.texts) > 1) == chat.splits
+        assert len(chat.texts) > 1 or not chat.splits
         assert marks(shown) == marks(answer) and shown.count("🌊") == 400
 
     async def test_a_turn_that_a_crash_cut_short_is_answered_once(self, chat: Driver) -> None:

@@ -125,8 +125,10 @@ class Person:
 
     async def press(self, message: Outgoing, label: str) -> str:
         """Press the message's button whose label holds that text, and return the reply."""
-        [button] = [button for row in message.buttons for button in row if label in button.label]
-        return await self.say(button.command, pressed=True)
+        buttons = [button for row in message.buttons for button in row]
+        found = [button for button in buttons if label in button.label]
+        assert len(found) == 1, f"{label!r} must be in exactly one of {[button.label for button in buttons]}."
+        return await self.say(found[0].command, pressed=True)
 
     async def export(self) -> dict[str, bytes]:
         """Send /export, and return its files unpacked: `history.jsonl`, and `FEATURE/NAME` for each feature's."""

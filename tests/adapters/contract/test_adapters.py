@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.testing.contract import AdapterContract, FrontEndContract
+from bot.testing.contract import LONG, AdapterContract, FrontEndContract
 from tests.adapters.contract.front_ends import Terminal, Web
 from tests.adapters.contract.platforms import ILink, Polling, Webhook, WeCom
 
@@ -13,6 +13,13 @@ class OwnPlatform(AdapterContract):
         await chat.expect("Noted.")
         [saved] = (chat.bot.folder / "data" / "workspaces").rglob("*纪要.bin")
         assert saved.read_bytes() == data
+
+
+class OwnFrontEnd(FrontEndContract):
+    async def test_a_long_answer_is_one_message(self, chat):
+        chat.bot.model.script(LONG)
+        await chat.ask("Tell a long story")
+        assert len(chat.texts) == 1
 
 
 class TestTelegramPolling(OwnPlatform):
@@ -36,9 +43,9 @@ class TestWeCom(OwnPlatform):
         monkeypatch.setattr("adapters.wecom.streams.SLOW_SECONDS", 1000)
 
 
-class TestTerminal(FrontEndContract):
+class TestTerminal(OwnFrontEnd):
     driver = Terminal
 
 
-class TestWeb(FrontEndContract):
+class TestWeb(OwnFrontEnd):
     driver = Web

@@ -1,0 +1,5 @@
+"""A daily stand-up for Cardloop."""
+
+from cardloop_standup.feature import Standup
+
+__all__ = ["Standup"]
