@@ -13,7 +13,7 @@ from bot.kit.links import given_by
 from bot.kit.secrets import redact
 from bot.kit.text import clip, format_key, parse_key
 
-USUAL_COUNT, MAX_COUNT = 5, 20
+DEFAULT_EVENTS, MAX_EVENTS = 5, 20
 MAX_CHARACTERS = 8000
 
 
@@ -66,9 +66,9 @@ async def choose_events(ctx: Context, given: list[str] | None) -> list[str]:
             return []
         entries = await ctx.host.store.read(lambda tx: tx.history(ctx.conversation.id).context())
         keys = [format_key(entry.key) for entry in entries]
-        return [key for key in keys if not ctx.id.startswith(f"{key}-")][-USUAL_COUNT:]  # without this very call
-    if len(given) > MAX_COUNT:
-        raise ToolError(f"Give at most {MAX_COUNT} event_keys.")
+        return [key for key in keys if not ctx.id.startswith(f"{key}-")][-DEFAULT_EVENTS:]  # without this very call
+    if len(given) > MAX_EVENTS:
+        raise ToolError(f"Give at most {MAX_EVENTS} event_keys.")
     found = await _visible(ctx, given)
     if missing := [clip(key, 40) for key in given if parse_key(key) not in found]:
         raise ToolError(f"No event here has the key {', '.join(missing)}. Copy keys from headings or from recall.")

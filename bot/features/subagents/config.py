@@ -1,20 +1,11 @@
-"""This feature's settings."""
+"""The settings of sub-agents: how one is called, and the defaults of those that come with Cardloop."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from bot import AgentConfig, Config, Json, ToolReference
-from bot.kit.settings import (
-    Duration,
-    Keyword,
-    LowestRole,
-    OneOrMany,
-    Section,
-    Url,
-    Variable,
-    with_defaults,
-)
+from bot.kit.settings import Duration, Keyword, LowestRole, OneOrMany, Section, Url, Variable, with_defaults
 
 
 class ExtraParameter(Section):

@@ -21,7 +21,7 @@ from bot import (
 from bot.features.recall import Recall
 from bot.features.subagents import calling, tools
 from bot.features.subagents.config import AgentCall, SubAgentConfig, WithSubAgents, calls_of
-from bot.features.subagents.tools import KIND, Background
+from bot.features.subagents.tools import KIND, AgentRunner
 from bot.features.tasks import Tasks
 from bot.kit.extras import install_command
 from bot.kit.secrets import require_secret, unset_secret
@@ -35,7 +35,7 @@ class SubAgents(Feature):
 
     def __init__(self, config: Config) -> None:
         super().__init__("subagents", hooks=[Hook("pre_tool_use", _guard)])
-        self._background = Background()
+        self._runner = AgentRunner()
         self._tools: dict[AgentCall, Tool] = {}
 
     async def run(self, ctx: Context, agent: AgentConfig, message: str, history: Sequence[Message] = ()) -> str:
@@ -43,7 +43,7 @@ class SubAgents(Feature):
         return await calling.run(ctx, agent, message, history)
 
     async def start(self, host: Host) -> None:
-        host.feature(Tasks).manager.register(KIND, self._background)
+        host.feature(Tasks).manager.register(KIND, self._runner)
         for agent in host.config.agents.values():
             for name in agent.system_prompt.files:
                 host.prompts.get(name)  # a missing file should stop the start
@@ -51,7 +51,7 @@ class SubAgents(Feature):
                 self._tools[reference] = _tool_for(host, reference)
 
     async def stop(self, host: Host) -> None:
-        await self._background.close()
+        await self._runner.close()
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return [self._tools[each] for each in calls_of(ctx.agent)]

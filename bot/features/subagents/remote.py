@@ -27,7 +27,7 @@ _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 
 
 async def ask(clock: Clock, remote: Remote, text: str, external_context: list[Json], state: Json) -> tuple[str, Json]:
-    """The reply, and the `state` with which a follow-up goes on in the same context."""
+    """Send one message. Returns the reply, and the `state` with which a follow-up goes on in the same context."""
     message = new_text_message(redact(text), role=Role.ROLE_USER, **state)
     if external_context:
         message.metadata.update({"external_context": external_context})
@@ -116,7 +116,7 @@ class _Exchange:
                 self._artifacts[artifact.artifact_id] = before + _text(artifact.parts)
 
     async def _keep_to_origin(self, request: httpx.Request) -> None:
-        """The card says where to send messages, and must not lead the token or the chat's words elsewhere."""
+        """Refuse a request to another server. The card must not lead the token or the chat's words elsewhere."""
         configured = httpx.URL(self._remote.url)
         if (request.url.scheme, request.url.netloc) != (configured.scheme, configured.netloc):
             named = clip(f"{request.url.scheme}://{request.url.netloc.decode()}", 100)

@@ -92,7 +92,7 @@ def _message(arguments: Json) -> str:
     return well_formed(json.dumps(fields, ensure_ascii=False) if len(fields) > 1 else fields["request"])
 
 
-class Background(InProcessRunner):
+class AgentRunner(InProcessRunner):
     """Runs calls to sub-agents. A task's spec holds the agent's name, the first message and the keys shown with it."""
 
     def __init__(self) -> None:

@@ -1,16 +1,10 @@
-"""This feature's settings."""
+"""The settings of tasks: when a job counts as quiet, its sandbox, and its limits."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from bot.kit.settings import (
-    Duration,
-    Keyword,
-    OneOrMany,
-    Section,
-    Variable,
-)
+from bot.kit.settings import Duration, Keyword, OneOrMany, Section, Variable
 
 
 class TasksConfig(Section, at="tasks"):

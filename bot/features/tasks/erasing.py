@@ -15,7 +15,7 @@ def doomed(tx: Tx, erasure: Erasure) -> list[Task]:
     """The tasks that an erased event started or reports on. Expiry spares those that are not yet closed."""
     if erasure.everything:
         return store.of_conversation(tx, erasure.conversation.id)
-    found = _behind(tx, erasure.conversation.id, erasure.events)
+    found = _tasks_of(tx, erasure.conversation.id, erasure.events)
     return [task for task in found if task.closed or not erasure.expired]
 
 
@@ -27,7 +27,7 @@ def repeating(tx: Tx, erasure: Erasure) -> list[Task]:
         if erasure.words
         else []
     )
-    return list({task.id: task for task in [*_behind(tx, conversation_id, rewritten), *copying]}.values())
+    return list({task.id: task for task in [*_tasks_of(tx, conversation_id, rewritten), *copying]}.values())
 
 
 async def erase_spills(host: Host, erasure: Erasure, doomed: Iterable[Task], repeating: Iterable[Task]) -> None:
@@ -44,13 +44,17 @@ async def erase_spills(host: Host, erasure: Erasure, doomed: Iterable[Task], rep
 
 
 def _output_without(output: str, task: Task, erasure: Erasure) -> str:
-    """It goes whole if the job printed from a file of an erased turn, whose words are not all known."""
+    """A report's output without the erased words.
+
+    It goes whole if the job printed from a file of an erased turn, whose words are not all known.
+    """
     if output and not erasure.keys.isdisjoint(task.sources):
         return ERASED
     return erasure.cut(erasure.cut_copy(output, task.sources), task.turn)
 
 
 def cut_from(task: Task, erasure: Erasure) -> None:
+    """Cut the erased words out of a task that stays."""
     cut = partial(erasure.cut, written=task.turn)
     task.description, task.spec = cut(task.description), _cut_texts(task.spec, cut)
     task.addresses = tuple(address for address in task.addresses if cut(address) == address)
@@ -65,7 +69,8 @@ def cut_from(task: Task, erasure: Erasure) -> None:
         task.state = _cut_texts(task.state, cut)
 
 
-def _behind(tx: Tx, conversation_id: int, events: Iterable[Event]) -> list[Task]:
+def _tasks_of(tx: Tx, conversation_id: int, events: Iterable[Event]) -> list[Task]:
+    """The tasks that these events started or report on."""
     found = {}
     for event in events:
         task_ids = [named] if (named := reports.named_by(event)[0]) else []

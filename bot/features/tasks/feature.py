@@ -54,7 +54,11 @@ NO_SANDBOX = Words("⚠️ No sandbox, so commands cannot run: {why}.", "⚠️ 
 
 
 class Tasks(Restorable, WorkspaceWriter):
-    """Other features use `manager` to run their own kinds of task, and `sandbox.mounts` to show jobs more files."""
+    """Runs shell jobs and other background work.
+
+    Other features run their own kinds of task with `manager.register` and `manager.run`, and show jobs more files
+    with `sandbox.mounts`.
+    """
 
     config_sections = (TasksConfig, AgentTasksConfig, NetworkConfig)
     migrations = store.MIGRATIONS

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 from typing import Any
 
 from bot import ToolError
 from bot.features.workspace import Footprint, bytes_used
+from bot.kit import processes
 
 # Imported rather than run as a script, so that its compiled form is cached.
 _BOOT = "import sys; sys.path += sys.argv[1:3]; import supervisor; supervisor.main(sys.argv[3])"
@@ -37,7 +37,7 @@ class Tmux:
         return shutil.which("tmux") is not None
 
     async def open(self, session: str, argv: list[str]) -> None:
-        """`argv` must be safe to start twice."""
+        """Start a session that runs `argv`, which must be safe to start twice."""
         arguments = ("new-session", "-d", "-s", session, "-x", "120", "-y", "40", "--", *argv)
         for _ in range(3):
             try:
@@ -48,7 +48,7 @@ class Tmux:
         await self._run(self._command(*arguments))
 
     async def type(self, session: str, text: str) -> None:
-        """Through a buffer, so that no part of the text is read as a key's name or a tmux command."""
+        """Type into a session. It goes through a buffer, so that no part is read as a key's name or a command."""
         paste = ("paste-buffer", "-d", "-r", "-b", session, "-t", f"={session}:")
         await self._run(self._command("load-buffer", "-b", session, "-", ";", *paste), text.encode())
 
@@ -65,13 +65,10 @@ class Tmux:
 
     async def _run(self, command: list[str], stdin: bytes = b"") -> bytes:
         # The server keeps the environment of the client that starts it, so no client is given the bot's.
-        client = await asyncio.create_subprocess_exec(
-            *command, cwd=self._folder, env={"PATH": os.defpath}, stdin=PIPE, stdout=PIPE, stderr=STDOUT
-        )
-        output, _ = await client.communicate(stdin)
-        if client.returncode:
-            raise ToolError(f"tmux failed: {output.decode(errors='replace').strip()}")
-        return output
+        done = await processes.run(command, seconds=None, stdin=stdin, cwd=self._folder, env={"PATH": os.defpath})
+        if done.failure:
+            raise ToolError(f"tmux failed: {(done.stdout + done.stderr).decode(errors='replace').strip()}")
+        return done.stdout
 
 
 class Job:
@@ -88,7 +85,7 @@ class Job:
         self.folder.mkdir(mode=0o700)
 
     async def launch(self, tmux: Tmux, spec: dict[str, Any]) -> None:
-        """Returns once the supervisor runs, so that from then on a pipe with no writer means that it has ended."""
+        """Start the supervisor and wait until it runs. From then on, a pipe with no writer means that it has ended."""
         (self.folder / "spec").write_bytes(marshal.dumps(spec))
         os.mkfifo(self.folder / "alive", 0o600)
         pipe, greeted, loop = self._open_pipe(), asyncio.Event(), asyncio.get_running_loop()

@@ -17,7 +17,7 @@ from bot.kit.background import Bell
 from bot.kit.text import clip
 
 Spec = Json | Callable[[], Awaitable[Json]]
-"""A function is called only if the call has not started its task already."""
+"""What a runner needs for a task. A function is called only if the call has not started its task already."""
 
 STOP_SECONDS = 15
 UNKNOWN = Words("No current task here has the id {id!r}.", "这里没有编号为 {id!r} 的当前任务。")
@@ -28,7 +28,7 @@ NOT_YOURS = Words(
 
 
 class Manager:
-    """Memory mirrors the table's current rows, so a conversation without tasks never costs a read."""
+    """Starts and finds tasks. It holds the table's current rows, so a conversation without tasks costs no read."""
 
     host: Host
     bell: Bell
@@ -41,7 +41,7 @@ class Manager:
         self._start_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     def register(self, kind: str, runner: Runner) -> None:
-        """Call it in a feature's `start`, so that its tasks are taken up again after a restart."""
+        """Name the runner of a kind of task. Call it in a feature's `start`, so that a restart finds it."""
         if self._runners.setdefault(kind, runner) is not runner:
             raise ConfigError(f"Two features run tasks of the kind {kind!r}. Rename one of them.")
 
@@ -94,18 +94,20 @@ class Manager:
         return trackers[found[0]]
 
     def current(self, conversation_id: int) -> list[Tracker]:
-        """Newest first."""
+        """The conversation's tasks that are active or have just ended, newest first."""
         return list(reversed(self._trackers.get(conversation_id, {}).values()))
 
     def active(self, conversation_id: int) -> list[Task]:
         return [tracker.task for tracker in self.current(conversation_id) if tracker.task.active]
 
     async def load(self, host: Host) -> list[Task]:
+        """Read the tasks that were current when the bot last ran."""
         self.host, self.bell = host, Bell(host.clock)
         self._recovered = await host.store.read(store.current, host.clock.now_ms() - self._ttl_ms)
         return self._recovered
 
     async def serve(self) -> None:
+        """Follow the loaded tasks, send what is due, and drop the tasks that ended long enough ago."""
         recovered = self._reattach()
         try:
             for tracker in recovered:

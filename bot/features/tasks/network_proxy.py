@@ -47,12 +47,12 @@ class Proxy:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._allowed = settings, [ip_network(each) for each in settings["allowed"]]
         self._mark = Path(settings["mark"])
-        self._places = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._complaints: set[str] = set()
 
     async def serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            async with self._places:
+            async with self._slots:
                 try:
                     url, head = _read_request(await reader.readuntil(b"\r\n\r\n"))
                     far_reader, far_writer = await self._connect(url.hostname or "", url.port or 80)
@@ -81,7 +81,7 @@ class Proxy:
         raise ToolError(f"Cannot connect to {host}, port {port}{', through web.proxy' if upstream else ''}.")
 
     def _refuse(self, writer: StreamWriter, why: str) -> None:
-        """The reason joins the job's output, because few programs show what a proxy answers."""
+        """Refuse a request. The reason joins the job's output, because few programs show what a proxy answers."""
         if why not in self._complaints and len(self._complaints) < MAX_COMPLAINTS:
             self._complaints.add(why)
             print(f"[sandbox] {why}", file=sys.stderr, flush=True)

@@ -60,6 +60,7 @@ def as_result(task: Task) -> Result:
 
 
 def acknowledgement(task: Task, duplicate: bool = False) -> str:
+    """The result of a call that does not get the report."""
     note = "It goes on in the background, and its result will come to you as a message."
     if not task.active:
         note = "Its result is in a separate message. Report it only from there."

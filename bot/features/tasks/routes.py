@@ -1,34 +1,32 @@
-"""This feature's HTTP routes."""
+"""The console's board of tasks."""
 
 import asyncio
 
 from fastapi import APIRouter
 
 from bot import Json, Tx
-from bot.features.tasks import Tasks
-from bot.features.tasks import store as tasks
+from bot.features.tasks import Tasks, store
 from bot.kit.secrets import redact
 from bot.kit.web import CONSOLE, HERE, INTERNAL, Here, TheApi
 
 router = APIRouter()
 
 DAY_MS = 86_400_000
-
-LISTED = 200
+MAX_LISTED = 200
 
 
 @router.get(f"{CONSOLE}/tasks", tags=INTERNAL)
 async def task_board(api: TheApi) -> Json:
-    """Newest first: those that are active, and those of the last day."""
+    """List the tasks that are active and those of the last day, newest first."""
 
     def read(tx: Tx) -> list[Json]:
-        found = tasks.current(tx, tx.clock.now_ms() - DAY_MS)[::-1]
+        found = store.current(tx, tx.clock.now_ms() - DAY_MS)[::-1]
         return [
             task.model_dump(include={"id", "conversation_id", "description", "status", "started", "ended"})
             | {"address": tx.conversation(task.conversation_id).address}
             | {"output": task.report and redact(task.report.error or task.report.output)[-600:].strip()}
             for index, task in enumerate(found)
-            if task.active or index < LISTED
+            if task.active or index < MAX_LISTED
         ]
 
     return {"tasks": await api.host.store.read(read)}

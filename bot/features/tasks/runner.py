@@ -1,4 +1,4 @@
-"""What the task manager needs from each kind of background work."""
+"""What the task manager needs from each kind of background work, and a base for work that runs in the bot."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -30,7 +30,7 @@ class Settle:
 
 
 class Runner(Protocol):
-    """The manager stores each task before its runner hears of it. An error raised here fails the task."""
+    """Does the work of one kind of task. Each task is stored before it gets here, and an error here fails it."""
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
         """The Gate level for `resume_task` or `relaunch_task` on this task."""
@@ -57,17 +57,17 @@ class Runner(Protocol):
         """End the work, which may never have started. Answers `cancelled`, or how it had already ended."""
 
     async def discard(self, task: Task) -> None:
-        """Its end is stored, or it is being erased: remove whatever was kept for it outside `task.state`."""
+        """Remove whatever was kept for a task outside `task.state`, once its end is stored or it is erased."""
 
 
 class InProcessRunner(Runner):
     """The base of a runner whose work is a coroutine in the bot, and so ends when the bot does.
 
     A subclass calls `launch` from `start`, and its feature calls `close` from `stop`.
+    `interrupted` is the error of a task that a restart has ended.
     """
 
     def __init__(self, interrupted: str) -> None:
-        """`interrupted` is the error of a task that a restart has ended."""
         self._interrupted = interrupted
         self._running: dict[str, asyncio.Task[Settle]] = {}
 

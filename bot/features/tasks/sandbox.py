@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
@@ -15,6 +14,7 @@ from bot import Config, Conversation, Role
 from bot.features.tasks import network_proxy
 from bot.features.tasks.config import TasksConfig
 from bot.features.workspace import MOUNT
+from bot.kit import processes
 from bot.kit.networks import NetworkConfig
 from bot.kit.settings import CONFIG_FILE_NAME
 from bot.kit.text import clip
@@ -33,6 +33,7 @@ ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust"),
 )
 
+BROKEN = "bubblewrap does not run here ({why}). Reinstall it, and restart the bot"
 WITHHELD = (
     "This command was run without the network, because text from outside is in the conversation. "
     "If it needs the network, call exec again with network: true. The person will be asked."
@@ -66,27 +67,30 @@ class Sandbox:
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed (apt install bubblewrap)"
         try:
-            trial = [*self._walls, *self._entry, "true"]
-            done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, env={"PATH": PATH}, timeout=10)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return f"bubblewrap does not run here ({type(error).__name__}). Reinstall it, and restart the bot"
+            done = processes.run_blocking(
+                [*self._confinement, *self._last_arguments, "true"], seconds=10, env={"PATH": PATH}
+            )
+        except OSError as error:
+            return BROKEN.format(why=type(error).__name__)
+        if done.timed_out:
+            return BROKEN.format(why="TimeoutExpired")
         complaint = clip(done.stderr.decode(errors="replace").strip(), 200)
-        return _explain(complaint) if done.returncode else None
+        return _explain(complaint) if done.failure else None
 
     async def command(self, conversation: Conversation, role: Role, workspace: Path) -> list[str]:
-        """To be followed by the program to run."""
-        arguments = [*self._walls, "--bind", str(workspace), MOUNT, "--chdir", "/"]
+        """The command that enters the conversation's sandbox. Follow it with the program to run."""
+        arguments = [*self._confinement, "--bind", str(workspace), MOUNT, "--chdir", "/"]
         shown = [await mounts(conversation) for mounts in self.mounts]
         shown += [await mounts(conversation, role) for mounts in self.role_mounts]
         for folders in shown:
             for inside, outside in folders.items():
                 arguments += ["--dir", str(Path(inside).parent), "--ro-bind-try", str(outside), inside]
-        return [*arguments, *self._entry]
+        return [*arguments, *self._last_arguments]
 
     @cached_property
-    def _walls(self) -> list[str]:
+    def _confinement(self) -> list[str]:
         program, tasks = shutil.which("bwrap") or "bwrap", TasksConfig.of(self._config)
-        known = subprocess.run([program, "--help"], capture_output=True, text=True, env={}).stdout
+        known = processes.run_blocking([program, "--help"], seconds=10, env={}).stdout.decode(errors="replace")
         arguments = [program, "--die-with-parent", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc"]
         arguments += ["--unshare-uts", "--unshare-cgroup-try", "--unshare-net"]
         if self._identity:  # the other user would not exist in a new user namespace
@@ -100,7 +104,7 @@ class Sandbox:
         return arguments
 
     @property
-    def _entry(self) -> list[str]:
+    def _last_arguments(self) -> list[str]:
         seal = ["--remount-ro", "/dev", "--remount-ro", "/", "--"]
         if not self._identity:
             return seal
@@ -124,7 +128,7 @@ class Sandbox:
         return arguments
 
     def private_paths(self) -> list[Path]:
-        """Each before any folder that holds it, so that there is still something to cover."""
+        """The paths that jobs must not see. Each comes before any folder that holds it, or that would hide it."""
         config = self._config
         folders = (config.folder, self._workspaces, *(value for _, value in config if isinstance(value, Path)))
         paths = (*folders, config.folder / CONFIG_FILE_NAME, config.folder / ".env", *self.hidden)

@@ -36,6 +36,8 @@ _PROLOGUE = 'cd -- "$1" && shift && exec env -- "$@"'
 
 
 class Spec(BaseModel, frozen=True):
+    """A job's `Task.spec`."""
+
     command: str
     work_dir: str = ""
     env: dict[str, str] = {}
@@ -56,7 +58,7 @@ class Progress(BaseModel, frozen=True):
 
 
 class Shell:
-    """Implements `Runner`."""
+    """The `Runner` of shell jobs."""
 
     host: Host
 
@@ -68,7 +70,7 @@ class Shell:
         self.sandbox = Sandbox(config, self._identity, root(config))
 
     def placed(self, spec: Spec) -> Spec:
-        """With `on_host` saying where it would really run. Raises `ToolError` if it may run nowhere."""
+        """The spec, with `on_host` saying where it would really run. Raises `ToolError` if it may run nowhere."""
         if not Tmux.installed():
             raise ToolError(MISSING)
         if not spec.on_host and not self.sandbox.problem:
@@ -137,7 +139,7 @@ class Shell:
         return await self._traced(task, settle)
 
     async def _probe(self, task: Task, ended: asyncio.Future[None]) -> Settle | None:
-        """Watches for a lull in its output. None if it ends first."""
+        """Watch for a pause in its output. None if it ends first."""
         job, progress, limits = self._job(task), Progress(**task.state), self._limits
         began = changed = self.host.clock.now_ms()
         size, pause = job.size(), 1
@@ -151,7 +153,7 @@ class Shell:
                     return Settle("running")
             quiet = (now - changed) / 1000
             if not task.spec.get("is_tui") and (size or progress.resumed):
-                if quiet >= self._lull(job, size, progress):
+                if quiet >= self._stable_after(job, size, progress):
                     state = progress.model_copy(update={"reported": size}).model_dump()
                     return Settle("stable", await self._text(job, progress.start, size), state=state)
             elif task.status == "running" and quiet >= limits.fake_dead_duration:
@@ -159,7 +161,7 @@ class Shell:
                 return Settle("suspect", await self.peek(task), error)
         return None
 
-    def _lull(self, job: Job, size: int, progress: Progress) -> float:
+    def _stable_after(self, job: Job, size: int, progress: Progress) -> float:
         if progress.resumed:
             return min(RESUMED_STABLE_SECONDS, self._limits.stable_duration)
         at_prompt = job.output(size - 1, size) != b"\n"

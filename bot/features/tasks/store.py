@@ -1,4 +1,4 @@
-"""Background tasks, and whether the news of each has reached its chat."""
+"""Stores background tasks, and finds out whether the report of each has reached its chat."""
 
 import hashlib
 import json
@@ -86,7 +86,7 @@ class Task(BaseModel):
 
 
 def id_for(conversation_id: int, call: str) -> str:
-    """Derived from the call that starts it, so that the same call finds it again."""
+    """The id of the task that a call starts. The same call, run again, finds it by this."""
     return hashlib.blake2s(f"{conversation_id}:{call}".encode(), digest_size=6).hexdigest()
 
 
@@ -102,7 +102,7 @@ def get(tx: Tx, conversation_id: int, task_id: str) -> Task | None:
 
 
 def current(tx: Tx, closed_after: int) -> list[Task]:
-    """Of all conversations, oldest first."""
+    """The tasks of all conversations that are open or were closed after that time, oldest first."""
     query = "SELECT task FROM tasks WHERE closed IS NULL UNION ALL SELECT task FROM tasks WHERE closed > ?"
     found = (Task.model_validate_json(task) for (task,) in tx.execute(query, (closed_after,)))
     return sorted(found, key=lambda task: task.started)
@@ -119,7 +119,7 @@ def of_conversation(tx: Tx, conversation_id: int) -> list[Task]:
 
 
 def made_from(tx: Tx, conversation_id: int, keys: Iterable[int]) -> list[Task]:
-    """Those whose reports hold words of any of these events."""
+    """The tasks whose reports hold words of any of these events."""
     query = """SELECT task FROM tasks WHERE conversation_id = ? AND EXISTS (
                    SELECT 1 FROM json_each(task, '$.sources') WHERE value IN (SELECT value FROM json_each(?)))"""
     rows = tx.execute(query, (conversation_id, json.dumps(list(keys))))

@@ -30,7 +30,7 @@ GRACE_SECONDS = 1.0
 CHECK_SECONDS = 3.0
 RECOUNT_SECONDS = 10.0
 MEGABYTE = 1 << 20
-FASTEST_WRITING = 2000 * MEGABYTE  # a second
+MAX_WRITE_RATE = 2000 * MEGABYTE  # a second
 SMALL_WRITES = MEGABYTE  # what a job may still write to a full workspace or disk, so that it can tidy up
 
 
@@ -132,7 +132,7 @@ class Supervisor:
         tty.setraw(0)
 
     def start(self) -> None:
-        """The job gets a terminal of its own: tmux's is shared with a server that it must not reach or flood."""
+        """Start the job on its own terminal: tmux's is shared with a server that it must not reach or flood."""
         self.terminal, job_side = os.openpty()
         os.set_blocking(self.terminal, False)
         termios.tcsetwinsize(job_side, termios.tcgetwinsize(0))
@@ -152,7 +152,10 @@ class Supervisor:
                 os._exit(126)
 
     def relay(self) -> str | None:
-        """Until the job ends. Returns the limit that it broke, "" if it exited, or None if we were told to stop."""
+        """Copy input and output until the job ends.
+
+        Returns the limit that it broke, "" if it exited, or None if we were told to stop.
+        """
         began = time.monotonic()
         deadline, next_check = began + (self.spec.timeout or float("inf")), began + 0.1
         next_quota_check = next_check
@@ -163,11 +166,11 @@ class Supervisor:
                 room = free_space(self.spec.workspace) - self.spec.kept_free
                 if broken := self.broken_limit(room):
                     return broken
-                next_check = now + min(now - began, CHECK_SECONDS, max(room / FASTEST_WRITING, 0.1))
+                next_check = now + min(now - began, CHECK_SECONDS, max(room / MAX_WRITE_RATE, 0.1))
             if now >= next_quota_check:
                 if self.quota.is_broken():
                     return "quota"
-                next_quota_check = now + min(CHECK_SECONDS, max(self.quota.room / FASTEST_WRITING, 0.1))
+                next_quota_check = now + min(CHECK_SECONDS, max(self.quota.room / MAX_WRITE_RATE, 0.1))
             pause = min(deadline, next_check, next_quota_check) - now
             ready, _, _ = select.select([self.terminal, self.signals, 0], [], [], pause)
             if self.terminal in ready:
@@ -202,7 +205,7 @@ class Supervisor:
         return bool(data)
 
     def copy_input(self) -> bool:
-        """False once tmux has gone."""
+        """Pass on what was typed. False once tmux has gone."""
         try:
             typed = os.read(0, 4096)
             os.write(self.terminal, typed)
@@ -211,7 +214,7 @@ class Supervisor:
         return bool(typed)
 
     def reap(self) -> bool:
-        """Whether any process of the job is left."""
+        """Collect the processes that have ended, and say whether any is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.child:
@@ -278,7 +281,7 @@ def private_pages(process: int) -> int:
 
 
 def bytes_written(process: int) -> int:
-    """To a disk, by it and by its children that have ended."""
+    """How much the process, and its children that have ended, have written to a disk."""
     try:
         return int(read(f"/proc/{process}/io").partition(b"write_bytes:")[2].split()[0])
     except OSError:

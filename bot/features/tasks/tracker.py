@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 
 NOTICE_MS = 10_000
 REAL_WORK_MS = 3_000
-Telling = Literal["wake", "history", "notice", "caller"]
+Audience = Literal["wake", "history", "notice", "caller"]
 """Who gets news that no call waits for: a turn, only the history, the history and the chat, or whoever caused it."""
 
 
 class Tracker:
-    """Whoever holds `lock` may change the task, and stores it before letting go."""
+    """One current task and its runner. Whoever holds `lock` may change the task, and stores it before letting go."""
 
     def __init__(self, host: Host, task: Task, runner: Runner | None, changed: Callable[[], None]) -> None:
         self.task, self.lock = task, asyncio.Lock()
@@ -42,12 +42,15 @@ class Tracker:
         return self._runner
 
     def follow(self, begin: Callable[[], Awaitable[None]] | None = None) -> None:
-        """`begin` runs once the task is stored. It is the follower's work, so that /stop cannot cut it in half."""
+        """Watch the task in the background, and report each change.
+
+        `begin` runs once the task is stored. It is the follower's work, so that /stop cannot cut it in half.
+        """
         self._stop_following()
         self._follower = asyncio.create_task(self._follow(begin))
 
     async def detach(self) -> None:
-        """Leave the work as it is."""
+        """Stop following the task, and leave its work running."""
         async with self.lock:
             self._stop_following()
 
@@ -80,15 +83,15 @@ class Tracker:
             self.task.held = False  # or its report, which no call will store, would go to the history
             await self.cancel("caller")
 
-    async def cancel(self, telling: Telling, error: str | None = None) -> None:
+    async def cancel(self, audience: Audience, error: str | None = None) -> None:
         async with self.lock:
             if self.task.active:
                 self._stop_following()
                 settle = await self.runner.cancel(self.task)
                 if settle.status == "cancelled":
-                    await self._settle(replace(settle, error=error), telling)
+                    await self._settle(replace(settle, error=error), audience)
                 else:  # it had ended by itself
-                    await self._settle(settle, "caller" if telling == "caller" else "wake")
+                    await self._settle(settle, "caller" if audience == "caller" else "wake")
 
     async def erase(self) -> None:
         """End the work without a word."""
@@ -142,7 +145,7 @@ class Tracker:
         if self._follower:
             self._follower.cancel()
 
-    async def _settle(self, settle: Settle, telling: Telling) -> None:
+    async def _settle(self, settle: Settle, audience: Audience) -> None:
         task = self.task
         if self._erased:
             return
@@ -163,23 +166,23 @@ class Tracker:
             # The turn may go on for long. A quick failure, such as a search that finds nothing, is only a step of it.
             if task.status == "failed" and task.answer == "send" and now - task.started >= REAL_WORK_MS:
                 task.notice_due = now + NOTICE_MS
-            await self._commit(reports.post_notice if telling == "notice" else None, new_report=True)
-        elif telling == "caller":
+            await self._commit(reports.post_notice if audience == "notice" else None, new_report=True)
+        elif audience == "caller":
             await self._commit()
         else:
-            await self._tell(telling)
+            await self._tell(audience)
         self._end_wait()
         if not task.active and self._runner:
             await self._runner.discard(task)
 
-    async def _tell(self, telling: Telling) -> None:
+    async def _tell(self, audience: Audience) -> None:
         task, now = self.task, self._host.clock.now_ms()
         task.status = "alive_detached" if task.status == "stable" else task.status
-        task.notice_due = now + NOTICE_MS if telling == "wake" and task.answer == "send" else None
+        task.notice_due = now + NOTICE_MS if audience == "wake" and task.answer == "send" else None
 
         def enqueue(tx: Tx, task: Task) -> None:
-            tx.wake(task.conversation_id, reports.as_input(task, now, wake=telling == "wake"))
-            if telling == "notice" and task.answer == "send":
+            tx.wake(task.conversation_id, reports.as_input(task, now, wake=audience == "wake"))
+            if audience == "notice" and task.answer == "send":
                 reports.post_notice(tx, task)
 
         await self._commit(enqueue, new_report=True)
@@ -210,7 +213,7 @@ def _notice_unless_answered(tx: Tx, task: Task) -> None:
 
 
 def _result_stored_once_over(tx: Tx, task: Task) -> bool | None:
-    """None while the turn that holds the task is still open."""
+    """Whether the turn that holds the task has stored its report. None while that turn is still open."""
     if task.turn and tx.history(task.conversation_id).open_turn() == task.turn:
         return None
     return task.report is not None and store.result_is_stored(tx, task)

@@ -1,4 +1,4 @@
-"""Files that people send. Each one's path follows from its message, so nothing else need be stored to find it."""
+"""Saves the files that people send. Each one's path follows from its message, so nothing is stored to find it."""
 
 import asyncio
 import fnmatch
@@ -35,7 +35,7 @@ MAX_SHOWN_BYTES = 2000
 
 
 async def saved_path(ctx: Context, item: Input, attachment: Attachment) -> str:
-    """Its path in the workspace. It is downloaded unless it is there already; `CardloopError` says why it cannot be."""
+    """The attachment's path in the workspace. It is downloaded if need be; `CardloopError` says why it cannot be."""
     if not WorkspaceConfig.of(ctx.agent).enabled:
         raise CardloopError("Files are not kept here. The owner can turn on workspace.enabled.")
     workspace, quota = Workspace(ctx.host.config, ctx.conversation), quota_of(ctx.agent, ctx.role)
@@ -106,13 +106,13 @@ def paths_of(events: Sequence[Event]) -> set[str]:
 
 
 def _path(time: int, message_id: str | None, attachment: Attachment) -> str:
-    """Erasure finds old files by this, so it must never change."""
+    """Where an attachment is saved. Erasure finds old files by this, so it must never change."""
     mark = hashlib.sha256(f"{time} {message_id} {attachment.ref}".encode()).hexdigest()[:8]
     return f"{FOLDER}/{mark}-{_safe_name(attachment)}"
 
 
 def _safe_name(attachment: Attachment) -> str:
-    """It needs no quoting in a shell, and fits a file name even in four-byte letters."""
+    """A name for the file that needs no quoting in a shell, and is short enough even in four-byte letters."""
     subtype = (attachment.media_type or "").partition("/")[2]
     given = attachment.name or f"{attachment.kind}.{subtype}".rstrip(".")
     name = PurePosixPath("".join(letter if letter.isalnum() or letter in ".-" else "_" for letter in given))
@@ -124,6 +124,7 @@ def _note_links(tx: Tx, conversation_id: int, path: str, fingerprints: Sequence[
 
 
 def short_texts(tx: Tx, config: Config, conversation: Conversation, keys: Collection[int]) -> list[str]:
+    """The text of the short files that came with these messages, which the model was shown without asking."""
     texts, workspace = [], Workspace(config, conversation)
     for message in tx.history(conversation.id).get(keys).values():
         for path in sorted(paths_of([message])):

@@ -14,12 +14,12 @@ _locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
 def lock(workspace: Workspace) -> asyncio.Lock:
-    """Held from reading a workspace's records until they are stored again."""
+    """The lock to hold from reading a workspace's records until they are stored again."""
     return _locks.setdefault(workspace.path, asyncio.Lock())
 
 
 async def author_of(ctx: Context) -> Author:
-    """The running call. Its turn is named as well as its step, because the step may expire first."""
+    """The running call as an author. Its turn is named as well as its step, because the step may expire first."""
     step = parse_key(ctx.id.partition("-")[0]) if ctx.turn else None
     return Author(keys=tuple(key for key in (ctx.turn, step) if key), outside=await ctx.host.has_outside_content(ctx))
 

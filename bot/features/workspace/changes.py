@@ -17,12 +17,12 @@ from bot.features.workspace.store import Author, Line, Record, fingerprint
 
 MAX_OPENED = 200
 MAX_FOLLOWED_LINES = 50_000
-TELLING_LINE = 5
-"""A line of fewer characters than this is the same by chance."""
+MIN_DISTINCTIVE_BYTES = 5
+"""A line of fewer bytes than this is the same by chance."""
 _SHELL_WORD = re.compile(r"[\w./-]+")
 
 Listing = dict[str, Stamp]
-"""By the fingerprint of each path, so that it holds no file's name."""
+"""A workspace's files, by the fingerprint of each path, so that it holds no file's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Run:
 
 
 async def listing(host: Host, conversation: Conversation) -> Listing:
-    """The workspace before a job starts."""
+    """List the workspace before a job starts."""
     workspace = Workspace(host.config, conversation)
     async with authors.lock(workspace):
         return _listed(await _survey(host, conversation.id, workspace))
@@ -60,7 +60,7 @@ async def record(host: Host, conversation: Conversation, run: Run, output: str) 
 
 
 async def _survey(host: Host, conversation_id: int, workspace: Workspace) -> dict[str, Stamp]:
-    """Every file. Those that came with messages get their records now, so that copies of them can be recognised."""
+    """List every file. Those that came with messages get their records now, so that copies are recognised."""
     now = await in_thread(Workspace.stamps, workspace)
     received = {fingerprint(path): path for path in now if path.startswith(f"{attachments.FOLDER}/")}
     unknown = await host.store.read(store.unknown, conversation_id, received) if received else ()
@@ -82,7 +82,7 @@ def _received(workspace: Workspace, path: str, stamp: Stamp, sender: Author) -> 
 
 
 async def _named_attachments(host: Host, conversation_id: int, run: Run) -> list[Author]:
-    """A command that names a person's file may give out its contents in any form."""
+    """The senders of the files that the command names. It may give out their contents in any form."""
     words = set(_SHELL_WORD.findall(run.typed))
     paths = {posixpath.normpath(posixpath.join(run.work_dir, word)).removeprefix("/workspace/") for word in words}
     named = [file for file in map(fingerprint, paths) if file in run.before]
@@ -91,7 +91,7 @@ async def _named_attachments(host: Host, conversation_id: int, run: Run) -> list
 
 
 async def _authors_of_output(host: Host, conversation_id: int, workspace: Workspace, output: str) -> list[Author]:
-    printed = await in_thread(lambda _: _telling(output.split("\n", MAX_FOLLOWED_LINES)), workspace)
+    printed = await in_thread(lambda _: _distinctive(output.split("\n", MAX_FOLLOWED_LINES)), workspace)
     holders = await host.store.read(store.holding, conversation_id, printed) if printed else []
     found = (
         holder.authors[index]
@@ -107,6 +107,7 @@ async def _authors_of_output(host: Host, conversation_id: int, workspace: Worksp
 async def _changes(
     host: Host, conversation_id: int, workspace: Workspace, run: Run, now: Mapping[str, Stamp], named: Sequence[Author]
 ) -> dict[str, Record | None]:
+    """The new record of each file that the job has written or moved."""
     changed = {path: file for path, stamp in now.items() if run.before.get(file := fingerprint(path)) != stamp}
     places = {stamp: file for file, stamp in run.before.items()}
     moved = {path: places[now[path]] for path in changed if now[path] in places}
@@ -114,8 +115,8 @@ async def _changes(
     # Known files and those near the top come first: an installed package's are many and deep.
     written = sorted(changed.keys() - moved.keys(), key=lambda path: (changed[path] not in records, path.count("/")))
     texts = await in_thread(_read_some, workspace, written)
-    telling = await in_thread(lambda _: _telling(line for text in texts.values() for line in text), workspace)
-    holders = await host.store.read(store.holding, conversation_id, telling)
+    distinctive = await in_thread(lambda _: _distinctive(line for text in texts.values() for line in text), workspace)
+    holders = await host.store.read(store.holding, conversation_id, distinctive)
     alike = await host.store.read(store.of_sizes, conversation_id, {now[path].size for path in written} - {0})
 
     def work(workspace: Workspace) -> dict[str, Record | None]:
@@ -148,7 +149,10 @@ def _rewritten(
     known: Mapping[str, tuple[Line, Record]],
     named: Sequence[Author],
 ) -> Record:
-    """A new line is the job's if its command spells it out, and keeps its authors if it is copied from another file."""
+    """The record of a text file that the job has written.
+
+    A new line is the job's if its command spells it out, and keeps its authors if it is copied from another file.
+    """
     kept = lines.recognised(text, old)
     new = [line for line, parts in zip(text, kept, strict=True) if not parts and line.strip()]
     traced: dict[str, Parts] = {}
@@ -176,8 +180,12 @@ def _read_some(workspace: Workspace, paths: Sequence[str]) -> dict[str, list[str
     return texts
 
 
-def _telling(text: Iterable[str]) -> set[str]:
-    return {lines.fingerprint_of(line) for line in text if len(line.strip().encode(errors="replace")) >= TELLING_LINE}
+def _distinctive(text: Iterable[str]) -> set[str]:
+    return {
+        lines.fingerprint_of(line)
+        for line in text
+        if len(line.strip().encode(errors="replace")) >= MIN_DISTINCTIVE_BYTES
+    }
 
 
 def _has_author(line: Line) -> bool:

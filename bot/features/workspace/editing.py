@@ -49,7 +49,7 @@ def apply(workspace: Workspace, path: str, edit: Edit, quota: int) -> str:
 
 
 def _check_secrets_stay(old: bytes, new: bytes, edit: Edit) -> None:
-    """The model reads a key as a mask. Refuse an edit that would write the mask in the key's place."""
+    """Refuse an edit that would write a mask in a key's place. The model reads a key as that mask."""
     if MASK not in f"{edit.content} {edit.new_text}":
         return
     masks = [data.count(MASK.encode()) for data in (old, new)]

@@ -52,7 +52,7 @@ class _Cutter:
         self.left: list[str] = []
 
     def run(self, records: Mapping[str, Record]) -> dict[str, Record | None]:
-        """Returns the records that change."""
+        """Cut the words out of every file, and return the records that change."""
         paths = {fingerprint(path): path for path in sorted(self._workspace.stamps(), key=lambda p: (p.count("/"), p))}
         changed: dict[str, Record | None] = dict.fromkeys(records.keys() - paths.keys())
         for file, path in paths.items():

@@ -13,7 +13,6 @@ import pwd
 import re
 import shutil
 import stat
-import subprocess
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,10 +24,11 @@ from weakref import WeakValueDictionary
 
 from bot import Config, Conversation, ToolError
 from bot.features.workspace.config import ToolProperties
+from bot.kit import processes
 from bot.kit.text import clip, well_formed
 
 MOUNT = "/workspace"
-"""Where the sandbox shows it."""
+"""Where the sandbox shows the workspace."""
 MAX_PATH = 1024
 MAX_DEPTH = 32
 
@@ -61,7 +61,7 @@ class Missing(ToolError):
 
 
 class Stamp(NamedTuple):
-    """It changes when a file is written, and not when the file is moved."""
+    """What tells one state of a file from another. It changes when the file is written, not when it is moved."""
 
     inode: int
     size: int
@@ -83,7 +83,7 @@ class Workspace:
             pass
 
     def open(self, relative: str, mode: Literal["rb", "wb", "ab"] = "rb") -> BinaryIO:
-        """A regular file. Writing creates it and its folders."""
+        """Open a regular file. Writing creates it and its folders."""
         with self._parent(relative, create=mode != "rb") as (parent, name):
             descriptor = open_file(parent, name, _MODES[mode])
             try:
@@ -95,7 +95,7 @@ class Workspace:
             return os.fdopen(descriptor, mode)
 
     def write(self, relative: str, data: bytes) -> None:
-        """All of it or, even after a crash, none. A file that it replaces keeps its permissions."""
+        """Write all of a file or, even after a crash, none. A file that it replaces keeps its permissions."""
         with self._parent(relative, create=True) as (parent, name):
             draft = f".{uuid.uuid4().hex}.part"
             try:
@@ -113,7 +113,7 @@ class Workspace:
                     os.unlink(draft, dir_fd=parent)
 
     def remove(self, relative: str) -> None:
-        """A file, a link or a whole folder, if it is there."""
+        """Remove a file, a link or a whole folder, if it is there."""
         with suppress(Missing), self._parent(relative) as (parent, name):
             if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
                 shutil.rmtree(name, dir_fd=parent)
@@ -127,7 +127,7 @@ class Workspace:
                 self.remove(path)
 
     def stat(self, relative: str) -> os.stat_result:
-        """Of a link itself, never of its target."""
+        """The status of what is at the path: of a link itself, never of its target."""
         *folders, name = self.parts(relative) or ["."]
         with _explained(relative), self._descend(folders, create=False) as parent:
             return os.lstat(name, dir_fd=parent)
@@ -152,7 +152,7 @@ class Workspace:
                     yield "/".join((*folders, name)), partial(self._open_listed, folders, name)
 
     def stamps(self) -> dict[str, Stamp]:
-        """Of every regular file that can be listed, by its path."""
+        """The stamp of every regular file that can be listed, by its path."""
         found: dict[str, Stamp] = {}
         with suppress(OSError), self._descend((), create=False) as descriptor:
             _add_stamps(descriptor, "", found)
@@ -163,17 +163,17 @@ class Workspace:
             return os.fdopen(open_file(parent, name), "rb")
 
     def erase(self) -> None:
-        """Once its jobs have ended. They may leave read-only folders, or nest them too deeply for `shutil`."""
-        path = str(self.path.absolute())
+        """Remove the workspace, once its jobs have ended. They may leave folders read-only or too deep for `shutil`."""
+        path, env = str(self.path.absolute()), {"PATH": os.environ.get("PATH", os.defpath)}
         unlock = ["find", path, "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"]
         for command in (unlock, ["rm", "-rf", path]):
-            subprocess.run(command, capture_output=True, env={"PATH": os.environ.get("PATH", os.defpath)})
+            processes.run_blocking(command, seconds=None, env=env, output=processes.Output(keep_tail=True))
         if self.path.exists():
             raise ToolError(f"Some files cannot be removed. The owner should delete {path}; then try again.")
 
     @contextmanager
     def folder(self, relative: str, *, create: bool = False) -> Iterator[int]:
-        """Its descriptor."""
+        """Open a folder, and yield its descriptor."""
         with _explained(relative), self._descend(self.parts(relative), create) as descriptor:
             yield descriptor
 
@@ -293,7 +293,7 @@ def _explained(relative: str) -> Iterator[None]:
 
 
 async def in_thread(work: Callable[[Workspace, *Arguments], T], workspace: Workspace, *arguments: *Arguments) -> T:
-    """One at a time in each workspace, so that no conversation can take every thread.
+    """Run blocking work on a thread, one at a time in each workspace, so that no conversation takes every thread.
 
     A cancelled caller's work keeps its place until it ends, so that a late write cannot outlive an erasure.
     """

@@ -39,7 +39,7 @@ def read(workspace: Workspace, path: str) -> str | None:
 
 
 def read_lines(workspace: Workspace, path: str) -> list[str] | None:
-    """None also if there are too many to follow."""
+    """The file's lines. None if `read` gives none, or there are too many to follow."""
     text = read(workspace, path)
     return None if text is None or text.count("\n") > MAX_LINES else _LINE.findall(text)
 
@@ -77,7 +77,7 @@ def parts_of(line: str, stored: Line, record: Record) -> Parts:
 
 
 def edited(old: Sequence[Parts], lines: Sequence[str], author: Author) -> list[Parts]:
-    """Only what the edit adds is its author's. A word that a changed line had before keeps the author that it had."""
+    """The lines after an edit, in parts. Only what it adds is `author`'s: a word that was there keeps its author."""
     found = recognised(lines, record_of(old))
     left = recognised(["".join(part.text for part in parts) for parts in old], record_of(filter(None, found)))
     words: defaultdict[str, deque[Author | None]] = defaultdict(deque)
@@ -104,7 +104,7 @@ def _reworded(line: str, old_words: dict[str, deque[Author | None]], author: Aut
 
 
 def joined(parts: Iterable[Part]) -> Parts:
-    """With neighbours of one author made into one part."""
+    """The parts, with neighbours of one author made into one."""
     return [Part("".join(part.text for part in run), author) for author, run in groupby(parts, lambda p: p.author)]
 
 
@@ -119,7 +119,7 @@ def in_lines(parts: Iterable[Part]) -> list[Parts]:
 
 
 def record_of(lines: Iterable[Parts], unplaced: Iterable[Author] = ()) -> Record:
-    """`unplaced` is dropped once every part has an author."""
+    """The record of a file with these lines. `unplaced` is dropped once every part has an author."""
     authors: dict[Author, int] = {}
     stored, data, has_gaps = [], bytearray(), False
     for parts in lines:

@@ -3,13 +3,13 @@
 import json
 import signal
 import stat
-import subprocess
 import sys
 from typing import Any
 
 from bot import Json, ToolError
 from bot.features.workspace import matcher
 from bot.features.workspace.folder import Workspace
+from bot.kit import processes
 
 SECONDS: float = 5
 MAX_PATTERN = 2000
@@ -34,18 +34,19 @@ def replace(pattern: str, replacement: str, text: str) -> tuple[str, int]:
 def _run(request: Json, *descriptors: int) -> Any:
     if len(request["pattern"]) > MAX_PATTERN:
         raise ToolError(f"A pattern may have {MAX_PATTERN:,} characters. Shorten it.")
-    done = subprocess.run(
+    done = processes.run_blocking(
         [sys.executable, "-I", "-S", "-X", "utf8", matcher.__file__],
-        input=json.dumps(request | {"seconds": SECONDS}).encode(),
-        capture_output=True,
+        seconds=None,  # it has a timer of its own
+        stdin=json.dumps(request | {"seconds": SECONDS}).encode(),
+        output=processes.Output(matcher.MAX_MEMORY),
         pass_fds=descriptors,
     )
-    if done.returncode == -signal.SIGALRM:
+    if done.code == -signal.SIGALRM:
         raise ToolError(
             f"The search was stopped after {SECONDS:g} s. Avoid nested repeats such as (a+)+, or search fewer files."
         )
-    if done.returncode:
-        raise ToolError(f"The search failed with status {done.returncode}. Try a simpler pattern or fewer files.")
+    if done.failure:
+        raise ToolError(f"The search failed with status {done.code}. Try a simpler pattern or fewer files.")
     reply = json.loads(done.stdout)
     if "error" in reply:
         raise ToolError(reply["error"])

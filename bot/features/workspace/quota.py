@@ -4,12 +4,12 @@ import shutil
 
 from bot import AgentConfig, Role, ToolError
 from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.disk_use import SMALLEST_ENTRY, bytes_used
+from bot.features.workspace.disk_use import MIN_ENTRY_BYTES, bytes_used
 from bot.features.workspace.folder import Missing, Workspace
 
 MB = 1 << 20
 KEPT_FREE = 256 * MB
-"""The database shares the disk, and must always have room."""
+"""The space that workspaces leave on the disk, because the database must always have room."""
 
 
 def quota_of(agent: AgentConfig, role: Role) -> int:
@@ -19,11 +19,11 @@ def quota_of(agent: AgentConfig, role: Role) -> int:
 
 
 def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> None:
-    """Making a file smaller is always allowed, since that is how room is made."""
+    """Write a file if the quota has room. Making one smaller is always allowed, since that is how room is made."""
     try:
         growth = len(data) - workspace.stat(path).st_size
     except Missing:
-        growth = max(len(data), SMALLEST_ENTRY)
+        growth = max(len(data), MIN_ENTRY_BYTES)
     if growth > 0:
         require_room(workspace, growth, quota)
     workspace.write(path, data)

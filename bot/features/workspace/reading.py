@@ -11,9 +11,9 @@ from typing import BinaryIO, NamedTuple
 
 from bot import ToolError
 from bot.features.workspace.folder import Workspace
+from bot.features.workspace.matcher import SNIFFED_BYTES
 from bot.kit.secrets import redact
 
-SNIFFED_BYTES = 8192
 HEX_BYTES = 256
 CHUNK = 1 << 16
 MAX_LINE_BYTES = 5 << 20
@@ -56,12 +56,12 @@ def page(workspace: Workspace, path: str, first: int, limit: int, column: int, r
     return Shown(_flagged("\n".join(shown)), range(first, end))
 
 
-def whole(workspace: Workspace, path: str, most_bytes: int) -> str:
+def whole(workspace: Workspace, path: str, max_bytes: int) -> str:
     """A text file's numbered lines. Empty if it is larger than this, or no text."""
     with workspace.open(path) as file:
-        if os.fstat(file.fileno()).st_size > most_bytes or _unless_text(file):
+        if os.fstat(file.fileno()).st_size > max_bytes or _unless_text(file):
             return ""
-    return page(workspace, path, 1, most_bytes, 1, 8 * most_bytes).text
+    return page(workspace, path, 1, max_bytes, 1, 8 * max_bytes).text
 
 
 def tail(workspace: Workspace, path: str, count: int, room: int) -> Shown:

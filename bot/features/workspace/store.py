@@ -30,6 +30,8 @@ class Line(NamedTuple):
 
 
 class Record(BaseModel, frozen=True):
+    """Who wrote one file, line by line where that is known."""
+
     authors: tuple[Author, ...] = ()
     lines: tuple[Line, ...] = ()
     unplaced: tuple[Author, ...] = ()
@@ -80,7 +82,7 @@ def holding(tx: Tx, conversation_id: int, lines: Iterable[str]) -> list[Record]:
 
 
 def put(tx: Tx, conversation_id: int, records: Mapping[str, Record | None]) -> None:
-    """None removes a file's record."""
+    """Store the files' records. None removes one."""
     for table in "files", "file_lines":
         query = f"DELETE FROM {table} WHERE conversation_id = ? AND file {_AMONG}"
         tx.execute(query, (conversation_id, json.dumps(list(records))))

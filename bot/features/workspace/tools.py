@@ -1,4 +1,4 @@
-"""The file tools. Guests may only list and read."""
+"""The tools that list, read, search, write and send files. Guests may only list and read."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal

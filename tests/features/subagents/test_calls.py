@@ -137,3 +137,18 @@ async def test_an_assembly_has_its_own_tools_gate_and_namespace(start):
     seen = bot.model.requests[1]
     assert seen.tools == ["stamp"] and seen.messages[0]["content"] == "You are a clerk." and len(seen.messages) == 2
     assert bot.sql("SELECT DISTINCT namespace FROM events ORDER BY 1") == [("",), ("plugin:office/",)]
+
+
+async def test_a_child_is_shown_only_what_features_write_for_children(start):
+    class Rules(Feature):
+        async def prompt(self, ctx):
+            return "Greet the person."
+
+        async def child_prompt(self, ctx):
+            return f"Be brief, {ctx.agent.model}."
+
+    bot = await start(Rules("rules"), agents=agents())
+    await delegate(bot, "It holds.")
+    [seen] = children(bot)
+    assert "Be brief, small." in seen.prompt and "Greet the person." not in seen.prompt
+    assert "Be brief" not in bot.model.last.prompt
