@@ -18,7 +18,8 @@ def needs_tasks(feature):
 
 @pytest.fixture
 async def bot(start, monkeypatch):
-    monkeypatch.setattr(loading, "BUNDLED", [name for name in loading.BUNDLED if not needs_tasks(resolve_name(name))])
+    kept = [feature for feature in map(resolve_name, loading.BUNDLED) if not needs_tasks(feature)]
+    monkeypatch.setattr(loading, "bundled_features", lambda config: [feature(config) for feature in kept])
     return await start(LastWords())
 
 
