@@ -22,12 +22,7 @@ from aiohttp import ClientTimeout
 from pydantic import AfterValidator
 
 from bot import AdapterConfig, Attachment, CardloopError, Clock, ConfigError
-from bot.kit.adapters import (
-    TRANSFER_SECONDS,
-    DownloadError,
-    failure_name,
-    retry_download,
-)
+from bot.kit.adapters import TRANSFER_SECONDS, DownloadError, failure_name, retry_download
 from bot.kit.download import read_capped
 from bot.kit.secrets import redact_diagnostic, require_secret
 from bot.kit.settings import Url, Variable
@@ -39,7 +34,6 @@ OWN_WEBHOOK = "webhook"  # in the adapter's state: the URL that this bot last ga
 _JSON = {"Content-Type": "application/json"}
 _TOKEN = re.compile(r"[0-9]{1,20}:[A-Za-z0-9_-]{8,}")
 _CHAT = re.compile(r"(-?[0-9]{1,20})(?:/([0-9]{1,10}))?")
-
 
 MAX_DOWNLOAD_BYTES = 20 << 20
 MAX_RETRY_SECONDS = 60  # the turn is waiting

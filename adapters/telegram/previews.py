@@ -11,10 +11,7 @@ from adapters.telegram.api import Api, Place
 from adapters.telegram.rendering import Part, render
 from adapters.telegram.sending import Pacer
 from bot import Clock, Conversation
-from bot.kit.adapters import (
-    TaskSet,
-    cancel_all,
-)
+from bot.kit.adapters import TaskSet, cancel_all
 from bot.kit.secrets import redact
 from bot.kit.stream import (
     Answer,

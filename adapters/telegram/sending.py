@@ -20,9 +20,7 @@ from pydantic import Field
 from adapters.telegram.api import REQUEST_SECONDS, Api, Place, RawMethod
 from adapters.telegram.rendering import Part, without_formatting
 from bot import Blocked, Clock, FileRefused, Gateway, RetryLater, StoreError, Undeliverable, Unreachable, Words
-from bot.kit.adapters import (
-    TRANSFER_SECONDS,
-)
+from bot.kit.adapters import TRANSFER_SECONDS
 
 _EVERY_CHAT = 0  # no chat has this id
 

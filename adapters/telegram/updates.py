@@ -35,7 +35,6 @@ PRIVACY_MODE = Words(
 )
 _NAMED_COMMAND = re.compile(r"(/\w+)@(\w+)", re.ASCII)
 
-
 # A message's field, and its kind of attachment. An animation comes with a `document` too, so order matters.
 _MEDIA = {
     "photo": "photo",

@@ -27,7 +27,6 @@ _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 # Without HTML, because rich would drop it, and with it any <placeholder> in an answer.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
-
 SAVED = Words("Saved {path}", "已保存到 {path}")
 NOT_SAVED = Words(
     "Cannot save {name} in {folder}: {why}. Put that right, then ask for the file again.",

@@ -23,10 +23,7 @@ from bot import (
     Words,
 )
 from bot import Config as BotConfig
-from bot.kit.adapters import (
-    TaskSet,
-    cancel_all,
-)
+from bot.kit.adapters import TaskSet, cancel_all
 from bot.kit.secrets import read_secret
 from bot.kit.stream import StreamEvent, TurnDone, TurnStarted
 

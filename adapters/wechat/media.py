@@ -12,12 +12,7 @@ from pydantic import BaseModel
 
 from adapters.wechat.api import Api, ApiError, Login
 from bot import Attachment, CardloopError, Clock, File, Json
-from bot.kit.adapters import (
-    TRANSFER_ATTEMPTS,
-    TRANSFER_SECONDS,
-    open_download,
-    retry_download,
-)
+from bot.kit.adapters import TRANSFER_ATTEMPTS, TRANSFER_SECONDS, open_download, retry_download
 from bot.kit.download import read_capped
 
 MAX_BYTES = 50 << 20

@@ -17,11 +17,11 @@ from bot import Attachment, CardloopError, Gateway, Incoming, Json, Sender, Word
 from bot.kit.background import backoff
 from bot.kit.text import well_formed
 
+log = logging.getLogger(__name__)
+
 UNREADABLE = "(A kind of WeChat message that cannot be read here.)"
 _FROM_BOT = 2
 
-
-log = logging.getLogger(__name__)
 POLL_SECONDS = 35
 STALE_PAUSE_SECONDS = 3600
 UNKNOWN_QUOTE = "(An earlier message, whose words WeChat did not pass on.)"

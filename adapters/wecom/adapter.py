@@ -13,9 +13,7 @@ from adapters.wecom.sending import MessageSender
 from adapters.wecom.streams import Streams
 from bot import Adapter, Attachment, Conversation, Gateway, Outgoing, Sender
 from bot import Config as BotConfig
-from bot.kit.adapters import (
-    cancel_all,
-)
+from bot.kit.adapters import cancel_all
 from bot.kit.secrets import require_secret
 from bot.kit.stream import StreamEvent
 

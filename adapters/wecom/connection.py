@@ -13,9 +13,7 @@ from aiohttp import ClientError, ClientSession, ClientWebSocketResponse, ClientW
 
 from adapters.wecom.frames import Frame
 from bot import AdapterConfig, Clock, ConfigError, Gateway, RetryLater
-from bot.kit.adapters import (
-    cancel_all,
-)
+from bot.kit.adapters import cancel_all
 from bot.kit.background import backoff
 from bot.kit.settings import OneOrMany, Url, Variable
 
@@ -32,7 +30,6 @@ EVICTED = (
     "Another program has connected as this bot, and WeCom allows one. This one stays disconnected and holds its "
     "messages. Stop the other, or give each its own bot, then restart."
 )
-
 
 MINUTE_MS, HOUR_MS = 60_000, 3_600_000
 LIMITS = {MINUTE_MS: 30, HOUR_MS: 1000}

@@ -11,11 +11,7 @@ from urllib.parse import unquote
 from aiohttp import ClientResponse, ClientSession
 
 from bot import Attachment, CardloopError, Clock
-from bot.kit.adapters import (
-    cancel_all,
-    open_download,
-    retry_download,
-)
+from bot.kit.adapters import cancel_all, open_download, retry_download
 
 MAX_BYTES = 20 << 20
 PADDING_BYTES = 32

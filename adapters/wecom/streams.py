@@ -9,10 +9,7 @@ from typing import Any, cast
 from adapters.wecom.connection import Connection, Pacer, Refusal
 from adapters.wecom.rendering import MAX_BYTES, safe_pieces
 from bot import Conversation, Gateway, RetryLater, StoreError, Words
-from bot.kit.adapters import (
-    TaskSet,
-    cancel_all,
-)
+from bot.kit.adapters import TaskSet, cancel_all
 from bot.kit.secrets import redact
 from bot.kit.stream import (
     Answer,

@@ -12,7 +12,6 @@ _FENCE = re.compile(r"\s{0,20}(`{3,20}|~{3,20})[^`]{0,40}")
 Line = tuple[str, str]
 """A line, and the code fence that is open after it."""
 
-
 _CODE = re.compile(r"((?<!`)`++[^`]++`+)")
 _IMAGE = re.compile(r"(?<!!)!++\[")
 _TAG = re.compile(r"<(?=[A-Za-z][\w-]*+[\s/]|style)", re.IGNORECASE)  # with attributes: List<T> loads nothing

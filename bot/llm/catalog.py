@@ -15,7 +15,6 @@ from bot.llm.presets import PLAIN, PRESETS, Preset
 
 _ROUTES = ("/chat/completions", "/responses", "/messages")
 
-
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 
 

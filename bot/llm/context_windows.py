@@ -17,13 +17,13 @@ from bot.llm.presets import PRESETS
 if TYPE_CHECKING:
     import httpx
 
+log = logging.getLogger(__name__)
+
 PROBE_SECONDS = 3.0
 LOADING_SECONDS = 60.0  # the model call would have to wait for the same load
 OLLAMA_DEFAULT = 4096
 _OLLAMA_PORT = ":11434"
 
-
-log = logging.getLogger(__name__)
 RETRY_SECONDS = 15
 _SMALL_WINDOW_TOKENS = 8192
 # Where a model's input has a lower limit than its whole window, that limit stands here. The first match counts.

@@ -52,7 +52,6 @@ _IMPLIED_STATUS = {
     "rate_limit_exceeded": 429,
 }
 
-
 _STALE_REASONING = re.compile(
     r"bound to a different conversation|invalid .?signature|cannot be modified"  # Anthropic, also through OpenRouter
     r"|(corrupted|invalid) thought.signature|thought.signature is (not valid|invalid)"  # Gemini

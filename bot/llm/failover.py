@@ -12,9 +12,9 @@ from bot.kit.background import backoff
 from bot.kit.stream import Emit, Retrying
 
 log = logging.getLogger(__name__)
+
 _REST_IN_TIME_OUTS = 5
 _MIN_REST_MS, _MAX_REST_MS = 60_000, 3_600_000
-
 
 OnOutage = Callable[[ModelError], Awaitable[None]]
 _QUICK_RETRIES = 3

@@ -19,7 +19,6 @@ _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 PLACEHOLDER = Message("user", "…")
 """Stands where a protocol demands a user's turn and there was none."""
 
-
 _NO_REASONING = Reasoning("", "")
 
 

@@ -33,7 +33,6 @@ from bot.store import events, inbox, outbox
 PLATFORM = "chat"
 OWNER = Sender(address=f"{PLATFORM}:1", name="Sam", vouched=Role.OWNER)
 
-
 PATIENCE_SECONDS = 1200  # a small machine takes minutes to read the first prompt
 JOB_PATIENCE_SECONDS = 60
 POLL_SECONDS = 0.05

@@ -33,7 +33,6 @@ from bot.loading import load_config
 MAX_SHOWN = 400
 _COLOURS = {"done": "green", "skip": "yellow", "FAIL": "red"}
 
-
 HISTORY_TOKENS, ANSWER_TOKENS = 200, 100  # what a call adds to the first prompt, and writes, in a short chat
 
 

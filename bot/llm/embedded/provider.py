@@ -40,7 +40,6 @@ _TINY_SAMPLING = {"repeat_penalty": 1.1}
 _TINY_TEMPERATURE = 0.2
 _CHANGED_BY_MARKDOWN = re.compile(r"[\n*`~<\[|\\]|  |\b_|^\W|^$")
 
-
 # In bytes, since no text has more tokens than bytes, whatever its language.
 HISTORY_BYTES = 3000
 MESSAGE_BYTES = 2400
