@@ -3,8 +3,8 @@
 import time
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn
-from bot.builtin.erasure import copies, everywhere
-from bot.builtin.search import indexing
+from bot.builtin.erasure import erasing, tracing
+from bot.builtin.search import Search
 from bot.core.events import Event, EventType, InputDetails, ResultDetails, StepDetails
 from bot.core.model import ToolCall
 from bot.kit.text import format_key
@@ -51,8 +51,8 @@ def fill(db, conversation_id, count, language):
 def forget(db, features, conversation, message):
     """Milliseconds to find what goes and to erase it, with how many events were rewritten."""
     began = time.perf_counter()
-    traced = copies.trace(db, features, conversation, [message])
-    tally = everywhere.forget(db, features, traced.erasures)
+    traced = tracing.trace(db, features, conversation, [message])
+    tally = erasing.forget(db, features, traced.erasures)
     return (time.perf_counter() - began) * 1000, tally.copies
 
 
@@ -62,14 +62,14 @@ async def measure(sized):
             store, language = bot.host.store, Language()
             chat = await store.write(conversations.ensure, bot.ana.address)
             said = await store.write(fill, chat.id, max(count, 10 * SAMPLES), language)
-            await indexing.catch_up(store, chat.id)
+            await bot.host.feature(Search).indexer.catch_up(chat.id)
             last, *others = language.dice.sample(said, SAMPLES + 1)
             results = [await store.write(forget, bot.host.features, chat, message) for message in others]
             yield f"{count} events: tracing and erasing, p50, ms", percentile([ms for ms, _ in results], 0.5)
             yield f"{count} events: tracing and erasing, slowest, ms", max(ms for ms, _ in results)
             yield f"{count} events: other events rewritten, p50", percentile([copies for _, copies in results], 0.5)
-            await indexing.catch_up(store, chat.id)
-            await store.scrub()
+            await bot.host.feature(Search).indexer.catch_up(chat.id)
+            await store.empty_log()
             yield f"{count} events: database, MB", store.path.stat().st_size / 1e6
             whole = await milliseconds(scenario_turn(bot.ana, f"/forget {format_key(last.key)}"))
             yield f"{count} events: all of /forget, with rewriting the index and the file, ms", whole

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from benchmarks.stage import DAY_MS, FIRST_GUEST, Language, plain_answer, scenario, scenario_turn
 from bot import Config
-from bot.builtin.search import indexing
+from bot.builtin.search import Search
 from bot.core.chat import Role, Sender
 from bot.core.clock import Clock
 from bot.features.profile import store as profiles
@@ -57,7 +57,7 @@ async def converse(file):
         for _ in range(EVENTS_EACH // 2):
             await scenario_turn(bot.ana, language.sentence(language.dice.randint(4, 30)))
         await bot.settled()
-        await indexing.catch_up(bot.host.store, 1)
+        await bot.host.feature(Search).indexer.catch_up(1)
         bot.sql("VACUUM INTO ?", str(file))
 
 

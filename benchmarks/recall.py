@@ -3,16 +3,15 @@
 import time
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn, scratch
-from bot.builtin.search import indexing
-from bot.builtin.search.queries import Scope
+from bot.builtin.search import Indexer, Scope, Search
 from bot.core.clock import Clock
 from bot.core.events import Event, EventType
 from bot.core.storage import Tx
 from bot.features.recall import unprompted
-from bot.features.recall.config import RecallConfig
+from bot.features.recall.embedders import RecallConfig
 from bot.features.recall.searcher import Searcher
 from bot.kit.terms import distinctive_terms
-from bot.loading import config_model
+from bot.loading import config_model, load_features
 from bot.store import conversations, events
 from bot.store.database import Database
 
@@ -31,15 +30,16 @@ def fill(tx: Tx, conversation_id: int, count: int, language: Language) -> list[i
 async def searches(chats, each, chinese):
     language, clock = Language(chinese), Clock()
     with scratch() as folder:
-        async with Database.open(config_model()(data_dir=folder), clock) as store:
+        async with Database.open(config := config_model()(data_dir=folder), clock) as store:
+            indexer = Indexer(store, await load_features(store, config))
             keys = {here: await store.write(fill, here, each, language) for here in range(1, chats + 1)}
             began = time.perf_counter()
             for here in keys:
-                await indexing.catch_up(store, here)
+                await indexer.catch_up(here)
             yield "events indexed a second", round(chats * each / (time.perf_counter() - began))
-            await store.scrub()
+            await store.empty_log()
             yield "database, MB", store.path.stat().st_size / 1e6
-            searcher = Searcher(store, config_model()(recall=RecallConfig(embeddings="off")))
+            searcher = Searcher(store, indexer, config_model()(recall=RecallConfig(embeddings="off")))
 
             async def by_key(here):
                 await store.read(events.get, here, [language.dice.choice(keys[here])])
@@ -65,7 +65,7 @@ async def turns(few, many):
         for person, count in sizes.items():
             here = await store.write(conversations.ensure, person.address)
             await store.write(fill, here.id, count, language)
-            await indexing.catch_up(store, here.id)
+            await bot.host.feature(Search).indexer.catch_up(here.id)
         times = {person: [] for person in sizes}
         for _ in range(SAMPLES // 2):
             for person in sizes:

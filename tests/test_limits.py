@@ -19,7 +19,7 @@ from PIL import Image
 
 from adapters.telegram import rendering
 from bot.builtin.transfer.reading import BadFile, HistoryFile
-from bot.builtin.transfer.times import Times
+from bot.builtin.transfer.records import Times
 from bot.features.data_query import DataSource
 from bot.features.plugins import pdf_pages
 from bot.kit.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text

@@ -3,6 +3,7 @@
 import logging
 
 from bot import Config, Context, Feature, Outgoing, Refused, Revocation, Role, Tx, Words, command
+from bot.builtin.backups import Backups
 from bot.kit.text import clip, parse_address
 from bot.store import conversations, grants, inbox, turns
 
@@ -43,7 +44,7 @@ NO_SUCH_CODE = Words(
 @command("allow", Words("Let a person or group in", "允许某人或某个群使用"), usage="CODE|ADDRESS", role=Role.OWNER)
 async def allow(ctx: Context, whom: str) -> str:
     address = await ctx.host.store.write(_grant, ctx, whom, "allowed")
-    await ctx.host.store.update_copies()
+    await ctx.host.feature(Backups).update_copies()
     return ctx.say(ALLOWED, address=address)
 
 
@@ -61,7 +62,7 @@ async def revoke(ctx: Context, whom: str) -> str:
         except Exception:  # the others' work must end all the same
             log.exception("The feature %s failed to end the work of %s.", feature.name, address)
             ended.append(ctx.say(NOT_ENDED, feature=feature.name))
-    await ctx.host.store.update_copies()
+    await ctx.host.feature(Backups).update_copies()
     return "\n".join([ctx.say(REVOKED, address=address), *ended])
 
 
@@ -114,6 +115,8 @@ def _address(tx: Tx, ctx: Context, whom: str) -> str:
 
 class Admission(Feature):
     """/allow and /revoke."""
+
+    requires = (Backups,)
 
     def __init__(self, config: Config) -> None:
         super().__init__("admission", commands=[allow, revoke])

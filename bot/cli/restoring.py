@@ -10,14 +10,15 @@ from pathlib import Path
 
 import click
 
-from bot.builtin.backups import Restorable, replay
+from bot.builtin.backups import Restorable, removals
+from bot.builtin.erasure import replay
 from bot.core.clock import Clock
 from bot.core.config import DATABASE_NAME, Config
 from bot.core.errors import CardloopError, StoreError
 from bot.core.feature import in_start_order
 from bot.loading import bundled_features, installed_features, load_features
 from bot.runtime.run_lock import is_running, sole_runner
-from bot.store import backup, fragments, removals, schema
+from bot.store import backup, schema
 from bot.store.database import LOCK_SECONDS, Database
 from bot.store.transaction import Transaction
 
@@ -87,8 +88,9 @@ async def _remove_again(config: Config, folder: Path, replaced: Path | None) -> 
                 for feature in in_start_order(features):
                     if isinstance(feature, Restorable):
                         await store.write(feature.after_restore, Transaction(old, config, Clock()), features)
-            await store.write(fragments.note_left)
-        await store.remove_fragments()
+            await store.write(removals.note_fragments)
+        if await store.read(removals.has_fragments):
+            await store.vacuum(then=removals.note_rewritten)
     report = [f"Erased again what was erased after the backup was made ({erasures:,} in all)."] if erasures else []
     return report + ([f"Still revoked: {', '.join(shut_out)}."] if shut_out else [])
 

@@ -232,14 +232,5 @@ class Store(Protocol):
     async def persist(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `write`, but waits out a full disk or a locked file. For recording what has already happened."""
 
-    async def scrub(self) -> None:
-        """Remove what was erased from the copies of the database, and from its write-ahead log."""
-
-    async def update_copies(self) -> None:
-        """Carry erasures to the copies in `backups/`, and save them and revocations where a restore will look."""
-
-    async def remove_fragments(self) -> None:
-        """Rewrite the file, if an erasure may have left stray bytes in it."""
-
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None:
         """Have `listener` called with a conversation's id whenever a committed unit has announced the topic."""

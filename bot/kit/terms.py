@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
-LONGEST_TERM = 64
+MAX_TERM_LENGTH = 64
 
 # Scripts that put no space between words: Thai, Lao, Myanmar, Khmer, kana and Han. Hangul joins its particles on.
 UNSPACED = (
@@ -46,25 +46,25 @@ _IRREGULAR = {
 
 
 def fold(text: str) -> str:
-    """Without case, accents or full-width forms."""
+    """The text without case, accents or full-width forms."""
     if text.isascii():
         return text.lower()
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
 def all_terms(text: str) -> list[str]:
-    """Each once, in order of appearance."""
+    """The text's terms, each once, in order of appearance."""
     return list(dict.fromkeys(_terms(fold(text), frozenset())))
 
 
 def telling_terms(text: str) -> list[str]:
-    """Without the words that any question has."""
+    """The text's terms, without the words that any question has."""
     terms = _terms(_STOP_PHRASES.sub(" ", fold(text)), _STOP_WORDS)
     return [term for term in dict.fromkeys(terms) if not _STOP_CHARACTERS.issuperset(term)]
 
 
 def distinctive_terms(text: str) -> list[str]:
-    """Also without lone characters, and pairs that straddle a particle."""
+    """The telling terms, without lone characters and pairs that straddle a particle."""
     return [term for term in telling_terms(text) if len(term) > 1 and _STOP_CHARACTERS.isdisjoint(term)]
 
 
@@ -74,7 +74,7 @@ def _terms(folded: str, ignored: frozenset[str]) -> Iterator[str]:
             yield from unspaced
             yield from map("".join, pairwise(unspaced))
         elif word not in ignored:
-            yield _stem(word[:LONGEST_TERM])
+            yield _stem(word[:MAX_TERM_LENGTH])
 
 
 @lru_cache(maxsize=4096)

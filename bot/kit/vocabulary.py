@@ -29,7 +29,7 @@ def is_code(word: str) -> bool:
 
 
 def looks_random(word: str) -> bool:
-    """Stricter than `is_code`, for the model's own writing, which is full of words such as "python3" and "sha256"."""
+    """Whether a word of the model's is a code. Stricter than `is_code`: it often writes "python3" and "sha256"."""
     return len(word) >= LONG_CODE and not word.endswith("000") and bool(_RANDOM.search(word))
 
 
@@ -45,7 +45,7 @@ def is_uncommon(word: str) -> bool:
 
 
 def is_uncommon_pair(characters: str) -> bool:
-    """The same for two characters of Chinese or its like."""
+    """Whether two characters of Chinese or its like are an uncommon word."""
     return bool(_PAIR.fullmatch(characters) and distinctive_terms(characters)) and characters not in _common()
 
 
@@ -58,6 +58,8 @@ _WORD = re.compile(rf"\\[nrt\\]|([{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0300-\u036f
 
 
 class Word(NamedTuple):
+    """A word without case or accents, and where it stands in its text."""
+
     folded: str
     start: int
     end: int

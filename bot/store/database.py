@@ -18,7 +18,7 @@ from bot.core.config import Config
 from bot.core.errors import CardloopError, ConfigError, StoreError
 from bot.core.storage import Migration, P, T, Tx
 from bot.kit.background import backoff
-from bot.store import backup, copies, fragments, removals, schema
+from bot.store import backup, schema
 from bot.store.schema import error_code, remedy_for
 from bot.store.transaction import Transaction
 
@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 
 READERS = 3  # so that a slow search does not hold up delivery
 LOCK_SECONDS = 5
-REST_PER_REWRITE = 9  # so that rewriting takes a tenth of the writer's time, however often it is asked for
-LONGEST_REST_SECONDS = 60
 OLDEST_SQLITE = (3, 35)  # for RETURNING, and ON CONFLICT without a target
 # The parts that SQLite can be built without, each with a statement that needs it.
 SQLITE_PARTS = {"FTS5": "CREATE VIRTUAL TABLE probe USING fts5 (text)", "JSON": "SELECT * FROM json_each('[]')"}
@@ -59,9 +57,6 @@ class Database:
         self._closed = False
         self._waiting: list[_Write] = []
         self._committer: asyncio.Task[None] | None = None
-        self._rewriting = asyncio.Lock()
-        self._updating_copies = asyncio.Lock()
-        self._rest_until = 0
         self._listeners: defaultdict[str, list[Callable[[int], None]]] = defaultdict(list)
 
     @classmethod
@@ -139,40 +134,13 @@ class Database:
             await asyncio.to_thread(backup.copy, self.path, kept)
         await self.write(schema.migrate_feature, feature, steps)
 
-    async def scrub(self) -> None:
-        try:
-            await self.update_copies()
-        finally:
-            async with self._updating_copies:  # that reads this file, which would keep the log in use
-                await self._on_thread(self._writer, self._empty_log)
+    async def empty_log(self) -> None:
+        """Move the write-ahead log into the file and truncate it, so that it keeps no deleted text."""
+        await self._on_thread(self._writer, self._empty_log)
 
-    async def update_copies(self) -> None:
-        async with self._updating_copies:
-            try:
-                await asyncio.to_thread(backup.remove_unfinished, self.path.parent)
-                if owed := await self.read(removals.owed_to_copies):
-                    await asyncio.to_thread(copies.erase, self.path, owed)
-                    await self.write(removals.note_reached_copies, owed)
-                await asyncio.to_thread(removals.save, self.path, self.path.parent)
-            except (OSError, sqlite3.Error) as error:
-                raise StoreError(
-                    f"Cannot update {removals.FILE_NAME} and {backup.FOLDER} in {self.path.parent}: {error}. "
-                    "Check that this user can write to them, and that the disk has room."
-                ) from None
-
-    async def remove_fragments(self) -> None:
-        """Rewrite the file if an erasure calls for it. Writes queue meanwhile, and callers that wait share one."""
-        async with self._rewriting:
-            if not await self.read(fragments.may_remain):
-                return
-            await self._clock.sleep(min(max(self._rest_until - self._clock.now_ms(), 0) / 1000, LONGEST_REST_SECONDS))
-            began = self._clock.now_ms()
-            try:
-                async with self._updating_copies:
-                    await self._on_thread(self._writer, self._rewrite)
-            finally:
-                ended = self._clock.now_ms()
-                self._rest_until = ended + (ended - began) * REST_PER_REWRITE
+    async def vacuum(self, then: Callable[[Tx], None]) -> None:
+        """Rewrite the whole file and empty the log. Writes queue meanwhile, and `then` runs before any of them."""
+        await self._on_thread(self._writer, self._vacuum, then)
 
     def subscribe(self, topic: str, listener: Callable[[int], None]) -> None:
         self._listeners[topic].append(listener)
@@ -214,13 +182,13 @@ class Database:
                 return
         raise StoreError(f"Another program is reading {self.path}, so its log keeps old text. Close it and try again.")
 
-    def _rewrite(self, db: sqlite3.Connection) -> None:
+    def _vacuum(self, db: sqlite3.Connection, then: Callable[[Tx], None]) -> None:
         try:
             db.executescript("PRAGMA temp_store = FILE; VACUUM")  # or its copy of the whole file would be in memory
         finally:
             db.execute("PRAGMA temp_store = MEMORY")
         self._empty_log(db)
-        fragments.note_removed(self._transaction(db))
+        then(self._transaction(db))
 
     def _note(self, problem: str | None) -> None:
         if problem != self._failure:

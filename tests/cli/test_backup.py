@@ -27,7 +27,7 @@ async def test_a_backup_of_a_busy_bot_restores_over_a_ruined_database(bot, cardl
         await bot.bo.say("Still talking")
     assert saving.result()[0] == 0 and Path("safe/copy.db").stat().st_mode & 0o777 == 0o600
     await bot.settled()
-    await bot.host.store.scrub()  # or the log would hold every page, and SQLite would find nothing ruined
+    await bot.host.store.empty_log()  # or the log would hold every page, and SQLite would find nothing ruined
     await bot.ana.say("Said after the backup")
     stale_log = Path(f"{bot.database}-wal").read_bytes()
     await bot.stop()

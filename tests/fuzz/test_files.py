@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from bot.builtin.transfer.export import to_line
 from bot.builtin.transfer.reading import HistoryFile
-from bot.builtin.transfer.times import Times
+from bot.builtin.transfer.records import Times
 from bot.core.errors import CardloopError, ConfigError
 from bot.features.data_query import declared
 from bot.features.html_plugins.pages import parse_manifest

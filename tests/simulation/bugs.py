@@ -48,7 +48,7 @@ def contexts_are_shared():
 
 
 def erasure_leaves_the_log():
-    return patch("bot.builtin.erasure.fragments.remove", return_value=True)
+    return patch("bot.builtin.erasure.erasing.clean_disk", return_value=True)
 
 
 def erasure_leaves_files():
@@ -56,7 +56,7 @@ def erasure_leaves_files():
 
 
 def erasure_leaves_backups():
-    return patch("bot.store.copies._copies", return_value=[])
+    return patch("bot.builtin.backups.copies._copies", return_value=[])
 
 
 def jobs_outlive_access():

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import random
 import sqlite3
-import threading
 
 import pytest
 
@@ -10,7 +9,7 @@ from bot.core.config import Config
 from bot.core.errors import StoreError
 from bot.core.events import Event, EventType
 from bot.kit.text import format_key, parse_key
-from bot.store import database, events, fragments, schema, state
+from bot.store import database, events, schema, state
 from bot.store.database import Database
 from bot.testing import FakeClock, until
 
@@ -140,33 +139,6 @@ async def test_an_exhausted_iterator_fails_only_its_own_unit(store):
         with pytest.raises(RuntimeError, match="StopIteration"):
             await asyncio.wait_for(run(lambda db: next(db.execute("SELECT 1 FROM state"))), 5)
         assert await run(lambda db: 1) == 1
-
-
-async def test_writes_queue_behind_a_rewrite_and_the_next_one_rests_and_is_shared(store, clock, monkeypatch):
-    rewrite, begun, go_on = store._rewrite, [], threading.Event()
-
-    def taking_a_second(db):
-        begun.append(clock.now_ms())
-        go_on.wait()
-        rewrite(db)
-        clock.ms += 1000
-
-    async def erase():
-        await store.write(fragments.note_left)
-        await store.remove_fragments()
-
-    monkeypatch.setattr(store, "_rewrite", taking_a_second)
-    first = asyncio.create_task(erase())
-    await until(lambda: begun)
-    others = asyncio.gather(*(erase() for _ in range(20)))
-    go_on.set()
-    await first
-    await until(lambda: clock.sleepers)
-    assert list(clock.sleepers.values()) == [begun[0] + 10_000]
-    await store.write(events.append, 1, said("while it rests"))
-    clock.advance(9)
-    await others
-    assert len(begun) == 2 and not await store.read(fragments.may_remain)
 
 
 async def test_an_old_sqlite_is_refused_before_anything_is_created(tmp_path, monkeypatch):

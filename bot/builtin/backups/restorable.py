@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from bot.core.config import Config
-from bot.core.feature import Feature
-from bot.core.storage import Tx
+from bot import Config, Feature, Tx
 
 
 class Restorable(Feature):
-    """The kind of feature that has more to say to backups than `erase_rows` does.
+    """A feature that tells backups how its tables hold words, or that takes part in a restore.
 
     Without it, an erasure takes from a backup each row of the conversation whose text the live database lacks.
     """

@@ -2,49 +2,56 @@
 
 import asyncio
 import logging
+from collections.abc import Collection, Sequence
 
-from bot.builtin.erasure import expiry, fragments
+from bot import Config, Conversation, Erasure, Feature, Host, Tx
+from bot.builtin.backups import Backups, Restorable, removals
+from bot.builtin.erasure import erasing, expiry, replay, store
 from bot.builtin.erasure.forget import NAME
 from bot.builtin.erasure.forget import forget as forget_command
-from bot.builtin.erasure.policy import Policy
-from bot.core.config import Config, MemoryConfig
-from bot.core.feature import Erasure, Feature
-from bot.core.host import Host
+from bot.builtin.search import Search
 
 log = logging.getLogger(__name__)
 
 
-class Forgetting(Feature):
+class Forgetting(Restorable):
+    """/forget and expiry. It also erases for the scheduler, and keeps erasures for features that did not load."""
+
+    migrations = replay.MIGRATIONS
+    requires = (Backups, Search)
+    tables_without_words = ("postponed_erasures",)
+
     def __init__(self, config: Config) -> None:
         super().__init__(NAME, commands=[forget_command])
-        memories = _by_namespace(config)
+        self._features: Sequence[Feature] = ()  # a restore erases without starting it
+        memories = expiry.ruling_memories(config)
         self._volatile = [memory.path for memory in memories if memory.type == "memory"]
         self._sweeps = [
             (memory.path, policy, memory.lifecycle.check_interval)
             for memory in memories
-            if (policy := Policy.of(memory.lifecycle))
+            if (policy := expiry.Policy.of(memory.lifecycle))
         ]
 
     async def start(self, host: Host) -> None:
+        self._features = host.features
         await expiry.drop_volatile(host, self._volatile)
-        await fragments.remove_if_due(host)
+        if await host.store.read(removals.has_fragments):
+            log.info("Rewriting the database, to finish an erasure.")
+            await erasing.clean_disk(host, starting=True)
 
     async def serve(self, host: Host) -> None:
+        await replay.finish_postponed(host)
         async with asyncio.TaskGroup() as sweeps:
             for sweep in self._sweeps:
                 sweeps.create_task(expiry.keep_sweeping(host, *sweep))
+
+    def kept_from(self, tx: Tx, conversation: Conversation, keys: Collection[int]) -> Sequence[str]:
+        return store.texts_of_jobs(tx, keys)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         if erasure.conversation.adapter == "terminal" and not erasure.expired:
             (host.config.data_dir / "terminal-history").unlink(missing_ok=True)
 
-
-def _by_namespace(config: Config) -> list[MemoryConfig]:
-    """Of agents that share a namespace the entry agent decides, or else the first: a helper must not wipe it."""
-    memories = {config.entry_agent.memory.path: config.entry_agent.memory}
-    for name, agent in config.agents.items():
-        own, ruling = agent.memory, memories.setdefault(agent.memory.path, agent.memory)
-        forgets = Policy.of(own.lifecycle) or own.type == "memory"
-        if forgets and (own.type, own.lifecycle) != (ruling.type, ruling.lifecycle):
-            log.warning("agents.%s shares another agent's memory, and keeps it as long. Give it a memory.path.", name)
-    return list(memories.values())
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
+        store.erase_jobs(tx, erasure)
+        replay.postpone_for_broken(tx, erasure, self._features)

@@ -1,4 +1,4 @@
-"""/forget."""
+"""The /forget command."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -6,19 +6,14 @@ from functools import partial
 
 from pydantic import BaseModel
 
+from bot import Context, Erasure, Refused, Tx, Words, command
 from bot.agent.journal import Journal
-from bot.builtin.erasure import copies, everywhere, fragments, store
-from bot.builtin.erasure.copies import Traced
-from bot.builtin.search import indexing
-from bot.core.command import command
-from bot.core.errors import Refused
-from bot.core.feature import Erasure
-from bot.core.host import Context
-from bot.core.storage import Tx
-from bot.core.words import Words
+from bot.builtin.backups import removals
+from bot.builtin.erasure import erasing, store, tracing
+from bot.builtin.erasure.tracing import Traced
+from bot.builtin.search import Search
 from bot.kit.text import parse_key
-from bot.store import projection, state, turns
-from bot.store.fragments import note_left
+from bot.store import projection, turns
 
 NAME = "erasure"
 PATIENCE_SECONDS = 30
@@ -70,7 +65,7 @@ BEYOND_REACH = Words(
 
 
 class Receipt(BaseModel, frozen=True):
-    """Commits with the erasure, so that running the command again after a crash erases nothing newer."""
+    """What one /forget erased. It commits with the erasure, so a command that is run again erases nothing newer."""
 
     command: str
     events: int
@@ -95,32 +90,33 @@ async def forget(ctx: Context, arguments: str) -> str:
         raise Refused(ctx.say(NO_SUCH_KEY))
     counted = {COPIES: receipt.copies, ANSWERS: receipt.answers, UNSENT: receipt.unsent, STOPPED: receipt.stopped}
     went = [ERASED_KEY if key else ERASED_ALL, *(words for words, count in counted.items() if count)]
-    stays = [*([SAID_AGAIN] if key else []), *([] if await fragments.remove(ctx.host) else [FRAGMENTS]), BEYOND_REACH]
+    is_clean = await erasing.clean_disk(ctx.host)
+    stays = [*([SAID_AGAIN] if key else []), *([] if is_clean else [FRAGMENTS]), BEYOND_REACH]
     report = "\n".join([*(ctx.say(words, **dict(receipt)) for words in went), *receipt.lines])
     return "\n\n".join([report, *map(ctx.say, stays)])
 
 
 async def _erase(ctx: Context, key: int | None) -> Receipt | None:
-    """Everything, if there is no key. None if there is no such event."""
-    host, here = ctx.host, ctx.conversation.id
+    """Erase the message with that key or, with None, everything. Returns None if there is no such message."""
+    host, conversation_id = ctx.host, ctx.conversation.id
     if key is None:
         await ctx.require_admin()
-    elif not (message := await host.store.read(copies.message_at, here, key)):
+    elif not (message := await host.store.read(tracing.message_at, conversation_id, key)):
         return None
     elif message.sender != ctx.sender.address and not await host.is_admin(ctx):
         raise Refused(ctx.say(NOT_YOURS))
     await _let_work_finish(ctx, key)
-    touched, stopped = {here}, False
+    touched, stopped = {conversation_id}, False
     while True:
         async with AsyncExitStack() as held:
             # In order, so that two erasures never wait for each other.
             pauses = {each: await held.enter_async_context(host.controller.paused(each)) for each in sorted(touched)}
             if key:
-                await indexing.catch_up(host.store, here)
+                await host.feature(Search).indexer.catch_up(conversation_id)
             if not (traced := await host.store.read(_trace, ctx, key)):
                 return None
-            changed = [what for what in traced.erasures if _loses_history(ctx, what)]
-            if not (needed := {what.conversation.id for what in changed}) <= touched:
+            changed = [erasure for erasure in traced.erasures if _loses_history(ctx, erasure)]
+            if not (needed := {erasure.conversation.id for erasure in changed}) <= touched:
                 touched |= needed
                 continue
             if doomed := await host.store.read(_with_doomed_turn, changed):
@@ -128,27 +124,27 @@ async def _erase(ctx: Context, key: int | None) -> Receipt | None:
                     stopped |= await pauses[each].end_turn()
                 traced = await host.store.read(_trace, ctx, key) or traced  # with what ending it has stored
             lines = []
-            for what in filter(partial(_loses_history, ctx), traced.erasures):
-                lines += await everywhere.erase_files(host, what)
+            for erasure in filter(partial(_loses_history, ctx), traced.erasures):
+                lines += await erasing.erase_files(host, erasure)
             return await host.store.write(_commit, ctx, traced, lines, stopped)
 
 
 def _trace(tx: Tx, ctx: Context, key: int | None) -> Traced | None:
     if key is None:
-        return copies.trace_everything(tx, ctx.host.features, ctx.conversation)
-    message = copies.message_at(tx, ctx.conversation.id, key)
-    return copies.trace(tx, ctx.host.features, ctx.conversation, [message]) if message else None
+        return tracing.trace_everything(tx, ctx.host.features, ctx.conversation)
+    message = tracing.message_at(tx, ctx.conversation.id, key)
+    return tracing.trace(tx, ctx.host.features, ctx.conversation, [message]) if message else None
 
 
-def _loses_history(ctx: Context, what: Erasure) -> bool:
-    """False for a conversation where only a queue holds the words."""
-    return what.conversation.id == ctx.conversation.id or bool(what.events or what.rewritten)
+def _loses_history(ctx: Context, erasure: Erasure) -> bool:
+    """Whether events go or change there. In some conversations only a queue holds the words."""
+    return erasure.conversation.id == ctx.conversation.id or bool(erasure.events or erasure.rewritten)
 
 
 def _with_doomed_turn(tx: Tx, erasures: Sequence[Erasure]) -> list[int]:
     """The conversations whose open turn is itself erased."""
-    open_turns = [(what, turn) for what in erasures if (turn := turns.get(tx, what.conversation.id))]
-    return [what.conversation.id for what, turn in open_turns if what.everything or turn.key in what.turns]
+    open_turns = [(erasure, turn) for erasure in erasures if (turn := turns.get(tx, erasure.conversation.id))]
+    return [erasure.conversation.id for erasure, turn in open_turns if erasure.everything or turn.key in erasure.turns]
 
 
 async def _let_work_finish(ctx: Context, key: int | None) -> None:
@@ -165,18 +161,18 @@ def _repeatable_tools(ctx: Context) -> set[str]:
 
 
 def _is_busy(tx: Tx, ctx: Context, key: int | None, repeatable: set[str]) -> bool:
-    here = ctx.conversation.id
-    if store.is_sending_a_file(tx, here):
+    conversation_id = ctx.conversation.id
+    if store.is_sending_a_file(tx, conversation_id):
         return True
-    message = copies.message_at(tx, here, key) if key else None
-    if not message or not (turn := turns.get(tx, here)) or turn.key == message.turn:
+    message = tracing.message_at(tx, conversation_id, key) if key else None
+    if not message or not (turn := turns.get(tx, conversation_id)) or turn.key == message.turn:
         return False
-    calls = Journal(ctx, projection.load(tx, here), turn.started_calls).pending_calls()
+    calls = Journal(ctx, projection.load(tx, conversation_id), turn.started_calls).pending_calls()
     return any(pending.started and pending.call.name not in repeatable for pending in calls)
 
 
 def _commit(tx: Tx, ctx: Context, traced: Traced, lines: list[str], stopped: bool) -> Receipt:
-    tally = everywhere.forget(tx, ctx.host.features, traced.erasures)
+    tally = erasing.forget(tx, ctx.host.features, traced.erasures)
     receipt = Receipt(
         command=ctx.id,
         events=tally.events,
@@ -186,11 +182,11 @@ def _commit(tx: Tx, ctx: Context, traced: Traced, lines: list[str], stopped: boo
         answers=traced.answers,
         lines=[*tally.lines, *lines],
     )
-    state.put(tx, ctx.conversation.id, NAME, "receipt", receipt.model_dump())
-    note_left(tx)
+    tx.state(NAME, ctx.conversation.id).set("receipt", receipt.model_dump())
+    removals.note_fragments(tx)
     return receipt
 
 
 def _earlier_receipt(tx: Tx, ctx: Context) -> Receipt | None:
-    stored = state.get(tx, ctx.conversation.id, NAME, "receipt")
+    stored = tx.state(NAME, ctx.conversation.id).get("receipt")
     return receipt if stored and (receipt := Receipt.model_validate(stored)).command == ctx.id else None

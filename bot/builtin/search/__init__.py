@@ -1,14 +1,50 @@
-"""The keyword index of every event, which recall searches and erasure relies on."""
+"""The keyword index of every event, which features search and erasure relies on."""
 
+from collections.abc import Sequence
+
+from bot import Config, Erasure, Feature, Host, Tx
+from bot.builtin.search import index
+from bot.builtin.search.indexing import BATCH_EVENTS, Indexer, Originals, ShapesSearch
 from bot.builtin.search.migrations import MIGRATIONS
-from bot.core.config import Config
-from bot.core.feature import Feature
+from bot.builtin.search.queries import Candidate, EmbeddingQueue, Index, Scope
+from bot.kit.background import every
+
+__all__ = ["Candidate", "EmbeddingQueue", "Index", "Indexer", "Originals", "Scope", "Search", "ShapesSearch"]
+
+INDEX_SECONDS = 5
 
 
 class Search(Feature):
-    """Keeps the index in step with the events."""
+    """Keeps the index in step with the events. To search, let `indexer` catch up and then read an `Index`."""
 
     migrations = MIGRATIONS
 
     def __init__(self, config: Config) -> None:
         super().__init__("search")
+
+    async def start(self, host: Host) -> None:
+        self._store, self.indexer = host.store, Indexer(host.store, host.features)
+
+    async def serve(self, host: Host) -> None:
+        await every(host.clock, INDEX_SECONDS, self.indexer.catch_up_everywhere)
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        """Empty a whole conversation's index in short steps, which leaves little for `erase_rows`."""
+        keys = await host.store.read(_erased_keys, erasure) if erasure.everything else []
+        for start in range(0, len(keys), BATCH_EVENTS):
+            await host.store.write(index.remove, erasure.conversation.id, keys[start : start + BATCH_EVENTS])
+
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
+        index.remove(tx, erasure.conversation.id, _erased_keys(tx, erasure))
+
+    async def purge(self) -> None:
+        """Rewrite the index in short steps. Until then FTS5 keeps deleted terms on disk."""
+        first = True
+        while await self._store.write(index.merge_some, first):
+            first = False
+
+
+def _erased_keys(tx: Tx, erasure: Erasure) -> Sequence[int]:
+    if erasure.everything:
+        return index.keys_of(tx, erasure.conversation.id)
+    return [event.key for event in erasure.events]

@@ -1,4 +1,4 @@
-"""Keeps the search index in step with the events.
+"""Writes the search index.
 
 Rows travel as one JSON value: Python gives up its interpreter lock for each row that crosses, and a busy bot is slow to
 hand it back.
@@ -8,8 +8,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.core.events import Event, EventType
-from bot.core.storage import Tx
+from bot import Event, EventType, Tx
 from bot.store import events
 
 MERGE_PAGES = 200
@@ -22,6 +21,8 @@ IS_MESSAGE = f"type IN ('{EventType.INPUT}', '{EventType.OUTPUT}')"
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """An event as it is indexed."""
+
     key: int
     terms: Sequence[str]
     length: int
@@ -36,24 +37,25 @@ def with_work(tx: Tx) -> list[int]:
     return [row[0] for row in tx.execute("SELECT DISTINCT conversation_id FROM search_queue")]
 
 
-def waiting(tx: Tx, conversation_id: int, most_events: int, most_characters: int) -> list[Event]:
+def waiting(tx: Tx, conversation_id: int, max_events: int, max_characters: int) -> list[Event]:
+    """The newest events that have yet to be indexed."""
     rows = tx.execute(
         f"""SELECT {events.COLUMNS} FROM events
         WHERE key IN (SELECT key FROM search_queue WHERE conversation_id = ? ORDER BY key DESC LIMIT ?)
         ORDER BY key DESC""",
-        (conversation_id, most_events),
+        (conversation_id, max_events),
     )
     batch = []
     for event in map(events.from_row, rows):
         batch.append(event)
-        if (most_characters := most_characters - len(event.content)) < 0:
+        if (max_characters := max_characters - len(event.content)) < 0:
             break
     rows.close()
     return batch
 
 
 def add(tx: Tx, conversation_id: int, documents: Sequence[Document]) -> None:
-    """Only those still in the queue go in: the others have been indexed or erased since they were read."""
+    """Index the documents that are still in the queue. The others have been indexed or erased since they were read."""
     queued = _dequeue(tx, conversation_id, [document.key for document in documents])
     rows = sorted(
         (document.key, " ".join(scoped(conversation_id, term) for term in document.terms), document.length)
@@ -77,12 +79,11 @@ def keys_of(tx: Tx, conversation_id: int) -> list[int]:
 
 
 def remove(tx: Tx, conversation_id: int, keys: Sequence[int]) -> None:
-    """Their terms stay on disk, unreachable, until the index is merged."""
+    """Take events out of the index. Their terms stay on disk, unreachable, until it is merged."""
     _dequeue(tx, conversation_id, keys)
     query = f"DELETE FROM searchable WHERE key IN {_KEYS} AND +conversation_id = :conversation RETURNING key"
     indexed = [key for (key,) in tx.execute(query, {"conversation": conversation_id, "keys": json.dumps(keys)})]
     tx.execute(f"DELETE FROM search_terms WHERE rowid IN {_KEYS}", {"keys": json.dumps(keys)})
-    tx.execute(f"DELETE FROM vectors WHERE key IN {_KEYS}", {"keys": json.dumps(indexed)})
     _count_speakers(tx, conversation_id, indexed, -1)
     tx.execute("DELETE FROM search_speakers WHERE conversation_id = ? AND events = 0", (conversation_id,))
 

@@ -1,10 +1,10 @@
-"""The steps that build this feature's tables. A database of format 8 has the first step's already."""
+"""The steps that build the search index's tables. A database of format 8 has the first step's already."""
 
-from bot.core.storage import Tx
+from bot import Tx
 
 
 def _index_again(tx: Tx) -> None:
-    """Quotes, recall's own calls and words inside JSON are now indexed too, for erasure to find."""
+    """Queue the events whose quotes, copying calls and words inside JSON format 8 did not index for erasure."""
     tx.execute(
         """CREATE TEMP TABLE again AS SELECT key, conversation_id, iif(type = 'external_input', speaker, '') AS name
            FROM events WHERE json_extract(details, '$.quote') IS NOT NULL OR instr(details, '"recall"')
@@ -15,7 +15,7 @@ def _index_again(tx: Tx) -> None:
            SELECT again.conversation_id, name, count(*) AS count FROM again JOIN searchable USING (key) GROUP BY 1, 2
            ) AS indexed WHERE (indexed.conversation_id, indexed.name) = (s.conversation_id, s.name)"""
     )
-    for table, column in ("search_terms", "rowid"), ("searchable", "key"), ("vectors", "key"):
+    for table, column in ("search_terms", "rowid"), ("searchable", "key"):
         tx.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT key FROM again)")
     tx.execute("INSERT OR IGNORE INTO search_queue SELECT conversation_id, key FROM again")
     tx.execute("DROP TABLE again")
@@ -36,7 +36,6 @@ BEGIN
     INSERT INTO search_queue VALUES (new.conversation_id, new.key);
 END;
 
-
 -- The rowid is the event's key. Each term starts with its conversation's id, so a search reads no one else's lists.
 -- The table keeps its own copy of the terms, so erasing them does not depend on splitting a text the same way again.
 CREATE VIRTUAL TABLE IF NOT EXISTS search_terms USING fts5 (terms, tokenize = ascii, detail = none, columnsize = 0);
@@ -56,13 +55,6 @@ CREATE TABLE IF NOT EXISTS search_speakers (
     events INTEGER NOT NULL,
     PRIMARY KEY (conversation_id, name)
 ) WITHOUT ROWID;
-
-CREATE TABLE IF NOT EXISTS vectors (
-    key INTEGER PRIMARY KEY,
-    conversation_id INTEGER NOT NULL,
-    vector BLOB NOT NULL
-);
-CREATE INDEX IF NOT EXISTS vectors_by_conversation ON vectors (conversation_id);
 """,
     _index_again,
 )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from bot.builtin.search.index import UNSEARCHED, scoped
-from bot.core.events import EventType
-from bot.core.storage import Tx
+from bot import EventType, Tx
+from bot.builtin.search.index import IS_MESSAGE, UNSEARCHED, scoped
 
 EARLIEST, LATEST = -(2**62), 2**62
 
@@ -27,6 +26,8 @@ class Scope:
 
 
 class Candidate(NamedTuple):
+    """An event that a search may return, with what it is ranked by."""
+
     key: int
     time: int
     type: str
@@ -42,28 +43,140 @@ _VISIBLE = f"""e.namespace IN (SELECT value FROM json_each(:namespaces))
 _IN_SCOPE = f"+e.conversation_id = :conversation AND e.time BETWEEN :since AND :until AND {_VISIBLE}"
 
 
-def speakers(tx: Tx, conversation_id: int) -> dict[str, int]:
-    """How many searchable events each has."""
-    query = "SELECT json_group_object(name, events) FROM search_speakers WHERE conversation_id = ?"
-    return dict(json.loads(tx.execute(query, (conversation_id,)).fetchone()[0]))
+@dataclass(frozen=True, slots=True)
+class Index:
+    """One conversation's index, in one transaction. Counts and keys are of all of it; candidates are in the scope."""
+
+    tx: Tx
+    scope: Scope
+
+    def speakers(self) -> dict[str, int]:
+        """How many searchable events each speaker has."""
+        query = "SELECT json_group_object(name, events) FROM search_speakers WHERE conversation_id = ?"
+        return dict(json.loads(self.tx.execute(query, (self.scope.conversation_id,)).fetchone()[0]))
+
+    def frequencies(self, terms: Sequence[str]) -> dict[str, int]:
+        """How many events hold each term."""
+        query = "SELECT (SELECT count(*) FROM search_terms WHERE search_terms MATCH value) FROM json_each(?)"
+        rows = self.tx.execute(query, (json.dumps([_phrase(self.scope.conversation_id, term) for term in terms]),))
+        return {term: count for term, (count,) in zip(terms, rows, strict=True)}
+
+    def holders(self, terms: Sequence[str], limit: int) -> dict[str, list[int]]:
+        """Up to `limit` keys of events for each term, so that the cost does not grow with the history."""
+        [(lists,)] = self.tx.execute(
+            """SELECT json_group_array(json((
+                SELECT json_group_array(rowid)
+                FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH value LIMIT ?)
+            ))) FROM json_each(?)""",
+            (limit, json.dumps([_phrase(self.scope.conversation_id, term) for term in terms])),
+        )
+        return dict(zip(terms, json.loads(lists), strict=True))
+
+    def matches(self, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
+        """The events whose terms weigh most, and that weight."""
+        phrases = {_phrase(self.scope.conversation_id, term): weight for term, weight in weights.items()}
+        [(rows,)] = self.tx.execute(
+            f"""SELECT json_group_array(json_array(key, time, type, speaker, length, weight)) FROM (
+            SELECT {_CANDIDATE}, weight FROM (
+                SELECT t.rowid AS key, sum(w.value) AS weight
+                FROM json_each(:phrases) w CROSS JOIN search_terms t WHERE search_terms MATCH w.key GROUP BY t.rowid
+            ) hit CROSS JOIN {_EVENTS} WHERE e.key = hit.key AND {_IN_SCOPE}
+            ORDER BY weight DESC, e.time DESC, e.key DESC LIMIT :limit)""",
+            self._values(phrases=json.dumps(phrases, ensure_ascii=False), limit=limit),
+        )
+        return {Candidate(*row[:-1]): row[-1] for row in json.loads(rows)}
+
+    def among(self, keys: Iterable[int]) -> list[Candidate]:
+        """Those of these events that are in the scope."""
+        query = (
+            f"SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.key IN (SELECT value FROM json_each(:keys)) AND {_IN_SCOPE}"
+        )
+        return [Candidate(*row) for row in self.tx.execute(query, self._values(keys=json.dumps(list(keys))))]
+
+    def newest(self, limit: int) -> list[Candidate]:
+        rows = self.tx.execute(
+            f"""SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.conversation_id = :conversation AND {_IN_SCOPE}
+            ORDER BY e.time DESC, e.key DESC LIMIT :limit""",
+            self._values(limit=limit),
+        )
+        return [Candidate(*row) for row in rows]
+
+    def neighbours(self, of: Iterable[Candidate], *, later: bool, within: int, limit: int) -> list[list[Candidate]]:
+        """For each candidate, the events next to it in time, nearest first."""
+        at = "json_extract(hit.value, '$[1]')"
+        beyond, order = (">", "ASC") if later else ("<", "DESC")
+        span = f"{at} AND min({at} + :within, :until)" if later else f"max({at} - :within, :since) AND {at}"
+        [(lists,)] = self.tx.execute(
+            f"""SELECT json_group_array(json((
+            SELECT json_group_array(json_array(key, time, type, speaker, length)) FROM (
+                SELECT {_CANDIDATE} FROM {_EVENTS}
+                WHERE e.conversation_id = :conversation AND e.time BETWEEN {span} AND {_VISIBLE}
+                    AND (+e.time, +e.key) {beyond} ({at}, json_extract(hit.value, '$[0]'))
+                ORDER BY e.time {order}, e.key {order} LIMIT :limit
+            )))) FROM json_each(:hits) hit""",
+            self._values(hits=json.dumps([(hit.key, hit.time) for hit in of]), within=within, limit=limit),
+        )
+        return [[Candidate(*row) for row in rows] for rows in json.loads(lists)]
+
+    def out_of_context(self) -> tuple[bool, bool]:
+        """Whether any event is missing from the projection, and whether any such still waits to be indexed."""
+        query = """SELECT
+            EXISTS (SELECT 1 FROM events WHERE conversation_id = ?1 AND key NOT IN (SELECT key FROM projection)),
+            EXISTS (SELECT 1 FROM search_queue WHERE conversation_id = ?1
+                    AND key NOT IN (SELECT key FROM projection))"""
+        [(missing, unindexed)] = self.tx.execute(query, (self.scope.conversation_id,))
+        return bool(missing), bool(unindexed)
+
+    def unseen(self, keys: Iterable[int]) -> list[int]:
+        """Those of the keys that the model is shown neither as a message nor in an earlier note."""
+        query = """SELECT json_group_array(key) FROM (
+            SELECT key FROM projection WHERE conversation_id = ?1 UNION ALL
+            SELECT source FROM projection p CROSS JOIN sources s ON s.key = p.key
+            WHERE conversation_id = ?1 AND note != '')"""
+        shown = set(json.loads(self.tx.execute(query, (self.scope.conversation_id,)).fetchone()[0]))
+        return [key for key in keys if key not in shown]
+
+    def _values(self, **more: object) -> dict[str, Any]:
+        return {
+            "conversation": self.scope.conversation_id,
+            "namespaces": json.dumps(self.scope.namespaces),
+            "types": json.dumps(self.scope.types),
+            "since": self.scope.since,
+            "until": self.scope.until,
+            "turn": self.scope.asking_turn,
+            **more,
+        }
 
 
-def frequencies(tx: Tx, conversation_id: int, terms: Sequence[str]) -> dict[str, int]:
-    """How many events hold each term."""
-    query = "SELECT (SELECT count(*) FROM search_terms WHERE search_terms MATCH value) FROM json_each(?)"
-    rows = tx.execute(query, (json.dumps([_phrase(conversation_id, term) for term in terms]),))
-    return {term: count for term, (count,) in zip(terms, rows, strict=True)}
+@dataclass(frozen=True, slots=True)
+class EmbeddingQueue:
+    """The searchable messages that have yet to be given a vector, for a feature that searches by meaning."""
 
+    tx: Tx
 
-def holders(tx: Tx, conversation_id: int, terms: Sequence[str], limit: int) -> dict[str, list[int]]:
-    """Up to `limit` keys for each term, so its cost does not grow with the history."""
-    [(lists,)] = tx.execute(
-        """SELECT json_group_array(json((
-            SELECT json_group_array(rowid) FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH value LIMIT ?)
-        ))) FROM json_each(?)""",
-        (limit, json.dumps([_phrase(conversation_id, term) for term in terms])),
-    )
-    return dict(zip(terms, json.loads(lists), strict=True))
+    def conversations(self) -> list[int]:
+        return [row[0] for row in self.tx.execute("SELECT DISTINCT conversation_id FROM searchable WHERE needs_vector")]
+
+    def waiting(self, conversation_id: int, limit: int, characters: int) -> dict[int, str]:
+        """The beginnings of the newest, by key."""
+        rows = self.tx.execute(
+            f"""SELECT key, substr(content, 1, ?) FROM searchable s CROSS JOIN events USING (key)
+            WHERE s.conversation_id = ? AND needs_vector AND {IS_MESSAGE} ORDER BY s.key DESC LIMIT ?""",
+            (characters, conversation_id, limit),
+        )
+        return dict(rows)
+
+    def take(self, keys: Iterable[int]) -> set[int]:
+        """Take messages off the queue, and return those that have not been erased meanwhile."""
+        query = "UPDATE searchable SET needs_vector = 0 WHERE key IN (SELECT value FROM json_each(?)) RETURNING key"
+        return {key for (key,) in self.tx.execute(query, (json.dumps(list(keys)),))}
+
+    def refill(self) -> None:
+        """Queue every message again."""
+        self.tx.execute(
+            f"""UPDATE searchable SET needs_vector = 1
+            WHERE NOT needs_vector AND (SELECT {IS_MESSAGE} FROM events WHERE events.key = searchable.key)"""
+        )
 
 
 def holding_all(tx: Tx, conversation_id: int, terms: Sequence[str], limit: int, after: int = 0) -> list[int]:
@@ -85,89 +198,5 @@ def _first_matches(tx: Tx, match: str, limit: int, after: int) -> list[int]:
     return list(json.loads(tx.execute(query, (match, after, limit)).fetchone()[0]))
 
 
-def matches(tx: Tx, scope: Scope, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
-    """The events whose terms weigh most, and that weight."""
-    phrases = {_phrase(scope.conversation_id, term): weight for term, weight in weights.items()}
-    [(rows,)] = tx.execute(
-        f"""SELECT json_group_array(json_array(key, time, type, speaker, length, weight)) FROM (
-        SELECT {_CANDIDATE}, weight FROM (
-            SELECT t.rowid AS key, sum(w.value) AS weight
-            FROM json_each(:phrases) w CROSS JOIN search_terms t WHERE search_terms MATCH w.key GROUP BY t.rowid
-        ) hit CROSS JOIN {_EVENTS} WHERE e.key = hit.key AND {_IN_SCOPE}
-        ORDER BY weight DESC, e.time DESC, e.key DESC LIMIT :limit)""",
-        _values(scope, phrases=json.dumps(phrases, ensure_ascii=False), limit=limit),
-    )
-    return {Candidate(*row[:-1]): row[-1] for row in json.loads(rows)}
-
-
-def among(tx: Tx, scope: Scope, keys: Iterable[int]) -> list[Candidate]:
-    query = f"SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.key IN (SELECT value FROM json_each(:keys)) AND {_IN_SCOPE}"
-    return [Candidate(*row) for row in tx.execute(query, _values(scope, keys=json.dumps(list(keys))))]
-
-
-def newest(tx: Tx, scope: Scope, limit: int) -> list[Candidate]:
-    rows = tx.execute(
-        f"""SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.conversation_id = :conversation AND {_IN_SCOPE}
-        ORDER BY e.time DESC, e.key DESC LIMIT :limit""",
-        _values(scope, limit=limit),
-    )
-    return [Candidate(*row) for row in rows]
-
-
-def neighbours(
-    tx: Tx, scope: Scope, of: Iterable[Candidate], *, later: bool, within: int, limit: int
-) -> list[list[Candidate]]:
-    """For each, the events next to it in time, nearest first."""
-    at = "json_extract(hit.value, '$[1]')"
-    beyond, order = (">", "ASC") if later else ("<", "DESC")
-    span = f"{at} AND min({at} + :within, :until)" if later else f"max({at} - :within, :since) AND {at}"
-    [(lists,)] = tx.execute(
-        f"""SELECT json_group_array(json((SELECT json_group_array(json_array(key, time, type, speaker, length)) FROM (
-            SELECT {_CANDIDATE} FROM {_EVENTS}
-            WHERE e.conversation_id = :conversation AND e.time BETWEEN {span} AND {_VISIBLE}
-                AND (+e.time, +e.key) {beyond} ({at}, json_extract(hit.value, '$[0]'))
-            ORDER BY e.time {order}, e.key {order} LIMIT :limit
-        )))) FROM json_each(:hits) hit""",
-        _values(scope, hits=json.dumps([(hit.key, hit.time) for hit in of]), within=within, limit=limit),
-    )
-    return [[Candidate(*row) for row in rows] for rows in json.loads(lists)]
-
-
-def first_time(tx: Tx, conversation_id: int) -> int | None:
-    [(time,)] = tx.execute("SELECT min(time) FROM events WHERE conversation_id = ?", (conversation_id,))
-    return None if time is None else int(time)
-
-
-def out_of_context(tx: Tx, conversation_id: int) -> tuple[bool, bool]:
-    """Whether any event is missing from the projection, and whether any such still waits to be indexed."""
-    query = """SELECT
-        EXISTS (SELECT 1 FROM events WHERE conversation_id = ?1 AND key NOT IN (SELECT key FROM projection)),
-        EXISTS (SELECT 1 FROM search_queue WHERE conversation_id = ?1 AND key NOT IN (SELECT key FROM projection))"""
-    [(missing, unindexed)] = tx.execute(query, (conversation_id,))
-    return bool(missing), bool(unindexed)
-
-
-def unseen(tx: Tx, conversation_id: int, keys: Iterable[int]) -> list[int]:
-    """Those that the model is shown neither as a message nor in an earlier note."""
-    query = """SELECT json_group_array(key) FROM (
-        SELECT key FROM projection WHERE conversation_id = ?1 UNION ALL
-        SELECT source FROM projection p CROSS JOIN sources s ON s.key = p.key
-        WHERE conversation_id = ?1 AND note != '')"""
-    shown = set(json.loads(tx.execute(query, (conversation_id,)).fetchone()[0]))
-    return [key for key in keys if key not in shown]
-
-
 def _phrase(conversation_id: int, term: str) -> str:
     return f'"{scoped(conversation_id, term)}"'
-
-
-def _values(scope: Scope, **more: object) -> dict[str, Any]:
-    return {
-        "conversation": scope.conversation_id,
-        "namespaces": json.dumps(scope.namespaces),
-        "types": json.dumps(scope.types),
-        "since": scope.since,
-        "until": scope.until,
-        "turn": scope.asking_turn,
-        **more,
-    }

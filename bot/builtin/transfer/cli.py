@@ -20,7 +20,7 @@ def import_(config_file: Path | None, file: IO[bytes], address: str, chat: str |
     """Add history from JSON Lines, Telegram Desktop's result.json or an export. Repeating it adds nothing."""
     import asyncio
 
-    from bot.builtin.transfer.cli_work import import_file
+    from bot.builtin.transfer.importing import import_file
 
     asyncio.run(import_file(config_file, file, address, chat, date_order))
 
@@ -32,7 +32,7 @@ def export(config_file: Path | None, address: str) -> None:
     """Print a conversation's history as JSON Lines."""
     import asyncio
 
-    from bot.builtin.transfer.cli_work import print_history
+    from bot.builtin.transfer.export import print_history
 
     asyncio.run(print_history(config_file, address))
 

@@ -1,30 +1,32 @@
-"""/export, and the format of an export."""
+"""/export and `cardloop export`: a history as JSON Lines, and features' files in zips that are small enough to send."""
 
 import asyncio
+import io
+import itertools
 import json
 import logging
+import sys
+import zipfile
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, tzinfo
+from pathlib import Path
 
-from bot.builtin.transfer import packing
-from bot.builtin.transfer.store import is_sending_export
-from bot.core.chat import File, Outgoing
-from bot.core.command import command
-from bot.core.events import Event, EventType
-from bot.core.feature import ExportFile
-from bot.core.host import Context
-from bot.core.words import Words
+from bot import CardloopError, Context, Event, ExportFile, File, Outgoing, Tx, Words, command
+from bot.builtin.search import Originals
+from bot.kit.cli import checked_address, open_data
 from bot.kit.secrets import redact
-from bot.kit.text import format_key
+from bot.kit.text import format_key, well_formed
 from bot.kit.transcript import pages
+from bot.loading import Broken
 
 log = logging.getLogger(__name__)
 
 FILE_PREFIX = "cardloop-export-"
 PART_BYTES = 15_000_000  # within what the platforms let a bot send
 SENDING_SECONDS = 120
+LEFT_OUT_FILE = "not-included.txt"
 
 EVERYTHING = Words("This conversation's history ({count} in all).", "本对话的全部记录（共 {count} 条）。")
 YOUR_OWN = Words("Your own part of this group's history ({count} in all).", "你在本群的记录（共 {count} 条）。")
@@ -41,6 +43,7 @@ NOTHING = Words("I hold no messages of yours here.", "这里没有保存你的�
 
 
 def to_line(event: Event, zone: tzinfo) -> bytes:
+    """The event as a line of an export."""
     fields = {
         "id": event.source_id,
         "time": datetime.fromtimestamp(event.time / 1000, zone).isoformat(timespec="milliseconds"),
@@ -60,7 +63,7 @@ def to_line(event: Event, zone: tzinfo) -> bytes:
 async def export(ctx: Context, _: str) -> str | Outgoing:
     whole, sending = await ctx.host.is_admin(ctx), _Sending(ctx)
     left_out: list[str] = []
-    archives = packing.archives(await _files(ctx, whole, left_out), PART_BYTES, ctx.now(), left_out)
+    archives = _archives(await _files(ctx, whole, left_out), PART_BYTES, ctx.now(), left_out)
     while archive := await asyncio.to_thread(next, archives, b""):
         await sending.add(archive, ".zip")
     part, count = bytearray(), 0
@@ -78,8 +81,19 @@ async def export(ctx: Context, _: str) -> str | Outgoing:
     if zips := sending.counts[".zip"]:
         report.append(ctx.say(THE_REST, count=zips))
     if left_out:
-        report.append(ctx.say(LEFT_OUT, count=len(left_out), name=packing.LEFT_OUT))
+        report.append(ctx.say(LEFT_OUT, count=len(left_out), name=LEFT_OUT_FILE))
     return Outgoing(text="\n".join(report), file=sending.take(more=False), export=True) if report else ctx.say(NOTHING)
+
+
+async def print_history(config_file: Path | None, address: str) -> None:
+    """The work of `cardloop export`."""
+    address = checked_address(address)
+    async with open_data(config_file) as (config, store):
+        if not (conversation := await store.read(lambda tx: tx.find_conversation(address))):
+            raise CardloopError(f"There is no conversation {address} in {config.data_dir}. /whoami shows a chat's.")
+        async for page in pages(store, conversation.id):
+            sys.stdout.buffer.writelines(to_line(event, config.zone) for event in page)
+    sys.stdout.buffer.flush()
 
 
 class _Sending:
@@ -103,11 +117,11 @@ class _Sending:
         return File(name=f"{FILE_PREFIX}{self._ctx.now():%Y-%m-%d}{part}{suffix}", data=data)
 
     async def _let_earlier_files_leave(self) -> None:
-        """Files wait in the database, which a large workspace should not fill. An outage is not waited out."""
-        store, here = self._ctx.host.store, self._ctx.conversation.id
+        """Wait for the last file to be sent, so that a large export does not fill the database. An outage ends that."""
+        store, conversation_id = self._ctx.host.store, self._ctx.conversation.id
         try:
             async with asyncio.timeout(SENDING_SECONDS):
-                while self._patient and await store.read(is_sending_export, here):  # noqa: ASYNC110
+                while self._patient and await store.read(_is_sending_export, conversation_id):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
         except TimeoutError:
             self._patient = False
@@ -116,6 +130,8 @@ class _Sending:
 async def _files(ctx: Context, whole: bool, left_out: list[str]) -> list[ExportFile]:
     files: list[ExportFile] = []
     for feature in ctx.host.features:
+        if isinstance(feature, Broken):
+            left_out.append(f"{feature.name}/: {ctx.say(FEATURE_FAILED)}")
         try:
             files += [replace(file, name=f"{feature.name}/{file.name}") for file in await feature.export(ctx, whole)]
         except Exception:  # the rest is still worth having
@@ -125,10 +141,66 @@ async def _files(ctx: Context, whole: bool, left_out: list[str]) -> list[ExportF
 
 
 async def _events(ctx: Context, whole: bool) -> AsyncIterator[Event]:
+    originals = Originals(ctx.host.features)
     async for page in pages(ctx.host.store, ctx.conversation.id):
         for event in page:
             if whole:
                 yield event
-            # Quotes and recall's results are other people's words.
-            elif event.sender == ctx.sender.address and (event.type, event.speaker) != (EventType.RESULT, "recall"):
+            # Quotes and copies of events are other people's words.
+            elif event.sender == ctx.sender.address and not originals.is_copy(event):
                 yield replace(event, details=event.details.model_copy(update={"quote": None})) if event.quote else event
+
+
+def _is_sending_export(tx: Tx, conversation_id: int) -> bool:
+    query = (
+        "SELECT 1 FROM outbox WHERE status = 'pending' AND conversation_id = ? AND json_extract(message, '$.export')"
+    )
+    return tx.execute(query, (conversation_id,)).fetchone() is not None
+
+
+def _archives(files: Iterable[ExportFile], max_bytes: int, now: datetime, left_out: list[str]) -> Iterator[bytes]:
+    """Build zips that each open alone, blocking. Unreadable files are named in `left_out`, and in the last zip."""
+    buffer, index_bytes = io.BytesIO(), 0
+    archive = zipfile.ZipFile(buffer, "w")
+    for name, data in _entries(files, max_bytes * 9 // 10, left_out):
+        header_bytes = 100 + len(name.encode())  # stored twice: before the data, and in the index
+        if index_bytes and buffer.tell() + index_bytes + len(data) * 1.01 + 2 * header_bytes > max_bytes:
+            archive.close()
+            yield buffer.getvalue()
+            buffer, index_bytes = io.BytesIO(), 0
+            archive = zipfile.ZipFile(buffer, "w")
+        archive.writestr(zipfile.ZipInfo(name, now.timetuple()[:6]), data, zipfile.ZIP_DEFLATED)
+        index_bytes += header_bytes
+    archive.close()
+    if index_bytes:
+        yield buffer.getvalue()
+
+
+def _entries(files: Iterable[ExportFile], max_bytes: int, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
+    for file in files:
+        try:
+            yield from _pieces(file, max_bytes)
+        except (OSError, CardloopError) as error:
+            left_out.append(f"{_safe(file.name)}: {getattr(error, 'strerror', None) or error}")
+    if left_out:
+        yield from _pieces(ExportFile(LEFT_OUT_FILE, "\n".join(left_out)), max_bytes)
+
+
+def _pieces(file: ExportFile, max_bytes: int) -> Iterator[tuple[str, bytes]]:
+    """The file whole if it fits, or else as NAME.001, NAME.002 and so on."""
+    name, content = _safe(file.name), file.content
+    if isinstance(content, str):
+        content = redact(well_formed(content)).encode()
+    with io.BytesIO(content) if isinstance(content, bytes) else content() as opened:
+        piece = opened.read(max_bytes)
+        for number in itertools.count(1):
+            following = opened.read(max_bytes)
+            yield f"{name}.{number:03}" if following or number > 1 else name, piece
+            if not (piece := following):
+                return
+
+
+def _safe(name: str) -> str:
+    """A name that unpacks inside the chosen folder, on Windows too. Bytes that are not UTF-8 are spelt out."""
+    parts = name.encode(errors="backslashreplace").decode().replace("\\", "_").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))

@@ -11,10 +11,9 @@ from typing import IO, Any
 
 import ijson  # type: ignore[import-untyped]
 
-from bot.builtin.transfer import lines, telegram
-from bot.builtin.transfer.times import Times
-from bot.core.errors import CardloopError
-from bot.core.events import Event
+from bot import CardloopError, Event
+from bot.builtin.transfer import records, telegram
+from bot.builtin.transfer.records import Times
 
 MAX_LINE = 16_000_000  # characters of a line, and bytes of a message in a JSON document
 MAX_PATH = 1000  # of the names that lead to a value in a JSON document, which bounds its nesting
@@ -27,6 +26,8 @@ class BadFile(CardloopError):
 
 @dataclass(frozen=True, slots=True)
 class HistoryFile:
+    """A file of JSON Lines, a JSON array or a Telegram export."""
+
     file: IO[bytes]
     times: Times
     namespace: str
@@ -35,8 +36,8 @@ class HistoryFile:
     chat: str | None = None
 
     def events(self) -> Iterator[Event | None]:
-        """None stands for a service message. Raises `BadFile` at the first fault."""
-        from_record = partial(lines.from_record, times=self.times, namespace=self.namespace)
+        """The file's events, with None for a service message. Raises `BadFile` at the first fault."""
+        from_record = partial(records.from_record, times=self.times, namespace=self.namespace)
         from_message = partial(telegram.from_message, times=self.times, namespace=self.namespace, adapter=self.adapter)
         match self._outline():
             case "chats":

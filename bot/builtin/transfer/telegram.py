@@ -1,4 +1,4 @@
-"""Telegram Desktop's result.json: one chat, or a whole account."""
+"""Reads Telegram Desktop's result.json: one chat, or a whole account."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,8 @@ from typing import Any
 
 import ijson  # type: ignore[import-untyped]
 
-from bot.builtin.transfer.lines import from_record
-from bot.builtin.transfer.times import Times
-from bot.core.chat import Attachment
-from bot.core.errors import CardloopError
-from bot.core.events import Event, InputDetails
-from bot.core.model import Json
+from bot import Attachment, CardloopError, Event, InputDetails, Json
+from bot.builtin.transfer.records import Times, from_record
 
 Tokens = Iterator[tuple[str, str, Any]]
 """ijson's stream: the path, the kind of token and its value."""
@@ -59,7 +55,7 @@ def messages_of_chat(tokens: Tokens, position: int) -> Iterator[Any]:
 
 
 def from_message(message: Any, times: Times, namespace: str, adapter: str) -> Event | None:
-    """None for a service message (a join, a pin, a call), which nobody wrote. Raises `ValueError` for a bad one."""
+    """Make the message's event, or None for a join, a pin or the like. Raises `ValueError` for a bad one."""
     if not isinstance(message, dict):
         raise ValueError("it is not an object. Export the chat again")
     if message.get("type") == "service":

@@ -1,5 +1,6 @@
 """Meditation: a silent turn, once a conversation has gone quiet, whose lessons outlast the other cards."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from bot import (
     ConfigError,
     Context,
     Erasure,
-    Feature,
+    Event,
     Finding,
     Hook,
     Host,
@@ -19,6 +20,7 @@ from bot import (
     ToolUse,
     Tx,
 )
+from bot.builtin.search import Search, ShapesSearch
 from bot.features.meditation import store
 from bot.features.meditation.config import MeditationConfig
 from bot.features.meditation.heartbeat import NOTHING, Heartbeat
@@ -33,12 +35,12 @@ class _Spent:
     tokens: int = 0
 
 
-class Meditation(Feature):
+class Meditation(ShapesSearch):
     """Starts meditations, and keeps each within its limits and to the tools that it may use."""
 
     config_sections = (MeditationConfig,)
     migrations = store.MIGRATIONS
-    requires = (Tasks,)
+    requires = (Search, Tasks)
 
     def __init__(self, config: Config) -> None:
         super().__init__("meditation", hooks=[Hook("pre_tool_use", self._guard)])
@@ -77,6 +79,12 @@ class Meditation(Feature):
         elif self._config.enabled:
             by_person = ctx.inputs[0].source == "user"
             self._heartbeat.ended_turns.add(TurnEnded(conversation_id, ctx.host.clock.now_ms(), by_person))
+
+    def is_routine(self, event: Event) -> bool:
+        """Whether it is the standing prompt, or an answer with no lesson in it."""
+        if event.starred:
+            return re.findall(r"\w+", event.content.upper()) == [NOTHING]
+        return event.source == SOURCE
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
         if erasure.everything:

@@ -1,6 +1,5 @@
 """Exact recall of anything ever said: by key, by turn, by search, and unprompted."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import tzinfo
 from typing import TYPE_CHECKING
@@ -21,12 +20,11 @@ from bot import (
     tool,
 )
 from bot.builtin.backups import Backups, Restorable
-from bot.builtin.search import Search, indexing
-from bot.builtin.search.queries import Scope
-from bot.features.recall import unprompted
-from bot.features.recall.config import RecallConfig
+from bot.builtin.search import Scope, Search, ShapesSearch
+from bot.features.recall import meaning, unprompted
+from bot.features.recall.embedders import RecallConfig
 from bot.features.recall.query import MAX_QUERY
-from bot.features.recall.results import Findings, focus
+from bot.features.recall.results import TOOL_NAME, Findings, focus
 from bot.features.recall.searcher import Searcher
 from bot.features.recall.tools import RecallTool
 from bot.kit.cards import card_line, original
@@ -46,10 +44,14 @@ NOTHING = Words("Nothing found. Try other words.", "没有找到。请换个说�
 KEYWORDS_ONLY = Words("⚠️ Recall goes by keywords alone. {why}", "⚠️ 回忆目前只按关键词搜索。{why}")
 
 
-class Recall(Restorable):
+class Recall(Restorable, ShapesSearch):
+    """The `recall` tool, /recall, and the note that reminds the model of what an input is about."""
+
     config_sections = (RecallConfig,)
+    migrations = meaning.MIGRATIONS
     requires = (Backups, Search)
     state_without_words = True
+    copying_tools = (TOOL_NAME,)
 
     def __init__(self, config: Config) -> None:
         self._tool = RecallTool()
@@ -60,21 +62,16 @@ class Recall(Restorable):
         )
 
     async def start(self, host: Host) -> None:
-        self.searcher = self._tool.searcher = Searcher(host.store, host.config)
+        self.searcher = self._tool.searcher = Searcher(host.store, host.feature(Search).indexer, host.config)
 
     async def serve(self, host: Host) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self.searcher.keep_indexing(host.clock))
-            group.create_task(self.searcher.keep_embedding(host.clock))
+        await self.searcher.keep_embedding(host.clock)
 
     async def note(self, ctx: Context) -> str | Note:
         return await unprompted.note(ctx)
 
-    async def erase_files(self, host: Host, erasure: Erasure) -> None:
-        await indexing.erase_gradually(host.store, erasure)
-
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
-        indexing.erase_rest(tx, erasure)
+        meaning.erase(tx, erasure)
 
     async def status(self, ctx: Context) -> Sequence[str]:
         return [ctx.say(KEYWORDS_ONLY, why=problem)] if (problem := self.searcher.problem) else []

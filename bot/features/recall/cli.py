@@ -27,21 +27,20 @@ async def _search(config_file: Path | None, address: str, queries: Iterable[str]
     from datetime import datetime
 
     from bot import CardloopError
-    from bot.builtin.search.queries import Scope
+    from bot.builtin.search import Indexer, Scope
     from bot.features.recall import hit_line
     from bot.features.recall.searcher import Found, Searcher
     from bot.kit.cards import original
     from bot.kit.cli import checked_address, open_data
     from bot.kit.text import format_key, well_formed
-    from bot.store import conversations
 
     async with open_data(config_file) as (config, store):
-        if not (conversation := await store.read(conversations.find, checked_address(address))):
+        if not (conversation := await store.read(lambda tx: tx.find_conversation(checked_address(address)))):
             raise CardloopError(
                 f"{config.data_dir} has no conversation {address}. Send /whoami in a chat for its address."
             )
         scope, zone = Scope(conversation.id, config.entry_agent.readable_namespaces), config.zone
-        searcher = Searcher(store, config, patience=None)
+        searcher = Searcher(store, Indexer.without_bot(store, config), config, patience=None)
         for line in queries:
             query = well_formed(line.strip())
             found = await searcher.search(scope, query, datetime.now(zone), limit) if query else Found([], [])

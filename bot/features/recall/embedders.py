@@ -5,11 +5,13 @@ import threading
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
+
+from pydantic import BeforeValidator
 
 from bot import CardloopError, Config, ConfigError
-from bot.features.recall.config import RecallConfig
 from bot.kit.extras import install_command
+from bot.kit.settings import Name, Section
 from bot.kit.text import clip
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -18,14 +20,21 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _LOCAL_NEEDS = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 
 
+class RecallConfig(Section, at="recall"):
+    embeddings: Annotated[str, BeforeValidator(lambda value: "off" if value is False else value)] = "auto"
+    provider: Name | None = None
+    """Who serves the `embeddings` model. With none, it runs on this machine."""
+
+
 class Embedder(Protocol):
     name: str
 
     async def embed(self, texts: list[str]) -> list[list[float]]:
-        """Raises `CardloopError` if it cannot just now."""
+        """One vector for each text. Raises `CardloopError` if it cannot make them just now."""
 
 
 def choose(config: Config) -> Embedder | None:
+    """The embedder that the configuration asks for, or None for keywords alone."""
     model, provider = RecallConfig.of(config).embeddings.strip(), RecallConfig.of(config).provider
     if model.lower() == "off":
         return None
@@ -41,6 +50,8 @@ def choose(config: Config) -> Embedder | None:
 
 
 class LocalEmbedder:
+    """An ONNX model on this machine, loaded at its first use."""
+
     def __init__(self, name: str, config_folder: Path) -> None:
         self.name, self._folder = name, config_folder / Path(name).expanduser()
         self._loading: Future[tuple[Any, Any]] | None = None
@@ -106,6 +117,8 @@ def _mean_pooled(tokenizer: Any, session: Any, text: str) -> list[float]:
 
 
 class RemoteEmbedder:
+    """A provider's `/embeddings` endpoint."""
+
     def __init__(self, model: str, provider: str, config: Config) -> None:
         from bot import Catalog
 

@@ -10,10 +10,8 @@ from dataclasses import replace
 from heapq import nlargest
 
 from bot import Event, EventType, Tx
-from bot.builtin.search import queries
-from bot.builtin.search.queries import Candidate, Scope
-from bot.features.recall.dates import Period
-from bot.features.recall.query import Query
+from bot.builtin.search import Candidate, Index, Scope
+from bot.features.recall.query import Period, Query
 
 HITS = 50
 MATCHES_READ = 150
@@ -32,16 +30,16 @@ def rarity(holding: int, total: int) -> float:
 
 
 def rank(tx: Tx, scope: Scope, query: Query, similar: Mapping[int, float], limit: int) -> list[Event]:
-    """`similar` has the keys that are nearest in meaning, scored from 0 to 1."""
+    """The best events for the query, best first. `similar` has the keys nearest in meaning, scored from 0 to 1."""
     dated = [part for period in query.periods if (part := _during(scope, period)).since <= part.until]
     hits = _keyword_hits(tx, [scope, *dated], query)
-    if near := queries.among(tx, scope, similar):
+    if near := Index(tx, scope).among(similar):
         meaning = {found: similar[found.key] for found in near}
         hits = {found: (hits.get(found, 0) + meaning.get(found, 0)) / 2 for found in {*hits, *meaning}}
     hits = dict(nlargest(HITS, hits.items(), key=lambda hit: (hit[1] * _boost(hit[0], query), hit[0].time, hit[0].key)))
     scores = _with_neighbours(tx, scope, hits)
     for part in dated:
-        for found in queries.newest(tx, part, HITS):
+        for found in Index(tx, part).newest(HITS):
             scores.setdefault(found, 0)
     best_first = sorted(((score, hit.time) for hit, score in hits.items()), reverse=True)
 
@@ -61,13 +59,11 @@ def load(tx: Tx, scope: Scope, candidates: list[Candidate]) -> list[Event]:
 
 def _keyword_hits(tx: Tx, scopes: list[Scope], query: Query) -> Scores:
     """BM25 with each term counted once, as a share of the best score."""
-    conversation_id = scopes[0].conversation_id
-    total = sum(queries.speakers(tx, conversation_id).values())
+    index = Index(tx, scopes[0])
+    total = sum(index.speakers().values())
     weights: dict[str, float] = {}
     postings = 0
-    for term, holding in sorted(
-        queries.frequencies(tx, conversation_id, query.terms).items(), key=lambda item: item[1]
-    ):
+    for term, holding in sorted(index.frequencies(query.terms).items(), key=lambda item: item[1]):
         if (postings := postings + holding) > MAX_POSTINGS and weights:
             break  # the commonest terms cost the most and tell the least
         if holding:
@@ -75,7 +71,7 @@ def _keyword_hits(tx: Tx, scopes: list[Scope], query: Query) -> Scores:
     hits = {
         found: weight / (0.8 + 0.2 * math.sqrt(found.length / TYPICAL_LENGTH))
         for scope in scopes
-        for found, weight in queries.matches(tx, scope, weights, MATCHES_READ).items()
+        for found, weight in Index(tx, scope).matches(weights, MATCHES_READ).items()
     }
     best = max(hits.values(), default=1)
     return {found: score / best for found, score in hits.items()}
@@ -84,7 +80,7 @@ def _keyword_hits(tx: Tx, scopes: list[Scope], query: Query) -> Scores:
 def _with_neighbours(tx: Tx, scope: Scope, hits: Scores) -> Scores:
     scores = defaultdict(float, hits)
     for later, shares in (True, LENT_FORWARD), (False, LENT_BACK):
-        beside = queries.neighbours(tx, scope, hits, later=later, within=EPISODE_MS, limit=len(shares))
+        beside = Index(tx, scope).neighbours(hits, later=later, within=EPISODE_MS, limit=len(shares))
         for score, neighbours in zip(hits.values(), beside, strict=True):
             for neighbour, share in zip(neighbours, shares, strict=False):
                 scores[neighbour] += share * score
@@ -98,7 +94,7 @@ def _boost(found: Candidate, query: Query) -> float:
 
 
 def _nearness(time: int, periods: list[Period]) -> float:
-    """People tell of a day in the week that follows it, too."""
+    """How near the time is to a period, from 0 to 1. People tell of a day in the week that follows it, too."""
     nearness = 0.0
     for start, end in periods:
         if start <= time <= end + WEEK_MS:

@@ -5,27 +5,29 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from bot import Context, Event, Json, Result
-from bot.builtin.search.originals import is_copy
-from bot.core.host import MAX_RESULT_SHOWN
+from bot import Context, Event, EventType, Json, Result
 from bot.kit.cards import original
 from bot.kit.secrets import redact
 from bot.kit.text import first_line, format_key
 from bot.kit.tokens import estimate
 
-SHORTEST_EXCERPT = 80
+TOOL_NAME = "recall"
+MIN_EXCERPT_LENGTH = 80
 READ_ON = "For the rest of an entry, call again with items: [{key, offset: its next_offset}]."
 
 
 class Findings:
+    """The entries of one `recall` result, kept within the size that the model is shown."""
+
     def __init__(self, ctx: Context, mode: str) -> None:
         self._ctx, self._mode = ctx, mode
         self.entries: list[Json] = []
         self._shown: list[Event] = []
 
     def result(self, message: str = "") -> Result:
-        """A copy that recall made earlier brings its own sources, of whose words a page may hold only a part."""
-        inherited = [key for event in self._shown if is_copy(event) for key in event.details.sources]
+        """The result with its sources. Those include an earlier copy's own, of whose words a page may hold a part."""
+        copies = [event for event in self._shown if (event.type, event.speaker) == (EventType.RESULT, TOOL_NAME)]
+        inherited = [key for event in copies for key in event.details.sources]
         return Result(
             self.text(message), sources=tuple(dict.fromkeys([*(event.key for event in self._shown), *inherited]))
         )
@@ -38,25 +40,25 @@ class Findings:
         return json.dumps(result | {"message": message}, ensure_ascii=False, separators=(",", ":"))
 
     def fits(self, entries: list[Json], message: str) -> bool:
-        text, budget = self.text(message, entries), self._ctx.budget
-        return len(text) <= min(budget // 2, MAX_RESULT_SHOWN) and estimate(text) <= budget // 4
+        text = self.text(message, entries)
+        return len(text) <= self._ctx.max_result and estimate(text) <= self._ctx.budget // 4
 
     def add_page(self, event: Event, offset: int, extra: Json, message: str) -> bool:
-        """As much of the event as there is room for. Says whether any was added."""
+        """Add as much of the event as there is room for, and say whether there was any."""
         text = redact(original(event))
 
         def with_page(length: int) -> list[Json]:
             return [*self.entries, self._entry(event, text, offset, length) | extra]
 
-        length = _longest(MAX_RESULT_SHOWN, lambda length: self.fits(with_page(length), message))
-        if self.entries and length < SHORTEST_EXCERPT:
+        length = _longest(self._ctx.max_result, lambda length: self.fits(with_page(length), message))
+        if self.entries and length < MIN_EXCERPT_LENGTH:
             return False
         self.entries = with_page(max(length, 1))
         self._shown.append(event)
         return True
 
-    def add_excerpts(self, events: Sequence[Event], terms: Sequence[str], longest: int, message: str) -> int:
-        """An equal share of the room for each, around the words that matched. Says how many of them fit."""
+    def add_excerpts(self, events: Sequence[Event], terms: Sequence[str], max_length: int, message: str) -> int:
+        """Give each event an equal share of the room, around the words that matched. Says how many of them fit."""
         texts = [redact(original(event)) for event in events]
         focuses = [focus(text, terms) for text in texts]
 
@@ -66,8 +68,8 @@ class Findings:
                 for event, text, at in zip(events[:count], texts, focuses, strict=False)
             ]
 
-        count = max(1, _longest(len(events), lambda count: self.fits(excerpts(count, SHORTEST_EXCERPT), message)))
-        self.entries = excerpts(count, _longest(longest, lambda length: self.fits(excerpts(count, length), message)))
+        count = max(1, _longest(len(events), lambda count: self.fits(excerpts(count, MIN_EXCERPT_LENGTH), message)))
+        self.entries = excerpts(count, _longest(max_length, lambda length: self.fits(excerpts(count, length), message)))
         self._shown = list(events[:count])
         return len(self.entries)
 
@@ -92,5 +94,6 @@ def focus(text: str, terms: Sequence[str]) -> int:
     return min(found)[2] if found else 0
 
 
-def _longest(most: int, fits: Callable[[int], bool]) -> int:
-    return most if fits(most) else bisect_left(range(1, most), True, key=lambda size: not fits(size))
+def _longest(limit: int, fits: Callable[[int], bool]) -> int:
+    """The largest size up to `limit` that fits."""
+    return limit if fits(limit) else bisect_left(range(1, limit), True, key=lambda size: not fits(size))

@@ -1,4 +1,4 @@
-"""This feature's HTTP routes."""
+"""The console's search of one conversation."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from bot import Event, Json
-from bot.builtin.search.queries import Scope
+from bot.builtin.search import Scope
 from bot.features.recall import Recall
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import focus

@@ -5,18 +5,18 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
-from bot import CardloopError, Clock, Config, Event, Store
-from bot.builtin.search import index, indexing, queries
-from bot.builtin.search.queries import Scope
-from bot.features.recall import embedders, ranking, vectors
+from bot import CardloopError, Clock, Config, Event, Store, Tx
+from bot.builtin.search import EmbeddingQueue, Index, Indexer, Scope
+from bot.features.recall import embedders, ranking
 from bot.features.recall.meaning import Meaning
 from bot.features.recall.query import MAX_QUERY, understand
+from bot.kit.background import every
 from bot.kit.secrets import redact_diagnostic
 
 log = logging.getLogger(__name__)
 
-INDEX_SECONDS = 5
 EMBED_SECONDS = 60
 PATIENCE_SECONDS = 2
 MAX_RESULTS = 50
@@ -24,50 +24,48 @@ MAX_RESULTS = 50
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """A search's events, with the terms that it looked for."""
+
     events: list[Event]
     terms: list[str]
 
 
 class Searcher:
-    def __init__(self, store: Store, config: Config, patience: float | None = PATIENCE_SECONDS) -> None:
+    """Searches by keywords and, where there is an embedder, by meaning."""
+
+    def __init__(
+        self, store: Store, indexer: Indexer, config: Config, patience: float | None = PATIENCE_SECONDS
+    ) -> None:
         """`patience` is how many seconds a search waits for missing vectors, and again for the query's own."""
-        self._store, self._patience = store, patience
+        self._store, self._indexer, self._patience = store, indexer, patience
         embedder = embedders.choose(config)
         self._meaning = Meaning(store, embedder) if embedder else None
         self.problem: str | None = None
         """Why embeddings are failing, while they are."""
 
     async def search(self, scope: Scope, text: str, now: datetime, limit: int) -> Found:
-        """Best first; with no text, newest first."""
+        """Find the events that match best or, with no text, the newest."""
         if len(text) > MAX_QUERY:
             raise CardloopError(f"A query may have at most {MAX_QUERY} characters. Search for its key words.")
-        await indexing.catch_up(self._store, scope.conversation_id)
+        await self._indexer.catch_up(scope.conversation_id)
         if not text.strip():
-            return Found(
-                await self._store.read(lambda db: ranking.load(db, scope, queries.newest(db, scope, limit))), []
-            )
-        query = await self._store.read(understand, scope.conversation_id, text, now)
+            return Found(await self._store.read(_newest, scope, limit), [])
+        query = await self._store.read(understand, scope, text, now)
         similar = await self._similar(scope.conversation_id, query.as_spoken) if query.terms else {}
         return Found(await self._store.read(ranking.rank, scope, query, similar, limit), query.terms)
 
-    async def keep_indexing(self, clock: Clock) -> None:
-        """Conversations take turns, so that one's large import does not hold up the others."""
-        while True:
-            await clock.sleep(INDEX_SECONDS)
-            busy = await self._store.read(index.with_work)
-            while busy := [each for each in busy if await indexing.index_batch(self._store, each)]:
-                pass
-
     async def keep_embedding(self, clock: Clock) -> None:
-        while meaning := self._meaning:
-            await clock.sleep(EMBED_SECONDS)
-            try:
-                await meaning.adopt_model()
-                busy = await self._store.read(vectors.with_work)
-                while busy := [each for each in busy if await meaning.embed_batch(each)]:
-                    self._note(None)
-            except CardloopError as error:
-                self._note(error)
+        if self._meaning:
+            await every(clock, EMBED_SECONDS, partial(self._embed_waiting, self._meaning))
+
+    async def _embed_waiting(self, meaning: Meaning) -> None:
+        try:
+            await meaning.adopt_model()
+            busy = await self._store.read(lambda tx: EmbeddingQueue(tx).conversations())
+            while busy := [each for each in busy if await meaning.embed_batch(each)]:
+                self._note(None)
+        except CardloopError as error:
+            self._note(error)
 
     async def _similar(self, conversation_id: int, text: str) -> dict[int, float]:
         if not (meaning := self._meaning) or not meaning.reads(text):
@@ -89,3 +87,7 @@ class Searcher:
         if problem and problem != self.problem:
             log.warning("Recall goes by keywords alone for now. %s", problem)
         self.problem = problem
+
+
+def _newest(tx: Tx, scope: Scope, limit: int) -> list[Event]:
+    return ranking.load(tx, scope, Index(tx, scope).newest(limit))

@@ -7,14 +7,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
-from bot import Context, Event, EventType, Json, Result, ToolError
-from bot.builtin.search.queries import EARLIEST, LATEST, Scope
-from bot.features.recall import causes
+from bot import Context, Event, EventType, InputDetails, Json, Origin, Result, ToolError, Tx
+from bot.builtin.search import Scope
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import Findings
 from bot.features.recall.searcher import MAX_RESULTS, Searcher
 from bot.kit.text import clip, parse_key, well_formed
-from bot.store import events
 
 MAX_STEPS = 50
 STEP_CHARACTERS = 500
@@ -29,13 +27,13 @@ class Item(BaseModel, coerce_numbers_to_str=True):
 
 
 def _as_items(given: object) -> object:
-    """Models also send a bare key, or one item with no list around it."""
+    """Accept what models also send: a bare key, or one item with no list around it."""
     items = given if isinstance(given, list) else [given]
     return [item if isinstance(item, dict) else {"key": item} for item in items]
 
 
 def _list_of(items: Json) -> Any:
-    """Written out, because a generated schema's references and bounds are paid for in every request."""
+    """A list's schema, written out, because a generated one's references and bounds are paid for in every request."""
     return WithJsonSchema({"type": "array", "items": items})
 
 
@@ -85,7 +83,10 @@ class RecallTool:
         if len(query) > MAX_QUERY:
             raise ToolError(f"A query may have at most {MAX_QUERY} characters. Search for its key words.")
         scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, event_types or tuple(EventType))
-        scope = replace(scope, since=_bound(ctx, since, end=False), until=_bound(ctx, until, end=True))
+        if since and since.strip():
+            scope = replace(scope, since=_bound(ctx, since.strip(), end=False))
+        if until and until.strip():
+            scope = replace(scope, until=_bound(ctx, until.strip(), end=True))
         if scope.since > scope.until:
             raise ToolError("since is later than until. Swap them.")
         return await self._search(ctx, replace(scope, asking_turn=ctx.turn), query, min(max(limit, 1), MAX_RESULTS))
@@ -120,25 +121,25 @@ async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
     if not (last := (await _visible(ctx, [key])).get(parse_key(key) or 0)):
         findings.entries = [{"key": clip(key, 40), "miss": True}]
         return findings.result("No such event.")
-    chain = await ctx.host.store.read(causes.chain_to, ctx.conversation.id, last, max_steps + 1)
+    chain = await ctx.host.store.read(_chain_to, ctx.conversation.id, last, max_steps + 1)
     chain = [event for event in chain if event.namespace in ctx.agent.readable_namespaces]
     capped = "Capped: for earlier steps, use the first key as turn_key."
     shown = findings.add_excerpts(chain[::-1][:max_steps], (), STEP_CHARACTERS, capped)
     findings.entries.reverse()
     if shown < len(chain):
         return findings.result(capped)
-    return findings.result("Broken: a turn's input is gone." if causes.is_broken(chain) else "")
+    return findings.result("Broken: a turn's input is gone." if _is_broken(chain) else "")
 
 
 async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
-    stored = await ctx.host.store.read(events.get, ctx.conversation.id, filter(None, map(parse_key, keys)))
+    stored = await ctx.host.store.read(
+        lambda tx: tx.history(ctx.conversation.id).get(filter(None, map(parse_key, keys)))
+    )
     return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}
 
 
-def _bound(ctx: Context, text: str | None, end: bool) -> int:
-    """A time with no zone is in the person's, and a bare date includes its whole day."""
-    if not (text := (text or "").strip()):
-        return LATEST if end else EARLIEST
+def _bound(ctx: Context, text: str, end: bool) -> int:
+    """Read a time in milliseconds. One with no zone is in the person's, and a bare date includes its whole day."""
     try:
         moment = datetime.fromisoformat(text.upper())
         if end and len(text) <= len("2027-03-01"):
@@ -146,3 +147,31 @@ def _bound(ctx: Context, text: str | None, end: bool) -> int:
         return round(moment.replace(tzinfo=moment.tzinfo or ctx.zone).timestamp() * 1000)
     except (ValueError, OverflowError):
         raise ToolError(f"{clip(text, 40)!r} is no ISO 8601 time. Write 2027-03-01 or 2027-03-01T09:30.") from None
+
+
+def _starting_turn(event: Event) -> int | None:
+    """For news of deferred work, such as a task's result, the turn that started the work."""
+    match event.details:
+        case InputDetails(origin=Origin(turn=int(turn))) if 0 < turn < (event.turn or event.key):
+            return turn
+    return None
+
+
+def _chain_to(tx: Tx, conversation_id: int, last: Event, limit: int) -> list[Event]:
+    """The events that led to `last`, oldest first: its turn and, behind a task's result, the turn that started it.
+
+    Past `limit`, the oldest are left out.
+    """
+    chain = tx.history(conversation_id).leading_to(last, limit)
+    walked: set[int] = set()
+    while causes := {turn for event in chain if (turn := _starting_turn(event))} - walked:
+        walked.add(turn := max(causes))
+        chain += tx.history(conversation_id).leading_to(replace(last, turn=turn), limit)
+        chain = sorted(chain, key=lambda event: event.key)[-limit:]
+    return chain
+
+
+def _is_broken(chain: list[Event]) -> bool:
+    """Whether the chain lacks the input of a turn that it passes through."""
+    inputs = {turn for event in chain for turn in (event.turn, _starting_turn(event)) if turn}
+    return not inputs <= {event.key for event in chain}

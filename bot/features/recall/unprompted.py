@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from bot import Context, Event, EventType, Note, Tx
-from bot.builtin.search import indexing, queries
-from bot.builtin.search.queries import Scope
+from bot.builtin.search import Index, Scope, Search
 from bot.features.recall import ranking
 from bot.kit.cards import card_line
 from bot.kit.terms import distinctive_terms
@@ -18,7 +17,7 @@ UNIQUE = 3
 
 
 async def note(ctx: Context) -> str | Note:
-    said = " ".join(news.text[:READ_CHARACTERS] for news in ctx.inputs if news.source == "user")
+    said = " ".join(item.text[:READ_CHARACTERS] for item in ctx.inputs if item.source == "user")
     terms = sorted(distinctive_terms(said[-READ_CHARACTERS:]), key=len, reverse=True)[:MAX_TERMS]
     if not terms:
         return ""
@@ -26,7 +25,7 @@ async def note(ctx: Context) -> str | Note:
     scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT, EventType.OUTPUT))
     found = await store.read(_if_indexed, scope, terms)
     if found is None:
-        await indexing.index_batch(store, scope.conversation_id)
+        await ctx.host.feature(Search).indexer.index_batch(scope.conversation_id)
         found = await store.read(strong_matches, scope, terms)
     cards = "\n".join(card_line(event, ctx.zone) for event in found)
     sources = tuple(event.key for event in found)
@@ -34,14 +33,16 @@ async def note(ctx: Context) -> str | Note:
 
 
 def _if_indexed(tx: Tx, scope: Scope, terms: list[str]) -> list[Event] | None:
-    any_left, unindexed = queries.out_of_context(tx, scope.conversation_id)
+    any_left, unindexed = Index(tx, scope).out_of_context()
     if unindexed:
         return None
     return strong_matches(tx, scope, terms) if any_left else []
 
 
 def strong_matches(tx: Tx, scope: Scope, terms: list[str]) -> list[Event]:
-    holders = queries.holders(tx, scope.conversation_id, terms, COMMON)
+    """The events out of the context that share the rarest of these terms."""
+    index = Index(tx, scope)
+    holders = index.holders(terms, COMMON)
     rare = {term: keys for term, keys in holders.items() if len(keys) < COMMON}
     shared: defaultdict[int, list[int]] = defaultdict(list)
     for keys in rare.values():
@@ -50,7 +51,7 @@ def strong_matches(tx: Tx, scope: Scope, terms: list[str]) -> list[Event]:
     strong = [key for key, counts in shared.items() if _is_strong(counts, len(rare), len(terms))]
     if not strong:
         return []
-    candidates = queries.among(tx, scope, queries.unseen(tx, scope.conversation_id, strong))
+    candidates = index.among(index.unseen(strong))
     candidates.sort(
         key=lambda found: (sum(ranking.rarity(count, 10 * COMMON) for count in shared[found.key]), found.time)
     )
@@ -58,7 +59,7 @@ def strong_matches(tx: Tx, scope: Scope, terms: list[str]) -> list[Event]:
 
 
 def _is_strong(counts: list[int], rare_terms: int, all_terms: int) -> bool:
-    """`counts` has, for each rare term that an event shares with the input, how many events hold it."""
+    """Whether an event matches well. `counts` has, for each rare term that it shares, how many events hold that."""
     if len(counts) == 1:
         return counts[0] <= UNIQUE and rare_terms == 1 and all_terms <= 2
     return 2 * len(counts) >= rare_terms and (len(counts) > 2 or min(counts) <= 3 * UNIQUE)

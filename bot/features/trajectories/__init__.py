@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bot import Config, Context, Erasure, Feature, Host, LocalAdapter, ModelCall, Refused, Request, Words
+from bot import Config, Context, Erasure, ExportFile, Feature, Host, LocalAdapter, ModelCall, Refused, Request, Words
 from bot.features.trajectories import episodes
 from bot.features.trajectories.recorder import Recorder
 from bot.kit.settings import LocalPath, Section
@@ -58,6 +58,10 @@ class Trajectories(Feature):
         """Remove the conversation's whole file, because each request repeats what came before it."""
         if not erasure.expired:
             await self._recorder.erase(host, erasure.conversation)
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        """Export nothing: its state is an RL trainer's key, and not the person's."""
+        return ()
 
     async def status(self, ctx: Context) -> Sequence[str]:
         return [ctx.say(NOT_WRITTEN, why=why)] if (why := self._recorder.problem) else []

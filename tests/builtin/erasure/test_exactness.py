@@ -10,11 +10,10 @@ from benchmarks import erasure as long_chat
 from benchmarks.stage import Language
 from bot import Feature, Note, Result, tool
 from bot.builtin.erasure.wording import Wording
-from bot.builtin.search import indexing
+from bot.builtin.search import Search
 from bot.builtin.transfer.export import to_line
 from bot.builtin.transfer.importing import import_history
-from bot.builtin.transfer.lines import from_record
-from bot.builtin.transfer.times import Times
+from bot.builtin.transfer.records import Times, from_record
 from bot.core.host import Context
 from bot.kit.stream import TurnDone
 from bot.kit.transcript import pages
@@ -272,6 +271,6 @@ async def test_the_work_does_not_grow_with_the_chat(start):
         chat = await store.read(conversations.find, person.address)
         [(key,)] = bot.sql("SELECT min(key) FROM events WHERE conversation_id = ?", chat.id)
         await store.write(long_chat.fill, chat.id, count, Language())
-        await indexing.catch_up(store, chat.id)
+        await bot.host.feature(Search).indexer.catch_up(chat.id)
         await store.write(forget_counting, chat, (await store.read(events.get, chat.id, [key]))[key])
     assert steps[2] < 1.5 * steps[1]

@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+from bot.builtin.backups import Backups
 from bot.core.adapter import SendError, Unreachable
 from bot.core.chat import Role
 from bot.core.events import Event, EventType
@@ -141,7 +142,7 @@ async def test_a_crash_midway_is_finished_and_later_messages_survive(start, mome
 
     bot = await start(feature := Feature("slow"))
     key = await confide(bot, bot.ana)
-    with patch.object(*(feature, "erase_files") if moment == "files" else (bot.host.store, "scrub"), hang):
+    with patch.object(*(feature, "erase_files") if moment == "files" else (bot.host.feature(Backups), "scrub"), hang):
         await bot.ana.send(f"/forget {'all confirm' if everything else key}")
         await reached.wait()
         await bot.ana.send("Sent afterwards")
@@ -190,7 +191,7 @@ async def test_no_byte_stays_however_conversations_share_pages(bot, seed):
 
 async def test_a_large_file_is_rewritten_at_the_next_start(bot):
     await bot.ana.say(SECRET * 5000)
-    with patch("bot.builtin.erasure.fragments.MAX_BYTES_WHILE_RUNNING", 0):
+    with patch("bot.builtin.erasure.erasing.MAX_BYTES_WHILE_RUNNING", 0):
         assert "next restart" in await bot.ana.say("/forget all confirm")
     size = bot.database.stat().st_size
     await bot.restart()
@@ -199,7 +200,7 @@ async def test_a_large_file_is_rewritten_at_the_next_start(bot):
 
 async def test_a_crash_before_the_rewrite_leads_to_it_even_if_the_command_is_not_run_again(bot):
     await bot.ana.say(SECRET * 5000)
-    with patch.object(bot.host.store, "remove_fragments", side_effect=asyncio.Event().wait) as waiting:
+    with patch.object(bot.host.feature(Backups), "remove_fragments", side_effect=asyncio.Event().wait) as waiting:
         await bot.ana.send("/forget all confirm")
         await until(lambda: waiting.called)
         await bot.kill()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.builtin.erasure.bursts import other_messages
+from bot.builtin.erasure.tracing import other_messages
 from bot.core.chat import Attachment
 from bot.core.events import Event, EventType, InputDetails
 from bot.store import archives, projection

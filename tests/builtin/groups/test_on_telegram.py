@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.builtin.transfer.importing import import_history
+from bot.builtin.transfer.records import Times
 from bot.builtin.transfer.telegram import from_message
-from bot.builtin.transfer.times import Times
 from bot.testing import ANA, BO, GROUP, OWNER, STRANGER, Held
 from tests.support.telegram import BOT, chat_of
 

@@ -7,8 +7,7 @@ from unittest.mock import patch
 import pytest
 from click.testing import CliRunner
 
-from bot.builtin.transfer import store
-from bot.builtin.transfer import store as transfer
+from bot.builtin.transfer import importing
 from bot.cli import main
 from bot.core.errors import StoreError
 
@@ -135,7 +134,7 @@ def test_an_interrupted_import_is_completed_by_repeating_it(cli, seed):
     ours = {"type": "agent_output", "sender": "telegram:2", "namespace": "", "details": {}}
     turns = sorted(chance.randrange(1, 5) for _ in range(40))
     rows = [ROW | ours | {"id": None, "key": "f", "turn": str(n), "text": chance.choice("ab")} for n in turns]
-    append_all, batches_left = store.append_all, [None] * chance.randrange(1, 5)
+    append_all, batches_left = importing.append_all, [None] * chance.randrange(1, 5)
 
     def until_the_disk_is_full(*arguments):
         if not batches_left:
@@ -143,8 +142,8 @@ def test_an_interrupted_import_is_completed_by_repeating_it(cli, seed):
         batches_left.pop()
         return append_all(*arguments)
 
-    with patch.object(transfer, "PAGE", 7):
-        with patch.object(transfer, "append_all", until_the_disk_is_full):
+    with patch.object(importing, "PAGE", 7):
+        with patch.object(importing, "append_all", until_the_disk_is_full):
             assert cli.load(lines(*rows)).exit_code == 1
         assert cli.load(lines(*rows)).exit_code == 0
         stored = cli.export()

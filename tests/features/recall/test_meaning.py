@@ -78,3 +78,13 @@ async def test_a_folder_without_a_model_is_reported(start, past, tmp_path):
 async def test_a_provider_needs_a_model(start):
     with pytest.raises(ConfigError, match="needs a model"):
         await start(recall={"embeddings": "auto", "provider": "fake"})
+
+
+async def test_a_new_model_is_given_the_messages_that_the_last_could_not_read(start, past, endpoint, monkeypatch):
+    monkeypatch.setattr("bot.features.recall.meaning.DEFAULT_MODEL", "vectors/small")
+    bot = await start(**endpoint.config)
+    await past.add(bot.ana, "我们养了一只小狗")
+    await past.search(bot.ana, "dog")
+    assert "我们养了一只小狗" not in endpoint.texts
+    await bot.restart(recall={"embeddings": "large"})
+    await bot.clock.run_until(lambda: "我们养了一只小狗" in endpoint.texts, step=10)

@@ -8,22 +8,19 @@ from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 
+from bot import Conversation, Erasure, Event, EventType, Feature, InputDetails, OutputDetails, ResultDetails, Tx
 from bot.builtin.erasure import store
-from bot.builtin.erasure.bursts import other_messages
+from bot.builtin.erasure.store import Found
 from bot.builtin.erasure.wording import PHRASE_WORDS, Phrase, Reach, Wording, spelled, strings_in
-from bot.builtin.search import queries
-from bot.builtin.search.originals import is_copy
+from bot.builtin.search import Originals, queries
 from bot.builtin.search.queries import LATEST
-from bot.core.chat import Conversation
-from bot.core.events import Event, EventType, InputDetails, OutputDetails, ResultDetails, StepDetails
-from bot.core.feature import ErasedWords, Erasure, Feature
-from bot.core.storage import Tx
+from bot.core.events import StepDetails
+from bot.core.feature import ErasedWords
 from bot.kit.cards import original
 from bot.kit.terms import all_terms, telling_terms
 from bot.kit.text import ERASED
 from bot.kit.vocabulary import words_of
-from bot.store import archives, conversations, events, groups, provenance
-from bot.store.provenance import Found
+from bot.store import archives, events, groups
 
 MAX_LOOKED_UP = 4000
 """Phrases. Those beyond it, in a long document, count only in a turn that was handed the document."""
@@ -35,6 +32,8 @@ _MODELS_OWN = (EventType.STEP, EventType.OUTPUT)
 
 @dataclass(frozen=True, slots=True)
 class Traced:
+    """What an erasure will take."""
+
     erasures: list[Erasure]
     """One for each conversation that loses anything, the message's own first."""
     answers: int
@@ -51,7 +50,9 @@ def message_at(tx: Tx, conversation_id: int, key: int) -> Event | None:
             return Event(EventType.INPUT, key, card.words, key, card.turn, sender=card.sender)
     if rest := events.of_turn(tx, conversation_id, key):
         return Event(EventType.INPUT, key, "", key, key, sender=rest[0].sender)
-    is_cited = key in archive.sunk_keys or any(here == conversation_id for here, _ in provenance.made_from(tx, key))
+    is_cited = key in archive.sunk_keys or any(
+        conversation_id == conversation_id for conversation_id, _ in store.made_from(tx, key)
+    )
     return Event(EventType.INPUT, key, "", key) if is_cited else None
 
 
@@ -64,15 +65,18 @@ def trace(tx: Tx, features: Sequence[Feature], conversation: Conversation, messa
 
 def trace_everything(tx: Tx, features: Sequence[Feature], conversation: Conversation) -> Traced:
     """Trace the erasure of a whole conversation, and so of what others hold of it."""
-    here = conversation.id
-    spread = [*((here, event) for event in provenance.used_elsewhere(tx, here)), *provenance.news_elsewhere(tx, here)]
-    _, *elsewhere = _Trace(tx, features, conversation, spread, emptied=here).result().erasures
+    conversation_id = conversation.id
+    spread = [
+        *((conversation_id, event) for event in store.used_elsewhere(tx, conversation_id)),
+        *store.news_elsewhere(tx, conversation_id),
+    ]
+    _, *elsewhere = _Trace(tx, features, conversation, spread, emptied=conversation_id).result().erasures
     return Traced([Erasure(conversation, everything=True), *elsewhere], 0)
 
 
 @dataclass(frozen=True, slots=True)
 class _Elsewhere:
-    """Another conversation has the words only where they were handed to it. Anywhere else it has them by chance."""
+    """`ErasedWords` for another conversation, which has them only where they were handed to it, or else by chance."""
 
     words: ErasedWords
     turns: frozenset[int]
@@ -88,12 +92,12 @@ class _Elsewhere:
 
 
 class _Trace:
-    """Implements `ErasedWords`."""
+    """Follows some messages to all that holds their words. It then serves as the erasure's `ErasedWords`."""
 
     def __init__(
         self, tx: Tx, features: Sequence[Feature], home: Conversation, messages: Found, emptied: int | None = None
     ) -> None:
-        self._emptied = emptied
+        self._emptied, self._originals = emptied, Originals(features)
         self._tx, self._home = tx, home
         self._gone: dict[int, tuple[int, Event]] = {}
         """By key, with its conversation."""
@@ -119,7 +123,11 @@ class _Trace:
         self._held = [*drawn, *(text for feature in features for text in feature.kept_from(tx, home, keys))]
         """What features have made of the message."""
         names = [PurePosixPath(file.name).stem for event in said for file in event.attachments]
-        answers = [event for here, event in self._gone.values() if here == home.id and event.type in _MODELS_OWN]
+        answers = [
+            event
+            for conversation_id, event in self._gone.values()
+            if conversation_id == home.id and event.type in _MODELS_OWN
+        ]
         texts = [*(event.content for event in said), *names, *self._held, *self._files_read(said), *self._listed()]
         self._own = Wording(texts, answers=[event.content for event in answers])
         self._said_by_others = {
@@ -130,22 +138,26 @@ class _Trace:
     def result(self) -> Traced:
         gone: defaultdict[int, list[Event]] = defaultdict(list, {self._home.id: []})
         rewritten: defaultdict[int, list[tuple[Event, Event]]] = defaultdict(list)
-        for _, (here, event) in sorted(self._gone.items()):
-            gone[here] += events.get(self._tx, here, [event.key]).values()  # without those that have expired
-        for _, (here, before, after) in sorted(self._rewritten.items()):
-            rewritten[here].append((before, after))
+        for _, (conversation_id, event) in sorted(self._gone.items()):
+            gone[conversation_id] += events.get(
+                self._tx, conversation_id, [event.key]
+            ).values()  # without those that have expired
+        for _, (conversation_id, before, after) in sorted(self._rewritten.items()):
+            rewritten[conversation_id].append((before, after))
         keys = frozenset(self._gone)
         shared = Erasure(self._home, keys=keys, turns=frozenset(self._turns), emptied=self._emptied)
         queued = store.with_queued(self._tx, self._home.id, keys | self._rewritten.keys())
         erasures = [
             replace(
                 shared,
-                conversation=conversations.get(self._tx, here),
-                events=gone[here],
-                rewritten=rewritten[here],
-                words=self if here == self._home.id else _Elsewhere(self, frozenset(self._fetching | self._repeating)),
+                conversation=self._tx.conversation(conversation_id),
+                events=gone[conversation_id],
+                rewritten=rewritten[conversation_id],
+                words=self
+                if conversation_id == self._home.id
+                else _Elsewhere(self, frozenset(self._fetching | self._repeating)),
             )
-            for here in dict.fromkeys([*gone, *rewritten, *queued])
+            for conversation_id in dict.fromkeys([*gone, *rewritten, *queued])
         ]
         answers = [after for _, _, after in self._rewritten.values() if after.type is EventType.OUTPUT]
         return Traced(erasures, sum(answer.content == ERASED for answer in answers))
@@ -206,38 +218,38 @@ class _Trace:
         said: dict[int, Event] = {}
         pending = list(messages)
         while pending:
-            here, event = pending.pop()
+            conversation_id, event = pending.pop()
             if event.key in self._gone:
                 continue
-            self._gone[event.key] = here, event
-            if here == home and (event.is_persons or messages == [(here, event)]):
+            self._gone[event.key] = conversation_id, event
+            if conversation_id == home and (event.is_persons or messages == [(conversation_id, event)]):
                 said[event.key] = event
-                pending += [(here, version) for version in groups.versions(tx, here, event)]
+                pending += [(conversation_id, version) for version in groups.versions(tx, conversation_id, event)]
             if not event.turn or event.turn in self._turns:
                 continue
-            turn = events.of_turn(tx, here, event.turn)
-            news = [other for other in turn if other.source not in (None, "agent") and other.key not in self._gone]
-            if _started_by(event) in self._turns and any(_started_by(other) not in self._turns for other in news):
+            turn = events.of_turn(tx, conversation_id, event.turn)
+            reports = [other for other in turn if other.source not in (None, "agent") and other.key not in self._gone]
+            if _started_by(event) in self._turns and any(_started_by(other) not in self._turns for other in reports):
                 self._fetching.add(event.turn)  # it also answers news of other work, and so stays
-                self._wait(here, turn)
+                self._wait(conversation_id, turn)
                 continue
             self._turns.add(event.turn)
             staying = other_messages(event, turn)
-            pending += [(here, other) for other in turn if other.key not in staying]
-            pending += provenance.news_of(tx, here, event.turn)
+            pending += [(conversation_id, other) for other in turn if other.key not in staying]
+            pending += store.news_of(tx, conversation_id, event.turn)
         return list(said.values())
 
     def _files_read(self, said: Iterable[Event]) -> list[str]:
         """What tools have read from the files that came with the message."""
         found = [
-            event for message in said if message.attachments for _, event in provenance.made_from(self._tx, message.key)
+            event for message in said if message.attachments for _, event in store.made_from(self._tx, message.key)
         ]
-        return [event.content for event in found if _is_tools_own(event) and len(event.details.sources) == 1]
+        return [event.content for event in found if self._is_tools_own(event) and len(event.details.sources) == 1]
 
     def _listed(self) -> list[str]:
         """The lines from the erased turns' calls that a tool has since listed, such as a job's command."""
-        found = [event for turn in self._turns for _, event in provenance.made_from(self._tx, turn)]
-        listings = [event.content for event in found if _is_tools_own(event) and event.key not in self._gone]
+        found = [event for turn in self._turns for _, event in store.made_from(self._tx, turn)]
+        listings = [event.content for event in found if self._is_tools_own(event) and event.key not in self._gone]
         shown = spelled(words_of(" ".join(listings)))
         calls = [call for _, event in self._gone.values() for call in event.calls] if listings else []
         lines = [text for call in calls for text in strings_in(call.arguments) if "\n" not in text]
@@ -286,29 +298,29 @@ class _Trace:
                 found.update(queries.quoting(tx, home, terms, MAX_HOLDERS, after=event.key))
         self._wait(home, events.get(tx, home, found).values())
         while self._waiting:
-            key, here = heapq.heappop(self._waiting)
+            key, conversation_id = heapq.heappop(self._waiting)
             if key not in self._gone:
-                self._visit(here, self._read[key])
+                self._visit(conversation_id, self._read[key])
 
-    def _visit(self, here: int, event: Event) -> None:
+    def _visit(self, conversation_id: int, event: Event) -> None:
         after, is_new = self._without_words(event), event.key not in self._rewritten
         if after == event:
             return
-        self._rewritten[event.key] = here, event, after
+        self._rewritten[event.key] = conversation_id, event, after
         if event.type in _MODELS_OWN:
             self._answers[event.turn, event.content] = event.sender
         if not is_new:
             return
         self._follow_sources(event.key)
         if event.quote != after.quote:
-            self._mark(self._fetching, here, event.turn)
+            self._mark(self._fetching, conversation_id, event.turn)
         elif event.type in _MODELS_OWN:
-            self._mark(self._repeating, here, event.turn)
+            self._mark(self._repeating, conversation_id, event.turn)
         if event.turn and event.calls != after.calls:  # a listing of the turn's reminders or jobs has the words too
-            for there, listing in provenance.made_from(self._tx, event.turn):
-                if _is_tools_own(listing):
-                    self._mark(self._repeating, there, listing.turn)
-        if here == self._home.id and self._own.cut(original(event)) != original(event):
+            for other_id, listing in store.made_from(self._tx, event.turn):
+                if self._is_tools_own(listing):
+                    self._mark(self._repeating, other_id, listing.turn)
+        if conversation_id == self._home.id and self._own.cut(original(event)) != original(event):
             self._follow_context(event)
 
     def _without_words(self, event: Event) -> Event:
@@ -317,7 +329,7 @@ class _Trace:
         cut = partial(self._cut, written=event.key, reach=self._reach(event.key, turns))
         cut_said = partial(self._cut, written=event.key, reach=self._reach(event.key, turns, event.sender))
         content = self.cut_copy(event.content, details.sources)
-        if _is_tools_own(event) and any(
+        if self._is_tools_own(event) and any(
             key in self._gone and self._gone[key][1].attachments for key in details.sources
         ):
             content = ERASED
@@ -339,7 +351,7 @@ class _Trace:
         return replace(event, content=content, details=details.model_copy(update=changes))
 
     def _without_quoted(self, quote: str, key: int) -> str | None:
-        """A quote may be a part of the message, and has lost its formatting."""
+        """The quote without the erased words, or None if it is a passage of an erased text, formatting aside."""
         words, rest = spelled(words_of(quote)), self._cut(quote, key, Reach.LOOKUP)
         earlier = [event for _, event in self._gone.values() if event.key < key and event.type is not EventType.RESULT]
         if any(words in spelled(words_of(event.content)) for event in earlier):
@@ -347,45 +359,67 @@ class _Trace:
         return rest
 
     def _follow_sources(self, key: int) -> None:
-        for here, event in provenance.made_from(self._tx, key):
-            self._read |= provenance.sources_of(self._tx, event.key)
-            self._wait(here, [event])
-            self._mark(self._fetching, here, event.turn)
+        for conversation_id, event in store.made_from(self._tx, key):
+            self._read |= store.sources_of(self._tx, event.key)
+            self._wait(conversation_id, [event])
+            self._mark(self._fetching, conversation_id, event.turn)
 
     def _follow_context(self, event: Event) -> None:
         """Look through what was written while the event was in the context."""
-        start, end = event.key, provenance.shown_until(self._tx, event.key)
+        start, end = event.key, store.shown_until(self._tx, event.key)
         for first, last in self._shown:
             start = last if first <= start <= last else start
         if start < end:
             self._shown.append((start, end))
-            self._wait(self._home.id, provenance.written_between(self._tx, self._home.id, event, start, end))
+            self._wait(self._home.id, store.written_between(self._tx, self._home.id, event, start, end))
 
-    def _mark(self, turns: set[int], here: int, turn: int | None) -> None:
+    def _mark(self, turns: set[int], conversation_id: int, turn: int | None) -> None:
         """Add the turn, and look again at its events and at the news of its work."""
         if turn and turn not in turns and turn not in self._turns:
             turns.add(turn)
-            self._wait(here, events.of_turn(self._tx, here, turn))
-            for there, news in provenance.news_of(self._tx, here, turn):
-                self._wait(there, [news])
-                self._mark(turns, there, news.turn)
+            self._wait(conversation_id, events.of_turn(self._tx, conversation_id, turn))
+            for other_id, report in store.news_of(self._tx, conversation_id, turn):
+                self._wait(other_id, [report])
+                self._mark(turns, other_id, report.turn)
 
-    def _wait(self, here: int, found: Iterable[Event]) -> None:
+    def _wait(self, conversation_id: int, found: Iterable[Event]) -> None:
         for event in found:
             self._read[event.key] = event
-            heapq.heappush(self._waiting, (event.key, here))
+            heapq.heappush(self._waiting, (event.key, conversation_id))
 
-    def _event(self, here: int, key: int) -> Event | None:
+    def _is_tools_own(self, event: Event) -> bool:
+        """Whether it is a result that may hold the contents of a message's file. A copy has only the file's name."""
+        return event.type is EventType.RESULT and not self._originals.is_copy(event)
+
+    def _event(self, conversation_id: int, key: int) -> Event | None:
         if key not in self._read:
-            self._read |= events.get(self._tx, here, [key])
+            self._read |= events.get(self._tx, conversation_id, [key])
         return self._read.get(key)
-
-
-def _is_tools_own(event: Event) -> bool:
-    """Whether it is a result that may hold the contents of a message's file. Recall gives only the file's name."""
-    return event.type is EventType.RESULT and not is_copy(event)
 
 
 def _started_by(event: Event) -> int | None:
     """For news of deferred work, the turn that started the work."""
     return origin.turn if isinstance(event.details, InputDetails) and (origin := event.details.origin) else None
+
+
+def other_messages(event: Event, turn: Sequence[Event]) -> set[int]:
+    """The keys of the other messages that the event's turn answered with it, as in a forwarded thread. They stay."""
+    said = [each for each in {each.key: each for each in [event, *turn]}.values() if each.is_persons]
+    messages = [each for each in said if not _is_transcript(each)]
+    if len(messages) < 2:
+        return set()
+    links = [{each.key, *_spoken_in(each, said)} for each in said if _is_transcript(each)]
+    going = {event.key}.union(*(link for link in links if event.key in link))
+    return {each.key for each in said} - going.union(*(link for link in links if link & going))
+
+
+def _spoken_in(transcript: Event, said: Sequence[Event]) -> list[int]:
+    """The key of the message with its voice note, which has the same time. If that is in doubt, all that may be it."""
+    same_time = sorted((each for each in said if each.time == transcript.time), key=lambda each: each.key)
+    notes = [each.key for each in same_time for file in each.attachments if file.kind == "voice"]
+    transcripts = [each.key for each in same_time if _is_transcript(each)]
+    return [notes[transcripts.index(transcript.key)]] if len(notes) == len(transcripts) else notes
+
+
+def _is_transcript(event: Event) -> bool:
+    return isinstance(event.details, InputDetails) and event.details.voice_note is not None

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import pytest
 
+from bot.builtin.backups import Backups
 from bot.cli.restoring import restore
 from bot.core.config import Config
 from bot.kit.text import format_key
@@ -137,7 +138,7 @@ async def test_expiry_reaches_the_copies(data, start):
 
 async def test_an_erasure_that_a_kill_kept_from_the_copies_reaches_them_at_the_next_start(data, start):
     bot = await start()
-    with patch.object(bot.host.store, "update_copies", asyncio.Event().wait):
+    with patch.object(bot.host.feature(Backups), "update_copies", asyncio.Event().wait):
         await bot.ana.send("/forget all confirm")
         await until(lambda: not bot.sql("SELECT 1 FROM events WHERE conversation_id = 1"))
         await bot.kill()
@@ -167,7 +168,7 @@ async def test_a_killed_backups_partial_file_goes_wherever_it_was(bot, tmp_path)
     arguments = sys.executable, "-c", code, bot.database, tmp_path / "elsewhere" / "copy.db"
     saving = await asyncio.create_subprocess_exec(*arguments, stdin=-1, stdout=-1)
     await saving.stdout.readline()
-    await bot.host.store.update_copies()
+    await bot.host.feature(Backups).update_copies()
     [partial] = (tmp_path / "elsewhere").glob("*/partial")  # one that is being written is left alone
     await saving.communicate(b"\n")
     assert SECRET.encode() in partial.read_bytes()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bot.core.storage import Tx
+from bot import Conversation, Tx
 from bot.store import backup, events
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ _TABLES = f"""
 
 @dataclass(frozen=True, slots=True)
 class Erased:
+    """The record of one erasure."""
+
     id: str
     address: str
     next_key: int
@@ -50,12 +52,15 @@ class Erased:
         return [key for key in stored if key in listed]
 
 
-def note_erasure(tx: Tx, address: str, keys: Sequence[int] | None, expired: bool) -> None:
+def note_erasure(tx: Tx, conversation: Conversation, keys: Sequence[int] | None, expired: bool) -> None:
     """Record that these events are about to go, or with None the whole conversation."""
     query = """SELECT source_id, time FROM events
                WHERE key IN (SELECT value FROM json_each(?)) AND source_id IS NOT NULL"""
     messages = [] if expired else tx.execute(query, (json.dumps(keys),)).fetchall()
-    add(tx, Erased(uuid.uuid4().hex, address, events.next_key(tx), keys, messages=messages, expired=expired))
+    add(
+        tx,
+        Erased(uuid.uuid4().hex, _address(conversation), events.next_key(tx), keys, messages=messages, expired=expired),
+    )
 
 
 def add(tx: Tx, erased: Erased) -> None:
@@ -81,10 +86,31 @@ def owed_to_copies(tx: Tx) -> list[Erased]:
 
 
 def note_reached_copies(tx: Tx, done: Iterable[Erased]) -> None:
-    """An expiry need not be remembered any longer: in a restored database the same events expire again."""
+    """Mark the erasures as done. An expiry is forgotten: in a restored database the same events expire again."""
     for erased in done:
         query = "DELETE FROM erasures" if erased.expired else "UPDATE erasures SET reached_copies = 1"
         tx.execute(f"{query} WHERE id = ?", (erased.id,))
+
+
+def owe_again(tx: Tx, conversation: Conversation) -> None:
+    """Have the conversation's erasures carried to the copies once more, since more of its rows have gone."""
+    tx.execute("UPDATE erasures SET reached_copies = 0 WHERE address = ?", (_address(conversation),))
+
+
+def note_fragments(tx: Tx) -> None:
+    """Record that the file must be rewritten. This commits with the erasure, so no crash can skip it.
+
+    When SQLite moves a row to another page it may leave bytes behind, which `secure_delete` never finds again.
+    """
+    tx.state("erasure").set("rewrite_due", True)
+
+
+def has_fragments(tx: Tx) -> bool:
+    return bool(tx.state("erasure").get("rewrite_due"))
+
+
+def note_rewritten(tx: Tx) -> None:
+    tx.state("erasure").set("rewrite_due", None)
 
 
 def save(database: Path, data_dir: Path) -> None:
@@ -107,7 +133,7 @@ def save(database: Path, data_dir: Path) -> None:
 
 
 def saved(data_dir: Path) -> tuple[list[Erased], list[str]]:
-    """The file's erasures, oldest first, and its revoked addresses."""
+    """Read the file's erasures, oldest first, and its revoked addresses."""
     with _file(data_dir) as db:
         erased = [_load(row) for row in db.execute(f"SELECT {_COLUMNS} FROM erasures ORDER BY next_key, rowid")]
         return erased, [address for (address,) in db.execute("SELECT address FROM revoked")]
@@ -136,3 +162,8 @@ def _is_damaged(file: Path) -> bool:
 def _load(row: tuple[Any, ...]) -> Erased:
     keys = None if row[3] is None else json.loads(row[3])
     return Erased(row[0], row[1], row[2], keys, bool(row[4]), json.loads(row[5]), bool(row[6]), bool(row[7]))
+
+
+def _address(conversation: Conversation) -> str:
+    """The address that older copies know too."""
+    return conversation.first_address or conversation.address
