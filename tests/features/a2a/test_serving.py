@@ -10,6 +10,7 @@ from a2a.types import CancelTaskRequest, GetTaskRequest, ListTasksRequest, Role,
 
 from bot import Event, EventType, Feature, Result, tool
 from bot.features.a2a import A2AServer, executor
+from bot.kit.text import format_key
 from bot.store import events
 from bot.testing import Held, Reply, call, until
 
@@ -258,3 +259,17 @@ async def test_a_sub_agent_gets_other_commands_as_text_and_only_messages_sent_ov
     assert bot.model.last.body["model"] == "small" and "/help" in bot.model.last.last
     await bot.chat("Hello", session="a2a.checker.c1")
     assert bot.model.last.body["model"] == "stand-in"
+
+
+async def test_forgetting_a_message_takes_its_round_and_interrupts_the_turn_that_was_shown_it(bot):
+    bot.model.script("It is zanzibar.", "A2", held := Held())
+    await ask(bot, "checker", saying("My word is zanzibar"))
+    await ask(bot, "checker", saying("Q2"))
+    [(key,)] = bot.sql("SELECT min(key) FROM events")
+    asking = asyncio.create_task(ask(bot, "checker", saying("Q3")))
+    await held.reached.wait()
+    assert "Erased" in answer(await ask(bot, "checker", saying(f"/forget {format_key(key)}")))
+    assert "interrupted" in get_message_text((await asking).status.message)
+    await ask(bot, "checker", saying("Q4"))
+    assert rounds_shown(bot) == ["Q2", "A2"]
+    assert not bot.sql("SELECT 1 FROM events WHERE content LIKE '%zanzibar%'")

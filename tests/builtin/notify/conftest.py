@@ -1,0 +1,3 @@
+from tests.adapters.web.support import start_web, web
+
+__all__ = ["start_web", "web"]
