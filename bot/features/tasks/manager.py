@@ -54,14 +54,23 @@ class Manager:
         A sub-agent has no later turn in which to hear of a task. So its call waits for the end, and ends the task too.
         """
         ctx = _silent_for_child(ctx)
+        # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
+        async with self._start_locks.setdefault(ctx.conversation.id, asyncio.Lock()):
+            found = await self._earlier(ctx)
+            found = found or self._start(
+                ctx, kind, description, await spec() if callable(spec) else spec, key, wait, sends
+            )
+        if not isinstance(found, Tracker):
+            return found
         try:
-            result = await self._start_once(ctx, kind, description, spec, key, wait, sends)
-            while _is_child(ctx) and (tracker := self._started_by(ctx)) and tracker.task.active:
-                result = await tracker.wait_for_next(ctx)
+            await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
+            result = await found.wait(ctx)
+            while _is_child(ctx) and found.task.active and self._started_by(ctx):  # unless it has been erased
+                result = await found.wait_for_next(ctx)
             return result
         finally:
-            if _is_child(ctx) and (tracker := self._started_by(ctx)):
-                await asyncio.shield(tracker.abandon())
+            if _is_child(ctx) and self._started_by(ctx):
+                await asyncio.shield(found.abandon())
 
     async def rejoin(self, ctx: Context) -> str | Result | None:
         """The result of this call, if it had started its task before a crash."""
@@ -135,18 +144,6 @@ class Manager:
     async def erase(self, doomed: Iterable[Task]) -> None:
         trackers = [tracker for task in doomed if (tracker := self._drop(task))]
         await asyncio.gather(*(tracker.erase() for tracker in trackers))
-
-    async def _start_once(
-        self, ctx: Context, kind: str, description: str, spec: Spec, key: str, wait: bool, sends: bool
-    ) -> str | Result:
-        # Reads end in any order, and of two calls the first must get the last free place, or count as the original.
-        async with self._start_locks.setdefault(ctx.conversation.id, asyncio.Lock()):
-            found = await self._earlier(ctx)
-            found = found or self._start(
-                ctx, kind, description, await spec() if callable(spec) else spec, key, wait, sends
-            )
-        await asyncio.sleep(0)  # the follower takes the lock, so nothing is acknowledged before it is stored
-        return await found.wait(ctx) if isinstance(found, Tracker) else found
 
     async def _earlier(self, ctx: Context) -> Tracker | str | None:
         """This call's task if it is current, or its acknowledgement if it is long over."""

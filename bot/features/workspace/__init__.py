@@ -10,10 +10,9 @@ from bot.features.workspace.attachments import saved_path
 from bot.features.workspace.config import ToolProperties, WorkspaceConfig
 from bot.features.workspace.disk_use import bytes_used
 from bot.features.workspace.erasing import cut_from_written
-from bot.features.workspace.folder import MOUNT, Missing, Workspace, in_thread, root
+from bot.features.workspace.folder import KEPT_FREE, MOUNT, Missing, Workspace, in_thread, quota_of, root
 from bot.features.workspace.migrations import MIGRATIONS, rename_numbered_folders
 from bot.features.workspace.programs import Footprint, OutputFile, WorkspaceWriter
-from bot.features.workspace.quota import KEPT_FREE, quota_of
 from bot.features.workspace.tools import TOOLS
 from bot.kit.transcript import pages
 

@@ -24,8 +24,7 @@ from bot import (
 )
 from bot.features.workspace import reading
 from bot.features.workspace.config import WorkspaceConfig
-from bot.features.workspace.folder import Missing, Workspace, in_thread
-from bot.features.workspace.quota import quota_of, require_room, write_within
+from bot.features.workspace.folder import Missing, Workspace, in_thread, quota_of, require_room, write_within
 from bot.features.workspace.store import Author
 from bot.kit import links
 

@@ -7,9 +7,8 @@ from typing import Literal, TypeVar
 
 from bot import ToolError
 from bot.features.workspace import patterns
-from bot.features.workspace.folder import Missing, Workspace
+from bot.features.workspace.folder import Missing, Workspace, write_within
 from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
-from bot.features.workspace.quota import write_within
 from bot.features.workspace.reading import skip_lines
 from bot.kit.secrets import MASK, redact
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from bot import Erasure, Host, ToolError, Words
 from bot.features.workspace import authors, lines, store
-from bot.features.workspace.folder import Workspace, in_thread
+from bot.features.workspace.folder import MB, Workspace, in_thread
 from bot.features.workspace.lines import Part
-from bot.features.workspace.quota import MB
 from bot.features.workspace.store import Author, Record, fingerprint
 from bot.kit.text import ERASED, clip, well_formed
 

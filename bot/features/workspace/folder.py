@@ -1,4 +1,4 @@
-"""A conversation's folder, as the bot reaches it from outside the sandbox.
+"""A conversation's folder, as the bot reaches it from outside the sandbox, and its quota.
 
 A running job can swap any path for a link or a pipe at any moment. So each component is opened from its parent's
 descriptor without following links, and what it is gets checked only once it is open. Every method blocks.
@@ -22,8 +22,9 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
-from bot import Config, Conversation, ToolError
-from bot.features.workspace.config import ToolProperties
+from bot import AgentConfig, Config, Conversation, Role, ToolError
+from bot.features.workspace.config import ToolProperties, WorkspaceConfig
+from bot.features.workspace.disk_use import MIN_ENTRY_BYTES, bytes_used
 from bot.kit import processes
 from bot.kit.text import clip, well_formed
 
@@ -31,6 +32,9 @@ MOUNT = "/workspace"
 """Where the sandbox shows the workspace."""
 MAX_PATH = 1024
 MAX_DEPTH = 32
+MB = 1 << 20
+KEPT_FREE = 256 * MB
+"""The space that workspaces leave on the disk, because the database must always have room."""
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DRAFT = re.compile(r"(^|/)\.[0-9a-f]{32}\.part$")
@@ -302,3 +306,45 @@ async def in_thread(work: Callable[[Workspace, *Arguments], T], workspace: Works
     future = asyncio.get_running_loop().run_in_executor(_threads, work, workspace, *arguments)
     future.add_done_callback(lambda _: lock.release())
     return await asyncio.shield(future)
+
+
+def quota_of(agent: AgentConfig, role: Role) -> int:
+    """The size in bytes up to which someone of this role may fill a workspace."""
+    settings = WorkspaceConfig.of(agent)
+    return (settings.quota_mb if role >= Role.MEMBER else settings.guest_quota_mb) * MB
+
+
+def write_within(workspace: Workspace, path: str, data: bytes, quota: int) -> None:
+    """Write a file if the quota has room. Making one smaller is always allowed, since that is how room is made."""
+    try:
+        growth = len(data) - workspace.stat(path).st_size
+    except Missing:
+        growth = max(len(data), MIN_ENTRY_BYTES)
+    if growth > 0:
+        require_room(workspace, growth, quota)
+    workspace.write(path, data)
+
+
+def require_room(workspace: Workspace, size: int, quota: int) -> None:
+    with workspace.folder("", create=True) as folder:
+        if bytes_used(folder, enough=quota) + size > quota:
+            raise ToolError(
+                f"That would take the workspace past its quota of {quota // MB} MB. Remove or empty some files, "
+                "/forget the messages that brought them, or ask the owner to raise the quota."
+            )
+    _require_free_space(workspace, size)
+
+
+def require_room_to_send(workspace: Workspace, size: int, waiting: int, quota: int) -> None:
+    """Check that the database may hold a copy of a file, beside the `waiting` bytes of others that are not yet sent."""
+    if waiting and waiting + size > quota:
+        raise ToolError(
+            f"Not sent: the files that are still on their way to this chat would pass its quota of {quota // MB} MB. "
+            "Send no more now. Tell the person which are left, so that they can ask again once the others have arrived."
+        )
+    _require_free_space(workspace, size)
+
+
+def _require_free_space(workspace: Workspace, size: int) -> None:
+    if shutil.disk_usage(workspace.path).free - size < KEPT_FREE:
+        raise ToolError("The disk is nearly full. Ask the owner to free some space.")

@@ -11,8 +11,7 @@ from pathlib import Path
 from bot import Context, Conversation, Erasure, Feature, Host, Role, ToolError
 from bot.features.workspace import authors, changes, lines, store
 from bot.features.workspace.changes import Run
-from bot.features.workspace.folder import Stamp, Workspace, in_thread
-from bot.features.workspace.quota import quota_of, write_within
+from bot.features.workspace.folder import Stamp, Workspace, in_thread, quota_of, write_within
 from bot.features.workspace.store import Author, Record, fingerprint
 
 

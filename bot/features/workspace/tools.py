@@ -7,8 +7,7 @@ from pydantic import AfterValidator
 
 from bot import Context, File, Outgoing, Result, Role, ToolError, tool
 from bot.features.workspace import authors, editing, patterns, reading
-from bot.features.workspace.folder import Workspace, in_thread
-from bot.features.workspace.quota import MB, quota_of, require_room_to_send
+from bot.features.workspace.folder import MB, Workspace, in_thread, quota_of, require_room_to_send
 from bot.kit.secrets import redact
 
 ROOM_FOR_NOTES = 250
