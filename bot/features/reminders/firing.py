@@ -56,13 +56,11 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
 
 
 def tidy_up(tx: Tx) -> None:
-    """Put right what a wrong clock, a restore or a blocked chat has left, and drop the reminders that are long over."""
+    """Put right what a wrong clock or a blocked chat has left, and drop the reminders that are long over."""
     now = tx.clock.now_ms()
     # These last fired while the clock was far ahead, and would stay silent until it got there again.
     for reminder in store.repeating_fired_after(tx, now + DAY_MS):
         store.advance(tx, reminder, following(reminder.schedule, now, tx.person(reminder.sender.address).zone))
-    # An erasure takes from a backup the jobs that have run since it was made, but may leave their reminders waiting.
-    store.schedule_overdue(tx, before=now)
     for conversation_id in store.resume_unblocked(tx):
         tx.send(conversation_id, Outgoing(text=RESUMED(tx.conversation(conversation_id).settings.language)))
     store.delete_finished(tx, before=now - KEPT_MS)

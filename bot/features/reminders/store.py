@@ -167,12 +167,6 @@ def move(tx: Tx, reminder: Reminder, due: int | None) -> None:
     _schedule(tx, reminder, due)
 
 
-def schedule_overdue(tx: Tx, before: int) -> None:
-    """Give a job to each reminder that should have fired by then, in case it has none."""
-    for reminder in _where(tx, "due < ? AND NOT paused ORDER BY due", before):
-        _schedule(tx, reminder, reminder.schedule.due)
-
-
 def post(tx: Tx, reminder: Reminder, message: Outgoing) -> None:
     """Send the reminder. It replaces its last message if that is still parked, so a chat that was shut gets one."""
     for (last,) in tx.execute("SELECT outbox_id FROM reminders WHERE id = ? AND outbox_id", (reminder.id,)).fetchall():

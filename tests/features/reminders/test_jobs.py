@@ -64,7 +64,7 @@ async def test_an_upgrade_schedules_the_reminders_that_are_waiting(bot):
     assert jobs(bot) == [(1, bot.clock.ms + HOUR * 1000)]
 
 
-async def test_one_that_was_waiting_in_a_backup_fires_after_a_restore_though_an_erasure_took_its_job(bot, cardloop):
+async def test_one_that_was_waiting_in_a_backup_fires_after_an_erasure_and_a_restore(bot, cardloop):
     Path("cardloop.yaml").write_text(json.dumps(bot.config))  # noqa: ASYNC240
     await bot.ana.say("/remind 1h tea")
     await bot.ana.say("A secret")
