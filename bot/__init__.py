@@ -61,9 +61,8 @@ if TYPE_CHECKING:
     from bot.llm.catalog import Catalog, Service
     from bot.llm.models import Diverted
     from bot.loading import load_config
-    from bot.runtime.chat import Chat
     from bot.runtime.gateway import load_adapter
-    from bot.runtime.local import LocalAdapter
+    from bot.runtime.local import Chat, LocalAdapter
 
 __all__ = [
     "NOBODY",
@@ -170,7 +169,6 @@ _MODULES = (
     "llm.catalog",
     "llm.models",
     "runtime.local",
-    "runtime.chat",
     "runtime.gateway",
     "loading",
     "app",

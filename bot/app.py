@@ -16,11 +16,10 @@ from bot.kit.text import parse_address
 from bot.llm import Models
 from bot.loading import load_config, load_features
 from bot.runtime import services
-from bot.runtime.chat import Chat
 from bot.runtime.gateway import AdapterClasses
 from bot.runtime.host import Runtime
-from bot.runtime.local import LocalAdapter
-from bot.runtime.run_lock import sole_runner
+from bot.runtime.liveness import sole_runner
+from bot.runtime.local import Chat, LocalAdapter
 from bot.store.database import Database
 
 

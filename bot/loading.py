@@ -74,8 +74,12 @@ def installed_features(config: Config) -> list[Feature]:
 
 
 async def load_features(store: Database, config: Config, given: Sequence[Feature] = ()) -> list[Feature]:
-    """The bundled features, the installed ones and those given, each with its tables up to date."""
-    installed = installed_features(config)
+    """The bundled features, the installed ones and those given, each with its tables up to date.
+
+    One that is given takes the place of an installed one with the same name.
+    """
+    names = {feature.name for feature in given}
+    installed = [feature for feature in installed_features(config) if feature.name not in names]
     return await prepare(store, [*bundled_features(config), *installed, *given], optional=installed)
 
 

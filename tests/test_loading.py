@@ -144,6 +144,12 @@ async def test_a_feature_cannot_take_over_anothers_migrations(start, install):
     assert "tea" in await bot.ana.say("/remind in 5 minutes tea")
 
 
+async def test_a_given_feature_takes_the_place_of_its_installed_namesake(start, install):
+    install(garden=garden(TABLE))
+    bot = await start(garden(TABLE, COLUMN)())
+    assert await bot.ana.say("/plants") == "[('fern; potted', 1)]"
+
+
 async def test_what_requires_a_broken_feature_does_not_load_either(start, install):
     soil = garden("SELECT * FROM weeds", name="soil")
     install(garden=garden(TABLE, needs=(soil,)), soil=soil)

@@ -23,7 +23,7 @@ from pydantic import AfterValidator
 
 from bot import AdapterConfig, Attachment, CardloopError, Clock, ConfigError
 from bot.kit.adapters import TRANSFER_SECONDS, DownloadError, failure_name, retry_download
-from bot.kit.download import read_capped
+from bot.kit.http import read_capped
 from bot.kit.secrets import redact_diagnostic, require_secret
 from bot.kit.settings import Url, Variable
 

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.web.errors import problem
-from bot.kit.download import read_capped
+from bot.kit.http import read_capped
 from bot.kit.web import OPEN
 
 MAX_BODY_BYTES = 4 * 2**20

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from adapters.wechat.api import Api, ApiError, Login
 from bot import Attachment, CardloopError, Clock, File, Json
 from bot.kit.adapters import TRANSFER_ATTEMPTS, TRANSFER_SECONDS, open_download, retry_download
-from bot.kit.download import read_capped
+from bot.kit.http import read_capped
 
 MAX_BYTES = 50 << 20
 DOWNLOAD_FAILED = "WeChat did not hand the file over ({why}). Send it again."

@@ -12,7 +12,7 @@ from bot import Config, Context, Conversation, Feature, Language, Outgoing, Refu
 from bot.builtin.backups import Restorable
 from bot.builtin.timezone import announce_zone
 from bot.kit.times import zone_name
-from bot.store import conversations, links, people
+from bot.store import conversations, people
 
 __all__ = ["FollowsLinks", "Linking"]
 
@@ -85,7 +85,7 @@ async def unlink(ctx: Context, _: str) -> str:
 
 def _link(tx: Tx, ctx: Context, code: str) -> str | Outgoing:
     chat, now = ctx.conversation, tx.clock.now_ms()
-    if other := links.other(tx, chat.address):
+    if other := people.linked(tx, chat.address):
         return ctx.say(ALREADY, other=other)
     if not code:
         _put_code(tx, chat.address, code := f"{secrets.randbelow(10**12):012}", now + CODE_MS)
@@ -108,7 +108,7 @@ def _link(tx: Tx, ctx: Context, code: str) -> str | Outgoing:
 
 
 def _unlink(tx: Tx, ctx: Context) -> str:
-    if not (other := links.other(tx, ctx.conversation.address)):
+    if not (other := people.linked(tx, ctx.conversation.address)):
         return ctx.say(NOT_LINKED)
     _part(tx, ctx.host.features, ctx.conversation, other_chat := conversations.ensure(tx, other))
     tx.send(other_chat.id, Outgoing(text=UNLINKED(other_chat.settings.language, other=ctx.conversation.address)))
@@ -124,7 +124,7 @@ class Linking(Restorable):
     def after_restore(self, tx: Tx, replaced: Tx, features: Sequence[Feature]) -> None:
         """Part the chats that have been unlinked since the backup."""
         for chat in tx.conversations():
-            if not (other := links.other(tx, chat.address)) or links.other(replaced, chat.address) == other:
+            if not (other := people.linked(tx, chat.address)) or people.linked(replaced, chat.address) == other:
                 continue
             if replaced.find_conversation(chat.address) and replaced.find_conversation(other):
                 _part(tx, features, chat, tx.open_conversation(other))
@@ -143,7 +143,7 @@ def _join(tx: Tx, features: Sequence[Feature], first: Conversation, second: Conv
         for feature in features:
             if isinstance(feature, FollowsLinks):
                 followers.enter_context(feature.linking(tx, first, second))
-        links.add(tx, first.address, second.address)
+        people.link(tx, first.address, second.address)
         people.set_zone(tx, first.address, zone)
     return list(dict.fromkeys(said))
 
@@ -155,7 +155,7 @@ def _part(tx: Tx, features: Sequence[Feature], first: Conversation, second: Conv
         for feature in features:
             if isinstance(feature, FollowsLinks):
                 followers.enter_context(feature.parting(tx, first, second))
-        links.remove(tx, first.address)
+        people.unlink(tx, first.address)
         for chat in first, second:
             people.set_zone(tx, chat.address, zone)
 

@@ -7,6 +7,7 @@ import click
 
 from bot.core.errors import CardloopError
 from bot.kit.cli import config_option
+from bot.runtime.liveness import is_running
 
 
 @click.command()
@@ -62,9 +63,9 @@ def doctor(config_file: Path | None) -> None:
 def health(config_file: Path | None) -> None:
     """Exit with 0 if the bot is running and can store messages."""
     from bot.loading import load_config
-    from bot.runtime import liveness, run_lock
+    from bot.runtime import liveness
 
-    if not run_lock.is_running(data_dir := load_config(config_file).data_dir):
+    if not is_running(data_dir := load_config(config_file).data_dir):
         raise CardloopError(f"No bot is running on {data_dir}. Start it with `cardloop run`, or check --config.")
     if not liveness.is_recent(data_dir):
         raise CardloopError(f"The bot on {data_dir} is starting, stuck or cannot write to its database. Read its log.")

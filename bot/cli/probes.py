@@ -12,7 +12,7 @@ from bot.kit.stream import Retrying, StreamEvent
 from bot.llm import Models
 from bot.llm.embedded.server import needs_download
 from bot.runtime.gateway import load_adapter
-from bot.runtime.run_lock import is_running
+from bot.runtime.liveness import is_running
 
 T = TypeVar("T")
 

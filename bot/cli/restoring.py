@@ -17,7 +17,7 @@ from bot.core.config import DATABASE_NAME, Config
 from bot.core.errors import CardloopError, StoreError
 from bot.core.feature import in_start_order
 from bot.loading import bundled_features, installed_features, load_features
-from bot.runtime.run_lock import is_running, sole_runner
+from bot.runtime.liveness import is_running, sole_runner
 from bot.store import backup, schema
 from bot.store.database import LOCK_SECONDS, Database
 from bot.store.transaction import Transaction

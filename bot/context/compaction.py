@@ -9,7 +9,7 @@ from bot.context.chains import fold, trimmed
 from bot.context.render import shortened
 from bot.core.config import AgentConfig
 from bot.core.events import Archive, Card, Entry, Event, EventType
-from bot.kit.cards import card_heading, card_line
+from bot.kit.history import card_heading, card_line
 from bot.kit.text import first_line
 from bot.kit.tokens import entry_tokens, estimate
 

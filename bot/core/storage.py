@@ -176,6 +176,9 @@ class Tx(Protocol):
 
     def unschedule(self, feature: str, conversation_id: int, job_id: str) -> None: ...
 
+    def jobs(self, feature: str, conversation_id: int | None = None) -> list[Job]:
+        """The feature's waiting jobs, soonest first: in one conversation or, with None, in all."""
+
     def announce(self, topic: str, conversation_id: int) -> None:
         """Tell the topic's subscribers, once this unit is committed, that the conversation has work for them."""
 

@@ -1,5 +1,6 @@
-"""HTTP clients, their sockets and their proxies. The libraries are imported on first use, for a quick start."""
+"""HTTP clients, their proxies, and downloads with a limit. The libraries are imported on first use."""
 
+from collections.abc import AsyncIterable
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -77,3 +78,14 @@ def _is_loopback(host: str) -> bool:
     except ValueError:
         return host == "localhost" or host.endswith(".localhost")
     return address.is_loopback or address.is_unspecified
+
+
+async def read_capped(chunks: AsyncIterable[bytes], limit: int) -> tuple[bytes, bool]:
+    """The first `limit` bytes, and whether there were more. The rest is never read."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > limit:
+            del data[limit:]
+            return bytes(data), True
+    return bytes(data), False

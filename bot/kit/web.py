@@ -18,8 +18,7 @@ from bot.core.model import Json
 from bot.core.storage import Tx
 from bot.kit.secrets import redact
 from bot.kit.text import format_key
-from bot.runtime.chat import Chat
-from bot.runtime.local import LocalAdapter
+from bot.runtime.local import Chat, LocalAdapter
 from bot.store import conversations, inbox
 
 OPEN: Json = {"security": [{}]}

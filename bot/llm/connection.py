@@ -12,8 +12,7 @@ from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
 from bot.core.model import Json, ModelError
-from bot.kit.download import read_capped
-from bot.kit.http import is_hang_up, network_errors, open_transport
+from bot.kit.http import is_hang_up, network_errors, open_transport, read_capped
 from bot.kit.text import well_formed
 from bot.llm.answer import AnswerReader
 from bot.llm.catalog import Service

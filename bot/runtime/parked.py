@@ -10,7 +10,7 @@ from bot.core.provenance import Origin
 from bot.core.storage import Tx
 from bot.core.words import Words
 from bot.kit.splitting import buttons_as_text
-from bot.store import conversations, grants, inbox, links, outbox, people
+from bot.store import conversations, grants, inbox, outbox, people
 
 SEPARATOR = "\n\n"
 LATE = Words("⏳ Delayed, from {time}:\n\n{text}", "⏳ 延迟送达（原定 {time}）：\n\n{text}")
@@ -22,7 +22,7 @@ FORWARDED = Words(
 
 def linked_chat(tx: Tx, address: str, platforms: Container[str]) -> Conversation | None:
     """The person's other chat, if it is on one of `platforms` and is not known to refuse messages too."""
-    chat = conversations.find(tx, other) if (other := links.other(tx, address)) else None
+    chat = conversations.find(tx, other) if (other := people.linked(tx, address)) else None
     if chat is None or chat.adapter not in platforms or "revoked" in grants.statuses(tx, [address, chat.address]):
         return None
     return None if outbox.has_parked(tx, chat.id) else chat

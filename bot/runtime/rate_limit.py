@@ -1,4 +1,4 @@
-"""How fast one person may send."""
+"""Limits how fast one person may send."""
 
 from collections.abc import Hashable
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Takes content out of a conversation's context, and leaves a remark in its place. The events stay stored."""
+"""Finds the parts of a context that a provider fails on, and takes them out of it. The events stay stored."""
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence

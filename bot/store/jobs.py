@@ -28,6 +28,11 @@ def of_conversation(tx: Tx, conversation_id: int) -> list[Job]:
     return _where(tx, "conversation_id = ?", conversation_id)
 
 
+def of_feature(tx: Tx, feature: str, conversation_id: int | None) -> list[Job]:
+    scope = "? IS NULL" if conversation_id is None else "conversation_id = ?"
+    return _where(tx, f"{scope} AND feature = ? ORDER BY due", conversation_id, feature)
+
+
 def due(tx: Tx, features: Collection[str], limit: int) -> tuple[list[Job], int | None]:
     """These features' jobs that should run now and, if there is none, the time of the next."""
     names, now = json.dumps(list(features)), tx.clock.now_ms()

@@ -1,4 +1,4 @@
-"""What belongs to a person wherever they talk."""
+"""What belongs to a person wherever they talk: their time zone, and the link between their two private chats."""
 
 from zoneinfo import ZoneInfo
 
@@ -33,3 +33,17 @@ def person(tx: Tx, address: str) -> str:
     """The name under which the person at `address` is known. Linked chats have the same."""
     row = tx.execute("SELECT person FROM links WHERE address = ?", (address,)).fetchone()
     return row[0] if row else address
+
+
+def linked(tx: Tx, address: str) -> str | None:
+    row = tx.execute("SELECT other FROM links WHERE address = ?", (address,)).fetchone()
+    return row[0] if row else None
+
+
+def link(tx: Tx, first: str, second: str) -> None:
+    tx.execute("INSERT INTO links VALUES (?1, ?2, ?1), (?2, ?1, ?1)", (first, second))
+    tx.execute("DELETE FROM link_codes WHERE address IN (?, ?)", (first, second))
+
+
+def unlink(tx: Tx, address: str) -> None:
+    tx.execute("DELETE FROM links WHERE address = ?1 OR other = ?1", (address,))

@@ -52,6 +52,9 @@ class Transaction:
     def unschedule(self, feature: str, conversation_id: int, job_id: str) -> None:
         jobs.remove(self, feature, conversation_id, job_id)
 
+    def jobs(self, feature: str, conversation_id: int | None = None) -> list[Job]:
+        return jobs.of_feature(self, feature, conversation_id)
+
     def announce(self, topic: str, conversation_id: int) -> None:
         self.announced.append((topic, conversation_id))
 

@@ -14,7 +14,7 @@ import pytest
 from bot import Feature, tool
 from bot.core.clock import Clock
 from bot.core.config import Config
-from bot.runtime.run_lock import sole_runner
+from bot.runtime.liveness import sole_runner
 from bot.store.database import Database
 from bot.testing import FakeClock, Reply
 from tests.support.ilink import FakeILink

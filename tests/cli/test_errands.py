@@ -14,7 +14,7 @@ import pytest
 from bot.cli.errands import person
 from bot.cli.errands.catalogue import ERRANDS
 from bot.features.tasks.sandbox import Sandbox
-from bot.runtime.run_lock import sole_runner
+from bot.runtime.liveness import sole_runner
 from bot.store.backup import read_only
 from bot.testing import FakeModel, Held, Reply, call, tokens
 

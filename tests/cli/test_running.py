@@ -17,7 +17,7 @@ from bot.runtime import liveness, services
 from bot.testing import Held, full_disk, until
 from tests.test_process import running
 
-PULSE = Path("data", liveness.FILE_NAME)
+PULSE = Path("data", liveness.PULSE_FILE)
 
 
 async def test_health_follows_the_bot_and_its_database(bot, cardloop):

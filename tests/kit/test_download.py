@@ -1,6 +1,6 @@
 import pytest
 
-from bot.kit.download import read_capped
+from bot.kit.http import read_capped
 
 
 @pytest.mark.parametrize(

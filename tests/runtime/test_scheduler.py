@@ -1,5 +1,6 @@
 """A scheduled job runs once, at its time, with all that it does or none of it."""
 
+import asyncio
 from datetime import datetime, timedelta
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot import Config, Feature, Job, Outgoing, Role, Sender, command
+from bot.runtime.scheduler import _Alarm
 from bot.store import jobs
 from bot.store.database import Database
 from bot.testing import FakeClock, until
@@ -129,3 +131,11 @@ async def test_the_last_word_on_each_id_is_what_runs(store):
         assert [jobs.take(tx, job) for job in due * 2] == [True] * len(due) + [False] * len(due)
 
     await store.write(lambda tx: given(CHANGES)(lambda changes: run(tx, changes))())
+
+
+async def test_the_alarm_rings_between_two_looks_at_the_clock():
+    alarm = _Alarm(clock := FakeClock())
+    waiting = asyncio.create_task(alarm.wait(clock.ms + 20))
+    assert await until(waiting.done)  # this clock never moves, so only the scheduler can end the wait
+    await waiting
+    alarm.close()

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from bot import EventType, Json, Tx
-from bot.kit.cards import card_line
+from bot.kit.history import card_line
 from bot.kit.text import format_key
 from bot.kit.web import CONSOLE, HERE, INTERNAL, Here
 from bot.store import archives, events, projection

@@ -16,7 +16,7 @@ from bot.builtin.search import Originals, queries
 from bot.builtin.search.queries import LATEST
 from bot.core.events import StepDetails
 from bot.core.feature import ErasedWords
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.terms import all_terms, telling_terms
 from bot.kit.text import ERASED
 from bot.kit.vocabulary import words_of

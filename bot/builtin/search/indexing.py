@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from bot import Config, Event, EventType, Feature, Store, Tx
 from bot.builtin.search import index
 from bot.builtin.search.index import UNSEARCHED, Document
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.terms import all_terms
 from bot.loading import bundled_features, installed_features
 

@@ -18,11 +18,11 @@ from bot.core.events import Event, EventType
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.storage import Tx
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.secrets import redact
 from bot.kit.text import clip, first_line, format_key, parse_key
 from bot.kit.web import CONSOLE, HERE, INTERNAL, Api, ApiError, Body, Given, Here, SessionId, TheApi, event_heading
-from bot.runtime.chat import State, state_of
+from bot.runtime.local import State, state_of
 
 MAX_LISTED = 200
 PAGE_SIZE = 60

@@ -16,9 +16,9 @@ from pathlib import Path
 from bot import CardloopError, Context, Event, ExportFile, File, Outgoing, Tx, Words, command
 from bot.builtin.search import Originals
 from bot.kit.cli import checked_address, open_data
+from bot.kit.history import pages
 from bot.kit.secrets import redact
 from bot.kit.text import format_key, well_formed
-from bot.kit.transcript import pages
 from bot.loading import Broken
 
 log = logging.getLogger(__name__)

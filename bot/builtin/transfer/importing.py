@@ -24,8 +24,8 @@ from bot.builtin.erasure.expiry import Policy
 from bot.builtin.transfer.reading import HistoryFile
 from bot.builtin.transfer.records import Times
 from bot.kit.cli import checked_address, open_data
+from bot.kit.history import pages
 from bot.kit.text import parse_key
-from bot.kit.transcript import pages
 from bot.store import conversations, events
 
 PAGE = 500

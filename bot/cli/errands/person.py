@@ -24,10 +24,10 @@ from bot.features.reminders.store import Reminder
 from bot.features.tasks import Tasks
 from bot.features.tasks import store as tasks
 from bot.features.tasks.job import Tmux
+from bot.kit.history import pages
 from bot.kit.stream import ApprovalRequest, Retrying, StreamEvent, TurnDone
 from bot.kit.text import format_key
 from bot.kit.times import to_ms
-from bot.kit.transcript import pages
 from bot.store import events, inbox, outbox
 
 PLATFORM = "chat"

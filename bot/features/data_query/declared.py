@@ -11,8 +11,7 @@ from typing import Self
 from pydantic import model_validator
 
 from bot import ToolError
-from bot.kit.download import read_capped
-from bot.kit.http import proxy_for
+from bot.kit.http import proxy_for, read_capped
 from bot.kit.secrets import require_secret
 from bot.kit.settings import Duration, LocalPath, LowestRole, Name, Section, Url, Variable
 

@@ -19,7 +19,7 @@ from pydantic import Field, JsonValue
 
 from bot import Chat, Json, Refused, Role, Style
 from bot.features.html_plugins import pages
-from bot.kit.download import read_capped
+from bot.kit.http import read_capped
 from bot.kit.text import parse_command
 from bot.kit.web import CONSOLE, HERE, INTERNAL, MEDIA_TYPES, OPEN, ApiError, Body, Content, Here, TheApi
 

@@ -27,7 +27,7 @@ from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import TOOL_NAME, Findings, focus
 from bot.features.recall.searcher import Searcher
 from bot.features.recall.tools import RecallTool
-from bot.kit.cards import card_line, original
+from bot.kit.history import card_line, original
 
 if TYPE_CHECKING:
     from fastapi import APIRouter

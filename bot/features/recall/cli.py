@@ -30,8 +30,8 @@ async def _search(config_file: Path | None, address: str, queries: Iterable[str]
     from bot.builtin.search import Indexer, Scope
     from bot.features.recall import hit_line
     from bot.features.recall.searcher import Found, Searcher
-    from bot.kit.cards import original
     from bot.kit.cli import checked_address, open_data
+    from bot.kit.history import original
     from bot.kit.text import format_key, well_formed
 
     async with open_data(config_file) as (config, store):

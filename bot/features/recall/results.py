@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from bot import Context, Event, EventType, Json, Result
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.secrets import redact
 from bot.kit.text import first_line, format_key
 from bot.kit.tokens import estimate

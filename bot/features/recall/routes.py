@@ -10,7 +10,7 @@ from bot.builtin.search import Scope
 from bot.features.recall import Recall
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import focus
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.secrets import redact
 from bot.kit.text import clip
 from bot.kit.web import CONSOLE, HERE, INTERNAL, Body, Here, TheApi, event_heading

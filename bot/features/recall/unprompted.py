@@ -5,7 +5,7 @@ from collections import defaultdict
 from bot import Context, Event, EventType, Note, Tx
 from bot.builtin.search import Index, Scope, Search
 from bot.features.recall import ranking
-from bot.kit.cards import card_line
+from bot.kit.history import card_line
 from bot.kit.terms import distinctive_terms
 
 MAX_CARDS = 3

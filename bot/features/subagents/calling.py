@@ -8,7 +8,7 @@ from importlib import import_module
 
 from bot import AgentConfig, Context, Event, GateRule, Host, Isolation, Json, Level, Message, Tool, ToolError
 from bot.features.subagents.config import AgentCall, SubAgentConfig
-from bot.kit.cards import original
+from bot.kit.history import original
 from bot.kit.links import given_by
 from bot.kit.secrets import redact
 from bot.kit.text import clip, format_key, parse_key

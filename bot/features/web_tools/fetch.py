@@ -14,8 +14,7 @@ from bot import Context, Result, ToolError
 from bot.features.web_tools import extract
 from bot.features.web_tools.config import WebToolsConfig
 from bot.kit import processes
-from bot.kit.download import read_capped
-from bot.kit.http import network_errors, proxy_connector
+from bot.kit.http import network_errors, proxy_connector, read_capped
 from bot.kit.links import found_in
 from bot.kit.networks import Address, permitted_addresses
 from bot.kit.text import clip, well_formed

@@ -14,7 +14,7 @@ from bot.features.workspace.folder import KEPT_FREE, MOUNT, Missing, Workspace, 
 from bot.features.workspace.migrations import MIGRATIONS, rename_numbered_folders
 from bot.features.workspace.programs import Footprint, OutputFile, WorkspaceWriter
 from bot.features.workspace.tools import TOOLS
-from bot.kit.transcript import pages
+from bot.kit.history import pages
 
 __all__ = [
     "KEPT_FREE",

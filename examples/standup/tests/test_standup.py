@@ -107,7 +107,7 @@ async def test_someone_who_was_taken_out_of_the_configuration_is_not_asked(bot):
     await bot.restart(access={"allow": []})
     await bot.advance(days=1)
     assert QUESTION not in bot.ana.replies
-    assert not bot.sql("SELECT * FROM standup_members")
+    assert not bot.sql("SELECT * FROM jobs")
 
 
 async def test_a_dashboard_reads_the_updates(bot):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from bot.features.trajectories import episodes
-from bot.runtime.chat import Chat
+from bot.runtime.local import Chat
 from tests.adapters.web.support import TOKEN
 
 EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES")

@@ -15,8 +15,8 @@ from bot.builtin.transfer.export import to_line
 from bot.builtin.transfer.importing import import_history
 from bot.builtin.transfer.records import Times, from_record
 from bot.core.host import Context
+from bot.kit.history import pages
 from bot.kit.stream import TurnDone
-from bot.kit.transcript import pages
 from bot.store import archives, conversations, events
 from bot.testing import ANA, BO, GROUP, OWNER, Held, call, until
 from tests.builtin.erasure.test_forget import SECRET, contents, files_with, key_of

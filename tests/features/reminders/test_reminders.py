@@ -1,6 +1,5 @@
 """Reminders in a whole bot. The clock starts at noon UTC on Monday 2027-03-01."""
 
-import asyncio
 import random
 import re
 from dataclasses import replace
@@ -15,9 +14,8 @@ from bot.features.reminders import actions, commands, tools
 from bot.features.reminders.schedules import Schedule, following
 from bot.kit.text import format_key
 from bot.kit.times import to_ms
-from bot.runtime.scheduler import _Alarm
-from bot.store import links
-from bot.testing import ANA, BO, GROUP, FakeClock, Held, call, until
+from bot.store import people
+from bot.testing import ANA, BO, GROUP, Held, call, until
 
 HOUR, DAY = 3600, 86_400
 
@@ -60,14 +58,6 @@ async def test_it_arrives_on_time_as_typed_and_the_next_turn_knows(bot):
     assert not bot.ana.sent[-1].markdown and not bot.model.requests
     await bot.ana.say("Thanks")
     assert "reminder 1: *tea* $text" in bot.model.last.prompt
-
-
-async def test_the_alarm_rings_between_two_looks_at_the_clock():
-    alarm = _Alarm(clock := FakeClock())
-    waiting = asyncio.create_task(alarm.wait(clock.ms + 20))
-    assert await until(waiting.done)  # this clock never moves, so only the scheduler can end the wait
-    await waiting
-    alarm.close()
 
 
 async def test_five_missed_days_make_one_late_message(bot):
@@ -297,7 +287,7 @@ async def test_a_new_zone_moves_times_of_day_and_nothing_else(bot):
 async def test_a_new_zone_moves_the_reminders_of_a_linked_chat_too(bot):
     await bot.ana.say("/reminders")
     await bot.bo.say("/remind every day 9:00 cake")
-    await bot.host.store.write(links.add, bot.ana.address, bot.bo.address)
+    await bot.host.store.write(people.link, bot.ana.address, bot.bo.address)
     await bot.ana.say("/timezone 北京")
     assert "03-02 09:00 (Asia/Shanghai)" in await bot.bo.say("/reminders")
 

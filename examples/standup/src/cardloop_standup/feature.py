@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -45,10 +44,10 @@ async def standup(ctx: Context, arguments: str) -> str:
             return "\n".join(lines) or "No updates yet today."
         case "join":
             first = StandupConfig.of(ctx.host.config).next_after(ctx.now())
-            await ctx.host.store.write(_join, ctx, first)
+            await ctx.schedule(first, NAME, id=ctx.sender.address)
             return f"You are in. I will first ask on {first:%A at %H:%M}."
         case "leave":
-            await ctx.host.store.write(_leave, ctx.conversation.id, ctx.sender.address)
+            await ctx.host.store.write(lambda tx: tx.unschedule(NAME, ctx.conversation.id, ctx.sender.address))
             return "I will not ask you any more."
     raise Refused("Write /standup, /standup join or /standup leave.")
 
@@ -87,7 +86,6 @@ class Standup(Feature):
         """Ask one member and schedule the next question. One transaction holds both, so a crash loses neither."""
         conversation, person = tx.conversation(job.conversation_id), job.sender.address
         if tx.role(job.sender, conversation) is None:  # taken out of cardloop.yaml, say, which `revoke` never hears of
-            _leave(tx, conversation.id, person)
             return
         zone = tx.person(person).zone
         now = local(tx.clock.now_ms(), zone)
@@ -105,10 +103,10 @@ class Standup(Feature):
         def is_given(person: str) -> bool:
             return whole or person == ctx.sender.address
 
-        members = await ctx.host.store.read(store.members, ctx.conversation.id)
+        jobs = await ctx.host.store.read(lambda tx: tx.jobs(NAME, ctx.conversation.id))
         updates = await ctx.host.store.read(store.updates, ctx.conversation.id)
         lists = {
-            "members.json": [person for person in members if is_given(person)],
+            "members.json": sorted(job.id for job in jobs if is_given(job.id)),
             "updates.json": [update.shown() for update in updates if is_given(update.person)],
         }
         return [ExportFile(name, json.dumps(items, ensure_ascii=False)) for name, items in lists.items() if items]
@@ -118,9 +116,6 @@ class Standup(Feature):
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> str | None:
         conversation_id, erased = erasure.conversation.id, 0
-        if erasure.everything:
-            for person in store.members(tx, conversation_id):
-                _leave(tx, conversation_id, person)
         for update in store.updates(tx, conversation_id):
             if erasure.takes(update.origin):
                 store.remove(tx, update)
@@ -130,7 +125,7 @@ class Standup(Feature):
         return f"Stand-up updates erased: {erased}." if erased else None
 
     async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
-        count = await ctx.host.store.persist(_leave_covered, revoked)
+        count = await ctx.host.store.persist(_unschedule_covered, revoked)
         return [f"Stand-up questions stopped: {count}."] if count else []
 
     def routes(self) -> "APIRouter":
@@ -139,20 +134,8 @@ class Standup(Feature):
         return router
 
 
-def _join(tx: Tx, ctx: Context, first: datetime) -> None:
-    store.add_member(tx, ctx.conversation.id, ctx.sender.address)
-    tx.schedule(Job(NAME, ctx.conversation.id, ctx.sender.address, to_ms(first), ctx.sender, ctx.role))
-
-
-def _leave(tx: Tx, conversation_id: int, person: str) -> None:
-    store.remove_member(tx, conversation_id, person)
-    tx.unschedule(NAME, conversation_id, person)
-
-
-def _leave_covered(tx: Tx, revoked: Revocation) -> int:
-    count = 0
-    for conversation_id, person in store.all_members(tx):
-        if revoked.covers(tx.conversation(conversation_id), person):
-            _leave(tx, conversation_id, person)
-            count += 1
-    return count
+def _unschedule_covered(tx: Tx, revoked: Revocation) -> int:
+    covered = [job for job in tx.jobs(NAME) if revoked.covers(tx.conversation(job.conversation_id), job.id)]
+    for job in covered:
+        tx.unschedule(NAME, job.conversation_id, job.id)
+    return len(covered)

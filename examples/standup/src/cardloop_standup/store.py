@@ -1,4 +1,4 @@
-"""Who has joined each chat's stand-up, and their updates."""
+"""The updates that people have given."""
 
 from datetime import date
 
@@ -8,11 +8,6 @@ from bot import Origin, Tx
 
 MIGRATIONS = (
     """
-    CREATE TABLE standup_members (
-        conversation_id INTEGER NOT NULL,
-        person TEXT NOT NULL,
-        PRIMARY KEY (conversation_id, person)
-    );
     CREATE TABLE standup_updates (
         conversation_id INTEGER NOT NULL,
         day TEXT NOT NULL,
@@ -46,24 +41,6 @@ class Update(BaseModel, frozen=True):
     def shown(self) -> dict[str, object]:
         """What an export and the HTTP route give."""
         return self.model_dump(mode="json", exclude={"conversation_id", "turn"})
-
-
-def add_member(tx: Tx, conversation_id: int, person: str) -> None:
-    tx.execute("INSERT OR IGNORE INTO standup_members VALUES (?, ?)", (conversation_id, person))
-
-
-def remove_member(tx: Tx, conversation_id: int, person: str) -> None:
-    tx.execute("DELETE FROM standup_members WHERE conversation_id = ? AND person = ?", (conversation_id, person))
-
-
-def members(tx: Tx, conversation_id: int) -> list[str]:
-    rows = tx.execute("SELECT person FROM standup_members WHERE conversation_id = ?", (conversation_id,))
-    return [person for (person,) in rows]
-
-
-def all_members(tx: Tx) -> list[tuple[int, str]]:
-    """The members in every conversation, each after that conversation's id."""
-    return tx.execute("SELECT conversation_id, person FROM standup_members").fetchall()
 
 
 def save(tx: Tx, update: Update) -> None:

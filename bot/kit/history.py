@@ -1,9 +1,10 @@
-"""An event as text: whole, or as an index card, which is one line with the key that recalls it."""
+"""Reads a history: page by page, and each event as text, whole or as a one-line card with its key."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime, tzinfo
 
 from bot.core.events import Event, EventType
+from bot.core.storage import Store, Tx
 from bot.kit.text import first_line, format_key
 
 CARD_TEXT = 80
@@ -29,3 +30,14 @@ def original(event: Event, without_tools: Collection[str] = ()) -> str:
     calls = [f"{call.name}({call.arguments})" for call in event.calls if call.name not in without_tools]
     files = [f"[{file.kind}{': ' if file.name else ''}{file.name}]" for file in event.attachments]
     return "\n".join(filter(None, [event.content, *calls, *files]))
+
+
+async def pages(store: Store, conversation_id: int) -> AsyncIterator[list[Event]]:
+    """Every event, oldest first. Each page is a read of its own, since a long one would keep erased text in the log."""
+    page: list[Event] = []
+    while page := await store.read(_next_page, conversation_id, page[-1] if page else None):
+        yield page
+
+
+def _next_page(tx: Tx, conversation_id: int, after: Event | None) -> list[Event]:
+    return tx.history(conversation_id).page(after)
