@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot import Context, Feature, Job, Role, command, tool
+from bot import Context, Feature, Job, Outgoing, Role, command, tool
 from bot.builtin.backups import Restorable
 from bot.store import backup
 from bot.testing import ANA, BO, GROUP, call
@@ -28,9 +28,14 @@ async def later_command(ctx, text):
     return "Scheduled."
 
 
+class Later(Feature):
+    def run_job(self, tx, job):
+        tx.send(job.conversation_id, Outgoing(text=job.text, origin=job.origin))
+
+
 @pytest.fixture
 async def bot(start):
-    return await start(Feature("later", tools=[later], commands=[later_command]))
+    return await start(Later("later", tools=[later], commands=[later_command]))
 
 
 async def schedule(person, said, text):
