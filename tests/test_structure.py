@@ -103,5 +103,10 @@ def test_the_kernel_and_the_privileged_features_use_no_table_of_the_others():
     assert not named_in("agent", "core", "kit", "runtime", "store", "builtin") & created_in("features")
 
 
-def test_every_public_name_can_be_imported():
+def test_every_public_name_can_be_imported_and_is_in_the_manual():
+    listed = set(
+        re.findall(r"`(\w+)`", (ROOT.parent / "docs" / "extending.md").read_text().partition("## The whole")[2])
+    )
+    helpers = {file.stem for file in (ROOT / "kit").glob("[a-z]*.py")} - {"process_reaper"}  # `processes` runs that one
     assert [name for name in bot.__all__ if not hasattr(bot, name)] == []
+    assert {*bot.__all__, *helpers} - listed == set()
