@@ -141,7 +141,9 @@ class CallRunner:
             raise ToolError(failure, outside=_is_outside(error), sources=_sources_of(error)) from None
         await self._observe(ctx, tool, replace(use, output=result.text), failed=False)
         use = replace(use, output=result.text)
-        found = [key for feature in ctx.host.features for key in await feature.sources_of(ctx, use)]
+        found = [
+            key for feature in ctx.host.features.defining("sources_of") for key in await feature.sources_of(ctx, use)
+        ]
         return replace(result, sources=(*result.sources, *found))
 
     async def _admit(self, ctx: Context, tool: Tool, use: ToolUse, given: Json, may_ask: bool = True) -> None:

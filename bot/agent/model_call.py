@@ -30,7 +30,7 @@ async def call_model(
     once: bool = False,
 ) -> Completion:
     """Call the model, with every feature's say before and after. `once` allows no retry and no fallback."""
-    for feature in ctx.host.features:
+    for feature in ctx.host.features.defining("before_model"):
         request = await feature.before_model(ctx, request) or request
     clock = ctx.host.clock
     started = clock.now_ms()
@@ -49,7 +49,7 @@ async def call_model(
 
 
 def _caller(ctx: Context) -> Caller:
-    meters = [feature for feature in ctx.host.features if isinstance(feature, Meter)]
+    meters = ctx.host.features.of_kind(Meter)
 
     @asynccontextmanager
     async def admit(request: Request) -> AsyncIterator[None]:
@@ -67,7 +67,7 @@ def _caller(ctx: Context) -> Caller:
 
 
 async def _report(ctx: Context, call: ModelCall) -> None:
-    for feature in ctx.host.features:
+    for feature in ctx.host.features.defining("after_model"):
         try:
             await feature.after_model(ctx, call)
         except StoreError as error:  # no fault of the feature's, and it names its own remedy

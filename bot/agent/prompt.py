@@ -53,22 +53,24 @@ async def system_prompt(ctx: Context, has_tools: bool, refused: RefusedLines) ->
 
 
 async def feature_sections(ctx: Context, refused: RefusedLines) -> list[str]:
-    return [refused.without(ctx, redact(section)) for section in await _gather(ctx, lambda each: each.prompt(ctx))]
+    return [
+        refused.without(ctx, redact(section)) for section in await _gather(ctx, "prompt", lambda each: each.prompt(ctx))
+    ]
 
 
 async def note(ctx: Context) -> Note:
     now = ctx.host.clock.now_ms()
     late = [f"It is now {stamp(now, ctx.zone)}."] if now - ctx.inputs[-1].time > LATE_MS else []
-    given = [*late, *await _gather(ctx, lambda feature: feature.note(ctx))]
+    given = [*late, *await _gather(ctx, "note", lambda feature: feature.note(ctx))]
     notes = [note for each in given if (note := Note(each) if isinstance(each, str) else each).text]
     text = redact("\n".join(note.text for note in notes))
     return Note(text, sources_of(notes), any(note.outside for note in notes))
 
 
-async def _gather(ctx: Context, ask: Callable[[Feature], Awaitable[T]]) -> list[T]:
+async def _gather(ctx: Context, method: str, ask: Callable[[Feature], Awaitable[T]]) -> list[T]:
     """Ask each feature for its part. A feature that fails here costs the turn its section, not its answer."""
     sections = []
-    for feature in ctx.host.features:
+    for feature in ctx.host.features.defining(method):
         try:
             sections.append(await ask(feature))
         except Exception:

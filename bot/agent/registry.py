@@ -1,19 +1,18 @@
 """The tools that exist, and those that a turn is offered."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from bot.agent.toolbox import arranged
 from bot.core.config import Config
 from bot.core.errors import ConfigError
-from bot.core.feature import Feature
+from bot.core.feature import Features
 from bot.core.host import Context
 from bot.core.tool import Tool
 
 
 class Registry:
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Features) -> None:
         self._features = features
         self.disabled: set[str] = set()
 
@@ -49,7 +48,7 @@ class Registry:
 
     async def needed(self, ctx: Context) -> list[str]:
         """The on-demand tools that features say the model has a use for just now."""
-        return [name for feature in self._features for name in await feature.needed_tools(ctx)]
+        return [name for feature in self._features.defining("needed_tools") for name in await feature.needed_tools(ctx)]
 
     def _is_allowed(self, ctx: Context, tool: Tool) -> bool:
         listed = ctx.agent.tools

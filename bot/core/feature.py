@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, Protocol, cast
 
 from bot.core.chat import Conversation
 from bot.core.command import Command
 from bot.core.config import Config
 from bot.core.events import Event
-from bot.core.host import Context, Host
+from bot.core.host import Context, F, Host
 from bot.core.model import Attempt, Completion, Json, ModelChoice, ModelError, Request
 from bot.core.provenance import Note, Origin
 from bot.core.storage import Job, Migration, Tx
@@ -200,10 +200,6 @@ class Feature:
         If this raises, nothing of it is kept, and the job is tried again later.
         """
 
-    @property
-    def runs_jobs(self) -> bool:
-        return type(self).run_job is not Feature.run_job
-
     async def erase_files(self, host: Host, erasure: Erasure) -> str | None:
         """Remove what is kept outside the database. Runs first, so after a crash it may run again.
 
@@ -280,6 +276,28 @@ class Responder(Feature, ABC):
     @abstractmethod
     async def answer(self, ctx: Context) -> str:
         """The turn's answer. Raising `CardloopError` ends the turn with that message."""
+
+
+class Features(tuple[Feature, ...]):
+    """The loaded features, in order. What it picks out is remembered, because every turn asks."""
+
+    def __init__(self, _: Iterable[Feature]) -> None:
+        self._picked: dict[object, Any] = {}
+
+    def defining(self, method: str) -> Sequence[Feature]:
+        """Those that have their own version of this method of `Feature`."""
+        if method not in self._picked:
+            inherited = getattr(Feature, method)
+            self._picked[method] = tuple(
+                f for f in self if getattr(getattr(f, method), "__func__", None) is not inherited
+            )
+        return cast(Sequence[Feature], self._picked[method])
+
+    def of_kind(self, kind: Callable[..., F]) -> Sequence[F]:
+        """Those that are instances of this class."""
+        if kind not in self._picked:
+            self._picked[kind] = tuple(feature for feature in self if isinstance(feature, cast(type, kind)))
+        return cast(Sequence[F], self._picked[kind])
 
 
 def in_start_order(features: Sequence[Feature]) -> list[Feature]:

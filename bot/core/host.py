@@ -27,7 +27,7 @@ from bot.kit.text import clip
 if TYPE_CHECKING:
     from bot.core.adapter import Adapter
     from bot.core.command import Command
-    from bot.core.feature import Feature
+    from bot.core.feature import Feature, Features
     from bot.core.tool import Tool
 
 F = TypeVar("F", bound="Feature")
@@ -114,7 +114,7 @@ class Host(Protocol):
     @property
     def commands(self) -> "Sequence[Command]": ...
     @property
-    def features(self) -> "Sequence[Feature]": ...
+    def features(self) -> "Features": ...
     @property
     def disabled_tools(self) -> set[str]:
         """The names of tools that no turn is offered. It may be changed."""
@@ -292,7 +292,7 @@ class Context:
 
         By default the job has this call's id, so a call that is run again after a crash schedules it only once.
         """
-        if not any(each.name == feature and each.runs_jobs for each in self.host.features):
+        if not any(each.name == feature for each in self.host.features.defining("run_job")):
             raise ValueError(f"No feature named {feature!r} has a `run_job`, so this job would never run.")
         due = round((when if when.tzinfo else when.replace(tzinfo=self.zone)).timestamp() * 1000)
         job_id = id or self.id or uuid.uuid4().hex

@@ -16,7 +16,7 @@ from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sende
 from bot.core.clock import Clock
 from bot.core.config import AgentConfig, Config
 from bot.core.errors import CardloopError, ConfigError
-from bot.core.feature import Feature
+from bot.core.feature import Feature, Features
 from bot.core.host import Context, F, Isolation, Pause, State
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.storage import Tx
@@ -43,7 +43,8 @@ class Runtime:
     """Implements `Host` and `Controller`."""
 
     def __init__(self, config: Config, clock: Clock, store: Database, models: Models, features: Sequence[Feature]):
-        self.config, self.clock, self.store, self.models, self.features = config, clock, store, models, features
+        self.config, self.clock, self.store, self.models = config, clock, store, models
+        self.features = features = Features(features)
         self.controller = self
         self.prompts = config.prompts()
         for name in config.entry_agent.system_prompt.files:
@@ -65,9 +66,9 @@ class Runtime:
         self.scheduler = Scheduler(store, clock, features)
 
     def feature(self, kind: type[F]) -> F:
-        if not (found := next((feature for feature in self.features if isinstance(feature, kind)), None)):
+        if not (found := self.features.of_kind(kind)):
             raise ConfigError(f"The feature {kind.__name__} is not loaded. Name it in `requires`.")
-        return found
+        return found[0]
 
     def add_adapter(self, name: str, classes: AdapterClasses | None = None) -> None:
         adapter_class, section = load_adapter(self.config, name, classes)

@@ -208,11 +208,11 @@ def _announce(ctx: Context, outcome: Outcome, said: str) -> None:
 
 
 def _responder(ctx: Context) -> Responder | None:
-    return next((each for each in ctx.host.features if isinstance(each, Responder) and each.takes_turn(ctx)), None)
+    return next((each for each in ctx.host.features.of_kind(Responder) if each.takes_turn(ctx)), None)
 
 
 async def _after_turn(ctx: Context) -> None:
-    for feature in [responder] if (responder := _responder(ctx)) else ctx.host.features:
+    for feature in [responder] if (responder := _responder(ctx)) else ctx.host.features.defining("after_turn"):
         try:
             await feature.after_turn(ctx)
         except Exception:

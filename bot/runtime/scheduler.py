@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bot.core.clock import Clock
-from bot.core.feature import Feature
+from bot.core.feature import Features
 from bot.core.storage import Job, Store, Topic, Tx
 from bot.kit.background import Bell
 from bot.store import jobs
@@ -20,10 +19,10 @@ ARM_WITHIN_MS = 60_000
 
 
 class Scheduler:
-    def __init__(self, store: Store, clock: Clock, features: Sequence[Feature]) -> None:
+    def __init__(self, store: Store, clock: Clock, features: Features) -> None:
         self._store, self._clock, self._alarm = store, clock, _Alarm(clock)
         # A job whose feature is not loaded waits for a start that has it.
-        self._features = {each.name: each for each in features if each.runs_jobs}
+        self._features = {each.name: each for each in features.defining("run_job")}
         store.subscribe(jobs.CHANGED, lambda _: self.wake())
 
     def wake(self) -> None:

@@ -1,11 +1,11 @@
 """Serves agents over A2A. The SDK is imported only if one is to be served."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from bot import Config, ConfigError, Context, Erasure, Finding, Host, Refused, Responder
+from bot import Config, ConfigError, Context, Erasure, ExportFile, Finding, Host, Refused, Responder
 from bot.features.a2a import rounds
 from bot.features.a2a.config import ServingConfig, served_agents
 from bot.features.subagents import SubAgentConfig, SubAgents
@@ -21,6 +21,7 @@ class A2AServer(Responder):
     """Serves the agents that have an `a2a` key, and answers the turns of those that are not the entry agent."""
 
     config_sections = (ServingConfig,)
+    migrations = (rounds.take_over,)
     requires = (SubAgents,)
 
     def __init__(self, config: Config) -> None:
@@ -49,6 +50,10 @@ class A2AServer(Responder):
             addresses = await host.store.read(lambda tx: tx.aliases(erasure.conversation.address))
             for tasks in self._task_stores:
                 await tasks.erase(addresses)
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        """Give nothing: its state is only the keys of events that the history has."""
+        return ()
 
     def check(self, config: Config) -> Iterable[Finding]:
         if served_agents(config) and (why := _missing_sdk()):

@@ -9,7 +9,15 @@ from bot import Context, Event, EventType, Input, InputDetails, Message, Refused
 
 AGENT = "a2a_agent"
 """The key of an input's metadata that names the sub-agent that it is for."""
-_OWNER, _KEY = "subagents", "rounds"
+_OWNER, _KEY = "a2a", "rounds"
+
+
+def take_over(tx: Tx) -> None:
+    """Move the rounds from where database format 8 kept them."""
+    for conversation in tx.conversations():
+        if keys := (old := tx.state("subagents", conversation.id)).get(_KEY):
+            tx.state(_OWNER, conversation.id).set(_KEY, keys)
+            old.set(_KEY, None)
 
 
 def is_served(item: Input) -> bool:

@@ -7,7 +7,14 @@ from typing import Literal, NamedTuple
 
 from bot import ModelChoice, Tx, Usage
 
+
 # A database of format 8 has the first step's tables already.
+def _forget_notices(tx: Tx) -> None:
+    """Drop format 8's record of budget notices, which has another shape. At worst a chat hears today's once more."""
+    for conversation in tx.conversations():
+        tx.state("budget", conversation.id).set("told", None)
+
+
 MIGRATIONS = (
     """
 CREATE TABLE IF NOT EXISTS usage (
@@ -33,10 +40,8 @@ CREATE TABLE IF NOT EXISTS capped_usage (
     tokens INTEGER NOT NULL,
     PRIMARY KEY (day, kind, name)
 ) WITHOUT ROWID;
-
--- The record of budget notices has a new shape. At worst a chat hears today's notice once more.
-DELETE FROM state WHERE owner = 'budget';
 """,
+    _forget_notices,
 )
 
 

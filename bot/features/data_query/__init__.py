@@ -85,7 +85,7 @@ class DataQuery(Feature):
         self._sources: dict[str, DataSource] = {}
 
     async def start(self, host: Host) -> None:
-        sources = [feature for feature in host.features if isinstance(feature, DataSource)]
+        sources = list(host.features.of_kind(DataSource))
         for name, each in DataQueryConfig.of(host.config).data_sources.items():
             fetch, role = partial(load, each), Role[each.role.upper()]
             about = each.model_dump(include={"description", "category", "ttl"})

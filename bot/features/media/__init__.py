@@ -47,7 +47,7 @@ class Media(Feature):
         host.models.text_only.update(name.strip().lower() for name in MediaConfig.of(host.config).text_only_models)
 
     async def note(self, ctx: Context) -> str:
-        meters = (feature for feature in ctx.host.features if isinstance(feature, Meter))
+        meters = ctx.host.features.of_kind(Meter)
         if MediaConfig.of(ctx.host.config).provider and any(meter.is_spent(ctx) for meter in meters):
             return ""  # or a capped guest could go on spending
         entries, note = await voice.transcribe_all(ctx, self._transcriber)

@@ -11,7 +11,8 @@ from bot.features.workspace.config import ToolProperties, WorkspaceConfig
 from bot.features.workspace.disk_use import bytes_used
 from bot.features.workspace.erasing import cut_from_written
 from bot.features.workspace.folder import KEPT_FREE, MOUNT, Missing, Workspace, in_thread, quota_of, root
-from bot.features.workspace.migrations import MIGRATIONS, rename_numbered_folders
+from bot.features.workspace.migrations import MIGRATIONS
+from bot.features.workspace.old_folders import rename_numbered_folders
 from bot.features.workspace.programs import Footprint, OutputFile, WorkspaceWriter
 from bot.features.workspace.tools import TOOLS
 from bot.kit.history import pages
@@ -70,7 +71,7 @@ class Workspaces(Restorable):
         if paths:
             await in_thread(attachments.remove_saved, workspace, erasure.events)
             lines.append(FILES_ERASED(erasure.conversation.settings.language, count=len(paths)))
-        writers = [feature for feature in host.features if isinstance(feature, WorkspaceWriter)]
+        writers = host.features.of_kind(WorkspaceWriter)
         ended = [line for writer in writers if (line := await writer.end_writing(host, erasure))]
         if erasure.everything:
             await in_thread(Workspace.erase, workspace)

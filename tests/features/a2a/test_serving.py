@@ -229,8 +229,10 @@ async def test_rounds_that_were_stored_outside_the_loop_are_still_shown(bot):
         events.append(tx, conversation_id, Event(EventType.INPUT, 1, "Q1", turn, turn))
         reply = events.append(tx, conversation_id, Event(EventType.OUTPUT, 2, "A1", turn=turn))
         tx.state("subagents", conversation_id).set("rounds", [turn, reply.key])
+        tx.execute("DELETE FROM feature_versions WHERE feature = 'a2a'")
 
     await bot.host.store.write(store_round)
+    await bot.restart()
     await ask(bot, "checker", saying("Q2"))
     await ask(bot, "checker", saying("Q3"))
     assert rounds_shown(bot) == ["Q1", "A1", "Q2", "Noted."]
