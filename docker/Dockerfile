@@ -9,7 +9,7 @@ FROM base AS build
 ENV UV_PROJECT_ENVIRONMENT=/opt/cardloop UV_PYTHON=/usr/bin/python3 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 RUN pip install --no-cache-dir --target /opt/uv uv==0.13.15
 WORKDIR /src
-ARG EXTRAS="mcp web"
+ARG EXTRAS="mcp"
 # The dependencies get a layer of their own, which a change to the source does not rebuild.
 COPY pyproject.toml uv.lock ./
 # hadolint ignore=SC2046

@@ -6,7 +6,7 @@ services:
       context: ..
       dockerfile: docker/Dockerfile
       args:
-        EXTRAS: mcp web
+        EXTRAS: mcp
     restart: unless-stopped
     stop_grace_period: 30s
     env_file:

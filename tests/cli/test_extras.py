@@ -48,6 +48,6 @@ def test_a_key_that_needs_one(monkeypatch, module, choose, config, extra):
 
 async def test_doctor_lists_them(configure, cardloop, monkeypatch):
     configure()
-    monkeypatch.setattr(extras, "distributions", lambda name: [] if name == "trafilatura" else [name])
+    monkeypatch.setattr(extras, "distributions", lambda name: [] if name == "faster-whisper" else [name])
     [line] = [line for line in (await cardloop("doctor"))[1].splitlines() if " extras: " in line]
-    assert line.startswith("note") and extras.install_command("web") in line
+    assert line.startswith("note") and extras.install_command("voice") in line

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Annotated
 
 from pydantic import Field
@@ -14,7 +13,7 @@ MAX_CONCURRENT_CALLS = 4  # each holds a thread or a process
 
 
 class WebTools(Feature):
-    """Offers `web_search` and `web_fetch`, each if it is switched on and its library is installed."""
+    """Offers `web_search` and `web_fetch`, each if it is switched on."""
 
     config_sections = (WebToolsConfig,)
 
@@ -29,9 +28,9 @@ class WebTools(Feature):
         super().__init__("web_tools", tools=[search, fetch])
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._usable = []
-        if settings.search and (settings.searxng or find_spec("ddgs")):
+        if settings.search:
             self._usable.append(search)
-        if settings.fetch and find_spec("trafilatura"):
+        if settings.fetch:
             self._usable.append(fetch)
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
