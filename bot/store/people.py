@@ -1,13 +1,46 @@
-"""What belongs to a person wherever they talk: their time zone, and the link between their two private chats."""
+"""What belongs to a person wherever they talk: their time zone, and the link between their two private chats.
 
+A group's zone is kept here too, under the group's address.
+"""
+
+import json
 from zoneinfo import ZoneInfo
 
+from bot.core.chat import Conversation
 from bot.core.storage import Tx
+from bot.store import conversations
 
 
 def zone(tx: Tx, address: str, default: ZoneInfo) -> ZoneInfo:
     name = chosen_zone(tx, address)
     return ZoneInfo(name) if name else default
+
+
+def zone_in(tx: Tx, conversation: Conversation, address: str, default: ZoneInfo) -> ZoneInfo:
+    """The zone of a person in that chat: their own, or else the group's."""
+    name = chosen_zone(tx, address) or group_zone(tx, conversation)
+    return ZoneInfo(name) if name else default
+
+
+def history_zone(tx: Tx, conversation: Conversation, address: str, default: ZoneInfo) -> ZoneInfo:
+    """The zone in which the model is shown times. A group's history has one, whoever speaks."""
+    name = group_zone(tx, conversation) if conversation.group else chosen_zone(tx, address or conversation.address)
+    return ZoneInfo(name) if name else default
+
+
+def group_zone(tx: Tx, conversation: Conversation) -> str | None:
+    """The zone that the group's admins chose, under its present address or an earlier one."""
+    if not conversation.group:
+        return None
+    addresses = json.dumps(list(conversations.aliases(tx, conversation.group)))
+    query = "SELECT max(zone) FROM people WHERE address IN (SELECT value FROM json_each(?))"
+    name: str | None = tx.execute(query, (addresses,)).fetchone()[0]
+    return name
+
+
+def set_group_zone(tx: Tx, group: str, name: str | None) -> None:
+    for address in conversations.aliases(tx, group):
+        set_zone(tx, address, name)
 
 
 def chosen_zone(tx: Tx, address: str) -> str | None:

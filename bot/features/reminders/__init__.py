@@ -23,11 +23,14 @@ from bot import (
 from bot.builtin.timezone import FollowsZones, TimeZones
 from bot.features.reminders import commands, firing, store, tools
 from bot.features.reminders.schedules import cron_on, following
+from bot.features.reminders.standing import ListedWithReminders, Standing
 from bot.kit.background import Bell
 from bot.kit.times import local
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
+
+__all__ = ["ListedWithReminders", "Reminders", "Standing"]
 
 TIDY_SECONDS = 3600
 

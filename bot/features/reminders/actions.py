@@ -6,8 +6,10 @@ from dataclasses import replace
 from bot import Context, Refused, Tx, Words
 from bot.features.reminders import store
 from bot.features.reminders.schedules import Schedule, comes_within, describe
+from bot.features.reminders.standing import ListedWithReminders, Standing
 from bot.features.reminders.store import Reminder
 from bot.features.reminders.when.doubts import PAST, TOO_FAR, Doubt
+from bot.kit.text import clip
 from bot.kit.times import moment, zone_name
 
 MAX_WAITING, MAX_RUNNING_AGENT = 100, 10
@@ -23,6 +25,7 @@ WHICH_ZONE = Words(
     "我还不知道你的时区，所以按 UTC 计算。可以这样告诉我：/timezone 北京",
 )
 CANCELLED = Words("Cancelled reminder {id}: {subject}", "已取消提醒 {id}：{subject}")
+ENDED = Words("Cancelled #{id}: {subject}", "已取消 #{id}：{subject}")
 NONE_WAITING = Words(
     "No reminders are waiting. Set one like this: /remind 10m tea", "目前没有提醒。可以这样设置：/remind 10分钟后 喝茶"
 )
@@ -31,6 +34,10 @@ NO_SUCH = Words("There is no reminder {id} here. /reminders lists them.", "这�
 NOT_YOURS = Words(
     "That reminder is someone else's. Only they or this group's admins can change it.",
     "这条提醒不是你的，只有本人或本群管理员可以更改。",
+)
+ONLY_CANCEL = Words(
+    "#{id} is not a reminder, so it can only be cancelled: /reminders cancel {id}",
+    "#{id} 不是提醒，只能取消：/reminders cancel {id}",
 )
 NO_TEXT = Words("What shall I remind you of? Add it after the time.", "要提醒什么？请写在时间后面。")
 TOO_LONG = Words("A reminder holds up to {limit:,} characters. Shorten it.", "提醒最多 {limit:,} 个字符，请缩短。")
@@ -114,38 +121,76 @@ async def listing(ctx: Context) -> str:
     return lines(ctx, await visible(ctx)) or ctx.say(NONE_WAITING)
 
 
-async def visible(ctx: Context) -> list[Reminder]:
-    """The waiting reminders that the sender may see: their own, or for an admin everyone's."""
-    me = ctx.sender.address
-    waiting = await ctx.host.store.read(store.waiting, ctx.conversation.id, None)
-    if any(reminder.sender.address != me for reminder in waiting) and not await ctx.host.is_admin(ctx):
-        return [reminder for reminder in waiting if reminder.sender.address == me]
-    return waiting
+async def visible(ctx: Context) -> list[Reminder | Standing]:
+    """What is waiting that the sender may see: their own, or for an admin everyone's."""
+    waiting: list[Reminder | Standing] = [
+        *await ctx.host.store.read(store.waiting, ctx.conversation.id, None),
+        *(item for _, item in await ctx.host.store.read(_standing, ctx)),
+    ]
+    own = [each for each in waiting if _is_theirs(ctx, each)]
+    return waiting if len(own) == len(waiting) or await ctx.host.is_admin(ctx) else own
 
 
-def lines(ctx: Context, waiting: list[Reminder]) -> str:
+def _standing(tx: Tx, ctx: Context) -> list[tuple[ListedWithReminders, Standing]]:
+    features = [each for each in ctx.host.features if isinstance(each, ListedWithReminders)]
+    return [(feature, item) for feature in features for item in feature.standing(tx, ctx)]
+
+
+def _is_theirs(ctx: Context, item: Reminder | Standing) -> bool:
+    return item.sender.address == ctx.sender.address
+
+
+def number_of(item: Reminder | Standing) -> int:
+    return item.id if isinstance(item, Reminder) else item.number
+
+
+def _subject(ctx: Context, item: Reminder | Standing, length: int) -> str:
+    if isinstance(item, Reminder):
+        return item.subject(ctx.language, length)
+    return clip(" ".join(item.text.split()), length)
+
+
+def lines(ctx: Context, waiting: list[Reminder | Standing]) -> str:
     listed = []
-    for reminder in waiting[:MAX_LISTED]:
-        sender = reminder.sender
+    for item in waiting[:MAX_LISTED]:
+        sender = item.sender
         whose = "" if sender.address == ctx.sender.address else f"{sender.name or sender.address} · "
-        timing = describe(reminder.schedule, ctx.zone, ctx.language)
-        listed.append(f"#{reminder.id} {whose}{timing} · {reminder.subject(ctx.language, 80)}")
+        timing = describe(item.schedule, ctx.zone, ctx.language) if isinstance(item, Reminder) else item.timing
+        length = 80 if isinstance(item, Reminder) else 200
+        listed.append(f"#{number_of(item)} {whose}{timing} · {_subject(ctx, item, length)}")
     if len(waiting) > MAX_LISTED:
         listed.append(ctx.say(MORE, count=len(waiting) - MAX_LISTED))
     return "\n".join(listed)
 
 
-async def find(ctx: Context, reminder_id: int) -> Reminder:
-    """The reminder with that id. Raises `Refused` unless the sender may change it."""
-    reminder = await ctx.host.store.read(store.get, ctx.conversation.id, min(max(reminder_id, 0), 2**62))
-    if not reminder:
-        raise Refused(ctx.say(NO_SUCH, id=reminder_id))
-    if reminder.sender.address != ctx.sender.address and not await ctx.host.is_admin(ctx):
+def numbered(tx: Tx, ctx: Context, number: int) -> Reminder | Standing | None:
+    reminder = store.get(tx, ctx.conversation.id, min(max(number, 0), 2**62))
+    return reminder or next((item for _, item in _standing(tx, ctx) if item.number == number), None)
+
+
+async def find_any(ctx: Context, number: int) -> Reminder | Standing:
+    """Whatever has that number. Raises `Refused` unless the sender may change it."""
+    if not (item := await ctx.host.store.read(numbered, ctx, number)):
+        raise Refused(ctx.say(NO_SUCH, id=number))
+    if not _is_theirs(ctx, item) and not await ctx.host.is_admin(ctx):
         raise Refused(ctx.say(NOT_YOURS))
-    return reminder
+    return item
 
 
-async def cancel(ctx: Context, reminder_id: int) -> str:
-    reminder = await find(ctx, reminder_id)
-    await ctx.host.store.write(store.remove, ctx.conversation.id, reminder.id)
-    return ctx.say(CANCELLED, id=reminder.id, subject=reminder.subject(ctx.language, 200))
+async def find(ctx: Context, number: int) -> Reminder:
+    if not isinstance(item := await find_any(ctx, number), Reminder):
+        raise Refused(ctx.say(ONLY_CANCEL, id=number))
+    return item
+
+
+async def cancel(ctx: Context, number: int) -> str:
+    item = await find_any(ctx, number)
+    await ctx.host.store.write(_cancel, ctx, number)
+    return ctx.say(CANCELLED if isinstance(item, Reminder) else ENDED, id=number, subject=_subject(ctx, item, 200))
+
+
+def _cancel(tx: Tx, ctx: Context, number: int) -> None:
+    store.remove(tx, ctx.conversation.id, number)
+    for feature, item in _standing(tx, ctx):
+        if item.number == number:
+            feature.cancel_standing(tx, ctx.conversation.id, number)

@@ -105,6 +105,16 @@ def add(tx: Tx, call: str, reminder: Reminder) -> Reminder:
     return added
 
 
+def reserve_id(tx: Tx) -> int:
+    """Use up an id, for something else that is listed with the reminders."""
+    [(reserved,)] = tx.execute(
+        """INSERT INTO reminders (conversation_id, creator, sender, role, origin, text, run_agent)
+           VALUES (0, '', '', 0, '', '', 0) RETURNING id"""
+    )
+    tx.execute("DELETE FROM reminders WHERE id = ?", (reserved,))
+    return int(reserved)
+
+
 def get(tx: Tx, conversation_id: int, reminder_id: int) -> Reminder | None:
     return next(iter(_where(tx, "conversation_id = ? AND id = ?", conversation_id, reminder_id)), None)
 

@@ -1,15 +1,17 @@
 """The model's tools for setting, listing and cancelling reminders."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
 
 from bot import Context, Result, StoredPrompt, ToolError, tool
-from bot.features.reminders import actions, store
+from bot.features.reminders import actions
 from bot.features.reminders.firing import SOURCE
 from bot.features.reminders.schedules import Schedule
+from bot.features.reminders.standing import Standing
 from bot.features.reminders.store import Reminder
 from bot.features.reminders.when import doubts, parse
 from bot.features.reminders.when.doubts import Doubt
@@ -120,7 +122,7 @@ async def manage(
     if (wanted := cancel.strip().removeprefix("#")) in ("", "0"):
         return Result(listing, sources=sources)
     if re.fullmatch(r"[0-9]{1,18}", wanted):
-        if not await ctx.host.store.read(store.get, ctx.conversation.id, number := int(wanted)):
+        if not await ctx.host.store.read(actions.numbered, ctx, number := int(wanted)):
             raise ToolError(f"Nothing was cancelled: there is no reminder {number} here.\n{listing}", sources=sources)
     else:
         words = set(re.findall(r"\w+", wanted.casefold())) - _VAGUE
@@ -129,13 +131,13 @@ async def manage(
             raise ToolError(
                 f"Nothing was cancelled. Call again with the number of the right one:\n{listing}", sources=sources
             )
-        number = matching[0].id
-    sources = _sources(ctx, [await actions.find(ctx, number)])
+        number = actions.number_of(matching[0])
+    sources = _sources(ctx, [await actions.find_any(ctx, number)])
     confirmation = await actions.cancel(ctx, number)
     return Result(confirmation, confirmation, sources=sources)
 
 
-def _sources(ctx: Context, listed: list[Reminder]) -> tuple[int, ...]:
+def _sources(ctx: Context, listed: Sequence[Reminder | Standing]) -> tuple[int, ...]:
     """The turns that set them. This turn stands in for a command, so that an erasure leaves that one's line."""
     turns = [reminder.turn or ctx.turn for reminder in listed] if any(each.turn for each in listed) else []
     return tuple(dict.fromkeys(filter(None, turns)))
