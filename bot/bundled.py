@@ -21,6 +21,7 @@ BUNDLED = (
     "bot.features.skills:Skills",
     "bot.builtin.groups:Groups",
     "bot.features.meditation:Meditation",
+    "bot.features.instructions:Instructions",
     "bot.features.profile:Profile",
     "bot.builtin.link:Linking",
     "bot.builtin.control.follow_ups:FollowUps",

@@ -56,6 +56,7 @@ CONSTANTS = {
     "A data source": ".data_query.declared MAX_BYTES MAX_CELLS, .data_query FETCH_SECONDS",
     "A search query": ".recall.query MAX_QUERY",
     "A profile": ".profile.entries MAX_ENTRIES MAX_TEXT_LENGTH",
+    "A chat's instructions, and those for every chat": ".instructions.changing MAX_CHARACTERS",
     "Waiting reminders": ".reminders.actions MAX_WAITING MAX_RUNNING_AGENT",
     "The shortest repeat": ".reminders.actions MIN_REPEAT_MINUTES MIN_AGENT_REPEAT_MINUTES",
     "A reminder": ".reminders.actions MAX_CHARACTERS MAX_YEARS",
