@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from bot import Config, ConfigError, Context, Feature, Result, Role, Tool, tool
 from bot.features.web_tools.config import WebToolsConfig
+
+if TYPE_CHECKING:
+    from bot.features.web_tools.fetch import Page
 
 MAX_CONCURRENT_CALLS = 4  # each holds a thread or a process
 
@@ -35,6 +38,18 @@ class WebTools(Feature):
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return self._usable
+
+    async def download(self, ctx: Context, url: str) -> "Page":
+        """For other features: a URL's bytes and type, under `web_fetch`'s guards. The caller limits the time."""
+        from bot.features.web_tools.fetch import download
+
+        return await download(url, WebToolsConfig.of(ctx.host.config))
+
+    async def text_of(self, ctx: Context, page: "Page") -> str:
+        """The text that `web_fetch` would give for a downloaded page. The caller limits the time."""
+        from bot.features.web_tools.fetch import text_of
+
+        return await text_of(page)
 
     async def web_search(
         self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400), "The words to search for"]

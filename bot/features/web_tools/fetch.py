@@ -44,7 +44,7 @@ async def fetch(ctx: Context, url: str, offset: int) -> Result:
     try:
         async with asyncio.timeout(MAX_SECONDS):
             page = await download(url, WebToolsConfig.of(ctx.host.config))
-            text = await _text_of(page)
+            text = await text_of(page)
     except TimeoutError:
         raise ToolError(f"The page was not read within {MAX_SECONDS} seconds. Try another source.") from None
     if not text.strip():
@@ -61,7 +61,7 @@ async def fetch(ctx: Context, url: str, offset: int) -> Result:
     return Result(f"{heading}\n{text[offset:end]}{footer}", outside=True, addresses=addresses)
 
 
-async def _text_of(page: Page) -> str:
+async def text_of(page: Page) -> str:
     if page.media_type in _HTML:
         return await _extract_text(page)
     if not (page.media_type.startswith("text/") or page.media_type.endswith(("json", "xml", "yaml", "javascript"))):
