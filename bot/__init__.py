@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     )
     from bot.core.provenance import Note, Origin
     from bot.core.storage import Job, Store, Topic, Tx
-    from bot.core.tool import Result, StoredPrompt, Tool, tool
+    from bot.core.tool import Permission, Result, StoredPrompt, Tool, tool
     from bot.core.words import Language, Words
     from bot.features.data_query import DataSource
     from bot.llm.catalog import Catalog, Service
@@ -119,6 +119,7 @@ __all__ = [
     "Origin",
     "Outgoing",
     "OutputDetails",
+    "Permission",
     "Refused",
     "Request",
     "Responder",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from telegramify_markdown import MessageEntity, convert, split_entities, utf16_len
 
-from bot import Button, File, Outgoing
+from bot import Button, File, Outgoing, Sender
 
 MAX_UNITS = 4096
 MAX_CAPTION_UNITS = 1024
@@ -29,6 +29,7 @@ _LITERAL = re.compile(
 )
 _DISGUISES = "\ufdd0\ufdd1\ufdd2\ufdd3"
 _HIDE, _SHOW = str.maketrans("<|$*", _DISGUISES), str.maketrans(_DISGUISES, "<|$*")
+_ACCOUNT = "tg://user?id="
 _MARKS = "*_~`[|>#$\n"
 _FENCE = re.compile(r"^ *```[^`\n]*$", re.MULTILINE)
 _WORD = re.compile(r"(?<![\\&#\w])[^\W\d_]{2,}")  # but not \alpha or &amp;, which become symbols
@@ -47,7 +48,7 @@ class Part:
 
 
 def split(message: Outgoing) -> list[Part]:
-    parts = render(message.text, markdown=message.markdown)
+    parts = render(message.text, markdown=message.markdown, mentions=message.mentions)
     if message.file:
         parts = _with_file(message.file, parts)
     if message.buttons:
@@ -59,9 +60,19 @@ def split(message: Outgoing) -> list[Part]:
     return parts
 
 
-def render(source: str, *, markdown: bool) -> list[Part]:
+def render(source: str, *, markdown: bool, mentions: Sequence[Sender] = ()) -> list[Part]:
     text, entities = _convert(source) if markdown else (source, [])
-    return list(_cut(text, entities, MAX_UNITS))
+    return list(_cut(text, [*entities, *_mentions(text, mentions)], MAX_UNITS))
+
+
+def _mentions(text: str, people: Sequence[Sender]) -> Iterator[MessageEntity]:
+    """Link each person's first mention to their account. Telegram finds an @username by itself."""
+    for person in people:
+        user_id = person.address.partition(":")[2]
+        found = re.search(rf"(?<![A-Za-z0-9_]){re.escape(person.mention)}(?![A-Za-z0-9_])", text)
+        if found and user_id.isdecimal():
+            offset, length = utf16_len(text[: found.start()]), utf16_len(found[0])
+            yield MessageEntity(type="text_link", offset=offset, length=length, url=_ACCOUNT + user_id)
 
 
 def without_formatting(part: Part) -> list[Part]:
@@ -69,7 +80,7 @@ def without_formatting(part: Part) -> list[Part]:
 
     Links are listed at the end, which may take another message.
     """
-    links = dict.fromkeys(entity.url for entity in part.entities if entity.url)
+    links = dict.fromkeys(entity.url for entity in part.entities if entity.url and _ACCOUNT not in entity.url)
     *rest, last = render("\n".join([part.text, *links]), markdown=False)
     if part.file and (rest or utf16_len(last.text) > MAX_CAPTION_UNITS):
         return [replace(part, text="", entities=()), *rest, last]

@@ -10,22 +10,28 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, Protocol
 
-from bot.core.config import Level
+from bot.core.config import Level, stricter
 from bot.core.errors import ToolError
 from bot.core.events import Entry, Event, StepDetails
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.storage import Tx
-from bot.core.tool import StoredPrompt, Tool
+from bot.core.tool import Permission, StoredPrompt, Tool
 from bot.kit import links
-from bot.store import exposure
+from bot.store import exposure, permissions
 
 Verdict = Literal["approved", "rejected", "timed_out", "no_approver"]
 
 
 class Approver(Protocol):
     async def ask(
-        self, ctx: Context, name: str, arguments: Json, level: Literal["confirm", "approve"], doubted: bool
+        self,
+        ctx: Context,
+        name: str,
+        arguments: Json,
+        level: Literal["confirm", "approve"],
+        doubted: bool,
+        offer: Permission | None = None,
     ) -> Verdict: ...
 
 
@@ -38,10 +44,30 @@ _BLOCKED: dict[Verdict, str] = {
 
 async def clear(ctx: Context, approver: Approver, level: Level, name: str, arguments: Json, doubted: bool) -> None:
     """Return if the call may run, asking a person where need be. Raise `ToolError` if it may not."""
+    offer = None
+    if level in ("confirm", "approve"):
+        level, offer = await _with_permission(ctx, level, name, arguments, doubted)
     if level == "deny":
         raise ToolError(f"Blocked: the bot's rules do not allow {name} here.")
-    if level != "always" and (verdict := await approver.ask(ctx, name, arguments, level, doubted)) != "approved":
+    if level != "always" and (verdict := await approver.ask(ctx, name, arguments, level, doubted, offer)) != "approved":
         raise ToolError(_BLOCKED[verdict])
+
+
+async def _with_permission(
+    ctx: Context, level: Level, name: str, arguments: Json, doubted: bool
+) -> tuple[Level, Permission | None]:
+    """The call's level under what this chat has allowed for good, and the permission to offer if it has not."""
+    tool = ctx.host.tools(ctx).get(name)
+    if not (tool and tool.permission and (permission := tool.permission(ctx, tool.validate(arguments)))):
+        return level, None
+    lowered = ctx.gate_level(name, permission.level)
+    if stricter(lowered, level) == lowered:  # a rule asks every time, so "always" would be an empty promise
+        return level, None
+    given = await ctx.host.store.read(permissions.given, ctx.conversation.id)
+    covering = (None, ctx.sender.address) if level == "confirm" else (None,)
+    if not any(each.name == permission.name and each.person in covering for each in given):
+        return level, permission
+    return ctx.gate_level(name, stricter(permission.level, "confirm" if doubted else "always")), None
 
 
 _START_OF_HOST = re.compile(r"(?:\w+://)?(?:www\.)?([a-z0-9.-]*)")

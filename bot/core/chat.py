@@ -33,6 +33,11 @@ class Sender(BaseModel, frozen=True):
     username: Text = ""
     """What others type after @ to mention them, where the platform has that."""
 
+    @property
+    def mention(self) -> str:
+        """How to name them in the text of an `Outgoing` that has them in its `mentions`."""
+        return f"@{self.username}" if self.username else " ".join(self.name.split()) or self.address
+
 
 NOBODY = Sender(address="", vouched=Role.GUEST)
 """The sender of inputs that no person caused."""
@@ -195,6 +200,8 @@ class Outgoing(BaseModel, frozen=True):
     file: File | None = None
     """Stored with the message, so what arrives is what was sent. `text` is then its caption, and may be empty."""
     buttons: tuple[tuple[Button, ...], ...] = ()
+    mentions: tuple[Sender, ...] = ()
+    """People whose `mention` is in the text. A platform that can do so notifies them."""
     reply_to: str | None = None
     """The message that this one answers."""
     edits: str | None = None

@@ -92,8 +92,11 @@ class Controller(Protocol):
     def paused(self, conversation_id: int) -> AbstractAsyncContextManager[Pause]:
         """Be the conversation's one writer. Its turn then goes on from its last stored step, as after a restart."""
 
-    async def decide(self, ctx: "Context", approval_id: str | None, agreed: bool) -> str:
-        """Settle an approval as `ctx.sender` and return the call that it named, or raise `Refused`."""
+    async def decide(self, ctx: "Context", approval_id: str | None, agreed: bool, always: bool = False) -> str:
+        """Settle an approval as `ctx.sender` and return the call that it named, or raise `Refused`.
+
+        `always` also gives the call's `Permission`.
+        """
 
 
 class Host(Protocol):

@@ -16,6 +16,7 @@ from bot.core.config import Level, stricter
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
+from bot.core.words import Words
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,18 @@ class StoredPrompt:
     """Words that a call keeps for the model to obey later."""
 
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    """A kind of call that whoever approves one may allow "always in this chat"."""
+
+    name: str
+    """Calls whose permissions have the same name are allowed together, whichever tool they are of."""
+    label: Words
+    """What it lets the bot do, to follow "I may", such as "use the network"."""
+    level: Level = "always"
+    """The call's own level once it is given. Gate rules and the doubt after outside content still apply."""
 
 
 ToolFunction = Callable[..., Awaitable[object]]
@@ -89,6 +102,8 @@ class Tool:
     """
     asked_by: str = ""
     """A regular expression for words that ask for its work. A claim counts only in answer to a message with them."""
+    permission: Callable[[Context, Json], Permission | None] | None = None
+    """For a call that needs approval, what may be allowed for good in that chat. None offers no such choice."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -122,6 +137,7 @@ class ToolOptions(TypedDict, total=False):
     sends: Sends
     claims: str
     asked_by: str
+    permission: Callable[[Context, Json], Permission | None]
     examples: Sequence[tuple[str, Json]]
 
 
@@ -173,6 +189,7 @@ def _from_function(function: ToolFunction, options: ToolOptions) -> Tool:
         sends=options.get("sends", False),
         claims=options.get("claims", ""),
         asked_by=options.get("asked_by", ""),
+        permission=options.get("permission"),
     )
 
 

@@ -12,13 +12,15 @@ from bot.core.errors import Refused
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.storage import Tx
+from bot.core.tool import Permission
 from bot.core.words import Language, Words
 from bot.kit.stream import ApprovalRequest
-from bot.store import conversations, outbox, turns
+from bot.store import conversations, outbox, permissions, turns
 from bot.store.access import Access
 
 PATIENCE_SECONDS = 300
 APPROVE, DENY = Words("Approve", "批准"), Words("Deny", "拒绝")
+ALWAYS = Words("Always in this chat", "本聊天中始终允许")
 ASK_REQUESTER = Words("May I run this?", "可以执行这个操作吗？")
 ASK_OWNER = Words("This needs an owner's approval:", "这个操作需要主人批准：")
 ASK_ELSEWHERE = Words("{who} asks, in {where}, to run this:", "{who} 在 {where} 请求执行：")
@@ -28,6 +30,11 @@ DOUBTED = Words(
     "这个操作会向外发送数据，而我读过网页等外部内容，有可能受其诱导。请确认其中没有私密信息。",
 )
 HOW = Words("/approve {id} or /deny {id}", "/approve {id} 批准，/deny {id} 拒绝")
+HOW_ALWAYS = Words(
+    "/approve {id} always lets me {what} from now on, in the chat that asked.",
+    "/approve {id} always 允许我今后在发起请求的聊天中{what}。",
+)
+ONCE_ONLY = Words("This call can only be approved once: /approve {id}", "这个操作只能单次批准：/approve {id}")
 NOTHING_WAITING = Words("Nothing like that is waiting for approval.", "没有这样的待批准操作。")
 WHICH = Words("Several calls are waiting. Add the id of one: {ids}", "有多个操作在等待，请加上其中一个编号：{ids}")
 OWNERS_ONLY = Words("Only an owner can decide this one.", "这个操作只有主人可以决定。")
@@ -40,6 +47,7 @@ class _Question:
     level: Literal["confirm", "approve"]
     call: str
     doubted: bool
+    offer: Permission | None
     answer: asyncio.Future[bool]
     asked_in: set[int] = field(default_factory=set)
 
@@ -58,13 +66,19 @@ class Approvals:
         return any(question.ctx.conversation.id == conversation_id for question in self._waiting.values())
 
     async def ask(
-        self, ctx: Context, name: str, arguments: Json, level: Literal["confirm", "approve"], doubted: bool
+        self,
+        ctx: Context,
+        name: str,
+        arguments: Json,
+        level: Literal["confirm", "approve"],
+        doubted: bool,
+        offer: Permission | None = None,
     ) -> Verdict:
         if ctx.inputs[0].answer != "send" or (level == "confirm" and not ctx.sender.address):
             return "no_approver"
         approval_id = hashlib.blake2s(ctx.id.encode(), digest_size=4).hexdigest()
         question = _Question(
-            ctx, level, _spell_out(name, arguments), doubted, asyncio.get_running_loop().create_future()
+            ctx, level, _spell_out(name, arguments), doubted, offer, asyncio.get_running_loop().create_future()
         )
         self._waiting[approval_id] = question
         try:
@@ -78,7 +92,7 @@ class Approvals:
         finally:
             del self._waiting[approval_id]
 
-    def decide(self, ctx: Context, approval_id: str | None, agreed: bool) -> str:
+    async def decide(self, ctx: Context, approval_id: str | None, agreed: bool, always: bool) -> str:
         found = {
             candidate: question
             for candidate, question in self._waiting.items()
@@ -88,14 +102,21 @@ class Approvals:
         }
         if len(found) != 1:
             raise Refused(ctx.say(WHICH, ids=", ".join(found)) if found else ctx.say(NOTHING_WAITING))
-        [question] = found.values()
+        [(approval_id, question)] = found.items()
         if ctx.role is not Role.OWNER:
             is_requester = ctx.sender.address == question.ctx.sender.address
             if question.level == "approve" and (agreed or not is_requester):
                 raise Refused(ctx.say(OWNERS_ONLY))
             if not is_requester:
                 raise Refused(ctx.say(REQUESTER_ONLY))
-        question.answer.set_result(agreed)
+        if agreed and always:
+            if not (offer := question.offer):
+                raise Refused(ctx.say(ONCE_ONLY, id=approval_id))
+            person = None if ctx.role is Role.OWNER else ctx.sender.address
+            given = permissions.Given(name=offer.name, label=offer.label, person=person)
+            await ctx.host.store.persist(permissions.give, question.ctx.conversation.id, given)
+        if not question.answer.done():
+            question.answer.set_result(agreed)
         return question.call
 
     def _post(self, tx: Tx, approval_id: str, question: _Question) -> set[int]:
@@ -103,13 +124,18 @@ class Approvals:
         ctx, asked = question.ctx, {question.ctx.conversation.id}
 
         def message(heading: str, language: Language, turn: int | None) -> Outgoing:
-            buttons = (
+            once = (
                 Button(label=APPROVE(language), command=f"/approve {approval_id}"),
                 Button(label=DENY(language), command=f"/deny {approval_id}"),
             )
+            rows: list[tuple[Button, ...]] = [once]
+            how = HOW(language, id=approval_id)
+            if question.offer:
+                rows.append((Button(label=ALWAYS(language), command=f"/approve {approval_id} always"),))
+                how += "\n" + HOW_ALWAYS(language, id=approval_id, what=question.offer.label(language))
             warning = DOUBTED(language) if question.doubted else ""
-            text = "\n\n".join(filter(None, [heading, question.call, warning, HOW(language, id=approval_id)]))
-            return Outgoing(text=text, buttons=(buttons,), turn=turn, origin=ctx.origin)
+            text = "\n\n".join(filter(None, [heading, question.call, warning, how]))
+            return Outgoing(text=text, buttons=tuple(rows), turn=turn, origin=ctx.origin)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:
             owners = [conversations.ensure(tx, owner) for owner in self._access.owners(tx)]

@@ -165,5 +165,5 @@ class Runtime:
         async with self.exclusive(conversation_id) as stopped:
             return stopped
 
-    async def decide(self, ctx: Context, approval_id: str | None, agreed: bool) -> str:
-        return self.approvals.decide(ctx, approval_id, agreed)
+    async def decide(self, ctx: Context, approval_id: str | None, agreed: bool, always: bool = False) -> str:
+        return await self.approvals.decide(ctx, approval_id, agreed, always)

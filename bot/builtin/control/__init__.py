@@ -3,7 +3,7 @@
 from bot import Config, Context, Feature, Outgoing, Role, Tx, Words, command
 from bot.builtin.control.follow_ups import stop_chains
 from bot.kit.text import clip
-from bot.store import archives, inbox, outbox, projection
+from bot.store import archives, inbox, outbox, permissions, projection
 
 STOPPED = Words("Stopped.", "已停止。")
 REST_DROPPED = Words("Stopped. I will not send the rest.", "已停止，其余内容不再发送。")
@@ -11,6 +11,14 @@ NOTHING_TO_STOP = Words("Nothing is running.", "当前没有正在进行的任�
 FRESH = Words("Started afresh. What was said before is still stored.", "已开始新的对话。之前的内容仍然保存着。")
 APPROVED = Words("✅ Approved:\n{call}", "✅ 已批准：\n{call}")
 DENIED = Words("🚫 Denied:\n{call}", "🚫 已拒绝：\n{call}")
+APPROVED_ALWAYS = Words(
+    "✅ Approved, and such calls from now on. /deny always, in the chat that asked, takes that back.\n{call}",
+    "✅ 已批准，今后此类操作也一并允许。在发起请求的聊天中发送 /deny always 可以撤回。\n{call}",
+)
+TAKEN_BACK = Words("I will ask again before I {what}.", "今后{what}之前，我会重新询问。")
+NONE_GIVEN = Words(
+    "Nothing that you can take back is always allowed in this chat.", "本聊天中没有你可以撤回的“始终允许”。"
+)
 
 
 @command("stop", Words("Stop the current answer", "停止当前回答"))
@@ -59,20 +67,28 @@ def _clear_context(tx: Tx, conversation_id: int) -> None:
     stop_chains(tx, conversation_id, None)
 
 
-@command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID]")
-async def approve(ctx: Context, approval_id: str) -> Outgoing:
-    return await _decide(ctx, approval_id, agreed=True)
+@command("approve", Words("Allow the waiting tool call", "批准等待中的操作"), usage="[ID] [always]")
+async def approve(ctx: Context, arguments: str) -> Outgoing:
+    words = arguments.lower().split()
+    approval_id = " ".join(word for word in words if word != "always")
+    return await _decide(ctx, approval_id, agreed=True, always="always" in words)
 
 
-@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID]")
+@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID|always]")
 async def deny(ctx: Context, approval_id: str) -> Outgoing:
+    if approval_id.lower() == "always":
+        person = None if await ctx.host.is_admin(ctx) else ctx.sender.address
+        removed = await ctx.host.store.persist(permissions.take_back, ctx.conversation.id, person)
+        lines = dict.fromkeys(ctx.say(TAKEN_BACK, what=ctx.say(each.label)) for each in removed)
+        return Outgoing(text="\n".join(lines) or ctx.say(NONE_GIVEN))
     return await _decide(ctx, approval_id, agreed=False)
 
 
-async def _decide(ctx: Context, approval_id: str, agreed: bool) -> Outgoing:
-    call = await ctx.host.controller.decide(ctx, approval_id.lower() or None, agreed)
+async def _decide(ctx: Context, approval_id: str, agreed: bool, always: bool = False) -> Outgoing:
+    call = await ctx.host.controller.decide(ctx, approval_id.lower() or None, agreed, always)
     question = ctx.inputs[0].message_id if ctx.inputs[0].pressed else None
-    return Outgoing(text=ctx.say(APPROVED if agreed else DENIED, call=clip(call, 1000)), edits=question)
+    words = APPROVED_ALWAYS if always else APPROVED if agreed else DENIED
+    return Outgoing(text=ctx.say(words, call=clip(call, 1000)), edits=question)
 
 
 class Control(Feature):
