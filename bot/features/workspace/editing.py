@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from bot import ToolError
 from bot.features.workspace import patterns
-from bot.features.workspace.folder import Missing, Workspace, write_within
+from bot.features.workspace.folder import PYTHON_FOLDERS, Missing, Workspace, write_within
 from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
 from bot.features.workspace.reading import skip_lines
 from bot.kit.secrets import MASK, redact
@@ -34,6 +34,8 @@ class Edit:
 
 
 def apply(workspace: Workspace, path: str, edit: Edit, quota: int) -> str:
+    if workspace.plain(path).partition("/")[0] in PYTHON_FOLDERS:  # /forget would not find the words there
+        raise ToolError("That folder holds installed Python packages, and only pip writes there. Choose another path.")
     old = _current(workspace, path, edit.action)
     bom = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
     crlf = 0 < old.count(b"\r\n") == old.count(b"\n")

@@ -30,6 +30,8 @@ from bot.kit.text import clip, well_formed
 
 MOUNT = "/workspace"
 """Where the sandbox shows the workspace."""
+PYTHON_FOLDERS = (".python", ".python-packages")
+"""Installed packages, at the top of a workspace. They are nobody's words, so grep, exports and records skip them."""
 MAX_PATH = 1024
 MAX_DEPTH = 32
 MB = 1 << 20
@@ -150,6 +152,8 @@ class Workspace:
                 yield "/".join(folders), partial(self._open_listed, folders, ".")
                 continue
             for name, kind in found:
+                if not folders and name in PYTHON_FOLDERS:
+                    continue
                 if kind == "folder" and len(folders) < MAX_DEPTH:
                     pending.append((*folders, name))
                 elif kind:
@@ -261,6 +265,8 @@ def open_file(parent: int, name: str, flags: int = os.O_RDONLY) -> int:
 def _add_stamps(folder: int, prefix: str, found: dict[str, Stamp]) -> None:
     with os.scandir(folder) as entries:
         for entry in entries:
+            if not prefix and entry.name in PYTHON_FOLDERS:
+                continue
             try:
                 status = entry.stat(follow_symlinks=False)
                 if stat.S_ISREG(status.st_mode):

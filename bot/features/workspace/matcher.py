@@ -55,7 +55,8 @@ def _files(request: SimpleNamespace) -> Iterator[tuple[str, int, str]]:
         return
     wanted = request.file_filter.lower()
     for parent, folders, names, folder in os.fwalk(dir_fd=request.folder):  # it never follows a link
-        folders[:] = sorted(set(folders) - {".git"})
+        skipped = request.skipped if parent == "." else ()
+        folders[:] = sorted(set(folders) - {".git", *skipped})
         for name in sorted(names):
             path = request.prefix + f"{parent}/{name}".removeprefix("./")
             if fnmatch(name.lower(), wanted.removeprefix("**/")) or fnmatch(path.lower(), wanted):

@@ -8,7 +8,7 @@ from typing import Any
 
 from bot import Json, ToolError
 from bot.features.workspace import matcher
-from bot.features.workspace.folder import Workspace
+from bot.features.workspace.folder import PYTHON_FOLDERS, Workspace
 from bot.kit import processes
 
 SECONDS: float = 5
@@ -22,7 +22,7 @@ def grep(workspace: Workspace, path: str, options: Json) -> tuple[str, dict[str,
     name = "" if stat.S_ISDIR(workspace.stat(path).st_mode) else folders.pop()
     with workspace.folder("/".join(folders)) as folder:
         where = {"folder": folder, "name": name, "prefix": "".join(f"{part}/" for part in folders)}
-        text, held = _run({"job": "grep"} | where | options, folder)
+        text, held = _run({"job": "grep", "skipped": () if folders else PYTHON_FOLDERS} | where | options, folder)
     return text, {path: set(numbers) for path, numbers in held.items()}
 
 
