@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json
 
+from bot.agent import silence
 from bot.core.model import ToolCall
 from bot.kit.stream import Emit, Retrying, StreamEvent, TextDelta
 
@@ -81,6 +82,13 @@ def clean(text: str, request: str, tools: Container[str], notes: Iterable[str] =
     if not all(found) or _CALL_START.search(_without_code(rest)):
         return Cleaned(words.strip(), garbled=True)
     return Cleaned(f"{words.strip()}\n\n{rest.strip()}".strip(), tuple(call for calls in found for call in calls))
+
+
+def without_marker(text: str, said: str) -> str:
+    """Take `NO_REPLY` out. It stays within a longer text if the person, who wrote `said`, spoke of it."""
+    if silence.WHOLE.fullmatch(text):
+        return ""
+    return text if "REPLY" not in text or silence.MARKER in said else _without(silence.WITHIN, text).strip()
 
 
 def _without_bare_calls(text: str, tools: Container[str]) -> Cleaned:
@@ -163,12 +171,15 @@ def _json_calls(text: str) -> tuple[ToolCall, ...]:
 class Preview:
     """Passes a step's events on, holding text back from the first sign of a leak until the step has been cleaned."""
 
-    _SIGNS = (*_CALL_STARTS, *_THOUGHT_STARTS, *_THOUGHT_ENDS, "[evt_", "[note]", "<system>", CONFIRMATION_MARK, "\n{")
+    _SIGNS = (
+        *(*_CALL_STARTS, *_THOUGHT_STARTS, *_THOUGHT_ENDS),
+        *("[evt_", "[note]", "<system>", CONFIRMATION_MARK, "\n{", silence.MARKER, "NO\\_REPLY"),
+    )
     _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
     _BEGINNINGS = frozenset(sign[:length] for sign in _SIGNS for length in range(1, len(sign)))
     _LONGEST_SIGN = max(map(len, _SIGNS))
-    _ODD_START = re.compile(r"\{|\[\s*[{\d]|```(json)?\s*[\[{]|\d{4}-\d\d-")
-    _MAY_START_ODDLY = re.compile(r"\[?\s*|`{1,3}(j(s(on?)?)?)?\s*|\d{1,4}(-\d{0,2})?")
+    _ODD_START = re.compile(r"\{|\[\s*[{\d]|```(json)?\s*[\[{]|\d{4}-\d\d-|\W*(?i:no\\?_)")
+    _MAY_START_ODDLY = re.compile(r"\[?\s*|`{1,3}(j(s(on?)?)?)?\s*|\d{1,4}(-\d{0,2})?|[*`\x22\[(]*(?i:no?\\?)?")
 
     def __init__(self, emit: Emit) -> None:
         self._emit = emit

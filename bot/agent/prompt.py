@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from cachetools import LRUCache
 
+from bot.agent import silence
 from bot.core.feature import Feature
 from bot.core.host import Context
 from bot.core.provenance import Note, sources_of
@@ -61,7 +62,7 @@ async def feature_sections(ctx: Context, refused: RefusedLines) -> list[str]:
 async def note(ctx: Context) -> Note:
     now = ctx.host.clock.now_ms()
     late = [f"It is now {stamp(now, ctx.zone)}."] if now - ctx.inputs[-1].time > LATE_MS else []
-    given = [*late, *await _gather(ctx, "note", lambda feature: feature.note(ctx))]
+    given = [*late, *await _gather(ctx, "note", lambda feature: feature.note(ctx)), silence.offer(ctx)]
     notes = [note for each in given if (note := Note(each) if isinstance(each, str) else each).text]
     text = redact("\n".join(note.text for note in notes))
     return Note(text, sources_of(notes), any(note.outside for note in notes))

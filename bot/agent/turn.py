@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from bot.agent import claims, leaks, prompt, toolbox
+from bot.agent import claims, leaks, prompt, silence, toolbox
 from bot.agent.calls import CallRunner
 from bot.agent.gate import Approver
 from bot.agent.journal import Journal
@@ -48,6 +48,7 @@ class Turn:
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
         self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry)
         self._may_doubt = not ctx.child and any(item.source == "user" for item in ctx.inputs)
+        self._chose_silence = False
 
     async def run(self) -> Completion:
         """Take steps until the model answers.
@@ -85,7 +86,8 @@ class Turn:
                 return completion
             if completion.finish == "refusal":
                 raise ModelError("refusal", self._ctx.say(DECLINED))
-            if completion.finish == "stop" and not garbled and await self._has_said_all(bool(correction)):
+            is_done = completion.finish == "stop" and not garbled
+            if is_done and (self._chose_silence or await self._has_said_all(bool(correction))):
                 return completion
             name = (
                 "cut-off.md" if completion.finish == "length" else "call-as-text.md" if garbled else "blank-answer.md"
@@ -130,8 +132,16 @@ class Turn:
         # An answer that was cut short may have lost some of its calls.
         calls = completion.calls or (cleaned.calls if completion.finish == "stop" else ())
         garbled = not calls and (cleaned.garbled or bool(cleaned.calls))
-        preview.finish("" if garbled else cleaned.text)
-        return replace(completion, text=cleaned.text, calls=calls), garbled
+        text = self._without_marker(cleaned.text)
+        preview.finish("" if garbled else text)
+        return replace(completion, text=text, calls=calls), garbled
+
+    def _without_marker(self, written: str) -> str:
+        """The text without `NO_REPLY`. Notes whether the model has thereby chosen a silence that it is allowed."""
+        ctx = self._ctx
+        text = leaks.without_marker(written, "\n".join(item.text for item in ctx.inputs if item.source == "user"))
+        self._chose_silence = not text and silence.is_allowed(ctx) and (ctx.is_unattended or bool(written))
+        return written if ctx.child and not text else text  # its parent may have asked for that very word
 
     async def _complete(
         self, system: str, window: Window, correction: list[Message], must_call: bool, emit: Emit

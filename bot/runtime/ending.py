@@ -41,7 +41,7 @@ def end_turn(tx: Tx, ctx: Context, outcome: Outcome) -> str:
     told = told_in(tx, ctx)
     match outcome:
         case Completion():
-            details = OutputDetails(starred=ctx.inputs[0].answer == "keep")
+            details = OutputDetails(starred=ctx.inputs[0].answer == "keep" and bool(outcome.text))
             Journal(ctx, [], frozenset()).write_output(tx, outcome.text, details, outcome)
             text = told.confirmed(told.unsaid(outcome.text))
         case Failed():
