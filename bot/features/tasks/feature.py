@@ -26,6 +26,7 @@ from bot.features.tasks import erasing, reports, store
 from bot.features.tasks.config import AgentTasksConfig, TasksConfig
 from bot.features.tasks.job import Tmux
 from bot.features.tasks.manager import Manager
+from bot.features.tasks.quiet import QuietCommands
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.store import Task
 from bot.features.tasks.tools import shell_tools, task_tools, without_pip
@@ -68,6 +69,7 @@ class Tasks(Restorable, WorkspaceWriter):
     def __init__(self, config: Config) -> None:
         self.manager, self._shell = Manager(), Shell(config)
         self.sandbox = self._shell.sandbox
+        self.quiet = QuietCommands(self._shell)
         self.manager.register(KIND, self._shell)
         board = Command("tasks", Words("List or cancel tasks", "查看或取消任务"), self._command, "[cancel ID]")
         tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager)]
