@@ -95,12 +95,14 @@ async def is_doubted(
         if not seen.brought_by:
             return False
         if isinstance(sent, StoredPrompt):  # it is trusted when it runs, so it is checked now
-            return not any(
-                _holds(said, sent.text) for said in exposure.said_in_context(tx, conversation_id, ctx.sender.address)
-            )
-        if sent is True and not seen.brought_by <= own_service:
+            said = exposure.said_in_context(tx, conversation_id, ctx.sender.address)
+            if not any(_holds(message, sent.text) for message in said):
+                return True
+            addresses: Iterable[str] = sent.addresses
+        elif sent is True and not seen.brought_by <= own_service:
             return True
-        addresses: Iterable[str] = links.in_arguments(arguments) if isinstance(sent, bool) else sent
+        else:
+            addresses = links.in_arguments(arguments) if isinstance(sent, bool) else sent
         return not all(
             links.fingerprint(each) in seen.addresses or _was_given(tx, conversation_id, each) for each in addresses
         )

@@ -24,6 +24,8 @@ class StoredPrompt:
     """Words that a call keeps for the model to obey later."""
 
     text: str
+    addresses: tuple[str, ...] = ()
+    """Web addresses that the call also requests. One that the model made up needs confirming."""
 
 
 @dataclass(frozen=True, slots=True)
