@@ -14,6 +14,7 @@ BUNDLED = (
     "bot.features.workspace:Workspaces",
     "bot.features.tasks:Tasks",
     "bot.features.web_tools:WebTools",
+    "bot.features.watches:Watches",
     "bot.features.data_query:DataQuery",
     "bot.features.media:Media",
     "bot.features.plugins:Plugins",

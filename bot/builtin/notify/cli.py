@@ -16,15 +16,16 @@ to_option = click.option("--to", required=True, metavar="ADDRESS", help="The cha
 @click.command()
 @config_option
 @to_option
+@click.option("--run-agent", is_flag=True, help="Give TEXT to the model, and send its answer instead.")
 @click.argument("text", nargs=-1, required=True, metavar="TEXT")
-def notify(config_file: Path | None, to: str, text: tuple[str, ...]) -> None:
+def notify(config_file: Path | None, to: str, run_agent: bool, text: tuple[str, ...]) -> None:
     """Send TEXT to a chat and its history. With -, read it from stdin."""
     import asyncio
 
     from bot.builtin.notify import pings
 
     asyncio.run(pings.check(config_file, to))
-    asyncio.run(pings.send(config_file, to, pings.read_text(text)))
+    asyncio.run(pings.send(config_file, to, pings.read_text(text), run_agent=run_agent))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -11,12 +11,13 @@ import click
 from bot.core.chat import Input, Outgoing
 from bot.core.config import Config
 from bot.core.errors import CardloopError
+from bot.core.prompts import Prompts
 from bot.core.storage import Tx
 from bot.core.words import Language, Words
 from bot.kit.cli import checked_address, open_data
 from bot.kit.links import found_in
 from bot.kit.secrets import read_secret, redact
-from bot.kit.text import clip, readable, well_formed
+from bot.kit.text import clip, first_line, readable, well_formed
 
 MAX_CHARACTERS = 16_000
 LAST_LINES = 15
@@ -43,6 +44,19 @@ def queue(tx: Tx, address: str, text: str) -> None:
         metadata={"outbox_id": row_id},
     )
     tx.wake(conversation_id, ping)
+
+
+def queue_turn(tx: Tx, address: str, text: str, prompts: Prompts) -> None:
+    """Give the text a turn. Nobody vouches for a script's text, so the turn has no sender, and a guest's rights."""
+    ping = Input(
+        text=prompts.get("notify-run.md", text=text),
+        time=tx.clock.now_ms(),
+        source="notify",
+        scheduled=f"🔔 “{first_line(text)}”",  # so that the chat hears of it even if the turn cannot run
+        outside=True,
+        addresses=found_in(text),
+    )
+    tx.wake(tx.open_conversation(address).id, ping)
 
 
 def plain(text: str) -> str:
@@ -72,10 +86,13 @@ async def check(config_file: Path | None, given: str) -> Language:
     return config.language or "en"
 
 
-async def send(config_file: Path | None, given: str, text: str) -> None:
+async def send(config_file: Path | None, given: str, text: str, *, run_agent: bool = False) -> None:
     """Store a ping from outside the bot's process."""
-    async with open_data(config_file) as (_, store):
-        await store.write(queue, checked_address(given), text)
+    async with open_data(config_file) as (config, store):
+        if run_agent:
+            await store.write(queue_turn, checked_address(given), text, config.prompts())
+        else:
+            await store.write(queue, checked_address(given), text)
 
 
 def report(language: Language, command: Sequence[str], status: int, seconds: float, output: bytes) -> str:

@@ -16,11 +16,12 @@ router = APIRouter(tags=["work"])
 class Ping(Body, extra="ignore"):
     to: Annotated[str, Field(max_length=300, examples=["web:main"]), AfterValidator(parse_address)]
     text: str = Field(min_length=1, max_length=pings.MAX_CHARACTERS)
+    run_agent: bool = False
 
 
 @router.post("/notify", status_code=202)
 async def notify(api: TheApi, ping: Ping) -> dict[str, str]:
-    """Send text to any chat and its history, without a turn."""
+    """Send text to any chat and its history. With `run_agent` it starts a turn instead, as outside content."""
     if not (text := pings.plain(ping.text)):
         raise ApiError(400, "invalid_request", "text: it is blank. Give some text to send.")
     adapters = pings.adapter_names(api.host.config)
@@ -28,7 +29,10 @@ async def notify(api: TheApi, ping: Ping) -> dict[str, str]:
     def store(tx: Tx) -> None:
         if ping.to.partition(":")[0] not in adapters and not tx.find_conversation(ping.to):
             raise ApiError(404, "not_found", f"to: no adapter has that name. Use one of: {', '.join(adapters)}.")
-        pings.queue(tx, ping.to, text)
+        if ping.run_agent:
+            pings.queue_turn(tx, ping.to, text, api.host.prompts)
+        else:
+            pings.queue(tx, ping.to, text)
 
     await api.host.store.write(store)
     return {"status": "accepted"}

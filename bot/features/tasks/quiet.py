@@ -4,6 +4,7 @@ import asyncio
 import uuid
 
 from bot import Context, Level
+from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.shell import KIND, Shell, Spec
 from bot.features.tasks.store import Task
@@ -19,6 +20,10 @@ class QuietCommands:
         """Whether there is no sandbox to run in. Raises `ToolError` if commands may run nowhere."""
         return self._shell.placed(Spec(command="")).on_host
 
+    def has_network(self, ctx: Context) -> bool:
+        """Whether the owner lets every command reach the network."""
+        return TasksConfig.of(ctx.host.config).network
+
     def level(self, ctx: Context, command: str) -> Level:
         """The Gate level that `exec` has for this command."""
         return self._shell.command_level(ctx, Spec(command=command))
@@ -28,6 +33,7 @@ class QuietCommands:
 
         It runs on the host only with `on_host`, and `network` counts only where `tasks.network` is set.
         """
+        network = network and self.has_network(ctx)
         spec = Spec(command=command, timeout_seconds=seconds, on_host=on_host, network=network)
         task = Task(
             id=f"quiet-{uuid.uuid4().hex}",

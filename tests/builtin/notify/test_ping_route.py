@@ -11,3 +11,11 @@ async def test_a_ping_reaches_any_chat_and_its_history(web):
         assert (await first(frames, "posted"))["text"] == "🔔 Deployed"
     refusal = await web.http.post("/notify", json={"to": "telegram:1", "text": "Lost"})
     assert refusal.status_code == 404 and "test, web" in refusal.text
+
+
+async def test_run_agent_gives_a_ping_a_turn_that_may_stay_silent(web):
+    web.model.script("NO_REPLY", "The build is broken.")
+    for text in "Build passed", "Build failed":
+        await web.post("/notify", to="test:2", text=text, run_agent=True)
+        await web.settled()
+    assert web.ana.replies == ["The build is broken."] and "Build failed" in web.model.last.prompt

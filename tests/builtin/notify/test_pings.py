@@ -46,6 +46,27 @@ async def test_a_ping_waits_for_the_bot_and_joins_the_history(bot, run, tmp_path
     assert await bot.ana.say("What was that?") == "True"
 
 
+async def test_run_agent_starts_a_turn_on_outside_content_with_a_guests_rights(bot, run):
+    await bot.stop()
+    assert (await run("notify", "--run-agent", "Disk at $text 97%", to="test:1"))[0] == 0
+    bot.model.script("The disk is nearly full.")
+    await bot.start()
+    await bot.settled()
+    assert bot.owner.replies == ["The disk is nearly full."] and "Disk at $text 97%" in bot.model.last.prompt
+    assert not {"exec", "web_fetch"} & set(bot.model.last.tools)
+    assert bot.sql("SELECT 1 FROM events WHERE instr(content, '97%') AND json_extract(details, '$.outside')")
+
+
+async def test_a_ping_whose_turn_cannot_run_is_still_heard_of(bot, run):
+    await bot.restart(budget={"unattended_tokens_per_day": 1})
+    for text in "Disk at 97%", "Disk at 99%":
+        await bot.stop()
+        await run("notify", "--run-agent", text)
+        await bot.start()
+        await bot.settled()
+    assert len(bot.model.requests) == 1 and "Disk at 99%" in bot.ana.replies[-1]
+
+
 async def test_bad_pings_are_refused_and_nothing_runs(bot, run, tmp_path):
     results = await asyncio.gather(
         run("watch", "touch", tmp_path / "ran", to="telegarm:2"),
