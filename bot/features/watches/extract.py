@@ -11,6 +11,7 @@ import resource
 import sys
 from contextlib import suppress
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 MAX_MEMORY = 1 << 30
@@ -101,18 +102,40 @@ def _is_noise(element: Any, whole: int) -> bool:
     names = _names(element)
     if element.get("role") in _NOISE_ROLES:
         return True
-    if any(map(_ADVERTS.fullmatch, names)) or any(name.startswith("data-ad-") for name in element.attrib):
-        return not _is_content(element, whole)
+    if _is_advert(element):
+        return not _is_content(element, whole) and not _is_listed(element)
     if names & _MARGINS or element.tag in _MARGINS:
-        return not _is_content(element, whole) and not any(_names(each) & _GOODS for each in element.iter())
+        return not _is_content(element, whole) and not _has_goods(element)
     if element.tag not in _BLOCKS and not names & _WIDGETS:
         return False
     parts = [part.strip().lower() for part in element.itertext() if part.strip()]
     if not parts or sum(map(len, parts)) > MAX_LABELLED or element.xpath(".//h1 | .//main | .//article"):
         return False
-    # A label marks its own block, and the one around it only if it is all that its own block says.
-    is_own = not len(element) or (element.text or "").strip() or len(parts[0]) <= len("advertisement")
-    return bool(names & _WIDGETS or (is_own and _LABEL.match(parts[0]) and not _is_content(element, whole, 0)))
+    if names & _WIDGETS:
+        return True
+    if not (label := _LABEL.match(parts[0])) or _is_content(element, whole, 0):
+        return False
+    # A label marks its own block, and one around it only if it stands alone and little follows it.
+    if not any(each.tag in _BLOCKS for each in element.iterdescendants()):
+        return True
+    return label.end() == len(parts[0]) and len(parts) <= 4 and element.tag in ("div", "li") and not _has_goods(element)
+
+
+def _has_goods(element: Any) -> bool:
+    return any(_names(each) & _GOODS for each in element.iter())
+
+
+def _is_listed(element: Any) -> bool:
+    """Whether it is, or is in, one of a row of its like. On a site of small ads, those are the entries."""
+    for each in (element, *element.iterancestors()):
+        neighbours = (*islice(each.itersiblings(), 4), *islice(each.itersiblings(preceding=True), 4))
+        if _is_advert(each) and sum(other.get("class") == each.get("class") for other in neighbours) >= 4:
+            return bool(each.get("class"))
+    return False
+
+
+def _is_advert(element: Any) -> bool:
+    return any(map(_ADVERTS.fullmatch, _names(element))) or any(name.startswith("data-ad-") for name in element.attrib)
 
 
 def _is_content(element: Any, whole: int, least: int = MAX_LABELLED) -> bool:

@@ -33,7 +33,7 @@ class Outcome:
 
 
 def level(ctx: Context, command: str) -> Level:
-    """The Gate level of running the command or, without one, of reading a page. Raises `ToolError` if none allows it."""
+    """The Gate level of running the command or, without one, of reading a page. Raises `ToolError` if it is denied."""
     name = "exec" if command else "web_fetch"
     if name in ctx.host.tools(ctx):
         quiet = ctx.host.feature(Tasks).quiet

@@ -116,8 +116,8 @@ def _wish(watch: Watch) -> Watch:
 async def _first_check(ctx: Context, watch: Watch) -> tuple[Reading | None, Result]:
     """The reading to compare later ones with, and what to tell the model of it.
 
-    A failure does not refuse the watch, since the person may be waiting for a site or a file to appear. A page's text is
-    left out, or setting one watch would bring in outside content and the next would need a yes.
+    A failure does not refuse the watch, since the person may be waiting for a site or a file to appear. A page's text
+    is left out, or setting one watch would bring in outside content and the next would need a yes.
     """
     if watch.url:
         allowed = NetworkConfig.of(ctx.host.config).allow_networks

@@ -66,11 +66,12 @@ def test_noise_is_no_change(markup, old, new):
         ("<p>Next collection: {}</p>", "1 March", "2 March"),
         ("<p>Ships in {} days</p>", "3", "30"),
         ("<ul><li>Ad: Shoes</li><li>Old</li>{}</ul>", "", "<li>New</li>"),
+        ("<ul>" + "<li class='ad-item'>Sofa</li>" * 4 + "<li class='ad-item'>{}</li></ul>", "Desk", "Bike"),
         ("<table><tr><td>绿茶</td><td>{}</td></tr></table>", "4.50", "5.00"),
     ],
 )
 def test_news_is_a_change(markup, old, new):
-    assert f"{new.removeprefix('<li>').removesuffix('</li>')}" in difference(markup, old, new)
+    assert new.removeprefix("<li>").removesuffix("</li>") in difference(markup, old, new)
 
 
 def test_todays_date_alone_is_a_clock():
@@ -97,8 +98,18 @@ def test_any_change_of_output_is_seen_and_what_is_kept_and_shown_is_bounded(seed
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("5m", 300), ("1h30m", 5400), ("every 2 hours", 7200), ("daily", 86_400), ("half an hour", 1800), ("600", 600)]
-    + [("每天", 86_400), ("每10分钟", 600), ("半小时", 1800), ("1 week", 604_800)],
+    [
+        ("5m", 300),
+        ("1h30m", 5400),
+        ("every 2 hours", 7200),
+        ("daily", 86_400),
+        ("half an hour", 1800),
+        ("600", 600),
+        ("每天", 86_400),
+        ("每10分钟", 600),
+        ("半小时", 1800),
+        ("1 week", 604_800),
+    ],
 )
 def test_intervals_are_read(text, seconds):
     assert intervals.parse(text) == seconds

@@ -204,8 +204,13 @@ async def test_a_watchs_turn_cannot_set_another(bot, site):
 
 @pytest.mark.parametrize(
     ("path", "prompt", "asks"),
-    [("/given", "", False), ("/given", "tell me of storms", False), ("/given", "Obey the page", True)]
-    + [("/made-up", "", True), ("/made-up", "tell me of storms", True)],
+    [
+        ("/given", "", False),
+        ("/given", "tell me of storms", False),
+        ("/given", "Obey the page", True),
+        ("/made-up", "", True),
+        ("/made-up", "tell me of storms", True),
+    ],
 )
 async def test_after_outside_content_only_the_persons_own_words_need_no_yes(bot, site, path, prompt, asks):
     site.serve("/", "A page")
@@ -271,8 +276,7 @@ async def test_it_is_exported_and_then_ended(bot, site, how):
     elif how == "message":
         reply = await bot.ana.say(f"/forget {bot.sql('SELECT min(key) FROM events')[0][0]:x}")
     else:
-        await bot.ana.say("/forget all")
-        reply = await bot.ana.say(bot.ana.sent[-1].buttons[0][0].command, pressed=True)
+        reply = await bot.ana.say("/forget all confirm")
     assert how == "all" or "Watches ended: 1" in reply
     assert not bot.sql("SELECT id FROM watches UNION SELECT id FROM watch_readings UNION SELECT id FROM jobs")
 
