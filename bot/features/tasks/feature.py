@@ -29,7 +29,7 @@ from bot.features.tasks.manager import Manager
 from bot.features.tasks.quiet import QuietCommands
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.store import Task
-from bot.features.tasks.tools import shell_tools, task_tools, without_pip
+from bot.features.tasks.tools import shell_tools, task_tools
 from bot.features.workspace import Workspaces, WorkspaceWriter
 from bot.kit.networks import NetworkConfig
 
@@ -72,7 +72,7 @@ class Tasks(Restorable, WorkspaceWriter):
         self.quiet = QuietCommands(self._shell)
         self.manager.register(KIND, self._shell)
         board = Command("tasks", Words("List or cancel tasks", "查看或取消任务"), self._command, "[cancel ID]")
-        tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager)]
+        tools = [*shell_tools(self.manager, self._shell), *task_tools(self.manager, self._shell)]
         super().__init__("tasks", tools=tools, commands=[board])
         self._offers_exec = config.entry_agent.lists("exec")
         self._offered, self._can_run = self.tools, True
@@ -87,9 +87,7 @@ class Tasks(Restorable, WorkspaceWriter):
         settings = TasksConfig.of(host.config)
         is_confined = self._offers_exec and not await asyncio.to_thread(lambda: self.sandbox.problem)
         self._can_run = Tmux.installed() and (is_confined or settings.sandbox != "required")
-        usable = self.tools if self._can_run else [replace(tool, on_demand=True) for tool in self.tools]
-        is_offline = is_confined and not settings.network
-        self._offered = [without_pip(tool) if is_offline and tool.name == "python_runner" else tool for tool in usable]
+        self._offered = self.tools if self._can_run else [replace(tool, on_demand=True) for tool in self.tools]
 
     async def serve(self, host: Host) -> None:
         await self.manager.serve()
@@ -106,7 +104,8 @@ class Tasks(Restorable, WorkspaceWriter):
     async def prompt(self, ctx: Context) -> str:
         if ctx.role < Role.MEMBER or not self._offers_exec or not self._can_run:
             return ""
-        return ctx.host.prompts.get("tasks.md", network="has" if TasksConfig.of(ctx.host.config).network else "has no")
+        network = "has" if TasksConfig.of(ctx.host.config).network else "has, only if you pass network: true,"
+        return ctx.host.prompts.get("tasks.md", network=network)
 
     async def note(self, ctx: Context) -> str:
         if not (active := self.manager.active(ctx.conversation.id)):

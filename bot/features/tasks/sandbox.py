@@ -77,12 +77,14 @@ class Sandbox:
         complaint = clip(done.stderr.decode(errors="replace").strip(), 200)
         return _explain(complaint) if done.failure else None
 
-    async def command(self, conversation: Conversation, role: Role, workspace: Path) -> list[str]:
-        """The command that enters the conversation's sandbox. Follow it with the program to run."""
+    async def command(
+        self, conversation: Conversation, role: Role, workspace: Path, *more: Mapping[str, Path]
+    ) -> list[str]:
+        """The command that enters the conversation's sandbox, which also shows `more`. Follow it with the program."""
         arguments = [*self._confinement, "--bind", str(workspace), MOUNT, "--chdir", "/"]
         shown = [await mounts(conversation) for mounts in self.mounts]
         shown += [await mounts(conversation, role) for mounts in self.role_mounts]
-        for folders in shown:
+        for folders in (*more, *shown):
             for inside, outside in folders.items():
                 arguments += ["--dir", str(Path(inside).parent), "--ro-bind-try", str(outside), inside]
         return [*arguments, *self._last_arguments]

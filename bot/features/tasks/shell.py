@@ -7,10 +7,12 @@ import shutil
 from collections.abc import Container
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from pydantic import BaseModel
 
-from bot import Config, Context, Host, Json, Level, ToolError
+from bot import Config, Context, Host, Json, Level, Permission, ToolError, Words
+from bot.features.tasks import offline, python_env
 from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.job import MISSING, Job, Tmux
 from bot.features.tasks.job_env import job_identity, passed_variables
@@ -31,6 +33,7 @@ NO_ROOM = (
     "The workspace is past its quota of {mb} MB, so writes may fail. "
     "Remove some files, or ask the owner to raise workspace.quota_mb."
 )
+NETWORK = Words("use the network in the sandbox", "在沙箱中联网")
 # The model's variables and folder take effect only here, inside the sandbox and as the job's own user.
 _PROLOGUE = 'cd -- "$1" && shift && exec env -- "$@"'
 
@@ -82,8 +85,14 @@ class Shell:
 
     def command_level(self, ctx: Context, spec: Spec) -> Level:
         """The Gate level of `exec`, which also holds for every other way of running code."""
-        default: Level = "approve" if self.placed(spec).on_host else "always"
-        return ctx.gate_level("exec", default)
+        needs_owner = self.placed(spec).on_host or (spec.network and not self._limits.network)
+        return ctx.gate_level("exec", "approve" if needs_owner else "always")
+
+    def permission(self, ctx: Context, spec: Spec) -> Permission | None:
+        """What an owner may allow for good: the network in the sandbox, and never the host."""
+        if self._limits.network or not spec.network or self.placed(spec).on_host:
+            return None
+        return Permission("network", NETWORK, level=ctx.gate_level("exec", "always"))
 
     def level(self, ctx: Context, task: Task, tool: str, arguments: Json) -> Level:
         level = self.command_level(ctx, spec := Spec(**task.spec))
@@ -104,11 +113,11 @@ class Shell:
         else:
             # Twice the limit, so that the supervisor sees it broken and can say so.
             prologue = f"ulimit -u {2 * limits.max_processes} 2>/dev/null; cd {MOUNT} && {_PROLOGUE}"
-            argv = [*await self.sandbox.command(ctx.conversation, ctx.role, path), shell, "-c", prologue, "exec"]
-            argv.append(spec.work_dir or ".")
+            walls = await self.sandbox.command(ctx.conversation, ctx.role, path, python_env.mounts())
+            argv = [*walls, shell, "-c", prologue, "exec", spec.work_dir or "."]
         argv += [*(f"{name}={value}" for name, value in spec.env.items()), shell, "-c", spec.command]
-        job, variables = self._job(task), self._environment(spec)
-        if limits.network and not spec.on_host:
+        job, variables = self._job(task), self._environment(spec, path)
+        if (limits.network or spec.network) and not spec.on_host:
             argv = behind_proxy(argv)
             variables |= proxy_environment(NetworkConfig.of(self._config), job.network_mark, is_granted=spec.network)
         job.create()
@@ -229,7 +238,7 @@ class Shell:
             return replace(without_status, output=output)
         no_room = NO_ROOM.format(mb=quota_of(self._config.entry_agent, task.role) >> 20)
         if status.isdigit():
-            warning = no_room if job.exited_past_quota() else None
+            warning = no_room if job.exited_past_quota() else self._network_advice(task, output, status != "0")
             return Settle("completed" if status == "0" else "failed", output, warning, exit_code=int(status))
         errors = {
             "timeout": f"Timed out after {task.spec.get('timeout_seconds') or 0:g} s, and was ended.",
@@ -239,6 +248,12 @@ class Shell:
             "quota": f"Ended for writing too much. {no_room}",
         }
         return Settle("failed", output, errors[status])
+
+    def _network_advice(self, task: Task, output: str, has_failed: bool) -> str | None:
+        spec = Spec(**task.spec)
+        if spec.on_host or spec.network or self._limits.network:  # a proxy says itself why it refuses
+            return None
+        return offline.ADVICE if offline.wanted_network(spec.command, output, has_failed) else None
 
     async def _traced(self, task: Task, settle: Settle) -> Settle:
         """Record the job's changes to the workspace so far, and add its output's provenance."""
@@ -254,13 +269,18 @@ class Shell:
     async def _text(self, job: Job, start: int, end: int) -> str:
         return await asyncio.to_thread(lambda: readable(job.output(start, end)))
 
-    def _environment(self, spec: Spec) -> dict[str, str]:
+    def _environment(self, spec: Spec, workspace: Path) -> dict[str, str]:
+        if not spec.on_host:
+            python = python_env.sandbox_variables()
+        else:  # where there is a sandbox, commands that nobody approved may have changed the environment
+            python = python_env.host_variables(workspace) if self.sandbox.problem else {}
         return {
             "PATH": os.environ.get("PATH", PATH) if spec.on_host else PATH,
             "HOME": self._host_home if spec.on_host else MOUNT,
             "LANG": "C.UTF-8",
             "TERM": "screen" if spec.is_tui else "dumb",
             "PAGER": "cat",
+            **python,
             **self._passed,
         }
 

@@ -4,13 +4,12 @@ import asyncio
 import hashlib
 import re
 import shlex
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic_core import to_json
 
-from bot import Context, Json, Level, Result, Role, Tool, ToolError, tool
+from bot import Context, Json, Level, Permission, Result, Role, Tool, ToolError, tool
 from bot.features.tasks import reports
 from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.manager import Manager
@@ -19,33 +18,32 @@ from bot.kit.secrets import MASK
 
 MAX_COMMAND_BYTES = 120_000  # Linux refuses an argument of 128 KiB
 MAX_TIMEOUT_SECONDS = 366 * 86_400
-PYTHON_PACKAGES = ".python-packages"
 TaskId = Annotated[str, "From the result that started it, or from list_tasks"]
 _PYTHON_FACTS = "import platform, sys; print(sys.version, sys.executable, platform.platform(), sep='\\n')"
 
 
 def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
     async def run(ctx: Context, spec: Spec, description: str) -> str | Result:
-        spec = shell.placed(spec)
-        if TasksConfig.of(ctx.host.config).network and not (spec.network or await ctx.host.has_outside_content(ctx)):
+        spec, is_open = shell.placed(spec), TasksConfig.of(ctx.host.config).network
+        if is_open and not (spec.network or await ctx.host.has_outside_content(ctx)):
             spec = spec.model_copy(update={"network": True})
         key = hashlib.blake2s(spec.model_dump_json(exclude={"timeout_seconds", "network"}).encode()).hexdigest()
+        if spec.network and not is_open:  # its twin without the network may still be retrying
+            key += "+network"
         if ctx.child:  # a job has one report, which a child and whoever else ran the command cannot share
             key = ctx.id
         fields = spec.model_dump(exclude_defaults=True)
         return await manager.run(ctx, KIND, description, fields, key=key, sends=spec.network)
 
-    def is_granted(ctx: Context, spec: Spec) -> bool:
-        return TasksConfig.of(ctx.host.config).network and spec.network
-
     @tool(
         name="exec",
         role=Role.MEMBER,
         level=lambda ctx, arguments: shell.command_level(ctx, _command(**arguments)),
-        sends=lambda ctx, arguments: is_granted(ctx, _command(**arguments)),
+        permission=lambda ctx, arguments: shell.permission(ctx, _command(**arguments)),
+        sends=lambda ctx, arguments: _command(**arguments).network,
         resumable=True,
         concurrent=True,
-        advanced=("work_dir", "env", "is_tui", "timeout_seconds", "on_host", "network"),
+        advanced=("work_dir", "env", "is_tui", "timeout_seconds", "on_host"),
         examples=[("run ls -la", {"command": "ls -la"}), ("execute whoami", {"command": "whoami"})],
     )
     async def exec_(
@@ -56,18 +54,17 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         is_tui: Annotated[bool | None, "True for a full-screen program, such as top"] = None,
         timeout_seconds: Annotated[float | None, "End it after this long. By default there is no limit"] = None,
         on_host: Annotated[bool | None, "Run outside the sandbox. An owner must approve it"] = None,
-        network: Annotated[bool | None, "True if it was refused the network, and needs it"] = None,
+        network: Annotated[bool | None, "True if it needs the internet, as pip and git clone do"] = None,
     ) -> str | Result:
         """Run a shell command, and get what it prints."""
-        spec = shell.placed(_command(command, work_dir, env, is_tui, timeout_seconds, on_host, network))
-        if network and not (spec.on_host or TasksConfig.of(ctx.host.config).network):
-            raise ToolError("The sandbox has no network. An owner can set tasks.network.")
+        spec = _command(command, work_dir, env, is_tui, timeout_seconds, on_host, network)
         return await run(ctx, spec, command)
 
     @tool(
         role=Role.MEMBER,
         level=lambda ctx, arguments: shell.command_level(ctx, _python(**arguments)),
-        sends=lambda ctx, arguments: is_granted(ctx, _python(**arguments)),
+        permission=lambda ctx, arguments: shell.permission(ctx, _python(**arguments)),
+        sends=lambda ctx, arguments: _python(**arguments).network,
         resumable=True,
         advanced=("action",),
     )
@@ -79,26 +76,19 @@ def shell_tools(manager: Manager, shell: Shell) -> list[Tool]:
         ] = "run",
     ) -> str | Result:
         """Run Python code for up to 30 seconds, and get what it prints. Use it for any calculation."""
-        spec = shell.placed(_python(action, code))
-        if action == "pip" and not (spec.on_host or TasksConfig.of(ctx.host.config).network):
-            raise ToolError("The sandbox has no network, so pip cannot download. An owner can set tasks.network.")
-        return await run(ctx, spec, f"python {action}: {code}")
+        return await run(ctx, _python(action, code), f"python {action}: {code}")
 
     return [exec_, python_runner]
 
 
-def without_pip(python_runner: Tool) -> Tool:
-    """The tool, with a schema that does not offer what must fail for want of a network."""
-    spec = python_runner.spec
-    action = {"type": "string", "enum": ["run", "sys"], "description": "sys shows the version", "default": "run"}
-    parameters = spec.parameters | {"properties": spec.parameters["properties"] | {"action": action}}
-    return replace(python_runner, spec=replace(spec, parameters=parameters))
-
-
-def task_tools(manager: Manager) -> list[Tool]:
+def task_tools(manager: Manager, shell: Shell) -> list[Tool]:
     def level(name: str, ctx: Context, arguments: Json) -> Level:
         tracker = manager.find(ctx, arguments["task_id"])
         return tracker.runner.level(ctx, tracker.task, name, arguments)
+
+    def permission(ctx: Context, arguments: Json) -> Permission | None:
+        task = manager.find(ctx, arguments["task_id"]).task
+        return shell.permission(ctx, Spec(**task.spec)) if task.kind == KIND else None
 
     def sends(ctx: Context, arguments: Json) -> bool:
         return manager.find(ctx, arguments["task_id"]).task.sends
@@ -128,6 +118,7 @@ def task_tools(manager: Manager) -> list[Tool]:
     @tool(
         role=Role.MEMBER,
         level=partial(level, "resume_task"),
+        permission=permission,
         sends=sends,
         resumable=True,
         concurrent=True,
@@ -139,7 +130,14 @@ def task_tools(manager: Manager) -> list[Tool]:
         """Send a line to a quiet program, or a follow-up to a finished sub-agent."""
         return await manager.resume(ctx, manager.find(ctx, task_id), input)
 
-    @tool(role=Role.MEMBER, level=partial(level, "relaunch_task"), sends=sends, resumable=True, on_demand=True)
+    @tool(
+        role=Role.MEMBER,
+        level=partial(level, "relaunch_task"),
+        permission=permission,
+        sends=sends,
+        resumable=True,
+        on_demand=True,
+    )
     async def relaunch_task(
         ctx: Context,
         task_id: TaskId,
@@ -199,7 +197,7 @@ def _python(action: str, code: str) -> Spec:
     if action != "sys" and not code.strip():
         raise ToolError("`code` is empty. Give the Python to run, or for pip the packages to install.")
     if action == "pip":
-        install = ["python3", "-m", "pip", "install", "--quiet", "--upgrade", "--target", PYTHON_PACKAGES, "--"]
+        install = ["pip", "install", "--quiet", "--upgrade", "--"]
         return _command(shlex.join([*install, *code.split()]), timeout_seconds=120, network=True)
     source = shlex.quote(code if action == "run" else _PYTHON_FACTS)
-    return _command(f'PYTHONPATH="$PWD/{PYTHON_PACKAGES}" python3 -c {source} </dev/null', timeout_seconds=30)
+    return _command(f"python3 -c {source} </dev/null", timeout_seconds=30)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from bot.testing import until, workspace_in
 
+PUBLIC = "127.0.0.2"  # stands for the public web, once web.allow_networks has it
+ALWAYS = "Always in this chat"
 WAITS = "echo run >> runs; until [ -e go ]; do sleep 0.02; done; echo 'disk full' | tr a-z A-Z; exit 3"
 REPL = 'echo banner; while read -r n; do echo "got $n"; done'
 # The lock is held by a child that has left its session and ignores polite signals.
@@ -63,6 +65,19 @@ def is_gone(pid):
 async def run(person, command, **arguments):
     """With the clock stopped, the dense window lasts until the command ends."""
     return json.loads(await person.use("exec", command=command, **arguments))
+
+
+def questions(person):
+    return [message for message in person.sent if message.buttons]
+
+
+async def decided(person, button, call):
+    """The result of a call that must put a question to this person."""
+    before, result = len(questions(person)), asyncio.ensure_future(call)
+    await until(lambda: result.done() or questions(person)[before:])
+    assert not result.done(), f"Nobody was asked: {result.result()}"
+    await person.press(questions(person)[before], button)
+    return await result
 
 
 async def launched(bot, count=1):

@@ -7,39 +7,11 @@ import ssl
 import subprocess
 
 import pytest
-from aiohttp import web
 
 from bot.testing import until
-from tests.features.tasks.shell import run, workspace
+from tests.features.tasks.shell import PUBLIC, decided, run, workspace
 
 pytestmark = [pytest.mark.usefixtures("needs_sandbox"), pytest.mark.skipif(not shutil.which("curl"), reason="no curl")]
-PUBLIC = "127.0.0.2"
-
-
-@pytest.fixture
-async def serve(tmp_path):
-    """Serves `tmp_path/site` at an address, and returns its URL and the requests that it gets."""
-    runners = []
-    (site := tmp_path / "site").mkdir()
-    (site / "page").write_text("the page")
-
-    async def serve(address, tls=None):
-        requests = []
-
-        async def handle(request):
-            requests.append(request.raw_path)
-            if request.method == "POST":
-                return web.Response(text=str(len(await request.content.read())))
-            return web.FileResponse(site / request.path[1:])
-
-        runners.append(runner := web.ServerRunner(web.Server(handle), shutdown_timeout=0.1))
-        await runner.setup()
-        await web.TCPSite(runner, address, 0, ssl_context=tls).start()
-        return f"{'https' if tls else 'http'}://{address}:{runner.addresses[0][1]}", requests
-
-    yield serve
-    for runner in runners:
-        await runner.cleanup()
 
 
 @pytest.fixture
@@ -59,15 +31,10 @@ async def test_only_public_and_allowed_addresses_are_reached(bot, serve):
     assert "[sandbox] Refused: localhost is not a public address" in output and output.endswith("3000000")
 
 
-async def test_without_the_setting_nothing_is_reached(start, serve):
-    bot, (public, requests) = await start(web={"allow_networks": PUBLIC}), await serve(PUBLIC)
-    assert (await run(bot.ana, f"curl -s {public}/page"))["status"] == "failed"
-    assert "tasks.network" in await bot.ana.use("exec", command=f"curl -s {public}/page", network=True)
-    assert not requests
-
-
 @pytest.mark.skipif(not (shutil.which("git") and shutil.which("openssl")), reason="no git or openssl")
-async def test_curl_python_and_git_work_over_https(bot, serve, tmp_path):
+@pytest.mark.parametrize("is_open", [True, False], ids=["by the setting", "by an owner's yes"])
+async def test_curl_python_and_git_work_over_https(start, serve, tmp_path, is_open):
+    bot = await start(tasks={"network": is_open}, web={"allow_networks": PUBLIC})
     setup = f"""name=subjectAltName=IP:{PUBLIC}
         openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext $name
         git init -q r && cd r && git -c user.name=A -c user.email=a@a.test commit -q --allow-empty -m first
@@ -81,7 +48,8 @@ async def test_curl_python_and_git_work_over_https(bot, serve, tmp_path):
     command = f"""export CURL_CA_BUNDLE=$PWD/cert SSL_CERT_FILE=$PWD/cert GIT_SSL_CAINFO=$PWD/cert; curl -s {url}/page
         python3 -c 'import urllib.request as r; print(r.urlopen("{url}/page").read().decode())'
         git clone -q {url}/r.git && git -C r log --format=%s"""
-    assert (await run(bot.ana, command))["output"] == "the pagethe page\nfirst\n"
+    result = run(bot.ana, command) if is_open else decided(bot.owner, "Approve", run(bot.ana, command, network=True))
+    assert (await result)["output"] == "the pagethe page\nfirst\n"
 
 
 async def test_a_job_reaches_its_own_server_and_keeps_its_exit_code(bot):

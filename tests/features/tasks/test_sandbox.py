@@ -136,10 +136,6 @@ async def test_a_rule_against_exec_also_holds_for_python(start):
     assert "Blocked" in await bot.ana.use("python_runner", code="print(1)")
 
 
-async def test_pip_says_that_it_needs_the_network(bot):
-    assert "tasks.network" in await bot.ana.use("python_runner", action="pip", code="rich")
-
-
 async def test_a_required_sandbox_cannot_be_left(start):
     bot = await start(gate=UNASKED, tasks={"sandbox": "required"})
     assert "must run in the sandbox" in await bot.ana.use("exec", command="true", on_host=True)
