@@ -77,7 +77,7 @@ CONSTANTS = {
     "One read": "bot.core.host MAX_RESULT_SHOWN, .workspace.tools MAX_LINES",
     "A listing": ".workspace.reading MAX_LISTED",
     "A regular expression": ".workspace.patterns MAX_PATTERN SECONDS, .workspace.matcher MAX_MEMORY",
-    "An image": ".media.photos MAX_BYTES",
+    "An image": ".media.photos MAX_RECEIVED_BYTES MAX_BYTES",
     "Images in a turn": ".media.photos MAX_IMAGES MAX_TOTAL_BYTES",
     "A voice note": ".media.voice MAX_BYTES, .media.whisper MAX_MINUTES",
     "A plugin's output": "bot.kit.processes MAX_OUTPUT",

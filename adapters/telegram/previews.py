@@ -1,4 +1,4 @@
-"""Signs of life during a slow turn: "typing", and in a private chat a draft of the answer so far."""
+"""Signs of life during a slow turn: "typing", and in a private chat a draft of the work or the answer so far."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,7 +10,8 @@ from aiogram.methods import SendChatAction, SendMessageDraft
 from adapters.telegram.api import Api, Place
 from adapters.telegram.rendering import Part, render
 from adapters.telegram.sending import Pacer
-from bot import Clock, Conversation
+from bot import Clock, Conversation, Language
+from bot.kit.activity import Activity
 from bot.kit.adapters import TaskSet, cancel_all
 from bot.kit.secrets import redact
 from bot.kit.stream import (
@@ -38,6 +39,9 @@ DRAFT_REFRESH_MS = 20_000  # a draft lasts 30 s
 @dataclass(slots=True)
 class _Turn:
     draft_id: int
+    language: Language
+    activity: Activity | None
+    """None for a turn that nobody asked for, which may end in silence."""
     pieces: list[str] = field(default_factory=list)
     paused: bool = False
     may_draft: bool = True
@@ -57,9 +61,12 @@ class Previews:
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         if isinstance(event, TurnStarted):
             self._end(conversation.id)
-            started = self._turns[conversation.id] = _Turn(draft_id=event.turn % (2**31 - 1) + 1)
+            draft_id, activity = event.turn % (2**31 - 1) + 1, Activity() if event.message_ids else None
+            started = self._turns[conversation.id] = _Turn(draft_id, conversation.settings.language, activity)
             started.work = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._begin, conversation, started)
         elif turn := self._turns.get(conversation.id):
+            if turn.activity:
+                turn.activity.observe(event)
             match event:
                 case TextDelta():
                     turn.pieces.append(event.text)
@@ -100,6 +107,7 @@ class Previews:
 
     async def _show(self, place: Place, turn: _Turn) -> None:
         now, text = self._clock.now_ms(), "".join(turn.pieces).strip()
+        text = text or (turn.activity.line(turn.language) if turn.activity else "")
         may_draft = self._server_has_drafts and turn.may_draft and not place.is_group
         if may_draft and (text or turn.drafted is not None):
             if (text != turn.drafted or now >= turn.refresh_at) and self._pacer.allows_preview(place):

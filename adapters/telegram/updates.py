@@ -9,6 +9,7 @@ from aiogram.types import (
     CallbackQuery,
     ChatMemberUnion,
     ChatMemberUpdated,
+    ExternalReplyInfo,
     Message,
     MessageGenerationStopped,
     MessageOriginChannel,
@@ -18,6 +19,7 @@ from aiogram.types import (
     Update,
     User,
 )
+from cachetools import LRUCache
 from pydantic import ValidationError
 
 from adapters.telegram.api import Place
@@ -33,6 +35,9 @@ PRIVACY_MODE = Words(
     "Telegram 的隐私模式只让我看到命令和对我的回复：看不到其他聊天，@我的消息也可能收不到。"
     "如需改变，请把我设为本群管理员；或由我的主人用 @BotFather 的 /setprivacy 关闭它，再把我移出并重新加入。",
 )
+SPLIT_FROM = 2048
+"""The apps cut a long paste at a break in the second half of 4,096 characters, so a text this long may be a part."""
+TOGETHER_SECONDS = 3
 _NAMED_COMMAND = re.compile(r"(/\w+)@(\w+)", re.ASCII)
 
 # A message's field, and its kind of attachment. An animation comes with a `document` too, so order matters.
@@ -59,6 +64,13 @@ class Unblocked(NamedTuple):
     address: str
 
 
+class _Request(NamedTuple):
+    """Someone's latest message to the bot in a chat."""
+
+    time: float
+    may_be_cut: bool
+
+
 Item = Incoming | Membership | Moved | Unblocked | None
 
 
@@ -67,6 +79,7 @@ class UpdateReader:
         self._adapter, self.me, self._clock = adapter, me, clock
         self._bot_id, self._username = me.id, (me.username or "").lower()
         self._addressed_albums: deque[str] = deque(maxlen=100)
+        self._requests: LRUCache[tuple[Place, int], _Request] = LRUCache(1000)
 
     def read(self, raw: dict[str, Any]) -> Item:
         """Translate an update, or return None if it means nothing to the bot.
@@ -103,6 +116,11 @@ class UpdateReader:
         attachments = _attachments_of(message)
         if not author or not (text or attachments):
             return None
+        place, time = _place(message), message.date.timestamp()
+        before = None if edited else self._requests.get((place, author.id))
+        before = before if before and 0 <= time - before.time <= TOGETHER_SECONDS else None
+        if before and before.may_be_cut and text.startswith("/") and "\n" in text and not message.forward_origin:
+            text = f"[continued]\n{text}"  # a paste was cut before a path, say, which is no command
         if message.forward_origin:  # someone else's words, and so never a command
             text = f"[Forwarded from {_origin_name(message.forward_origin)}]\n{text}".strip()
         elif command := _NAMED_COMMAND.match(text):
@@ -115,10 +133,16 @@ class UpdateReader:
         replies_to_bot = bool(replied and replied.from_user and replied.from_user.id == self._bot_id)
         if named and message.media_group_id:  # only one of an album's photos has the caption
             self._addressed_albums.append(message.media_group_id)
-        place = _place(message)
-        if place.is_group and named and replied and not (attachments or replies_to_bot):
-            # "What is this?" about something that the bot at most overheard, and so never downloaded.
-            attachments = tuple(file for file in _attachments_of(replied) if file.kind in ("photo", "file"))
+        # In a group, only the comment on a forward, or the first part of a paste, names the bot.
+        follows = bool(before and (before.may_be_cut or message.forward_origin))
+        is_in_album = message.media_group_id in self._addressed_albums
+        addressed = not place.is_group or named or replies_to_bot or follows or is_in_album
+        units = len((message.text or "").encode("utf-16-le", "surrogatepass")) // 2
+        may_be_cut = units >= SPLIT_FROM and not message.forward_origin
+        if addressed and not edited and not text.startswith("/"):
+            self._requests[place, author.id] = _Request(time, may_be_cut)
+        quoted = replied or message.external_reply
+        quoted_files = _attachments_of(quoted) if quoted else ()
         return Incoming(
             id=key,
             address=place.address(self._adapter),
@@ -127,11 +151,13 @@ class UpdateReader:
             text=text,
             time=int(message.date.timestamp() * 1000),
             message_id=str(message.message_id),
-            addressed=not place.is_group or named or replies_to_bot or message.media_group_id in self._addressed_albums,
-            quote=message.quote.text if message.quote else _summary_of(replied) if replied else None,
+            addressed=addressed,
+            quote=message.quote.text if message.quote else _summary_of(quoted, self._bot_id) if quoted else None,
             quotes_bot=replies_to_bot,
+            quoted_id=str(replied.message_id) if replied and quoted_files else None,
+            quoted_attachments=tuple(file for file in quoted_files if file.kind in ("photo", "file")),
             attachments=attachments,
-            more_coming=message.media_group_id is not None,
+            more_coming=bool(message.media_group_id or message.forward_origin or may_be_cut),
             language=author.language_code if isinstance(author, User) else None,
             edited=edited,
         )
@@ -234,7 +260,7 @@ def _text_of(message: Message, username: str, bot_id: int) -> tuple[str, bool]:
     return data.decode("utf-16-le", "replace").strip() or written, named
 
 
-def _attachments_of(message: Message) -> tuple[Attachment, ...]:
+def _attachments_of(message: Message | ExternalReplyInfo) -> tuple[Attachment, ...]:
     for field, kind in _MEDIA.items():
         if media := getattr(message, field):
             file = media[-1] if field == "photo" else media  # a photo's sizes come smallest first
@@ -249,10 +275,16 @@ def _attachments_of(message: Message) -> tuple[Attachment, ...]:
     return ()
 
 
-def _summary_of(message: Message) -> str | None:
+def _summary_of(message: Message | ExternalReplyInfo, bot_id: int) -> str | None:
     """The text and files of a message that is being replied to, as one quote."""
     media = [f"[{file.kind}: {file.name}]" if file.name else f"[{file.kind}]" for file in _attachments_of(message)]
-    return " ".join([*media, message.text or message.caption or _describe(message)]).strip() or None
+    if isinstance(message, ExternalReplyInfo):  # it is in another chat, and Telegram gives none of its text
+        words = ""
+    elif message.from_user and message.from_user.id == bot_id:
+        words = message.text or message.caption or _describe(message)
+    else:
+        words, _ = _text_of(message, "", bot_id)
+    return " ".join([*media, words]).strip() or None
 
 
 def _origin_name(origin: MessageOriginUnion) -> str:

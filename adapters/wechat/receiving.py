@@ -242,6 +242,7 @@ class Poller:
             time=update.create_time_ms if 0 < update.create_time_ms < now else now,
             message_id=update.message_id,
             quote=await self._quoted(update, address, await self._windows.of(update.from_user_id)),
+            quoted_id=update.quote.id if update.quote and not update.quote.attachment else None,
             attachments=update.attachments,
             language="zh",
         )
@@ -250,4 +251,6 @@ class Poller:
         if not (quote := update.quote):
             return None
         said = quote.embedded or await self._gateway.quoted(address, quote.id, window.turns.get(quote.id))
+        if said == "" and not quote.attachment:  # it is stored, but has only files
+            return "[file]"
         return said or (None if quote.attachment else UNKNOWN_QUOTE)

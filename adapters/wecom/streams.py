@@ -9,6 +9,7 @@ from typing import Any, cast
 from adapters.wecom.connection import Connection, Pacer, Refusal
 from adapters.wecom.rendering import MAX_BYTES, safe_pieces
 from bot import Conversation, Gateway, RetryLater, StoreError, Words
+from bot.kit.activity import Activity
 from bot.kit.adapters import TaskSet, cancel_all
 from bot.kit.secrets import redact
 from bot.kit.stream import (
@@ -43,6 +44,7 @@ class Stream:
     request_id: str
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     pieces: list[str] = field(default_factory=list)
+    activity: Activity = field(default_factory=Activity)
     shown: str = ""
     opened_at: int | None = None
     ending: Words | None = None
@@ -73,6 +75,7 @@ class Streams:
             self._running[conversation.id] = stream, timer
         elif conversation.id in self._running:
             stream, _ = self._running[conversation.id]
+            stream.activity.observe(event)
             match event:
                 case TextDelta():
                     stream.pieces.append(event.text)
@@ -162,7 +165,7 @@ class Streams:
                 await self._frame(stream, (stream.ending or FOLLOWS)(language), finish=True)
             await self._forget(stream)
             return
-        written = redact(well_formed("".join(stream.pieces))).strip()
+        written = redact(well_formed("".join(stream.pieces))).strip() or stream.activity.line(language)
         text = safe_pieces(written.encode()[:MAX_BYTES].decode(errors="ignore"))[0] or "…"
         if text != stream.shown and not stream.answered:
             self._pacer.take(chat, preview=True)

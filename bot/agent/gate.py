@@ -20,7 +20,7 @@ from bot.core.tool import Permission, StoredPrompt, Tool
 from bot.kit import links
 from bot.store import exposure, permissions
 
-Verdict = Literal["approved", "rejected", "timed_out", "no_approver"]
+Verdict = Literal["approved", "rejected", "interrupted", "timed_out", "no_approver"]
 
 
 class Approver(Protocol):
@@ -37,6 +37,10 @@ class Approver(Protocol):
 
 _BLOCKED: dict[Verdict, str] = {
     "rejected": "Blocked: the call was rejected. Do not try it again unless you are asked to.",
+    "interrupted": (
+        "Not run: a new message came before any approval. "
+        "Make the call again only if you have read that message and it is still wanted."
+    ),
     "timed_out": "Blocked: nobody approved the call in time. Say so; it can be asked for again.",
     "no_approver": "Blocked: the call needs approval, and there is nobody who could give it.",
 }

@@ -11,7 +11,6 @@ from bot.core.model import Message, Reasoning, ToolCall
 from bot.kit.text import clip, format_key, stamp
 from bot.kit.tokens import entry_tokens, estimate, head
 
-MAX_QUOTE = 500
 _OMITTED = '{"omitted": "too long to show"}'
 
 
@@ -24,7 +23,7 @@ def input_text(event: Event) -> str:
     lines = [event.content] if event.content else []
     lines += [f"[attached {file.kind}{': ' if file.name else ''}{file.name}]" for file in event.attachments]
     if event.quote:
-        lines.append(f"[in reply to this quoted text: {clip(event.quote, MAX_QUOTE)}]")
+        lines.append(f"[in reply to this quoted text: {event.quote}]")
     return "\n".join(lines)
 
 

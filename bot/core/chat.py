@@ -146,11 +146,15 @@ class Incoming(BaseModel, frozen=True):
     quote: Text | None = None
     quotes_bot: bool = False
     """The platform says that the quoted message is the bot's own."""
+    quoted_id: str | None = None
+    """The `message_id` of the quoted message, if it may have had files. The bot looks for them in its history."""
+    quoted_attachments: tuple[Attachment, ...] = ()
+    """The quoted message's files, for when the history does not have it."""
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
     """A button's command. `message_id` is then the message that carries the button."""
     more_coming: bool = False
-    """It is one of several that the person sent as one, such as an album's photos."""
+    """It is one of several that the person sent as one, such as an album's photos, forwards or a paste's parts."""
     language: str | None = None
     """The sender's IETF language tag, if the platform knows it."""
     edited: bool = False

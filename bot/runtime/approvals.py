@@ -3,20 +3,23 @@
 import asyncio
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from bot.agent.gate import Verdict
-from bot.core.chat import Button, Outgoing, Role
+from bot.core.chat import Button, Conversation, Incoming, Outgoing, Role
 from bot.core.errors import Refused
+from bot.core.events import EventType
 from bot.core.host import Context
 from bot.core.model import Json
-from bot.core.storage import Tx
+from bot.core.storage import Store, Tx
 from bot.core.tool import Permission
 from bot.core.words import Language, Words
 from bot.kit.stream import ApprovalRequest
-from bot.store import conversations, outbox, permissions, turns
+from bot.runtime import yes_or_no
+from bot.store import conversations, events, inbox, outbox, permissions, projection, questions, turns
 from bot.store.access import Access
+from bot.store.questions import Question
 
 PATIENCE_SECONDS = 300
 APPROVE, DENY = Words("Approve", "批准"), Words("Deny", "拒绝")
@@ -36,34 +39,39 @@ HOW_ALWAYS = Words(
 )
 ONCE_ONLY = Words("This call can only be approved once: /approve {id}", "这个操作只能单次批准：/approve {id}")
 NOTHING_WAITING = Words("Nothing like that is waiting for approval.", "没有这样的待批准操作。")
-WHICH = Words("Several calls are waiting. Add the id of one: {ids}", "有多个操作在等待，请加上其中一个编号：{ids}")
+WHICH = Words(
+    "Several calls are waiting. Send /approve or /deny with the id of one: {ids}",
+    "有多个操作在等待，请发送 /approve 或 /deny，并加上其中一个编号：{ids}",
+)
 OWNERS_ONLY = Words("Only an owner can decide this one.", "这个操作只有主人可以决定。")
 REQUESTER_ONLY = Words("Only the person who asked, or an owner, can decide this.", "只有发起人或主人可以决定。")
 
+DECIDED = "approvals.decided"
+"""Announced with a question's id, as a number."""
+SEVERAL = "?"
+"""In place of an id, for a yes or no that could mean several questions. The command then asks which."""
+
 
 @dataclass(slots=True)
-class _Question:
+class _Waiting:
     ctx: Context
-    level: Literal["confirm", "approve"]
     call: str
-    doubted: bool
-    offer: Permission | None
-    answer: asyncio.Future[bool]
-    asked_in: set[int] = field(default_factory=set)
+    decided: asyncio.Future[None]
 
 
 class Approvals:
     """The questions that are waiting for a yes or no.
 
-    Questions live only in memory: after a crash the turn resumes and asks again, under the same id.
+    After a crash the turn resumes and asks again, under the same id, unless an answer was stored meanwhile.
     """
 
-    def __init__(self, access: Access) -> None:
-        self._access = access
-        self._waiting: dict[str, _Question] = {}
+    def __init__(self, access: Access, store: Store) -> None:
+        self._access, self._store = access, store
+        self._waiting: dict[str, _Waiting] = {}
+        store.subscribe(DECIDED, self._wake)
 
     def waiting_in(self, conversation_id: int) -> bool:
-        return any(question.ctx.conversation.id == conversation_id for question in self._waiting.values())
+        return any(waiting.ctx.conversation.id == conversation_id for waiting in self._waiting.values())
 
     async def ask(
         self,
@@ -76,71 +84,133 @@ class Approvals:
     ) -> Verdict:
         if ctx.inputs[0].answer != "send" or (level == "confirm" and not ctx.sender.address):
             return "no_approver"
-        approval_id = hashlib.blake2s(ctx.id.encode(), digest_size=4).hexdigest()
-        question = _Question(
-            ctx, level, _spell_out(name, arguments), doubted, offer, asyncio.get_running_loop().create_future()
+        question = Question(
+            id=hashlib.blake2s(ctx.id.encode(), digest_size=4).hexdigest(),
+            conversation=ctx.conversation.id,
+            turn=ctx.turn,
+            by_child=bool(ctx.child),
+            requester=ctx.sender.address,
+            tool=name,
+            level=level,
+            offer=(offer.name, offer.label) if offer else None,
+            time=ctx.host.clock.now_ms(),
+            key=0,
         )
-        self._waiting[approval_id] = question
+        waiting = _Waiting(ctx, _spell_out(name, arguments), asyncio.get_running_loop().create_future())
+        self._waiting[question.id] = waiting
         try:
-            question.asked_in = await ctx.host.store.persist(self._post, approval_id, question)
-            if not question.asked_in:
-                return "no_approver"
-            ctx.emit(ApprovalRequest(approval_id, name, json.dumps(arguments, ensure_ascii=False), level))
-            if not await ctx.host.clock.wait(question.answer, PATIENCE_SECONDS):
-                return "timed_out"
-            return "approved" if question.answer.result() else "rejected"
+            if verdict := await self._store.persist(self._post, question, waiting, doubted):
+                return verdict
+            ctx.emit(ApprovalRequest(question.id, name, json.dumps(arguments, ensure_ascii=False), level))
+            await ctx.host.clock.wait(waiting.decided, PATIENCE_SECONDS)
+            return await self._store.persist(_close, question.id)
         finally:
-            del self._waiting[approval_id]
+            del self._waiting[question.id]
 
     async def decide(self, ctx: Context, approval_id: str | None, agreed: bool, always: bool) -> str:
-        found = {
-            candidate: question
-            for candidate, question in self._waiting.items()
-            if ctx.conversation.id in question.asked_in
-            and approval_id in (None, candidate)
-            and not question.answer.done()
-        }
-        if len(found) != 1:
-            raise Refused(ctx.say(WHICH, ids=", ".join(found)) if found else ctx.say(NOTHING_WAITING))
-        [(approval_id, question)] = found.items()
+        calls = {each: waiting.call for each, waiting in self._waiting.items()}
+        question = await self._store.persist(self._decide, ctx, approval_id, agreed, always)
+        return calls.get(question.id, question.tool)
+
+    def hear(self, tx: Tx, conversation: Conversation, message: Incoming, role: Role) -> str | None:
+        """Weigh a message, which is no command, against the questions that its sender has a say in.
+
+        For a plain yes or no, returns the command that it stands for. Any other answer ends the wait without a yes.
+        """
+        theirs = [
+            each
+            for each in self._open(tx, conversation.id)
+            if role is Role.OWNER or each.requester == message.sender.address
+        ]
+        quoted = [each for each in theirs if each.id in (message.quote or "")]
+        meant = quoted if message.quote else [each for each in theirs if not _was_talked_past(tx, each, conversation)]
+        agreed = None if message.attachments or message.more_coming else yes_or_no.read(message.text)
+        if agreed is not None and meant and all(_was_seen(tx, each, conversation, message) for each in meant):
+            return f"/{'approve' if agreed else 'deny'} {meant[0].id if len(meant) == 1 else SEVERAL}"
+        for each in theirs:
+            holds_it_up = each.conversation == conversation.id and _is_of_open_turn(tx, each)
+            if holds_it_up or (each in meant and yes_or_no.objects(message.text)):
+                _settle(tx, each, "interrupted" if each.conversation == conversation.id else "rejected")
+        return None
+
+    def _wake(self, question_id: int) -> None:
+        if (waiting := self._waiting.get(f"{question_id:08x}")) and not waiting.decided.done():
+            waiting.decided.set_result(None)
+
+    def _open(self, tx: Tx, conversation_id: int) -> list[Question]:
+        """The undecided questions that were put to that chat."""
+        return [each for each in self._live(tx) if conversation_id in each.asked_in and not each.verdict]
+
+    def _live(self, tx: Tx) -> list[Question]:
+        """The questions whose calls wait, or will again once their turns resume. The others are removed."""
+        live = []
+        for each in questions.stored(tx):
+            if each.id in self._waiting or _will_resume(tx, each):
+                live.append(each)
+            else:
+                questions.remove(tx, each.id)
+        return live
+
+    def _decide(self, tx: Tx, ctx: Context, approval_id: str | None, agreed: bool, always: bool) -> Question:
+        found = [each for each in self._open(tx, ctx.conversation.id) if approval_id in (None, SEVERAL, each.id)]
+        if not found:
+            raise Refused(ctx.say(NOTHING_WAITING))
+        if len(found) > 1 or approval_id == SEVERAL:
+            raise Refused(ctx.say(WHICH, ids=", ".join(each.id for each in found)))
+        [question] = found
         if ctx.role is not Role.OWNER:
-            is_requester = ctx.sender.address == question.ctx.sender.address
+            is_requester = ctx.sender.address == question.requester
             if question.level == "approve" and (agreed or not is_requester):
                 raise Refused(ctx.say(OWNERS_ONLY))
             if not is_requester:
                 raise Refused(ctx.say(REQUESTER_ONLY))
         if agreed and always:
-            if not (offer := question.offer):
-                raise Refused(ctx.say(ONCE_ONLY, id=approval_id))
-            person = None if ctx.role is Role.OWNER else ctx.sender.address
-            given = permissions.Given(name=offer.name, label=offer.label, person=person)
-            await ctx.host.store.persist(permissions.give, question.ctx.conversation.id, given)
-        if not question.answer.done():
-            question.answer.set_result(agreed)
-        return question.call
+            if not question.offer:
+                raise Refused(ctx.say(ONCE_ONLY, id=question.id))
+            (name, label), person = question.offer, None if ctx.role is Role.OWNER else ctx.sender.address
+            permissions.give(tx, question.conversation, permissions.Given(name=name, label=label, person=person))
+        _settle(tx, question, "approved" if agreed else "rejected")
+        return question
 
-    def _post(self, tx: Tx, approval_id: str, question: _Question) -> set[int]:
+    def _post(self, tx: Tx, question: Question, waiting: _Waiting, doubted: bool) -> Verdict | None:
+        """Store and send the question, or return the verdict if there is no need to ask."""
+        ctx = waiting.ctx
+        earlier = next((each for each in self._live(tx) if each.id == question.id), None)
+        questions.remove(tx, question.id)
+        if earlier and earlier.level == question.level:
+            if earlier.verdict:
+                return earlier.verdict
+            delivered = frozenset(chat for chat in earlier.asked_in if _was_delivered(tx, earlier, chat))
+            question = question.model_copy(update={"time": earlier.time, "delivered_to": delivered})
+        if not ctx.is_unattended and _is_of_open_turn(tx, question) and _has_written_again(tx, question):
+            return "interrupted"
+        if not (asked := self._send(tx, question, waiting, doubted)):
+            return "no_approver"
+        questions.put(tx, question.model_copy(update={"asked_in": asked, "key": events.next_key(tx)}))
+        return None
+
+    def _send(self, tx: Tx, question: Question, waiting: _Waiting, doubted: bool) -> frozenset[int]:
         """Send the question, and return the conversations that were asked: none if nobody could agree."""
-        ctx, asked = question.ctx, {question.ctx.conversation.id}
+        ctx, asked = waiting.ctx, {question.conversation}
 
         def message(heading: str, language: Language, turn: int | None) -> Outgoing:
             once = (
-                Button(label=APPROVE(language), command=f"/approve {approval_id}"),
-                Button(label=DENY(language), command=f"/deny {approval_id}"),
+                Button(label=APPROVE(language), command=f"/approve {question.id}"),
+                Button(label=DENY(language), command=f"/deny {question.id}"),
             )
             rows: list[tuple[Button, ...]] = [once]
-            how = HOW(language, id=approval_id)
+            how = HOW(language, id=question.id)
             if question.offer:
-                rows.append((Button(label=ALWAYS(language), command=f"/approve {approval_id} always"),))
-                how += "\n" + HOW_ALWAYS(language, id=approval_id, what=question.offer.label(language))
-            warning = DOUBTED(language) if question.doubted else ""
-            text = "\n\n".join(filter(None, [heading, question.call, warning, how]))
+                rows.append((Button(label=ALWAYS(language), command=f"/approve {question.id} always"),))
+                how += "\n" + HOW_ALWAYS(language, id=question.id, what=question.offer[1](language))
+            warning = DOUBTED(language) if doubted else ""
+            text = "\n\n".join(filter(None, [heading, waiting.call, warning, how]))
             return Outgoing(text=text, buttons=tuple(rows), turn=turn, origin=ctx.origin)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:
             owners = [conversations.ensure(tx, owner) for owner in self._access.owners(tx)]
             if not owners and ctx.sender.vouched is None:  # a program that vouches for people can approve for them
-                return set()
+                return frozenset()
             who = f"{_printable(ctx.sender.name)} ({ctx.sender.address})"
             for chat in (chat for chat in owners if chat.id not in asked):
                 language = chat.settings.language
@@ -152,7 +222,57 @@ class Approvals:
         namespace = ctx.host.config.entry_agent.memory.path
         is_late = ctx.child and ctx.turn and turns.has_ended(tx, ctx.conversation.id, namespace, ctx.turn)
         outbox.add(tx, ctx.conversation.id, message(heading, ctx.language, None if is_late else ctx.turn))
-        return asked
+        return frozenset(asked)
+
+
+def _settle(tx: Tx, question: Question, verdict: Verdict) -> None:
+    questions.put(tx, question.model_copy(update={"verdict": verdict}))
+    tx.announce(DECIDED, int(question.id, 16))
+
+
+def _close(tx: Tx, question_id: str) -> Verdict:
+    question = questions.get(tx, question_id)
+    questions.remove(tx, question_id)
+    return question.verdict if question and question.verdict else "timed_out"
+
+
+def _is_of_open_turn(tx: Tx, question: Question) -> bool:
+    return (turn := turns.get(tx, question.conversation)) is not None and turn.key == question.turn
+
+
+def _will_resume(tx: Tx, question: Question) -> bool:
+    """Whether its turn will come back to the call. A restart undoes a child agent's calls."""
+    if question.by_child or not _is_of_open_turn(tx, question):
+        return False
+    return not _has_since(tx, question, question.conversation, EventType.STEP)
+
+
+def _was_talked_past(tx: Tx, question: Question, chat: Conversation) -> bool:
+    """Whether the bot has answered something else in that chat since, which a yes may be meant for."""
+    return _has_since(tx, question, chat.id, EventType.OUTPUT)
+
+
+def _has_since(tx: Tx, question: Question, conversation_id: int, kind: EventType) -> bool:
+    return any(entry.type is kind and entry.key >= question.key for entry in projection.load(tx, conversation_id))
+
+
+def _was_seen(tx: Tx, question: Question, chat: Conversation, message: Incoming) -> bool:
+    """Whether the question had reached the chat when the message was written. Telegram's times are whole seconds."""
+    is_later = message.time >= question.time // 1000 * 1000 or question.id in (message.quote or "")
+    return is_later and _was_delivered(tx, question, chat.id)
+
+
+def _was_delivered(tx: Tx, question: Question, conversation_id: int) -> bool:
+    unsent = (each.message.text for each in outbox.unsent(tx, conversation_id))
+    return conversation_id in question.delivered_to or not any(f"/deny {question.id}" in text for text in unsent)
+
+
+def _has_written_again(tx: Tx, question: Question) -> bool:
+    """Whether a message of the requester's waits, which would be held up behind the question."""
+    return any(
+        (item.source, item.answer, item.sender.address) == ("user", "send", question.requester)
+        for _, item in inbox.next_inputs(tx, question.conversation, limit=-1)
+    )
 
 
 def _spell_out(name: str, arguments: Json) -> str:

@@ -57,8 +57,8 @@ class Runtime:
 
         index = index_commands(self.commands)
         self.access = Access(config.access)
-        self.approvals = Approvals(self.access)
-        self._intake = Intake(config, self.access, index)
+        self.approvals = Approvals(self.access, store)
+        self._intake = Intake(config, self.access, index, self.approvals)
         self._agent = Agent(models, self.registry, self.approvals)
         self.loops = Loops(self, self._agent, self.access, self._stream_of)
         self.dispatch = Commands(self, self.access, index)

@@ -11,11 +11,12 @@ from bot.core.config import Config
 from bot.core.storage import Tx
 from bot.core.words import Language, Words
 from bot.kit.secrets import redact
-from bot.kit.text import parse_command
+from bot.kit.text import clip, parse_command
+from bot.runtime.approvals import Approvals
 from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
-from bot.store import conversations, grants, groups, inbox, outbox, state
+from bot.store import conversations, events, grants, groups, inbox, outbox, state
 from bot.store.access import Access
 
 HOLD_MS = 2000
@@ -51,8 +52,8 @@ TOO_LONG = Words(
 
 
 class Intake:
-    def __init__(self, config: Config, access: Access, commands: Container[str]) -> None:
-        self._config, self._access, self._commands = config, access, commands
+    def __init__(self, config: Config, access: Access, commands: Container[str], approvals: Approvals) -> None:
+        self._config, self._access, self._commands, self._approvals = config, access, commands, approvals
         self._joining = Joining(access)
         rate = RateLimit(config.access.messages_per_minute, config.access.burst, FLOOD_MESSAGES)
         # A message comes again after a failed commit, and must not be charged again.
@@ -61,7 +62,7 @@ class Intake:
     def accept(
         self, tx: Tx, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
     ) -> None:
-        for message in messages:
+        for message in _comments_held(messages):
             self._admit(tx, adapter, message, limited)
         for key, value in cursor.items():
             state.put(tx, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
@@ -108,7 +109,12 @@ class Intake:
             # A message that is ahead of the rate waits for its share of a minute, and those that follow join its turn.
             wait_ms = LONGEST_HOLD_MS // self._config.access.messages_per_minute if pace == "slow" else 0
             item = _as_input(message, role, tx.clock.now_ms(), wait_ms)
-            inbox.add(tx, conversation.id, item, is_command=name is not None)
+            if name is not None:
+                inbox.add(tx, conversation.id, item, is_command=True)
+            elif decision := self._approvals.hear(tx, conversation, message, role):
+                inbox.add(tx, conversation.id, item.model_copy(update={"text": decision}), is_command=True)
+            else:
+                inbox.add(tx, conversation.id, _with_quoted_files(tx, conversation, message, item))
 
     def _admit_aside(self, tx: Tx, adapter: str, message: Incoming, limited: bool) -> None:
         """Store overheard talk or an edit. Nothing was asked, so a refusal is silent."""
@@ -162,6 +168,31 @@ def _tell(tx: Tx, conversation: Conversation, message: Incoming, words: Words, *
     outbox.add(tx, conversation.id, Outgoing(text=text, reply_to=message.message_id, failed=True))
 
 
+def _comments_held(messages: Sequence[Incoming]) -> list[Incoming]:
+    """The messages, where one that came along with forwards or an album waits as they do for the rest."""
+    held: list[Incoming] = []
+    expecting: set[tuple[str, str]] = set()
+    for message in reversed(messages):
+        if (who := (message.address, message.sender.address)) in expecting and not message.text.startswith("/"):
+            message = message.model_copy(update={"more_coming": True})
+        elif message.more_coming and message.addressed and not message.edited:
+            expecting.add(who)
+        held.append(message)
+    return held[::-1]
+
+
+def _with_quoted_files(tx: Tx, conversation: Conversation, message: Incoming, item: Input) -> Input:
+    """The input, with the files of the message that it replies to.
+
+    A stored message is named as a source and not copied, so that erasing it leaves no second file.
+    """
+    if message.quoted_id:
+        for event in events.with_files(tx, conversation.id):
+            if event.source_id == message.quoted_id and all(file.ref for file in event.attachments):
+                return item.model_copy(update={"sources": (event.key,)})
+    return item.model_copy(update={"attachments": (*item.attachments, *message.quoted_attachments)})
+
+
 def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Input:
     expects_more = message.more_coming or not message.text.strip()  # a file is often followed by what to do with it
     wait_ms = max(wait_ms, HOLD_MS if expects_more else 0)
@@ -171,7 +202,7 @@ def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Inpu
         sender=message.sender,
         role=role,
         message_id=message.message_id,
-        quote=message.quote and redact(message.quote),
+        quote=message.quote and clip(redact(message.quote), MAX_MESSAGE_CHARACTERS),
         quotes_bot=message.quotes_bot,
         attachments=message.attachments,
         pressed=message.pressed,

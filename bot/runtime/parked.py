@@ -83,6 +83,7 @@ def release_parked(tx: Tx, conversation: Conversation, default_zone: ZoneInfo) -
                 text=SEPARATOR.join(text for _, text in texts),
                 markdown=message.markdown,
                 buttons=message.buttons,
+                mentions=tuple(person for each, _ in texts for person in each.mentions),
                 late=True,
                 origin=None if rest else message.origin,
                 sources=() if rest else message.sources,

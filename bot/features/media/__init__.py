@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
-from bot import Config, Context, Entry, Erasure, Feature, Host, Message, Meter, ModelCall, Request, Words
-from bot.features.media import photos, voice
+from bot import Config, Context, Entry, Erasure, Feature, Host, Message, Meter, ModelCall, Note, Request, Words
+from bot.features.media import photos, replies, voice
 from bot.features.media.config import MediaConfig
+from bot.features.media.scaling import Scaler
 from bot.features.workspace import Workspaces
 
 FOLLOW_UPS = 3
@@ -24,6 +25,8 @@ class _Album:
 
     turn: int
     photos: list[photos.Photo]
+    sources: tuple[int, ...]
+    """The keys of the earlier messages whose photos it holds, because they were replied to."""
     follow_ups: int = FOLLOW_UPS
     messages: list[Message] = field(default_factory=list)
     told_unseen: bool = False
@@ -42,11 +45,16 @@ class Media(Feature):
         self._transcriber = voice.choose_transcriber(config)
         self._transcripts: dict[int, list[Entry]] = {}
         self._albums: LRUCache[int, _Album] = LRUCache(MAX_ALBUMS)
+        self._scaler = Scaler()
 
     async def start(self, host: Host) -> None:
         host.models.text_only.update(name.strip().lower() for name in MediaConfig.of(host.config).text_only_models)
 
-    async def note(self, ctx: Context) -> str:
+    async def note(self, ctx: Context) -> Note:
+        replied = await replies.note(ctx)
+        return replace(replied, text="\n".join(filter(None, [replied.text, await self._transcribe(ctx)])))
+
+    async def _transcribe(self, ctx: Context) -> str:
         meters = ctx.host.features.of_kind(Meter)
         if MediaConfig.of(ctx.host.config).provider and any(meter.is_spent(ctx) for meter in meters):
             return ""  # or a capped guest could go on spending
@@ -82,7 +90,9 @@ class Media(Feature):
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         album = self._albums.get(erasure.conversation.id)
-        if album and (erasure.everything or any(event.turn == album.turn for event in erasure.events)):
+        if album and (
+            erasure.everything or any(each.turn == album.turn or each.key in album.sources for each in erasure.events)
+        ):
             del self._albums[erasure.conversation.id]
 
     def _with_transcripts(self, ctx: Context, turn: int, request: Request) -> Request:
@@ -95,15 +105,17 @@ class Media(Feature):
 
     async def _with_photos(self, ctx: Context, turn: int, request: Request) -> Request:
         album = self._albums.get(ctx.conversation.id)
-        if (not album or album.turn != turn) and (sent := photos.photos_in(ctx)):
-            album = self._albums[ctx.conversation.id] = _Album(turn, sent)
+        replied = await replies.replied_to(ctx)
+        sent = photos.photos_in([*replied.values(), *ctx.inputs])
+        if sent and not (album and (album.turn, album.photos) == (turn, sent)):  # more may have joined the turn
+            album = self._albums[ctx.conversation.id] = _Album(turn, sent, tuple(replied))
         if not album or ctx.inputs[0].source != "user":
             return request
         span = _inputs_of(album.turn, request.messages)
         if album.turn != turn and (album.was_refused or not span):
             return request  # its message was compacted, cleared or set aside
         if not album.messages:
-            album.messages, notice = await photos.load(ctx, album.photos)
+            album.messages, notice = await photos.load(ctx, album.photos, self._scaler)
             if notice and album.turn == turn:
                 await ctx.send(notice)
         return _inserted(request, span.stop or len(request.messages), album.messages)

@@ -38,6 +38,11 @@ async def keep(ctx: Context, item: Input, attachment: Attachment, data: bytes) -
     """Return a way to read the attachment again, which holds none of it in memory and needs no new download."""
     if WorkspaceConfig.of(ctx.agent).enabled:
         return partial(read, ctx, item, attachment, len(data))
+    return await spool(ctx, data)
+
+
+async def spool(ctx: Context, data: bytes) -> Callable[[], Awaitable[bytes]]:
+    """Return a way to read the bytes again, from a file that goes when they are no longer needed."""
     try:
         return (await asyncio.to_thread(_Spool, ctx.host.config.data_dir, data)).read
     except OSError as error:

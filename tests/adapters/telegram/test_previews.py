@@ -82,3 +82,25 @@ async def test_previews_pause_after_a_failure_and_go_on(telegram, show, ticks, s
     assert len(telegram.calls) == 1
     await ticks(3)
     assert len(telegram.called("sendMessageDraft")) == 2
+
+
+async def test_the_draft_says_what_is_being_done_and_no_argument_but_a_host(telegram, show, ticks):
+    show(1, TurnStarted(1, ("7",)))
+    for event in (
+        ToolDispatch("1", "web_fetch", '{"url": "https://ana:hunter2@example.org/a?key=hunter2"}', True),
+        ToolDispatch("2", "exec", '{"command": "login hunter2"}', False),
+        TextDelta("Done"),
+    ):
+        show(1, event)
+        await ticks(2)
+    assert [draft["text"] for draft in telegram.called("sendMessageDraft")] == [
+        "⏳ Working, step 1: web_fetch example.org",
+        "⏳ Working, step 2: exec",
+        "Done",
+    ]
+
+
+async def test_a_turn_that_nobody_asked_for_shows_no_work(telegram, show, ticks):
+    show(1, TurnStarted(1, ()), ToolDispatch("1", "recall", "{}", True))
+    await ticks(2)
+    assert not telegram.called("sendMessageDraft")

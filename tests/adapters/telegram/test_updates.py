@@ -117,3 +117,35 @@ async def test_a_drafts_stop_button_is_the_stop_command(link, telegram):
     telegram.push("stopped_message_generation", {"chat": chat_of(1), "draft_id": 3})
     [stop] = await link.received()
     assert (stop.text, stop.address, stop.sender.address, stop.pressed) == ("/stop", "tg:1", "tg:1", False)
+
+
+FORWARD = {"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "Bo"}}
+
+
+async def test_forwards_and_parts_of_a_paste_expect_more_and_a_short_message_does_not(link, telegram):
+    telegram.say(1, "Translate this")
+    telegram.say(1, "Guten Tag", **FORWARD)
+    telegram.say(1, "word " * 800)
+    telegram.say(1, "/forget all\nis how the manual goes on")
+    comment, forward, part, rest = await link.received()
+    assert [each.more_coming for each in (comment, forward, part, rest)] == [False, True, True, False]
+    assert forward.text == "[Forwarded from Bo]\nGuten Tag" and rest.text.startswith("[continued]\n/forget")
+
+
+@pytest.mark.parametrize(("first", "fields"), [("@card_bot sum up", FORWARD), ("@card_bot " + "word " * 800, {})])
+async def test_in_a_group_the_rest_of_a_request_need_not_name_the_bot(link, telegram, first, fields):
+    telegram.say(1, first, chat=-5, date=100)
+    telegram.say(2, "someone else's", chat=-5, date=100, **fields)
+    telegram.say(1, "the rest", chat=-5, date=101, **fields)
+    telegram.say(1, "talk", chat=-5, date=101)
+    telegram.say(1, "much later", chat=-5, date=160, **fields)
+    assert [message.addressed for message in await link.received()] == [True, False, True, False, False]
+
+
+async def test_a_reply_names_the_photo_that_it_replies_to(link, telegram):
+    photo = telegram.say(1, photo=[FILE | SIZE], caption="my cat")
+    telegram.say(1, "how old?", reply_to=photo)
+    telegram.say(1, "and this?", external_reply={"origin": FORWARD["forward_origin"], "photo": [FILE | SIZE]})
+    sent, reply, elsewhere = await link.received()
+    assert (reply.quote, reply.quoted_id, reply.quoted_attachments) == ("[photo] my cat", str(photo), sent.attachments)
+    assert (elsewhere.quote, elsewhere.quoted_id, elsewhere.quoted_attachments) == ("[photo]", None, sent.attachments)

@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import pytest
 
-from bot.kit.stream import TextDelta
+from bot.kit.stream import TextDelta, ToolDispatch
 from bot.store import conversations
 from bot.testing import Held, Reply, call, until
 from tests.support.wecom import RESPOND, SECRET
@@ -42,6 +42,15 @@ async def test_a_slow_answer_grows_and_ends_as_the_stored_text(bot, wecom, slow)
     assert await shown(bot, wecom) == ["The answer."]
     assert wecom.bubbles[0].versions[:2] == ["…", "The [secret]"]
     assert await bot.host.state("adapter:wecom").get("open_streams") is None
+
+
+async def test_the_stream_says_what_is_being_done(bot, wecom, slow):
+    team = await bot.host.store.read(conversations.find, "wecom:team")
+    bot.host.adapters["wecom"].observe(team, ToolDispatch("1", "web_fetch", '{"url": "https://a.example/?k=1"}', True))
+    await bot.clock.run_until(lambda: wecom.bubbles[0].versions[1:])
+    assert wecom.bubbles[0].versions[1].endswith("`web_fetch a.example`")
+    slow.release()
+    assert await shown(bot, wecom) == ["The answer."]
 
 
 async def test_stop_finishes_the_stream(bot, wecom, ask, slow):

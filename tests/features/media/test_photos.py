@@ -1,7 +1,10 @@
 import base64
+import io
+import random
 import tracemalloc
 
 import pytest
+from PIL import Image
 
 from bot import Feature, tool
 from bot.core.config import AgentConfig
@@ -103,8 +106,8 @@ async def test_a_model_listed_as_text_only_is_never_sent_an_image(start, upload,
     ("others", "shown", "said"),
     [
         ([JPEG] * 10, 10, "1 of 11 images. That is more than"),
-        ([JPEG + bytes(3_500_000)] * 4, 4, "1 of 5 images. That is more than"),
-        ([JPEG + bytes(3_750_000)], 1, "larger than 3.75 MB"),
+        ([JPEG + bytes(3_750_000)], 1, "seems to be damaged"),
+        ([JPEG + bytes(50_000_000)], 1, "larger than 50 MB"),
         ([b"<svg/>", b""], 1, "2 of 3 images. Only JPEG"),
         ([None], 1, "has expired"),
     ],
@@ -151,3 +154,68 @@ async def test_an_earlier_photo_that_draws_a_500_does_not_wedge_the_chat(bot, up
     await bot.ana.send("The weather?")
     await bot.clock.run_until(lambda: "Fine." in bot.ana.replies)
     assert "Look" in bot.model.last.prompt
+
+
+def encoded(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def noise(mode, size):
+    return Image.frombytes(mode, size, random.Random(1).randbytes(size[0] * size[1] * len(mode)))
+
+
+async def test_a_large_photo_is_scaled_down_upright_and_the_original_is_kept(bot, upload):
+    sideways, exif = noise("RGB", (3000, 2000)), Image.Exif()
+    sideways.paste("red", (0, 0, 300, 300))
+    exif[0x0112] = 6  # the camera was turned, and the top left corner belongs at the top right
+    data = encoded(sideways, "JPEG", quality=98, exif=exif)
+    assert len(data) > 3_750_000
+    assert await bot.ana.say("Look", attachments=[upload("photo", data)]) == bot.ana.replies[0]
+    [sent] = images(bot.model.last)
+    shown = Image.open(io.BytesIO(sent))
+    assert len(sent) <= 3_750_000 and shown.height > shown.width > 1000
+    red, green, _ = shown.getpixel((shown.width - 20, 20))
+    assert red > 240 and green < 15
+    assert [file.read_bytes() for file in bot.folder.rglob("received/*")] == [data]
+
+
+async def test_an_album_too_large_together_is_scaled_and_transparency_becomes_white(bot, upload):
+    picture = noise("RGBA", (950, 950))
+    picture.paste((0, 0, 0, 0), (0, 0, 100, 100))
+    await bot.ana.say("Look", attachments=[upload("photo", encoded(picture, "PNG")) for _ in range(4)])
+    sent = images(bot.model.last)
+    assert len(sent) == 4 and sum(map(len, sent)) <= 12_000_000
+    assert min(Image.open(io.BytesIO(sent[0])).getpixel((10, 10))) > 250
+
+
+async def test_an_image_with_too_many_pixels_is_refused_by_name(bot, upload):
+    vast = encoded(Image.new("1", (16_000, 16_000)), "PNG") + bytes(3_750_000)
+    await bot.ana.say("Look", attachments=[upload("photo", vast)])
+    assert "too many pixels" in bot.ana.replies[0] and not images(bot.model.last)
+
+
+async def test_a_reply_shows_the_photo_replied_to_and_erasing_that_leaves_no_copy(bot, upload):
+    cat = upload("photo", JPEG)
+    await bot.ana.say("Look", attachments=[cat], message_id="cat")
+    await bot.ana.say("And this", attachments=[upload("photo", PNG)])
+    await bot.crash()
+    await bot.ana.say("Its colour?", quote="[photo] Look", quoted_id="cat", quoted_attachments=[cat])
+    assert images(bot.model.last) == [JPEG]
+    await bot.ana.say(f"/forget {format_key(bot.sql('SELECT min(key) FROM events')[0][0])}")
+    assert [file.read_bytes() for file in bot.folder.rglob("received/*")] == [PNG]
+    await bot.ana.say("And now?")
+    assert JPEG not in images(bot.model.last)
+
+
+async def test_a_reply_to_a_file_names_that_file(bot, upload):
+    await bot.ana.say("One", attachments=[upload("file", b"1", name="first.txt")], message_id="first")
+    await bot.ana.say("Two", attachments=[upload("file", b"2", name="second.txt")])
+    await bot.ana.say("Sum it up", quote="[file: first.txt] One", quoted_id="first")
+    [saved] = bot.folder.rglob("received/*first.txt")
+    assert saved.name in str(bot.model.last.last) and "second.txt" not in str(bot.model.last.last)
+
+
+async def test_a_reply_to_a_photo_that_the_history_lacks_brings_it_along(bot, upload):
+    await bot.ana.say("What is it?", quote="[photo]", quoted_id="gone", quoted_attachments=[upload("photo", JPEG)])
+    assert images(bot.model.last) == [JPEG]
