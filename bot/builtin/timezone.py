@@ -6,6 +6,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from bot import Config, Context, Feature, Language, Refused, Tx, Words, command
@@ -111,7 +112,7 @@ def find_zone(typed: str, language: Language) -> str:
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", typed[:80])).lower().replace("−", "-")
     words = "_".join(plain.strip(" .。\"'“”").split()).replace("_/_", "/")
     wanted = re.sub(r"(?:(?:_standard|_daylight)?_time|(?:标准)?时间|時間|市)$", "", words)
-    zones = sorted(available_timezones() - {"localtime", "Factory"})
+    zones = _zones()
     found = (
         [zone for zone, names in _ALSO_CALLED.items() if wanted in names.split()]
         or _at_offset(wanted.replace("_", ""), zones)
@@ -126,6 +127,11 @@ def find_zone(typed: str, language: Language) -> str:
         found = [cities[city] for city in get_close_matches(wanted.rpartition("/")[2], cities, n=1, cutoff=0.8)]
     guess = GUESS(language, zones=" / ".join(found)) if found else ""
     raise Refused(" ".join(filter(None, [UNKNOWN(language, name=clip(typed, 60)), guess, HOW(language)])))
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime", "Factory"})
 
 
 def _at_offset(text: str, zones: list[str]) -> list[str]:

@@ -97,7 +97,8 @@ def _repeat(schedule: Schedule, language: Language) -> str:
     if weekly := re.fullmatch(r"\d+ \d+ \* \* ([0-7](?:,[0-7])*)", cron):
         names = WEEKDAYS(language).split()
         return _WEEKLY(language, days=", ".join(names[int(day) - 1] for day in weekly[1].split(",")))
-    for days, words in (r"\* \*", _DAILY), (r"(\d+|L) \*", _MONTHLY), (r"\d+ \d+", _YEARLY):
-        if re.fullmatch(rf"\d+ \d+ {days} \*", cron):
+    monthly = r"(\d+|LW?) \* \*|\* \* \d(L|#\d)"
+    for days, words in (r"\* \* \*", _DAILY), (monthly, _MONTHLY), (r"\d+ \d+ \*", _YEARLY):
+        if re.fullmatch(rf"\d+ \d+ (?:{days})", cron):
             return words(language)
     return f"cron {cron}"

@@ -84,25 +84,26 @@ DOUBTFUL = {
     "|明天凌晨12点 茶|周五三点 茶",
     doubts.WHICH_DAY: "next Friday 5pm tea",
     doubts.WHICH_MIDNIGHT: "every Friday midnight tea",
-    doubts.NO_HOUR: "tomorrow call Bo|every day pills|tonight tea|明天 开会|tomorrow call Bo at 5pm",
+    doubts.NO_HOUR: "tomorrow call Bo|every day pills|tonight tea|明天 开会",
     doubts.NO_DAY: "every week 9am tea|每月9点 茶",
     doubts.SHORT_MONTHS: "每月31号9点 茶",
     doubts.NO_SUCH_TIME: "25:00 tea|9:75 tea|Feb 30 9am tea|2027-13-01 9:00 tea|13am tea"
     "|999999999 years tea|每月32号9点 茶",
+    doubts.OTHER_ZONE: "明天9点北京时间 开会|July 5 5pm EST call|every day 9am Berlin time call",
+    doubts.LUNAR: "中秋节晚上8点 赏月|农历三月初三9点 茶",
     doubts.SKIPPED: "2027-03-14 02:30 tea",
     doubts.TWICE: "2027-11-07 01:30 tea",
     doubts.BAD_CRON: "cron 61 * * * * tea|cron 0 0 30 2 * tea|cron * *",
     doubts.CONFLICT: "Thu March 5 9am tea|every 30m tomorrow tea|10m 5pm tea|10m 2 hours tea"
     "|上午15点 茶|mon and fri 9am x",
-    doubts.UNREAD: "tea|soon tea|in twenty five minutes tea|10 tea|两三分钟后 茶|run for 30 minutes"
-    "|9-10am tea|每隔两天9点 茶",
-    doubts.UNCLEAR: "10m ago tea|2 hours before 5pm tea|5pm EST call|9am Berlin time call|1h30 tea"
+    doubts.UNREAD: "tea|soon tea|10 tea|两三分钟后 茶|9-10am tea|每隔两天9点 茶",
+    doubts.UNCLEAR: "10m ago tea|2 hours before 5pm tea|5pm IST call|9am Narnia time call|1h30 tea|run for 30 minutes"
     "|tomorrow 9am and 5pm tea"
     "|every day 9am except Sunday tea|every day 9am for 5 days pills|5pm sun cream"
     "|9am daily standup|5pm call Bo tomorrow"
-    "|tomorrow at nine thirty tea|pay on the last friday of the month at 9am|10分钟前 茶"
+    "|10分钟前 茶"
     "|明天9点到10点 开会|明天9点多 茶"
-    "|明天9点北京时间 开会|call Bo at quarter to 5pm|every 30m on weekdays tea|9am call Bo in 3 days|5pm 6pm tea",
+    "|every 30m on weekdays tea|9am call Bo in 3 days|5pm 6pm tea",
 }
 TEXTS = {
     "me in 10 minutes to stretch": "stretch",
@@ -213,7 +214,7 @@ def test_jumbled_phrases_give_a_schedule_or_a_doubt_and_never_invent_text():
         *("5pm call Bo on Friday about rent", "9am dentist 20 March", "9am dentist 3/20", "9am dentist fri"),
         *("5pm this weekend clean", "9am on the first pay rent", "5pm fridy call", "call Bo tmrw about rent at 5pm"),
         *("10m drink water every hour", "9am take pills everyday", "9am standup on weekdays please", "9pm nightly x"),
-        *("every day 9am thru fri x", "every 2 hours during work drink", "in an hour or two tea", "5pm HKT call"),
+        *("every day 9am thru fri x", "every 2 hours during work drink", "in an hour or two tea", "5pm AEST call"),
         *("下午5点提醒我明天交报告", "早上8点体检 3月20日", "早上8点体检 15号", "早上9点打卡 工作日"),
         *("明天九点五 开会", "明天10点10个俯卧撑", "明天9点30秒 抢票", "每天9点开始 每小时喝水"),
     ],

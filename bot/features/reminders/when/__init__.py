@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from bot.features.reminders.schedules import Schedule
-from bot.features.reminders.when import ambiguity, chinese, doubts, english
+from bot.features.reminders.when import ambiguity, chinese, doubts, editing, english, holidays, zones
 from bot.features.reminders.when.doubts import Doubt
-from bot.features.reminders.when.parts import Parts
+from bot.features.reminders.when.parts import TIME_OF_DAY, Parts
 from bot.features.reminders.when.resolve import at_wall_time, by_cron, could_be_evening, resolve, which_half
 from bot.kit.text import clip
 from bot.kit.times import to_ms
@@ -20,21 +20,35 @@ _FOLD = (
     {code: chr(code - 0xFEE0).lower() for code in range(0xFF01, 0xFF5F)}
     | {code: chr(code).lower() for code in range(ord("A"), ord("Z") + 1)}
     | str.maketrans(
-        dict(zip("點時鐘後週禮號個兩這過頭裡–\u3000\xa0\u202f\t", "点时钟后周礼号个两这过头里-    ", strict=True))
+        dict(
+            zip(
+                "點時鐘後週禮號個兩這過頭裡約間來幫請–\u3000\xa0\u202f\t",
+                "点时钟后周礼号个两这过头里约间来帮请-    ",
+                strict=True,
+            )
+        )
     )
 )
-_OPENING = r"\s*(?:(?:me|us) |(?:请|提醒我|我|在)*)\s*"
-_GAP = r"(?:[ ,的]|在(?=[\d早上中下晚]))*"
-_LEAD_IN = r"(?:[\s,:;|。]|[-—]+\s)*(?:(?:to|that) |(?:的时候)?(?:提醒|叫)我(?:一下)?[\s,:]*)?"
+_OPENING = r"\s*(?:(?:please )?(?:me|us),? (?:please )?|(?:请|麻烦|记得|(?:提醒|叫)我(?:一下)?|我(?!们)|在|于)*)\s*"
+_GAP = r"(?:[ ,的]|[那当]天|(?:在|(?:提醒|叫)我)(?=[早上中下晚][上午]|\d+[点:]))*"
+_LEAD_IN = r"(?:[\s,:;|。]|[-—]+\s)*(?:(?:to|that) |(?:的时候)?(?:请|记得)?(?:提醒|叫)我(?:一下)?[\s,:]*)?"
 _ISO = r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(?::\d\d(?:\.\d+)?(?:z|[+-]\d\d:?\d\d)?|z|[+-]\d\d:?\d\d)(?=\s|$)"
 _CRON = r"cron\s+(\S+(?:\s+\S+){0,4})"
 _QUOTED = r'(?s)["“「]([^"“”「」]*)["”」]'
 # After a time of day, these are as likely to begin the text: "5pm sun cream", "9am daily standup".
-_ALSO_TEXT = r"(?:sun|sat|wed|daily|weekly|monthly|yearly|hourly|\d+(?:st|nd|rd|th)|每[日周月]|\d+号|底)"
+_ALSO_TEXT = (
+    r"sun|sat|wed|(?:dai|night|week|fortnight|month|year|hour)ly|\d+(?:st|nd|rd|th)|每[日周月]|\d+号|last day"
+    rf"|(?:on )?the (?:first|second|third)|the \w+|(?:the )?end of .*|month.end|(?!.* (?:day|eve)$)(?:{holidays.FIXED})"
+)
+# Where a time can begin after the text. With no space, 看一下周五 may or may not be about next week.
+_BOUNDARY = r"[ ,]+|(?<=[\u4e00-\u9fff])(?=[今明][天早晚]|每[天周月])"
+# What the text may go on with, after a time in the middle of it.
+_GOES_ON = r" (?:about|regarding|re|with|because|to(?! \d)) "
+_RULES = (*holidays.RULES, *chinese.RULES, *english.RULES, *zones.RULES)
 
 
 def split(typed: str, now: datetime) -> tuple[Schedule, str]:
-    """The time at the start of `typed`, or else at its end, and the text that remains."""
+    """The time that stands before, after, around or within the text of `typed`, and that text."""
     folded = typed.translate(_FOLD)
     start = _skip(_OPENING, folded, 0)
     with _real_dates():
@@ -42,20 +56,32 @@ def split(typed: str, now: datetime) -> tuple[Schedule, str]:
             return exact[0], _text(typed, folded, exact[1])
         parts, end = _scan(folded, start)
         if not parts:
-            return _from_end(typed, folded, start, now)
-        if not re.fullmatch(_QUOTED, typed[_skip(_LEAD_IN, folded, end) :].strip()):
-            if stray := ambiguity.after_time(parts, folded[end:]):
-                raise _unclear(typed[end + stray.start() :].lstrip(" ,，"))
-            _refuse_evening_text(parts, folded[end:])
-        return resolve(parts, now), _text(typed, folded, end)
+            parts, text = _after_text(typed, folded, start, {})
+        elif re.fullmatch(_QUOTED, typed[_skip(_LEAD_IN, folded, end) :].strip()):
+            text = _text(typed, folded, end)
+        else:
+            parts, text = _before_text(typed, folded, start, end, parts)
+        return resolve(parts, now), text
 
 
 def parse(typed: str, now: datetime) -> Schedule:
     """Read a time that has no text with it."""
-    schedule, rest = split(" ".join(typed.split()).rstrip(".。"), now)
+    typed = " ".join(typed.split()).rstrip(".。")
+    schedule, rest = split(f"at {typed}" if re.fullmatch(r"\d\d?\.\d\d", typed) else typed, now)
     if rest:
         raise _unclear(rest)
     return schedule
+
+
+def moved(schedule: Schedule, typed: str, now: datetime) -> Schedule:
+    """The schedule, moved to the time typed. What that leaves unsaid, such as the day or the repeat, stays."""
+    folded = re.sub(r"^(?:to |[改挪]?到|改成)", "", " ".join(typed.translate(_FOLD).split()).rstrip(".。"))
+    with _real_dates():
+        for phrase in folded, f"at {folded}":
+            parts, end = _scan(phrase, 0)
+            if parts and end == len(phrase):
+                return editing.moved(schedule, parts, now)
+    return editing.replaced(schedule, parse(folded, now))
 
 
 @contextmanager
@@ -102,7 +128,8 @@ def _scan(folded: str, start: int) -> tuple[Parts, int]:
     end = 0
     while end < MAX_PHRASE_LENGTH and (found := _rule_at(phrase, _skip(_GAP, phrase, end) if parts else 0)):
         match, more = found
-        could_be_text = "clock" in parts and re.fullmatch(_ALSO_TEXT, match[0]) and phrase[match.end() :].strip()
+        text_follows = re.match(r"(?! to |,| of |\s*$)", phrase[match.end() :])
+        could_be_text = "clock" in parts and text_follows and re.fullmatch(_ALSO_TEXT, match[0])
         if could_be_text or parts.keys() & more.keys():
             raise _unclear(match[0])
         parts.update(more)
@@ -111,25 +138,45 @@ def _scan(folded: str, start: int) -> tuple[Parts, int]:
 
 
 def _rule_at(text: str, position: int) -> tuple[re.Match[str], Parts] | None:
-    for pattern, read in (*english.RULES, *chinese.RULES):
-        if match := re.compile(pattern).match(text, position):
-            return match, read(match)
+    for pattern, read in _RULES:
+        if (match := re.compile(pattern).match(text, position)) and (parts := read(match)):
+            return match, parts
     return None
 
 
-def _from_end(typed: str, folded: str, start: int, now: datetime) -> tuple[Schedule, str]:
+def _before_text(typed: str, folded: str, start: int, end: int, parts: Parts) -> tuple[Parts, str]:
+    """Check the text after a time. If the time is only a day, its hour may follow: "tomorrow call Bo at 5pm"."""
+    rest = folded[end:]
+    if not (stray := ambiguity.after_time(parts, rest)):
+        _refuse_evening_text(parts, rest)
+        return parts, _text(typed, folded, end)
+    if "clock" not in parts and stray.start() and not re.fullmatch(_ALSO_TEXT, folded[start:end]):
+        with suppress(Doubt):
+            return _after_text(typed, folded, end, parts)
+    raise _unclear(typed[end + stray.start() :].lstrip(" ,，"))
+
+
+def _after_text(typed: str, folded: str, start: int, day: Parts) -> tuple[Parts, str]:
     """Read a time that follows the text, as in "call Bo tomorrow at 9am". No word of time may be left in the text."""
-    folded = folded.rstrip(" .!。")
-    for space in re.compile(" ").finditer(folded, max(start, len(folded) - MAX_PHRASE_LENGTH)):
-        parts, end = _scan(folded, space.end())
-        if not parts or end < len(folded):
+    folded = re.sub(r"(?:,? please|提醒我)$", "", folded.rstrip(" .!。"))
+    for gap in re.compile(_BOUNDARY).finditer(folded, max(start + 1, len(folded) - MAX_PHRASE_LENGTH)):
+        if re.match(ambiguity.FRACTION, folded[gap.end() :]):
             continue
-        text = folded[start : space.start()]
-        if not re.search(_QUOTED + "$", text):
-            if stray := ambiguity.before_time(text):
+        parts, end = _scan(folded, gap.end())
+        before, phrase, after = folded[start : gap.start()], folded[gap.end() : end], folded[end:]
+        if not parts or (after and not (re.match(_GOES_ON, after) and parts.keys() & {"clock", "after", "every"})):
+            continue
+        if day and (parts.keys() & day.keys() or not parts.keys() <= TIME_OF_DAY):
+            break
+        parts.update(day)
+        if not re.search(_QUOTED + "$", before):
+            if stray := ambiguity.before_time(parts, before, phrase):
                 raise _unclear(stray[0])
-            _refuse_evening_text(parts, text)
-        if "after" in parts and not re.match(r"in |after |.*(?:后|from now|later)$", folded[space.end() :]):
+            _refuse_evening_text(parts, before)
+        if stray := ambiguity.after_time(parts, after):
+            raise _unclear(stray[0])
+        _refuse_evening_text(parts, after)
+        if "after" in parts and not day and not re.search(r"\bin |^after |后|from now|later", phrase):
             break  # "run for 30 minutes" says how long, not when
-        return resolve(parts, now), _text(typed[: space.start()], folded[: space.start()], start)
+        return parts, _text(typed[: gap.start()], folded[: gap.start()], start) + typed[end : len(folded)]
     raise Doubt(doubts.UNREAD)

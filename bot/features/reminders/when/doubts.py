@@ -10,9 +10,9 @@ UNREAD = Words(
 )
 UNCLEAR = Words(
     "I cannot tell whether “{words}” is part of the time. If it is, put the time more simply; if it is part of the "
-    'text, put the text in quotes: /remind 17:00 "2 eggs".',
+    'text, put the text in quotes: /remind 17:00 "Sunday roast".',
     "我不确定“{words}”是不是时间的一部分。如果是，请把时间写得简单些；"
-    "如果是提醒内容，请给内容加上引号：/remind 17:00 “2个鸡蛋”。",
+    "如果是提醒内容，请给内容加上引号：/remind 17:00 “周五例会”。",
 )
 CONFLICT = Words(
     "The parts of that time do not fit together. Give one day or one way to repeat, and one time of day.",
@@ -55,6 +55,19 @@ TOO_FAR = Words(
 SHORT_MONTHS = Words(
     "Some months have no day {day}. Choose one up to 28, or write: every month on the last day 9:00.",
     "有的月份没有 {day} 号。请选 28 号或之前，或写：每月最后一天 9:00。",
+)
+LUNAR = Words(
+    "“{words}” goes by the lunar calendar, which I cannot read. Write its date in the ordinary calendar.",
+    "“{words}”是农历日期，我无法换算。请写公历日期，例如 9月15日。",
+)
+OTHER_ZONE = Words(
+    "I cannot be sure of that time in {zone}. Give one date with an offset, such as 2027-03-05T17:00+01:00, "
+    "or give the time in your own zone.",
+    "我无法确定这在 {zone} 是什么时间。请写出日期和时差，例如 2027-03-05T17:00+08:00，或改用你自己时区的时间。",
+)
+KEEPS_REPEATING = Words(
+    "That reminder repeats. Give only a time of day, such as 10:00, or a whole new repeat, such as every Friday 10:00.",
+    "这是重复的提醒。请只写时刻，例如 10:00，或写出新的重复方式，例如 每周五 10:00。",
 )
 BAD_CRON = Words(
     "That cron expression gives no time. It has five fields, minute hour day month weekday: 30 9 * * 1-5.",
