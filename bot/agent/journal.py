@@ -16,7 +16,7 @@ from bot.kit.links import fingerprints
 from bot.kit.secrets import redact
 from bot.kit.stream import Remark
 from bot.kit.text import format_key, well_formed
-from bot.store import archives, events, outbox, projection, turns
+from bot.store import archives, events, outbox, people, projection, turns
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +141,8 @@ def compact_stored(tx: Tx, ctx: Context, policy: Policy) -> Compacted:
     conversation_id = ctx.conversation.id
     entries, archive = projection.load(tx, conversation_id), archives.get(tx, conversation_id)
     skeleton = [entry.key for entry in entries if entry.type in (EventType.INPUT, EventType.OUTPUT)]
-    compacted = compact(entries, archive, events.get(tx, conversation_id, skeleton), policy, ctx.zone)
+    zone = people.history_zone(tx, ctx.conversation, ctx.sender.address, ctx.host.config.zone)
+    compacted = compact(entries, archive, events.get(tx, conversation_id, skeleton), policy, zone)
     projection.change(tx, conversation_id, entries, compacted.entries)
     archives.put(tx, conversation_id, compacted.archive, compacted.block)
     if compacted.archive.events > archive.events:

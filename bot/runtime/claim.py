@@ -62,7 +62,7 @@ def open_claim(tx: Tx, conversation_id: int, config: Config, access: Access) -> 
     if not (turn := turns.get(tx, conversation_id)):
         return None
     conversation = conversations.get(tx, conversation_id)
-    zone = people.zone(tx, turn.inputs[0].sender.address, config.zone)
+    zone = people.zone_in(tx, conversation, turn.inputs[0].sender.address, config.zone)
     role = _role(tx, access, conversation, turn.inputs)
     return Claim(
         conversation, turn, role, zone, archives.block(tx, conversation_id), projection.load(tx, conversation_id)
@@ -101,16 +101,18 @@ def _take_in(
 ) -> Claim | None:
     """Make the inputs events and, if they want an answer, begin their turn."""
     conversation_id, first, agent = conversation.id, inputs[0], config.entry_agent
+    shown_in = people.history_zone(tx, conversation, first.sender.address, config.zone)
     if first.aside:
         said = [_event(item, 0, None, agent.memory.path) for item in inputs]
-        overheard.take_in(tx, conversation, said, config.zone, agent.usual_tokens)
+        overheard.take_in(tx, conversation, said, shown_in, agent.usual_tokens)
         return None
-    role, zone = _role(tx, access, conversation, inputs), people.zone(tx, first.sender.address, config.zone)
+    role = _role(tx, access, conversation, inputs)
+    zone = people.zone_in(tx, conversation, first.sender.address, config.zone)
     turn_key = events.next_key(tx) if first.answer != "none" and role is not None else None
     for item in inputs:
         key = turn_key if turn_key and item is first else 0  # a turn is named by its first input's key
         event = events.append(tx, conversation_id, _event(item, key, turn_key, agent.memory.path))
-        projection.put(tx, conversation_id, render.input_entry(event, zone, in_group=conversation.group is not None))
+        projection.put(tx, conversation_id, render.input_entry(event, shown_in, conversation.group is not None))
     if turn_key is None:
         return None
     turns.begin(tx, conversation_id, turn := turns.OpenTurn(turn_key, inputs))

@@ -62,7 +62,7 @@ class Commands:
         roles = self._access.role(tx, typed.sender, conversation.group), self._access.personal_role(tx, typed.sender)
         if (role := next((role for role in roles if role is not None), None)) is None:
             return row_id, None
-        zone = people.zone(tx, typed.sender.address, self._host.config.zone)
+        zone = people.zone_in(tx, conversation, typed.sender.address, self._host.config.zone)
         role = min(role, typed.role)
         return row_id, Context(self._host, conversation, typed.sender, role, zone, (typed,), id=f"command-{row_id}")
 

@@ -101,7 +101,8 @@ class Runtime:
             conversation = conversations.get(tx, conversation_id)
             if (role := self.access.role(tx, sender, conversation.group)) is None:
                 return None
-            return Context(self, conversation, sender, role, people.zone(tx, sender.address, self.config.zone))
+            zone = people.zone_in(tx, conversation, sender.address, self.config.zone)
+            return Context(self, conversation, sender, role, zone)
 
         return await self.store.read(build)
 

@@ -157,8 +157,9 @@ class _History:
         if event.type is EventType.OUTPUT:
             entry = render.assistant_entry(shown)
         else:
-            in_group = tx.conversation(conversation_id).group is not None
-            entry = render.input_entry(shown, tx.person(event.sender).zone, in_group)
+            conversation, configured = tx.conversation(conversation_id), tx.person("").zone
+            zone = people.history_zone(tx, conversation, event.sender, configured)
+            entry = render.input_entry(shown, zone, conversation.group is not None)
         projection.put(tx, conversation_id, entry)
         return entry
 
