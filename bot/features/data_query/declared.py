@@ -5,18 +5,21 @@ import csv
 import io
 import json
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
 
 from bot import ToolError
+from bot.kit import charsets
 from bot.kit.http import proxy_for, read_capped
 from bot.kit.secrets import require_secret
 from bot.kit.settings import Duration, LocalPath, LowestRole, Name, Section, Url, Variable
 
 MAX_BYTES = 5 << 20
 MAX_CELLS = 1_000_000  # short rows are filled out, so a small file can stand for billions
+MAX_TITLE_ROWS = 10
 DELIMITERS = ",;\t|"
 TOO_LARGE = f"It is larger than {MAX_BYTES >> 20} MB. The bot's owner can split it."
 
@@ -50,9 +53,10 @@ async def load(source: DataSourceConfig) -> object:
     else:
         content, kind = await _download(source.url or "", source.token_env)
     try:
-        return await asyncio.to_thread(_records if kind.lower().endswith(("csv", "tsv")) else json.loads, content)
+        text = await asyncio.to_thread(charsets.decode, content)
+        return await asyncio.to_thread(_records if kind.lower().endswith(("csv", "tsv")) else json.loads, text)
     except (ValueError, csv.Error, RecursionError) as error:
-        raise ToolError(f"{error}. It must be JSON, or CSV in UTF-8 that starts with its column names.") from None
+        raise ToolError(f"{error}. It must be JSON, or CSV with a line of column names.") from None
 
 
 def _read(file: Path) -> bytes:
@@ -87,15 +91,15 @@ async def _download(url: str, token_env: str | None) -> tuple[bytes, str]:
     return content, "csv" if "csv" in response.headers.get("content-type", "") else response.url.path
 
 
-def _records(content: bytes) -> list[dict[str, str]]:
+def _records(text: str) -> list[dict[str, str]]:
     """Parse CSV as spreadsheets save it. Values stay text, so that no date or number is guessed at."""
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", content.decode("utf-8-sig"))  # a hint for Excel
-    # Past any title, which would otherwise pass for the name of the only column.
-    sample = next((line for line in text.splitlines()[:10] if set(line) & set(DELIMITERS)), "")
-    delimiter = max(DELIMITERS, key=sample.count)
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # a hint for Excel
+    if "\0" in text or "\ufffd" in text:
+        raise ValueError("It holds bytes that are not text in any encoding that is known")
+    delimiter, titles = _layout(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True)
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
-    names = next(rows, [])
+    names = next(islice(rows, titles, None), [])
     while names and not names[-1]:  # spreadsheets pad every row to the widest that was ever used
         names.pop()
     if not names:
@@ -108,9 +112,30 @@ def _records(content: bytes) -> list[dict[str, str]]:
         if any(row[len(names) :]):
             raise ValueError(
                 f"Line {reader.line_num} has more cells than the {len(names)} that line {header_line} names. "
-                "Remove any title above the names, or quote the cell that holds a separator"
+                "Quote the cell that holds a separator, or remove what stands above the names"
             )
         if (len(records) + 1) * len(names) > MAX_CELLS:
             raise ToolError(f"It has more than {MAX_CELLS:,} cells. The bot's owner can split it.")
         records.append(dict(zip(names, row + [""] * len(names), strict=False)))
     return records
+
+
+def _layout(text: str) -> tuple[str, int]:
+    """The separator, and how many rows of title come before the column names."""
+
+    def tried(delimiter: str) -> tuple[tuple[int, int], str, int]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        filled = ([cell for cell in row if cell.strip()] for row in reader)
+        rows = list(islice(filter(None, filled), 3 * MAX_TITLE_ROWS))
+        widest, titles = max(map(len, rows), default=0), 0
+        for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
+            if len(row) > 1 and 2 * len(row) > widest:
+                # Names are words, with records under them. Otherwise this is a record with a stray separator.
+                are_names = all(any(map(str.isalpha, cell)) for cell in row) and place + 1 < len(rows)
+                titles = place if are_names else 0
+                break
+        width = len(rows[titles]) if rows else 0
+        return (sum(1 < len(row) <= width for row in rows[titles:]), width), delimiter, titles
+
+    present = [each for each in DELIMITERS if each in text] or [","]
+    return max(map(tried, present), key=lambda layout: layout[0])[1:]

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 3
 MAX_CONCURRENT_CALLS = 8
-_NOT_TEXT = (".pdf", ".pptx", ".png", ".jpg", ".jpeg", ".webp", ".gif")
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 BROKEN = Words("⚠️ The plugin {name} did not load.", "⚠️ 插件 {name} 未能加载。")
 
 
@@ -53,9 +53,9 @@ class Plugins(Feature):
         await self._residents.close()
 
     async def needed_tools(self, ctx: Context) -> Collection[str]:
-        """Offer the bundled plugins when a message brings a file that is not text, since they work on such files."""
+        """Offer the bundled plugins when a message brings a picture as a file, since they work on those."""
         files = [file for item in ctx.inputs for file in item.attachments if file.kind == "file"]
-        if any(PurePath(file.name).suffix.lower() in _NOT_TEXT for file in files):
+        if any(PurePath(file.name).suffix.lower() in _PICTURES for file in files):
             return [name for name, plugin in self._plugins.items() if plugin.bundled]
         return ()
 

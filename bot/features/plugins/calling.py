@@ -6,15 +6,15 @@ import os
 import shutil
 import sys
 import tempfile
-from importlib.util import find_spec
+from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 
-from bot import Catalog, Config, Context, Json, Service, ToolError
+from bot import Catalog, Config, Context, Json, ModelChoice, Service, ToolError
+from bot.features.plugins import metering
 from bot.features.plugins.discovery import Manifest, Plugin
 from bot.features.workspace import Workspace, WorkspaceConfig, in_thread
 from bot.kit import processes
-from bot.kit.extras import install_command
 from bot.kit.processes import ProgramConfig
 from bot.kit.secrets import protect
 from bot.kit.text import clip
@@ -35,8 +35,14 @@ async def call(ctx: Context, plugin: Plugin, arguments: Json, output: processes.
     """Run the plugin's script and return what it printed. Raises `ToolError` if it fails."""
     manifest, config = plugin.manifest, ctx.host.config
     workspace, env = Workspace(config, ctx.conversation), processes.environment(plugin.settings)
+    meter: AbstractAsyncContextManager[list[int]] = nullcontext([])
+    choice: list[str] = []
     if plugin.bundled and plugin.id == "vision":
-        env |= _vision_environment(ctx, plugin.settings, arguments["mode"])
+        if metering.is_spent(ctx):
+            raise ToolError(metering.SPENT)
+        model, variables = _vision_environment(ctx, plugin.settings, arguments["mode"])
+        env, meter = env | variables, metering.metered(ctx, model)
+        choice = [arguments["mode"], str(int(arguments.get("page", 1)))]
     seconds = plugin.settings.timeout or manifest.timeout or (ONCE_SECONDS if manifest.lifetime == "once" else None)
     await in_thread(Workspace.create, workspace)
     scratch_folder(config).mkdir(mode=0o700, exist_ok=True)
@@ -48,13 +54,22 @@ async def call(ctx: Context, plugin: Plugin, arguments: Json, output: processes.
             copy = await in_thread(_copy, workspace, path, scratch / "file")
             arguments = arguments | {"file_path": str(copy)}
             if manifest.preprocess == "pdf_split" and copy.suffix.lower() == ".pdf":
-                added, note = await _split(copy, scratch / "pages")
+                added, note = await _split(copy, scratch / "pages", choice)
                 arguments |= added
         argv, stdin = encode(manifest, arguments)
         command = [*plugin.command, *argv]
-        done = await processes.run(
-            command, seconds=seconds, stdin=stdin, cwd=workspace.path, env=env, output=output, kill="tree"
-        )
+        async with meter as channels:
+            env |= {"METER_FDS": " ".join(map(str, channels))} if channels else {}
+            done = await processes.run(
+                command,
+                seconds=seconds,
+                stdin=stdin,
+                cwd=workspace.path,
+                env=env,
+                output=output,
+                pass_fds=channels,
+                kill="tree",
+            )
     finally:
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
     text = f"{note}\n{output}" if note else str(output)
@@ -73,12 +88,10 @@ def _copy(workspace: Workspace, path: str, folder: Path) -> Path:
     return copy
 
 
-async def _split(pdf: Path, pages: Path) -> tuple[Json, str]:
+async def _split(pdf: Path, pages: Path, choice: list[str]) -> tuple[Json, str]:
     """Render a PDF's pages. Returns the argument to add, unless it failed, and what the model should be told."""
-    if not (find_spec("pypdfium2") and find_spec("PIL")):
-        return {}, f"Splitting a PDF needs the `pdf` extra. The bot's owner can run: {install_command('pdf')}"
     await asyncio.to_thread(pages.mkdir)
-    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_pages.py")), str(pdf), str(pages)]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_pages.py")), str(pdf), str(pages), *choice]
     env, output = processes.environment(ProgramConfig()), processes.Output()
     done = await processes.run(command, seconds=SPLIT_SECONDS, cwd=pages, env=env, output=output, kill="tree")
     if done.failure:
@@ -86,7 +99,7 @@ async def _split(pdf: Path, pages: Path) -> tuple[Json, str]:
     return {"pages_dir": str(pages)}, str(output)
 
 
-def _vision_environment(ctx: Context, settings: ProgramConfig, mode: str) -> dict[str, str]:
+def _vision_environment(ctx: Context, settings: ProgramConfig, mode: str) -> tuple[ModelChoice, dict[str, str]]:
     """Tell the bundled vision plugin which model to ask. No other plugin is ever given the agent's key."""
     prefix, (url, key, model) = _vision_settings(settings, mode)
     if url:  # the agent's key goes only to the agent's own provider
@@ -98,7 +111,7 @@ def _vision_environment(ctx: Context, settings: ProgramConfig, mode: str) -> dic
     else:
         service = Catalog(ctx.host.config).service(ctx.model.provider)
     protect(service.key or "")
-    return {
+    return ModelChoice("vision" if url else ctx.model.provider, model or ctx.model.model), {
         "API_URL": service.url("/images/generations" if mode == "generate" else "/chat/completions"),
         "API_KEY": service.key or "",
         "API_MODEL": model or ctx.model.model,

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from bot import Config, ConfigError, Context, Feature, Result, Role, Tool, tool
+from bot import Config, ConfigError, Context, Erasure, Feature, Host, Result, Role, Tool, tool
 from bot.features.web_tools.config import WebToolsConfig
+from bot.kit import documents
 
 if TYPE_CHECKING:
     from bot.features.web_tools.fetch import Page
@@ -27,7 +28,9 @@ class WebTools(Feature):
         role = Role.GUEST if settings.guests else Role.MEMBER
         examples = [("search for cheap flights", {"query": "cheap flights"})]
         search = tool(self.web_search, read_only=True, role=role, examples=examples)
-        fetch = tool(self.web_fetch, read_only=True, role=role, sends=lambda _, arguments: [arguments["url"]])
+        fetch = tool(
+            self.web_fetch, read_only=True, role=role, advanced=("page",), sends=lambda _, arguments: [arguments["url"]]
+        )
         super().__init__("web_tools", tools=[search, fetch])
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
         self._usable = []
@@ -35,6 +38,15 @@ class WebTools(Feature):
             self._usable.append(search)
         if settings.fetch:
             self._usable.append(fetch)
+
+    async def start(self, host: Host) -> None:
+        self._documents = documents.Cache[tuple[int, str]](host.clock.now_ms)
+
+    async def stop(self, host: Host) -> None:
+        await self._documents.drop(lambda _: True)
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        await self._documents.drop(lambda key: key[0] == erasure.conversation.id)
 
     def offer(self, ctx: Context) -> Sequence[Tool]:
         return self._usable
@@ -49,7 +61,7 @@ class WebTools(Feature):
         """The text that `web_fetch` would give for a downloaded page. The caller limits the time."""
         from bot.features.web_tools.fetch import text_of
 
-        return await text_of(page)
+        return await text_of(ctx, self._documents, page)
 
     async def web_search(
         self, ctx: Context, query: Annotated[str, Field(min_length=1, max_length=400), "The words to search for"]
@@ -65,9 +77,10 @@ class WebTools(Feature):
         ctx: Context,
         url: Annotated[str, Field(max_length=4000), "Its whole address"],
         offset: Annotated[int, Field(ge=0), "Where to read on in a long page"] = 0,
+        page: Annotated[int | str | None, "The page, slide or sheet of a document to start at"] = None,
     ) -> Result:
-        """Read a public web page as text."""
+        """Read a public web page or document."""
         from bot.features.web_tools.fetch import fetch
 
         async with self._slots:
-            return await fetch(ctx, url, offset)
+            return await fetch(ctx, self._documents, url, offset, page)

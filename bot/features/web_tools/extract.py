@@ -1,4 +1,4 @@
-"""A program: HTML on standard input, its readable text on standard output. Its arguments: the URL and the charset.
+"""A program: HTML on standard input, its readable text on standard output. Its argument is the URL.
 
 It is a process of its own because a page can keep a parser busy for minutes, and a thread cannot be stopped.
 """
@@ -6,11 +6,10 @@ It is a process of its own because a page can keep a parser busy for minutes, an
 import sys
 
 
-def main(url: str, charset: str) -> None:
+def main(url: str) -> None:
     import trafilatura
 
-    body = sys.stdin.buffer.read()
-    html = body.decode(charset, "replace") if charset else body
+    html = sys.stdin.buffer.read().decode()
     text = trafilatura.extract(html, url, output_format="markdown", include_links=True, favor_recall=True)
     sys.stdout.buffer.write((text or "").encode(errors="replace"))
 

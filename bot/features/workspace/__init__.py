@@ -9,6 +9,7 @@ from bot.features.workspace import attachments, store
 from bot.features.workspace.attachments import saved_path
 from bot.features.workspace.config import ToolProperties, WorkspaceConfig
 from bot.features.workspace.disk_use import bytes_used
+from bot.features.workspace.documents import Documents
 from bot.features.workspace.erasing import cut_from_written
 from bot.features.workspace.folder import KEPT_FREE, MOUNT, Missing, Workspace, in_thread, quota_of, root
 from bot.features.workspace.migrations import MIGRATIONS
@@ -43,13 +44,23 @@ class Workspaces(Restorable):
     migrations = MIGRATIONS
     requires = (Backups,)
     state_without_words = True
+    documents: Documents
+    """`await documents.get(workspace, path)` gives a document's pages."""
 
     def __init__(self, config: Config) -> None:
         super().__init__("workspace", tools=TOOLS if WorkspaceConfig.of(config.entry_agent).enabled else ())
         self._config = config
 
     async def start(self, host: Host) -> None:
+        self.documents = Documents(host)
         await asyncio.to_thread(rename_numbered_folders, host.config, host.config.database)
+
+    async def stop(self, host: Host) -> None:
+        await self.documents.drop()
+
+    async def after_turn(self, ctx: Context) -> None:
+        if self.documents.any_kept():
+            await self.documents.drop_changed(Workspace(ctx.host.config, ctx.conversation))
 
     def before_restore(self, config: Config) -> None:
         rename_numbered_folders(config, config.database)  # while the database that numbered them is there
@@ -77,6 +88,8 @@ class Workspaces(Restorable):
             await in_thread(Workspace.erase, workspace)
         else:
             lines += await cut_from_written(host, erasure)
+        if paths or not erasure.expired:
+            await self.documents.drop(workspace)
         return "\n".join([*lines, *ended])
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:

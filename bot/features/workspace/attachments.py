@@ -5,7 +5,6 @@ import fnmatch
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 from bot import (
@@ -26,7 +25,8 @@ from bot.features.workspace import reading
 from bot.features.workspace.config import WorkspaceConfig
 from bot.features.workspace.folder import Missing, Workspace, in_thread, quota_of, require_room, write_within
 from bot.features.workspace.store import Author
-from bot.kit import links
+from bot.kit import charsets, links
+from bot.kit.documents import is_document
 
 FOLDER = "received"
 _NAMED = re.compile(rf"{FOLDER}/(?:[0-9a-f]{{8}}|[\w.-]*[*?][\w.*?-]*)")
@@ -44,7 +44,7 @@ async def saved_path(ctx: Context, item: Input, attachment: Attachment) -> str:
     except Missing:
         await in_thread(require_room, workspace, attachment.size or 1, quota)
         data = await ctx.host.fetch(ctx.conversation, attachment)
-        if given := await asyncio.to_thread(links.fingerprints_in_file, data):  # now, before the model can change it
+        if given := await asyncio.to_thread(_links_in, data):  # now, before the model can change it
             await ctx.host.store.write(_note_links, ctx.conversation.id, path, given)
         await in_thread(write_within, workspace, path, data, quota)
     return path
@@ -118,6 +118,10 @@ def _safe_name(attachment: Attachment) -> str:
     return name.stem[:50] + name.suffix[:10]
 
 
+def _links_in(data: bytes) -> tuple[str, ...]:
+    return links.fingerprints_in_file(charsets.decode(data[: links.MAX_FILE_SEARCHED]).encode())
+
+
 def _note_links(tx: Tx, conversation_id: int, path: str, fingerprints: Sequence[str]) -> None:
     tx.history(conversation_id).note_links(path, fingerprints)
 
@@ -134,6 +138,7 @@ def short_texts(tx: Tx, config: Config, conversation: Conversation, keys: Collec
                 shown = [each for each in tx.history(conversation.id).context() if each.turn == message.turn]
                 texts += [entry.note for entry in shown if message.key in entry.sources]
                 continue
-            with suppress(UnicodeDecodeError):
-                texts += [data.decode()] if len(data) <= MAX_SHOWN_BYTES else []
+            if len(data) <= MAX_SHOWN_BYTES and not is_document(data, path):
+                encoding = charsets.encoding_of(data)
+                texts += [] if charsets.is_binary(data, encoding) else [charsets.decode(data, encoding)]
     return texts

@@ -30,11 +30,12 @@ async def write(ctx: Context, path: str, edit: Callable[[Workspace], str]) -> st
     file, author = fingerprint(workspace.plain(path)), await author_of(ctx)
 
     def work(workspace: Workspace, record: Record) -> tuple[str, Record]:
-        old = lines.read_lines(workspace, path) if _exists(workspace, path) else []
+        old = lines.read_lines(workspace, path, record) if _exists(workspace, path) else lines.Lines([])
         summary = edit(workspace)
-        if old is None or (new := lines.read_lines(workspace, path)) is None:
+        if old is None or (new := lines.read_lines(workspace, path, record)) is None:
             return summary, record.changed_by([author])
-        return summary, lines.record_of(lines.edited(lines.attributed(old, record), new, author), record.unplaced)
+        parts = lines.edited(lines.attributed(old.each, record), new.each, author)
+        return summary, lines.record_of(parts, record.unplaced, new.encoding)
 
     async with lock(workspace):
         before = (await ctx.host.store.read(store.get, conversation_id, [file])).get(file)
@@ -74,12 +75,12 @@ def combined(authors: Sequence[Author]) -> Author:
 
 
 def _of_lines(workspace: Workspace, path: str, record: Record, numbers: Collection[int] | None) -> Iterable[Author]:
-    if not numbers or (text := lines.read_lines(workspace, path)) is None:
+    if not numbers or (text := lines.read_lines(workspace, path, record)) is None:
         return record.everyone
     found = {
         part.author: None
-        for number, parts in enumerate(lines.attributed(text, record), 1)
-        if number in numbers or number - len(text) - 1 in numbers
+        for number, parts in enumerate(lines.attributed(text.each, record), 1)
+        if number in numbers or number - len(text.each) - 1 in numbers
         for part in parts
         if part.text.strip()
     }

@@ -77,7 +77,7 @@ def _received(workspace: Workspace, path: str, stamp: Stamp, sender: Author) -> 
     if (text := lines.read_lines(workspace, path)) is None:
         found = Record(unplaced=(sender,), size=stamp.size, digest=lines.digest_of(workspace, path) or "")
     else:
-        found = lines.record_of([Part(line, sender)] for line in text)
+        found = lines.record_of(([Part(line, sender)] for line in text.each), encoding=text.encoding)
     return found.model_copy(update={"copy_of": sender.keys[0]})
 
 
@@ -115,7 +115,9 @@ async def _changes(
     # Known files and those near the top come first: an installed package's are many and deep.
     written = sorted(changed.keys() - moved.keys(), key=lambda path: (changed[path] not in records, path.count("/")))
     texts = await in_thread(_read_some, workspace, written)
-    distinctive = await in_thread(lambda _: _distinctive(line for text in texts.values() for line in text), workspace)
+    distinctive = await in_thread(
+        lambda _: _distinctive(line for text in texts.values() for line in text.each), workspace
+    )
     holders = await host.store.read(store.holding, conversation_id, distinctive)
     alike = await host.store.read(store.of_sizes, conversation_id, {now[path].size for path in written} - {0})
 
@@ -142,7 +144,7 @@ async def _changes(
 
 
 def _rewritten(
-    text: Sequence[str],
+    file: lines.Lines,
     old: Record,
     was: Stamp | None,
     run: Run,
@@ -153,7 +155,7 @@ def _rewritten(
 
     A new line is the job's if its command spells it out, and keeps its authors if it is copied from another file.
     """
-    kept = lines.recognised(text, old)
+    kept = lines.recognised(text := file.each, old)
     new = [line for line, parts in zip(text, kept, strict=True) if not parts and line.strip()]
     traced: dict[str, Parts] = {}
     for line in new:
@@ -169,14 +171,14 @@ def _rewritten(
         unplaced += [part.author for parts in traced.values() for part in parts if part.author]
         traced = {}
     found = (parts or traced.get(line) or [Part(line, None)] for line, parts in zip(text, kept, strict=True))
-    return lines.record_of(found, unplaced)
+    return lines.record_of(found, unplaced, file.encoding)
 
 
-def _read_some(workspace: Workspace, paths: Sequence[str]) -> dict[str, list[str]]:
+def _read_some(workspace: Workspace, paths: Sequence[str]) -> dict[str, lines.Lines]:
     texts, room = {}, MAX_FOLLOWED_LINES
     for path in paths[:MAX_OPENED]:
         if room > 0 and (text := lines.read_lines(workspace, path)) is not None:
-            texts[path], room = text, room - len(text)
+            texts[path], room = text, room - len(text.each)
     return texts
 
 

@@ -1,4 +1,4 @@
-"""The workspace's PDF, Word, Excel and PowerPoint files as text. Each is converted once for as long as it is unchanged."""
+"""The workspace's PDF, Word, Excel and PowerPoint files as text. Each is converted once, until it changes."""
 
 import asyncio
 import os
@@ -50,10 +50,15 @@ class Documents:
                         break
         return found
 
+    def any_kept(self) -> bool:
+        return bool(self._cache.versions())
+
     async def drop_changed(self, workspace: Workspace) -> None:
         """Forget the documents whose files have been changed, moved or deleted."""
         if kept := {key: version for key, version in self._cache.versions().items() if key[0] == workspace.path}:
-            stale = await in_thread(lambda _: {key for key in kept if _changed(workspace, key[1], kept[key])}, workspace)
+            stale = await in_thread(
+                lambda _: {key for key in kept if _changed(workspace, key[1], kept[key])}, workspace
+            )
             await self._cache.drop(stale.__contains__)
 
     async def drop(self, workspace: Workspace | None = None) -> None:

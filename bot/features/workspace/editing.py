@@ -8,8 +8,10 @@ from typing import Literal, TypeVar
 from bot import ToolError
 from bot.features.workspace import patterns
 from bot.features.workspace.folder import PYTHON_FOLDERS, Missing, Workspace, write_within
-from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
+from bot.features.workspace.matcher import MAX_FILE_BYTES
 from bot.features.workspace.reading import skip_lines
+from bot.kit import charsets
+from bot.kit.documents import is_document
 from bot.kit.secrets import MASK, redact
 
 T = TypeVar("T")
@@ -36,17 +38,45 @@ class Edit:
 def apply(workspace: Workspace, path: str, edit: Edit, quota: int) -> str:
     if workspace.plain(path).partition("/")[0] in PYTHON_FOLDERS:  # /forget would not find the words there
         raise ToolError("That folder holds installed Python packages, and only pip writes there. Choose another path.")
-    old = _current(workspace, path, edit.action)
+    old, encoding = _current(workspace, path, edit.action)
     bom = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
     crlf = 0 < old.count(b"\r\n") == old.count(b"\n")
     body = old.removeprefix(bom)
     new, summary = _edited(body.replace(b"\r\n", b"\n") if crlf else body, edit, crlf)
+    if b"\r" in old and b"\n" not in old and edit.action != "write":  # as Excel for the Mac once wrote
+        new = new.replace(b"\r\n", b"\r").replace(b"\n", b"\r")
     new = bom + (new.replace(b"\n", b"\r\n") if crlf else new).removeprefix(bom)
+    _check_secrets_stay(old, new, edit)
+    if encoding != "utf-8":
+        new, note = _in_encoding(old, new, encoding, edit.action)
+        summary += f" {note}"
     if len(new) > MAX_FILE_BYTES:
         raise ToolError(TOO_BIG)
-    _check_secrets_stay(old, new, edit)
     write_within(workspace, path, new, quota)
     return f"{summary} The file has {len(new):,} bytes{', and keeps its CRLF line ends' if crlf else ''}."
+
+
+def _in_encoding(old: bytes, new: bytes, encoding: str, action: Action) -> tuple[bytes, str]:
+    """The new text in the file's own encoding, and what to say of that. `old` and `new` are UTF-8."""
+    text = new.decode(errors="surrogateescape")
+    if encoding == "gb18030" and _encoded(old.decode(errors="surrogateescape"), "gbk") is not None:
+        encoding = "gbk"  # what only GB18030 has would be garbage to the program that wrote the file
+    if (data := _encoded(text, encoding)) is None:
+        fault = "which lacks some of the new characters"
+    elif charsets.decode_exactly(data, charsets.encoding_of(data)) != text:
+        fault = "and after this edit would be taken for another encoding"
+    else:
+        return data, f"It stays in {encoding}."
+    if action == "write":
+        return new, f"It is now in UTF-8: it was in {encoding}, {fault}."
+    raise ToolError(f"Nothing was written: the file is in {encoding}, {fault}. Write a new file, which will be UTF-8.")
+
+
+def _encoded(text: str, encoding: str) -> bytes | None:
+    try:
+        return text.encode(encoding, "surrogateescape")
+    except UnicodeError:
+        return None
 
 
 def _check_secrets_stay(old: bytes, new: bytes, edit: Edit) -> None:
@@ -63,19 +93,27 @@ def _check_secrets_stay(old: bytes, new: bytes, edit: Edit) -> None:
         )
 
 
-def _current(workspace: Workspace, path: str, action: Action) -> bytes:
+def _current(workspace: Workspace, path: str, action: Action) -> tuple[bytes, str]:
+    """The file's text as UTF-8, and the encoding that it is stored in."""
     try:
         with workspace.open(path) as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except Missing:
         if action not in ("write", "append"):
             raise
-        return b""
-    if len(data) <= MAX_FILE_BYTES and b"\0" not in data[:SNIFFED_BYTES]:
-        return data
+        data = b""
+    if is_document(data[: charsets.SNIFFED_BYTES], workspace.plain(path)):
+        raise ToolError(
+            "Nothing was written: plain text would corrupt a PDF or Office file. "
+            "Write a .md, .txt or .csv file instead, or make the document with a program, through exec."
+        )
+    if len(data) <= MAX_FILE_BYTES and not charsets.is_binary(data, encoding := charsets.encoding_of(data)):
+        text = charsets.decode_exactly(data, encoding)
+        if text is not None:
+            return text.encode(errors="surrogateescape"), encoding
     if action == "write":
-        return b""
-    raise ToolError(TOO_BIG if len(data) > MAX_FILE_BYTES else "The file is binary or UTF-16. Use exec to change it.")
+        return b"", "utf-8"
+    raise ToolError(TOO_BIG if len(data) > MAX_FILE_BYTES else "The file is binary or damaged. Use exec to change it.")
 
 
 def _edited(old: bytes, edit: Edit, crlf: bool) -> tuple[bytes, str]:

@@ -7,6 +7,7 @@ from bot.features.workspace import authors, lines, store
 from bot.features.workspace.folder import MB, Workspace, in_thread
 from bot.features.workspace.lines import Part
 from bot.features.workspace.store import Author, Record, fingerprint
+from bot.kit.charsets import BOM
 from bot.kit.text import ERASED, clip, well_formed
 
 MAX_SEARCHED = 10 * MB
@@ -68,18 +69,18 @@ class _Cutter:
             self._workspace.remove(path)
             self.removed += 1
             return None
-        if text := lines.read_lines(self._workspace, path):
-            parts = lines.joined(part for line in lines.attributed(text, record) for part in line)
+        if text := lines.read_lines(self._workspace, path, record):
+            parts = lines.joined(part for line in lines.attributed(text.each, record) for part in line)
             if (rest := [self._cut_part(part) for part in parts]) != parts:
-                self._workspace.write(path, lines.encoded(rest))
+                self._workspace.write(path, lines.encoded(rest, text.encoding))
                 self.cut += 1
-                record = lines.record_of(lines.in_lines(rest), record.unplaced)
+                record = lines.record_of(lines.in_lines(rest), record.unplaced, text.encoding)
         if self._may_hold_words(path, record):
             self.left.append(path)
         return record
 
     def _cut_part(self, part: Part) -> Part:
-        if not (part.author and self._is_later(part.author) and (core := part.text.strip())):
+        if not (part.author and self._is_later(part.author) and (core := part.text.removeprefix(BOM).strip())):
             return part
         rest = ERASED if part.author.received and self._goes(part.author) else self._cut(core, part.author)
         return Part(part.text.replace(core, rest, 1), part.author)
@@ -87,11 +88,11 @@ class _Cutter:
     def _may_hold_words(self, path: str, record: Record) -> bool:
         if any(author.received and self._goes(author) for author in record.unplaced):
             return True
-        if (text := lines.read(self._workspace, path)) is None:
+        if not (texts := lines.read(self._workspace, path)):
             return any(map(self._goes, record.everyone))
         for author in filter(self._is_later, record.everyone):
-            self._room -= len(text)
-            if self._room < 0 or self._cut(text, author) != text:
+            self._room -= len(texts[0].whole)
+            if self._room < 0 or any(self._cut(text, author) != text for text, _ in texts):
                 return True
         return False
 

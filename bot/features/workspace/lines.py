@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from bot import ToolError
 from bot.features.workspace.folder import Workspace
-from bot.features.workspace.matcher import MAX_FILE_BYTES, SNIFFED_BYTES
+from bot.features.workspace.matcher import MAX_FILE_BYTES
 from bot.features.workspace.store import Author, Line, Record, fingerprint
+from bot.kit import charsets
+from bot.kit.documents import is_document
 from bot.kit.terms import UNSPACED
 
 MAX_LINES = 20_000
@@ -29,23 +31,45 @@ Parts = list[Part]
 """One line."""
 
 
-def read(workspace: Workspace, path: str) -> str | None:
-    """The file's text. None if it is missing, binary or very large."""
+class Text(NamedTuple):
+    whole: str
+    encoding: str
+
+
+class Lines(NamedTuple):
+    each: list[str]
+    encoding: str = "utf-8"
+
+
+def read(workspace: Workspace, path: str) -> list[Text]:
+    """The file's text and, if that is not UTF-8, its reading as UTF-8, since a command may have mixed the two.
+
+    Empty if it is missing, binary, a document or very large.
+    """
     with suppress(ToolError), workspace.open(path) as file:
         data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) <= MAX_FILE_BYTES and b"\0" not in data[:SNIFFED_BYTES]:
-            return data.decode(errors="surrogateescape")
-    return None
+        if len(data) > MAX_FILE_BYTES or is_document(data[: charsets.SNIFFED_BYTES]):
+            return []
+        if not charsets.is_binary(data, found := charsets.encoding_of(data)):
+            texts = {encoding: charsets.decode_exactly(data, encoding) for encoding in (found, "utf-8")}
+            if texts[found] is not None:
+                return [Text(text, encoding) for encoding, text in texts.items() if text is not None]
+    return []
 
 
-def read_lines(workspace: Workspace, path: str) -> list[str] | None:
-    """The file's lines. None if `read` gives none, or there are too many to follow."""
-    text = read(workspace, path)
-    return None if text is None or text.count("\n") > MAX_LINES else _LINE.findall(text)
+def read_lines(workspace: Workspace, path: str, record: Record | None = None) -> Lines | None:
+    """The file's lines, in the reading that `record` knows best. None if there is none, or too many to follow."""
+    texts = read(workspace, path)
+    if not texts or texts[0].whole.count("\n") > MAX_LINES:
+        return None
+    readings = [Lines(_LINE.findall(text), encoding) for text, encoding in texts]
+    if record and len(readings) > 1:
+        return max(readings, key=lambda reading: sum(map(bool, recognised(reading.each, record))))
+    return readings[0]
 
 
-def encoded(parts: Iterable[Part]) -> bytes:
-    return "".join(part.text for part in parts).encode(errors="surrogateescape")
+def encoded(parts: Iterable[Part], encoding: str) -> bytes:
+    return "".join(part.text for part in parts).encode(encoding, "surrogateescape")
 
 
 def fingerprint_of(line: str) -> str:
@@ -118,7 +142,7 @@ def in_lines(parts: Iterable[Part]) -> list[Parts]:
     return [line for line in lines if line]
 
 
-def record_of(lines: Iterable[Parts], unplaced: Iterable[Author] = ()) -> Record:
+def record_of(lines: Iterable[Parts], unplaced: Iterable[Author] = (), encoding: str = "utf-8") -> Record:
     """The record of a file with these lines. `unplaced` is dropped once every part has an author."""
     authors: dict[Author, int] = {}
     stored, data, has_gaps = [], bytearray(), False
@@ -130,7 +154,7 @@ def record_of(lines: Iterable[Parts], unplaced: Iterable[Author] = ()) -> Record
             start += len(part.text)
             has_gaps |= part.author is None and not part.text.isspace()
         stored.append(Line(fingerprint_of(text), tuple(starts)))
-        data += encoded(parts)
+        data += encoded(parts, encoding)
     return Record.model_construct(
         authors=tuple(authors),
         lines=tuple(stored),

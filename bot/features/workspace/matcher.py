@@ -1,7 +1,7 @@
 """The child process in which a model's patterns run: a request on stdin, its result on stdout, both JSON.
 
 `re` holds the GIL and cannot be interrupted from another thread, so in the bot one bad pattern would stall every chat.
-This imports only the standard library, to start quickly.
+This imports little, to start quickly.
 """
 
 import json
@@ -15,10 +15,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
 from types import SimpleNamespace
+from typing import Literal
+
+from bot.kit import charsets
+from bot.kit.document_readers import is_document
 
 MAX_FILE_BYTES = 5 << 20
 MAX_MEMORY = 512 << 20
-SNIFFED_BYTES = 8192
+MAX_NAMED = 5
 LINE_WIDTH = 300
 
 
@@ -29,24 +33,39 @@ def replace(request: SimpleNamespace) -> tuple[str, int]:
     return text, count
 
 
-def grep(request: SimpleNamespace) -> tuple[str, dict[str, list[int]]]:
-    """The text to show, and the numbers of the lines that it holds of each file."""
+def grep(request: SimpleNamespace) -> tuple[str, dict[str, list[int]], list[str]]:
+    """The text to show, the numbers of the lines that it holds of each file, and the documents that it was not given.
+
+    `request.documents` has, by path, each page's label and text, or the reason why a document is not searched.
+    """
     pattern = re.compile(request.pattern, 0 if request.case_sensitive else re.IGNORECASE)
     shown: list[str] = []
     held: dict[str, list[int]] = {}
+    unread, notes = [], []
     matches, skipped, room = 0, 0, request.room
     for path, folder, name in _files(request):
+        labels: list[str] = []
         if (lines := _lines(folder, name)) is None:
             skipped += 1
             continue
-        for block, numbers in _blocks(path, lines, pattern, request.context):
+        if lines == "document":
+            if isinstance(sections := request.documents.get(path), str):
+                notes.append(f"[{path} was not searched. {sections}]")
+                room -= len(notes[-1]) + 1 if len(notes) <= MAX_NAMED else 0
+                continue
+            unread += [path] * (sections is None)
+            labels = [f"[{label}] " for label, text in sections or () for _ in range(text.count("\n"))]
+            lines = "".join(text for _, text in sections or ()).split("\n")[:-1]
+        for block, numbers in _blocks(path, lines, labels, pattern, request.context):
             if matches == request.max_matches or (len(block) > room and shown):
-                return "\n".join([*shown, f"[Stopped after {matches} matches. Narrow the pattern or the path.]"]), held
+                shown.append(f"[Stopped after {matches} matches. Narrow the pattern or the path.]")
+                return "\n".join(shown), held, unread
             shown += [block[:room]] if block else []
             held.setdefault(path, []).extend(numbers)
             matches, room = matches + 1, room - len(block) - 1
+    skipped += len(notes[MAX_NAMED:])
     note = [f"[Skipped {skipped}: binary, over 5 MB, unreadable or not a plain file.]"] if skipped else []
-    return "\n".join([*(shown or ["No matches."]), *note]), held
+    return "\n".join([*(shown or ["No matches."]), *notes[:MAX_NAMED], *note]), held, unread
 
 
 def _files(request: SimpleNamespace) -> Iterator[tuple[str, int, str]]:
@@ -63,33 +82,39 @@ def _files(request: SimpleNamespace) -> Iterator[tuple[str, int, str]]:
                 yield path, folder, name
 
 
-def _lines(folder: int, name: str) -> list[str] | None:
+def _lines(folder: int, name: str) -> list[str] | Literal["document"] | None:
     with suppress(OSError), os.fdopen(os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
         status = os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
-            data = file.read(status.st_size)
-            if b"\0" not in data[:SNIFFED_BYTES]:
-                text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if is_document(start := file.read(charsets.SNIFFED_BYTES), name):
+            return "document"
+        if status.st_size <= MAX_FILE_BYTES:
+            data = start + file.read(status.st_size)
+            if not charsets.is_binary(data, encoding := charsets.encoding_of(data)):
+                text = charsets.decode(data, encoding).replace("\r\n", "\n")
                 return text.removesuffix("\n").split("\n") if text else []
     return None
 
 
-def _blocks(path: str, lines: list[str], pattern: re.Pattern[str], context: int) -> Iterator[tuple[str, range]]:
+def _blocks(
+    path: str, lines: list[str], labels: list[str], pattern: re.Pattern[str], context: int
+) -> Iterator[tuple[str, range]]:
     """For each match, those lines around it that have not been shown yet, and their numbers."""
     done = 0
     for index, line in enumerate(lines):
         if pattern.search(line):
             start, done = max(done, index - context), min(len(lines), index + context + 1)
-            numbers = range(start + 1, done + 1)
-            yield "\n".join(_show(path, number, lines[number - 1], pattern) for number in numbers), numbers
+            block = (_show(path, n + 1, lines[n], labels[n] if labels else "", pattern) for n in range(start, done))
+            yield "\n".join(block), range(start + 1, done + 1)
 
 
-def _show(path: str, number: int, line: str, pattern: re.Pattern[str]) -> str:
+def _show(path: str, number: int, line: str, label: str, pattern: re.Pattern[str]) -> str:
     match = pattern.search(line)
     if len(line) > LINE_WIDTH:
         start = max(0, match.start() - LINE_WIDTH // 3) if match else 0
         line = f"[from column {start + 1}] {line[start : start + LINE_WIDTH]}…"
-    return f"{path}:{number}:{line}" if match else f"{path}-{number}-{line}"
+    return f"{path}:{number}:{label}{line}" if match else f"{path}-{number}-{label}{line}"
 
 
 def main() -> None:

@@ -15,15 +15,17 @@ SECONDS: float = 5
 MAX_PATTERN = 2000
 
 
-def grep(workspace: Workspace, path: str, options: Json) -> tuple[str, dict[str, set[int]]]:
-    """The text to show, and the numbers of the lines that it holds of each file."""
+def grep(workspace: Workspace, path: str, options: Json) -> tuple[str, dict[str, set[int]], list[str]]:
+    """The text to show, the numbers of the lines that it holds of each file, and the documents still to be read."""
     workspace.create()
     folders = workspace.parts(path)
     name = "" if stat.S_ISDIR(workspace.stat(path).st_mode) else folders.pop()
     with workspace.folder("/".join(folders)) as folder:
         where = {"folder": folder, "name": name, "prefix": "".join(f"{part}/" for part in folders)}
-        text, held = _run({"job": "grep", "skipped": () if folders else PYTHON_FOLDERS} | where | options, folder)
-    return text, {path: set(numbers) for path, numbers in held.items()}
+        text, held, unread = _run(
+            {"job": "grep", "skipped": () if folders else PYTHON_FOLDERS} | where | options, folder
+        )
+    return text, {path: set(numbers) for path, numbers in held.items()}, unread
 
 
 def replace(pattern: str, replacement: str, text: str) -> tuple[str, int]:
@@ -35,7 +37,7 @@ def _run(request: Json, *descriptors: int) -> Any:
     if len(request["pattern"]) > MAX_PATTERN:
         raise ToolError(f"A pattern may have {MAX_PATTERN:,} characters. Shorten it.")
     done = processes.run_blocking(
-        [sys.executable, "-I", "-S", "-X", "utf8", matcher.__file__],
+        [sys.executable, "-P", "-X", "utf8", matcher.__file__],
         seconds=None,  # it has a timer of its own
         stdin=json.dumps(request | {"seconds": SECONDS}).encode(),
         output=processes.Output(matcher.MAX_MEMORY),

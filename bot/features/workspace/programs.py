@@ -97,8 +97,10 @@ class OutputFile:
         """Replace its text by what `cut` leaves of it. One that is missing, very large or not text is left as it is."""
 
         def rewrite(workspace: Workspace) -> None:
-            if (text := lines.read(workspace, self._path)) and (rest := cut(text)) != text:
-                workspace.write(self._path, rest.encode(errors="replace"))
+            for text, encoding in lines.read(workspace, self._path):
+                if (rest := cut(text)) != text:
+                    workspace.write(self._path, rest.encode(encoding, "replace"))
+                    break
 
         with suppress(ToolError):
             await in_thread(rewrite, self._workspace)

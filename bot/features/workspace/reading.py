@@ -4,23 +4,28 @@ import codecs
 import os
 import stat
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, tzinfo
+from io import BytesIO
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from bot import ToolError
 from bot.features.workspace.folder import Workspace
-from bot.features.workspace.matcher import SNIFFED_BYTES
+from bot.features.workspace.matcher import MAX_FILE_BYTES
+from bot.kit import charsets
+from bot.kit.documents import Document, is_document
 from bot.kit.secrets import redact
 
 HEX_BYTES = 256
 CHUNK = 1 << 16
 MAX_LINE_BYTES = 5 << 20
 SEEK_SECONDS = 5
+MAX_RECODED_BYTES = 50 << 20
 MAX_LISTED = 10_000
 EMPTY = "The file is empty."
-NOT_UTF8 = "[� stands for bytes that are not UTF-8. The file may have another encoding.]"
+NOT_TEXT = "[� stands for bytes that could not be read. The file may be damaged, or have an unusual encoding.]"
 
 
 class Shown(NamedTuple):
@@ -31,46 +36,71 @@ class Shown(NamedTuple):
 
 def page(workspace: Workspace, path: str, first: int, limit: int, column: int, room: int) -> Shown:
     """Numbered lines, and how to get those that follow."""
-    with workspace.open(path) as file:
-        if description := _unless_text(file):
-            return Shown(description)
-        if not skip_lines(file, first - 1):
-            raise ToolError(f"The file ends before line {first}. Use a lower offset.")
-        shown: list[str] = []
-        end = first
-        for number in range(first, first + limit + 1):
-            if not (raw := file.readline(MAX_LINE_BYTES)):
-                break
-            text = redact(raw.decode(errors="replace")).rstrip("\r\n")[0 if shown else column - 1 :]
-            line, endless = f"{number}\t{text}", len(raw) == MAX_LINE_BYTES
-            if shown and (len(line) > room or endless or len(shown) == limit):
-                shown.append(f"[More follows: read_file with offset={number}.]")
-                break
-            end = number + 1
-            if len(line) > room or endless:
-                more = f"offset={number}, column={column + room}" if len(text) > room else f"offset={number + 1}"
-                shown += [f"{number}\t{text[:room]}", f"[This line is cut short. Go on: read_file with {more}.]"]
-                break
-            shown.append(line)
-            room -= len(line) + 1
+    with _as_utf8(workspace, path) as file:
+        return Shown(file) if isinstance(file, str) else _numbered(file, first, limit, column, room)
+
+
+def of_document(document: Document, wanted: int | str | None, first: int, limit: int, column: int, room: int) -> Shown:
+    """The same of a document, no earlier than the page `wanted`, under lines that say how to get about in it."""
+    if wanted:
+        first = max(first, document.text_before(wanted).count("\n") + 1)
+    notes, end = [], 0
+    if len(document.pages) > 1:
+        inside = (page.label for page, text in document.sections() if (end := end + text.count("\n")) >= first)
+        notes.append(f"[{document.contents()}. This starts in {next(inside, '')}. For another: read_file with page.]")
+    if scans := document.scans:
+        which = "It is a scan" if len(scans) == len(document.pages) else f"Scanned pages: {len(scans)}"
+        notes.append(f"[{which}. To read a scan, use the vision tool with mode=ocr and this file_path.]")
+    shown = _numbered(BytesIO(document.text().encode()), first, limit, column, max(room - len("".join(notes)), 100))
+    return Shown("\n".join([*notes, shown.text]))
+
+
+def _numbered(file: BinaryIO, first: int, limit: int, column: int, room: int) -> Shown:
+    if not skip_lines(file, first - 1):
+        raise ToolError(f"The file ends before line {first}. Use a lower offset.")
+    shown: list[str] = []
+    end = first
+    for number in range(first, first + limit + 1):
+        if not (raw := file.readline(MAX_LINE_BYTES)):
+            break
+        text = redact(raw.decode(errors="replace")).rstrip("\r\n")[0 if shown else column - 1 :]
+        line, endless = f"{number}\t{text}", len(raw) == MAX_LINE_BYTES
+        if shown and (len(line) > room or endless or len(shown) == limit):
+            shown.append(f"[More follows: read_file with offset={number}.]")
+            break
+        end = number + 1
+        if len(line) > room or endless:
+            more = f"offset={number}, column={column + room}" if len(text) > room else f"offset={number + 1}"
+            shown += [f"{number}\t{text[:room]}", f"[This line is cut short. Go on: read_file with {more}.]"]
+            break
+        shown.append(line)
+        room -= len(line) + 1
     return Shown(_flagged("\n".join(shown)), range(first, end))
 
 
 def whole(workspace: Workspace, path: str, max_bytes: int) -> str:
     """A text file's numbered lines. Empty if it is larger than this, or no text."""
-    with workspace.open(path) as file:
-        if os.fstat(file.fileno()).st_size > max_bytes or _unless_text(file):
-            return ""
-    return page(workspace, path, 1, max_bytes, 1, 8 * max_bytes).text
+    with workspace.open(path) as original:
+        data = original.read(max_bytes + 1)
+    if len(data) > max_bytes or is_document(data, path):
+        return ""
+    with _as_utf8(workspace, path) as file:
+        return "" if isinstance(file, str) else _numbered(file, 1, max_bytes, 1, 8 * max_bytes).text
 
 
 def tail(workspace: Workspace, path: str, count: int, room: int) -> Shown:
-    with workspace.open(path) as file:
-        if description := _unless_text(file):
-            return Shown(description)
-        wanted = 4 * room + CHUNK  # more than can be shown, so a line or a character cut at its start never is
-        file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - wanted))
-        text = redact(file.read(wanted).decode(errors="replace"))
+    with _as_utf8(workspace, path) as file:
+        return Shown(file) if isinstance(file, str) else _last(file, count, room)
+
+
+def tail_of_document(document: Document, count: int, room: int) -> Shown:
+    return Shown(_last(BytesIO(document.text().encode()), count, room).text)
+
+
+def _last(file: BinaryIO, count: int, room: int) -> Shown:
+    wanted = 4 * room + CHUNK  # more than can be shown, so a line or a character cut at its start never is
+    file.seek(max(file.tell(), file.seek(0, os.SEEK_END) - wanted))
+    text = redact(file.read(wanted).decode(errors="replace"))
     text = "\n".join(text.replace("\r\n", "\n").removesuffix("\n").split("\n")[-count:])
     lines = range(-1 - text[-room:].count("\n"), 0)
     if len(text) > room:
@@ -117,19 +147,38 @@ def skip_lines(file: BinaryIO, count: int) -> bool:
     return False
 
 
-def _unless_text(file: BinaryIO) -> str | None:
-    """What to show of a binary or empty file. A text file is left at its first character."""
-    start = file.read(SNIFFED_BYTES)
-    if b"\0" in start:
-        size = os.fstat(file.fileno()).st_size
-        return f"Binary (or UTF-16), {size:,} bytes. It begins:\n{start[:HEX_BYTES].hex(' ', -16)}"
-    text = start.removeprefix(codecs.BOM_UTF8)
-    file.seek(len(start) - len(text))
-    return None if text else EMPTY
+@contextmanager
+def _as_utf8(workspace: Workspace, path: str) -> Iterator[BinaryIO | str]:
+    """Open a file as UTF-8, at its first character. For a binary or empty file, yield what to show instead."""
+    with workspace.open(path) as file:
+        start, size = file.read(MAX_FILE_BYTES), os.fstat(file.fileno()).st_size
+        encoding = charsets.encoding_of(start)
+        if charsets.is_binary(start, encoding):
+            yield f"Binary, {size:,} bytes. It begins:\n{start[:HEX_BYTES].hex(' ', -16)}"
+        elif not charsets.decode(start[:HEX_BYTES], encoding):
+            yield EMPTY
+        elif encoding == "utf-8":
+            file.seek(len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8))
+            yield file
+        elif size > MAX_RECODED_BYTES:
+            raise ToolError(
+                f"The file is in {encoding} and over {MAX_RECODED_BYTES >> 20} MB. Convert it to UTF-8 with exec first."
+            )
+        else:
+            file.seek(0)
+            yield _recoded(file, encoding)
+
+
+def _recoded(file: BinaryIO, encoding: str) -> BinaryIO:
+    recoded, chunks = BytesIO(), islice(iter(lambda: file.read(CHUNK), b""), MAX_RECODED_BYTES // CHUNK)
+    for text in codecs.iterdecode(chunks, encoding, "replace"):
+        recoded.write((text if recoded.tell() else text.removeprefix(charsets.BOM)).encode())
+    recoded.seek(0)
+    return recoded
 
 
 def _flagged(text: str) -> str:
-    return f"{text}\n{NOT_UTF8}" if "\ufffd" in text else text
+    return f"{text}\n{NOT_TEXT}" if "\ufffd" in text else text
 
 
 def _describe(status: os.stat_result) -> str:

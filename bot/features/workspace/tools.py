@@ -1,5 +1,6 @@
 """The tools that list, read, search, write and send files. Guests may only list and read."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -7,7 +8,9 @@ from pydantic import AfterValidator
 
 from bot import Context, File, Outgoing, Result, Role, ToolError, tool
 from bot.features.workspace import authors, editing, patterns, reading
+from bot.features.workspace.documents import Documents
 from bot.features.workspace.folder import MB, Workspace, in_thread, quota_of, require_room_to_send
+from bot.kit import charsets
 from bot.kit.secrets import redact
 
 ROOM_FOR_NOTES = 250
@@ -42,8 +45,21 @@ def _room(ctx: Context) -> int:
     return ctx.max_result - ROOM_FOR_NOTES
 
 
-async def _page(ctx: Context, path: str, offset: int, limit: int = MAX_LINES, column: int = 1) -> Result:
-    shown = await in_thread(reading.page, workspace_of(ctx), path, offset, limit, column, _room(ctx))
+def _documents(ctx: Context) -> Documents:
+    from bot.features.workspace import Workspaces  # it imports this module
+
+    return ctx.host.feature(Workspaces).documents
+
+
+async def _page(
+    ctx: Context, path: str, offset: int, limit: int = MAX_LINES, column: int = 1, page: int | str | None = None
+) -> Result:
+    if document := await _documents(ctx).get(workspace_of(ctx), path):
+        shown = await asyncio.to_thread(reading.of_document, document, page, offset, limit, column, _room(ctx))
+    elif page in (None, "", 0, 1, "1"):
+        shown = await in_thread(reading.page, workspace_of(ctx), path, offset, limit, column, _room(ctx))
+    else:
+        raise ToolError("Only PDF and Office files have pages. Use offset for this one.")
     return await _result(ctx, path, shown)
 
 
@@ -64,16 +80,17 @@ async def workspace(
     return await in_thread(reading.listing, workspace_of(ctx), path, offset, _room(ctx))
 
 
-@tool(read_only=True, advanced=("limit",))
+@tool(read_only=True, advanced=("limit", "page"))
 async def read_file(
     ctx: Context,
     path: FilePath,
     offset: Annotated[Position, "The line to start at"] = 1,
     limit: Annotated[Limit, "The most lines to read"] = MAX_LINES,
     column: Annotated[Position, "Where to start in a very long line"] = 1,
+    page: Annotated[int | str | None, "The page, slide or sheet to start at"] = None,
 ) -> Result:
-    """Read a text file, such as one that the person has sent."""
-    return await _page(ctx, path, offset, limit, column)
+    """Read a text, PDF or Office file, such as one the person sent."""
+    return await _page(ctx, path, offset, limit, column, page)
 
 
 @tool(read_only=True, role=Role.MEMBER, on_demand=True)
@@ -85,6 +102,8 @@ async def read_head(ctx: Context, path: FilePath, lines: Annotated[Lines, "How m
 @tool(read_only=True, role=Role.MEMBER, on_demand=True)
 async def read_tail(ctx: Context, path: FilePath, lines: Annotated[Lines, "How many"] = 50) -> Result:
     """Read a file's last lines."""
+    if document := await _documents(ctx).get(workspace_of(ctx), path):
+        return await _result(ctx, path, await asyncio.to_thread(reading.tail_of_document, document, lines, _room(ctx)))
     return await _result(ctx, path, await in_thread(reading.tail, workspace_of(ctx), path, lines, _room(ctx)))
 
 
@@ -104,7 +123,7 @@ async def grep(
     max_matches: Annotated[Limit, "The most matching lines to give"] = 200,
     context: Annotated[Around, "Lines to show before and after each match"] = 0,
 ) -> Result:
-    """Search the text of the workspace's files."""
+    """Search the text of the workspace's files and documents."""
     options = {
         "pattern": pattern,
         "file_filter": file_filter or "*",
@@ -113,7 +132,10 @@ async def grep(
         "context": context,
         "room": _room(ctx),
     }
-    text, shown = await in_thread(patterns.grep, workspace_of(ctx), path, options)
+    text, shown, unread = await in_thread(patterns.grep, workspace_of(ctx), path, options | {"documents": {}})
+    if unread:
+        documents = await _documents(ctx).for_search(workspace_of(ctx), unread)
+        text, shown, _ = await in_thread(patterns.grep, workspace_of(ctx), path, options | {"documents": documents})
     return await authors.result(ctx, text, shown)
 
 
@@ -156,7 +178,7 @@ def _load(folder: Workspace, path: str) -> File:
         raise ToolError(f"A file to send may have {MAX_SENT_BYTES // MB} MB. Compress or split it.")
     if not data:
         raise ToolError("The file is empty, and chat platforms refuse those. Write something in it first.")
-    if redact(text := data.decode(errors="replace")) != text:
+    if any(redact(text) != text for text in (charsets.decode(data, "utf-8"), charsets.decode(data))):
         raise ToolError("The file holds one of the bot's keys, so it is not sent. Send a copy without that line.")
     return File(name=folder.parts(path)[-1], data=data)
 

@@ -36,7 +36,9 @@ def _reader_for(data: bytes, max_unpacked: int) -> str:
     members = ZipFile(BytesIO(data)).infolist()
     # zipfile never gives more of a member than its stated size, so a false one gains nothing.
     if sum(member.file_size for member in members) > max_unpacked:
-        raise Unreadable(f"The document is too large: it unpacks to over {max_unpacked >> 20} MB. Ask for a part of it.")
+        raise Unreadable(
+            f"The document is too large: it unpacks to over {max_unpacked >> 20} MB. Ask for a part of it."
+        )
     if any(member.flag_bits & 1 for member in members):
         raise Unreadable("The document is encrypted with a password. Ask for a copy without one.")
     for member in members:
@@ -73,7 +75,9 @@ def main(seconds: float, memory: int, max_unpacked: int, room: int) -> None:
     except Unreadable as error:
         reply = {"error": str(error)}
     except MemoryError:
-        reply = {"error": f"The document is too large: it needs over {memory >> 20} MB of memory. Ask for a part of it."}
+        reply = {
+            "error": f"The document is too large: it needs over {memory >> 20} MB of memory. Ask for a part of it."
+        }
     except Exception:  # each library has many ways to say so, and their messages may quote the file
         reply = {"error": DAMAGED}
     sys.stdout.buffer.write(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))

@@ -11,7 +11,9 @@ from openpyxl import load_workbook  # type: ignore[import-untyped]
 
 from bot.kit.document_readers import Page, table_row
 
-_TOKEN = re.compile(r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^-\]]*)[^\]]*\]|\[[^\]]*\]|[_*].|(?P<plain>.)')
+_TOKEN = re.compile(
+    r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^-\]]*)[^\]]*\]|\[[^\]]*\]|[_*].|(?P<plain>.)'
+)
 _DIGITS = re.compile(r"(?P<whole>[#0?,]*[#0?])(?:\.(?P<fraction>[#0?]*))?(?P<thousands>,*)")
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 

@@ -53,8 +53,15 @@ async def test_a_json_object_is_counted_and_narrowed_by_its_entries(start, tmp_p
     assert (await get(bot.ana, "rates", contains="jpy"))["records"] == [["JPY", 150]]
 
 
-async def test_a_title_above_the_columns_is_named(start, tmp_path):
-    (tmp_path / "stock.csv").write_text("Stock\nitem;price\nTea;2\n")
+@pytest.mark.parametrize("title", ["Stock\n", "Stock, March;\n;\n", "Stock\nMarch\n\n"])
+async def test_a_title_above_the_columns_is_skipped(start, tmp_path, title):
+    (tmp_path / "stock.csv").write_text(f"{title}item;price\nTea;1,50\n茶;\n")
+    bot = await start(data_sources={"stock": {"file": "stock.csv"}})
+    assert (await get(bot.ana, "stock"))["records"] == STOCK
+
+
+async def test_a_stray_separator_is_named(start, tmp_path):
+    (tmp_path / "stock.csv").write_text("item,price\nTea,1,50\nCake,2\n")
     bot = await start(data_sources={"stock": {"file": "stock.csv"}})
     assert "Line 2 has more cells" in await bot.ana.use("data_query", action="get", type_name="stock")
 

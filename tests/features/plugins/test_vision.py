@@ -8,6 +8,9 @@ from aiohttp.test_utils import TestServer
 from PIL import Image
 from pptx import Presentation
 
+from bot import ToolError
+from tests.support.documents import pdf
+
 COLOURS = {(True, False): "red", (False, True): "blue"}
 
 
@@ -29,7 +32,8 @@ async def eyes():
         red, _, blue = picture.getpixel((9, 9))
         if not (colour := COLOURS.get((red > 128, blue > 128))):
             return web.Response(status=400, text="Too dark")
-        return web.json_response({"choices": [{"message": {"content": f"{colour} {picture.width}"}}]})
+        usage = {"prompt_tokens": 60_000, "completion_tokens": 0}
+        return web.json_response({"choices": [{"message": {"content": f"{colour} {picture.width}"}}], "usage": usage})
 
     async def draw(request):
         return web.json_response({"data": [{"b64_json": base64.b64encode(png("red")).decode()}]})
@@ -61,7 +65,7 @@ async def test_a_pptx_gives_its_text_and_pictures(start, eyes, workspace):
     assert result == "[Slide 1]\n季度 plan\n\n[Slide 2, picture 1]\nblue 72"
 
 
-@pytest.mark.parametrize(("name", "told"), [("a.pdf", "Data format"), ("a.pptx", "damaged"), ("a.png", "not a PNG")])
+@pytest.mark.parametrize(("name", "told"), [("a.pdf", "damaged"), ("a.pptx", "damaged"), ("a.png", "not a PNG")])
 async def test_a_damaged_file_says_so(start, eyes, workspace, name, told):
     (workspace / name).write_text("junk")
     result = await (await start(plugins=eyes.config)).ana.use("vision", mode="ocr", file_path=name)
@@ -93,3 +97,26 @@ async def test_without_settings_it_asks_the_agents_model(start, eyes, workspace,
     seen = await bot.host.tools(ctx)["vision"].run(ctx, {"mode": "describe", "file_path": "a.png"})
     assert "red 72" in seen.text
     assert eyes.seen == [("stand-in", "Bearer agent-key")]
+
+
+async def test_a_page_with_text_costs_no_call(start, eyes, workspace):
+    (workspace / "a.pdf").write_bytes(pdf("One", "Two"))
+    bot = await start(plugins=eyes.config)
+    assert await bot.ana.use("vision", mode="ocr", file_path="a.pdf", page=2) == "[Page 2]\nTwo"
+    assert not eyes.seen
+
+
+async def test_calls_are_counted_and_stop_when_the_budget_is_spent(start, eyes, workspace):
+    first, *rest = [Image.new("RGB", (72, 144), "red")] * 20
+    first.save(workspace / "a.pdf", save_all=True, append_images=rest)
+    bot = await start(plugins=eyes.config, budget={"tokens_per_day": 50_000})
+    await bot.ana.say("/whoami")
+    ctx = await bot.host.context(1, bot.ana.sender)
+    vision, arguments = bot.host.tools(ctx)["vision"], {"mode": "ocr", "file_path": "a.pdf"}
+    text = (await vision.run(ctx, arguments)).text
+    assert "red 150" in text and "budget for model calls is spent" in text
+    assert (calls := len(eyes.seen)) <= 4
+    assert f"{calls * 60_000:,}" in await bot.ana.say("/usage")
+    with pytest.raises(ToolError, match="budget"):
+        await vision.run(ctx, arguments)
+    assert len(eyes.seen) == calls

@@ -81,7 +81,7 @@ async def test_only_http_is_spoken(bot, site, tmp_path):
         ({"status": 404}, "HTTP 404"),
         ({"status": 302, "Location": "/"}, "more than 5 times"),
         ({"status": 302, "Location": "http://nowhere.test/"}, "No host named nowhere.test"),
-        ({"body": b"%PDF", "Content_Type": "application/pdf"}, "application/pdf"),
+        ({"body": b"GIF8", "Content_Type": "image/gif"}, "image/gif"),
         ({"body": b"x", "Content_Type": "text/plain; charset=martian"}, "unknown character set"),
         ({"body": b"not gzip", "Content_Encoding": "gzip"}, "Cannot read from site.test"),
         ({"body": b"<html><script>app()</script></html>", "Content_Type": "text/html"}, "no readable text"),

@@ -39,14 +39,14 @@ async def test_a_gigabyte_or_a_binary_gets_a_bounded_result(bot, folder):
         file.write(b"start\n" * 10_000)
         file.seek(1 << 30)
         file.write(b"\nthe end\n")
-    (folder / "binary").write_bytes(b"\0\1" * 5000)
+    (folder / "binary").write_bytes(b"\0\1\0\0" * 2500)
     (folder / "latin").write_bytes(b"caf\xe9")
-    assert "not UTF-8" in await bot.ana.use("read_file", path="latin")
+    assert await bot.ana.use("read_file", path="latin") == "1\tcafé"
     assert await bot.ana.use("read_tail", path="huge.log", lines=1) == "the end"
     assert "up to 5 MB" in await bot.ana.use("write_file", path="huge.log", action="append", content="x")
     assert "20 MB" in await bot.ana.use("send_file", path="huge.log")
     assert "Skipped 2" in await bot.ana.use("grep", pattern="start")
-    assert (await bot.ana.use("read_file", path="binary")).count("0001") == 128
+    assert (await bot.ana.use("read_file", path="binary")).count("0001") == 64
     page = await bot.ana.use("read_file", path="huge.log")
     assert len(page) < 16_000 and re.search(r"offset=\d+\.\]$", page)
 
