@@ -117,10 +117,8 @@ class _Kept(NamedTuple):
 class Cache(Generic[K]):
     """Converted documents, in memory only. Each key holds one version, and the least used go first."""
 
-    def __init__(self, now_ms: Callable[[], int]) -> None:
-        self._kept: TTLCache[K, _Kept] = TTLCache(
-            MAX_CACHED_CHARACTERS, CACHED_SECONDS, lambda: now_ms() / 1000, _Kept.weight
-        )
+    def __init__(self) -> None:
+        self._kept: TTLCache[K, _Kept] = TTLCache(MAX_CACHED_CHARACTERS, CACHED_SECONDS, getsizeof=_Kept.weight)
         self._running: dict[tuple[K, Hashable], asyncio.Task[Document | str]] = {}
         self._slots = asyncio.Semaphore(AT_ONCE)
 

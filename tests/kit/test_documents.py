@@ -150,7 +150,7 @@ async def test_the_cache_is_bounded_and_keeps_nothing_that_was_dropped_meanwhile
 
     monkeypatch.setattr(documents, "convert", quick)
     monkeypatch.setattr(documents, "MAX_CACHED_CHARACTERS", 5000)
-    cache, started, go = Cache(lambda: 0), asyncio.Event(), asyncio.Event()
+    cache, started, go = Cache(), asyncio.Event(), asyncio.Event()
     waiting = asyncio.create_task(cache.get("gone", 1, load))
     await started.wait()
     await cache.drop(lambda key: True)

@@ -33,14 +33,12 @@ class WebTools(Feature):
         )
         super().__init__("web_tools", tools=[search, fetch])
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
+        self._documents = documents.Cache[tuple[int, str]]()
         self._usable = []
         if settings.search:
             self._usable.append(search)
         if settings.fetch:
             self._usable.append(fetch)
-
-    async def start(self, host: Host) -> None:
-        self._documents = documents.Cache[tuple[int, str]](host.clock.now_ms)
 
     async def stop(self, host: Host) -> None:
         await self._documents.drop(lambda _: True)

@@ -49,10 +49,9 @@ class Workspaces(Restorable):
 
     def __init__(self, config: Config) -> None:
         super().__init__("workspace", tools=TOOLS if WorkspaceConfig.of(config.entry_agent).enabled else ())
-        self._config = config
+        self._config, self.documents = config, Documents()
 
     async def start(self, host: Host) -> None:
-        self.documents = Documents(host)
         await asyncio.to_thread(rename_numbered_folders, host.config, host.config.database)
 
     async def stop(self, host: Host) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot import Host, ToolError
+from bot import ToolError
 from bot.features.workspace.folder import Workspace, in_thread
 from bot.kit import documents
 from bot.kit.charsets import SNIFFED_BYTES
@@ -20,8 +20,8 @@ Sections = list[tuple[str, str]]
 
 
 class Documents:
-    def __init__(self, host: Host) -> None:
-        self._cache = documents.Cache[tuple[Path, str]](host.clock.now_ms)
+    def __init__(self) -> None:
+        self._cache = documents.Cache[tuple[Path, str]]()
 
     async def get(self, workspace: Workspace, path: str) -> Document | None:
         """The document at the path, or None if the file is of another kind. `ToolError` says why it cannot be read."""
