@@ -125,8 +125,8 @@ def _layout(text: str) -> tuple[str, int]:
 
     def tried(delimiter: str) -> tuple[tuple[int, int], str, int]:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        filled = ([cell for cell in row if cell.strip()] for row in reader)
-        rows = list(islice(filter(None, filled), 3 * MAX_TITLE_ROWS))
+        whole = list(islice((row for row in reader if "".join(row).strip()), 3 * MAX_TITLE_ROWS))
+        rows = [[cell for cell in row if cell.strip()] for row in whole]
         widest, titles = max(map(len, rows), default=0), 0
         for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
             if len(row) > 1 and 2 * len(row) > widest:
@@ -134,8 +134,8 @@ def _layout(text: str) -> tuple[str, int]:
                 are_names = all(any(map(str.isalpha, cell)) for cell in row) and place + 1 < len(rows)
                 titles = place if are_names else 0
                 break
-        width = len(rows[titles]) if rows else 0
-        return (sum(1 < len(row) <= width for row in rows[titles:]), width), delimiter, titles
+        width = len(whole[titles]) if whole else 0
+        return (sum(1 < len(row) <= width for row in whole[titles:]), width), delimiter, titles
 
     present = [each for each in DELIMITERS if each in text] or [","]
     return max(map(tried, present), key=lambda layout: layout[0])[1:]

@@ -17,6 +17,7 @@ from bot.kit.secrets import MASK, redact
 T = TypeVar("T")
 Action = Literal["write", "append", "insert", "replace_lines", "delete_lines", "replace_text"]
 TOO_BIG = "write_file handles files of up to 5 MB. Use exec for a larger one."
+_NARROWER = {"gb18030": "gbk", "big5hkscs": "big5"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +60,8 @@ def apply(workspace: Workspace, path: str, edit: Edit, quota: int) -> str:
 def _in_encoding(old: bytes, new: bytes, encoding: str, action: Action) -> tuple[bytes, str]:
     """The new text in the file's own encoding, and what to say of that. `old` and `new` are UTF-8."""
     text = new.decode(errors="surrogateescape")
-    if encoding == "gb18030" and _encoded(old.decode(errors="surrogateescape"), "gbk") is not None:
-        encoding = "gbk"  # what only GB18030 has would be garbage to the program that wrote the file
+    if (narrow := _NARROWER.get(encoding)) and _encoded(old.decode(errors="surrogateescape"), narrow) is not None:
+        encoding = narrow  # what only the wider one has would be garbage to the program that wrote the file
     if (data := _encoded(text, encoding)) is None:
         fault = "which lacks some of the new characters"
     elif charsets.decode_exactly(data, charsets.encoding_of(data)) != text:

@@ -67,7 +67,7 @@ async def test_forgetting_the_message_takes_what_was_read(bot):
     assert "zq88231x" in await bot.ana.use("read_file", path=path)
     await bot.ana.say(f"/forget {key_of(bot, 'Read this')}")
     assert not bot.host.feature(Workspaces).documents.any_kept()
-    assert not bot.sql("SELECT 1 FROM events WHERE text LIKE '%zq88231x%'")
+    assert "zq88231x" not in str(bot.sql("SELECT * FROM events"))
 
 
 @pytest.mark.parametrize("action", ["write", "append"])
