@@ -32,7 +32,8 @@ def pages(data: bytes, room: int) -> Iterator[Page]:
 def _rows(sheet: Any, written: Any) -> Iterator[str]:
     for each in sheet, written:
         each.reset_dimensions()  # some programs state them wrongly
-    sources, reached, source = written.iter_rows(values_only=True), 0, ()
+    sources, reached = written.iter_rows(values_only=True), 0
+    source: tuple[object, ...] = ()
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells = [shown(cell.value, cell.number_format or "") for cell in row]
         # A formula that a program wrote has no result until Excel has opened the file.
