@@ -22,7 +22,7 @@ from rich.progress import Progress
 from bot import CardloopError, Config, Event, InputDetails, Language, Origin, Store, Tx
 from bot.builtin.erasure.expiry import Policy
 from bot.builtin.transfer.reading import HistoryFile
-from bot.builtin.transfer.records import Times
+from bot.builtin.transfer.records import Said, Times
 from bot.kit.cli import checked_address, open_data
 from bot.kit.history import pages
 from bot.kit.text import parse_key
@@ -30,6 +30,7 @@ from bot.store import conversations, events
 
 PAGE = 500
 REPORT_EVERY = 50_000
+MAX_QUOTE = 4096
 
 
 @dataclass(slots=True)
@@ -69,14 +70,19 @@ async def import_file(
 
 
 async def import_history(
-    store: Store, address: str, language: Language, events: Iterable[Event | None], progress: Callable[[Tally], None]
+    store: Store,
+    address: str,
+    language: Language,
+    events: Iterable[Event | Said | None],
+    progress: Callable[[Tally], None],
 ) -> Tally:
     """Add those of the events that the conversation lacks."""
     tally = Tally()
     with closing(Staging()) as staging:
-        for event in events:
+        for item in events:
+            event = staging.with_quote(item) if isinstance(item, Said) else item
             if event and (event.content.strip() or event.details.model_dump(exclude_defaults=True)):
-                staging.add(event)
+                staging.add(event, item.main_text if isinstance(item, Said) else event.content)
                 tally.read += 1
             else:
                 tally.skipped += 1
@@ -138,8 +144,10 @@ class Staging:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.executescript(
-            """CREATE TABLE staged (id INTEGER PRIMARY KEY, fingerprint BLOB, once BLOB UNIQUE, event);
+            """CREATE TABLE staged (id INTEGER PRIMARY KEY, fingerprint BLOB, plain BLOB, once BLOB UNIQUE, event);
                CREATE INDEX staged_by_fingerprint ON staged (fingerprint);
+               CREATE INDEX staged_by_plain ON staged (plain) WHERE plain IS NOT NULL;
+               CREATE TABLE quotes (id TEXT PRIMARY KEY, text TEXT);
                CREATE TABLE keys (theirs INTEGER PRIMARY KEY, ours INTEGER)"""
         )
 
@@ -149,16 +157,29 @@ class Staging:
     def __len__(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM staged").fetchone()[0])
 
-    def add(self, event: Event) -> None:
+    def with_quote(self, said: Said) -> Event:
+        """The message's event, quoting what it replies to. Later messages can then quote this one."""
+        event = said.event
+        quoted = self._db.execute("SELECT text FROM quotes WHERE id = ?", (said.replies_to,)).fetchone()
+        media = [f"[{file.kind}: {file.name}]" if file.name else f"[{file.kind}]" for file in event.attachments]
+        if event.source_id and (text := " ".join([*media, event.content]).strip()):
+            self._db.execute("INSERT OR REPLACE INTO quotes VALUES (?, ?)", (event.source_id, text[:MAX_QUOTE]))
+        return replace(event, details=event.details.model_copy(update={"quote": quoted[0]})) if quoted else event
+
+    def add(self, event: Event, main_text: str) -> None:
         """Stage an event. A repeated line counts once if it has an id; without one, it may have been said twice."""
         fingerprint = _fingerprint(event)
         once = _digest(fingerprint, event.content) if event.source_id else None
-        row = (fingerprint, once, pickle.dumps(event))
-        self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?)", row)
+        plain = None if main_text == event.content else _fingerprint(replace(event, content=main_text))
+        row = (fingerprint, plain, once, pickle.dumps(event))
+        self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
 
     def drop_copy_of(self, stored: Event) -> None:
-        query = "DELETE FROM staged WHERE id = (SELECT min(id) FROM staged WHERE fingerprint = ?) RETURNING event"
-        for (pickled,) in self._db.execute(query, (_fingerprint(stored),)).fetchall():
+        query = """DELETE FROM staged WHERE id = coalesce(
+                       (SELECT min(id) FROM staged WHERE fingerprint = :print),
+                       (SELECT min(id) FROM staged WHERE plain = :print)
+                   ) RETURNING event"""
+        for (pickled,) in self._db.execute(query, {"print": _fingerprint(stored)}).fetchall():
             event = pickle.loads(pickled)
             pairs = (event.turn, stored.turn), (_key_in_file(event), stored.key)
             self.note_keys({theirs: ours for theirs, ours in pairs if theirs and ours})

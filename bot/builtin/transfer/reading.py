@@ -13,7 +13,7 @@ import ijson  # type: ignore[import-untyped]
 
 from bot import CardloopError, Event
 from bot.builtin.transfer import records, telegram
-from bot.builtin.transfer.records import Times
+from bot.builtin.transfer.records import Said, Times
 
 MAX_LINE = 16_000_000  # characters of a line, and bytes of a message in a JSON document
 MAX_PATH = 1000  # of the names that lead to a value in a JSON document, which bounds its nesting
@@ -35,7 +35,7 @@ class HistoryFile:
     """Begins the addresses of the people in a Telegram export."""
     chat: str | None = None
 
-    def events(self) -> Iterator[Event | None]:
+    def events(self) -> Iterator[Event | Said | None]:
         """The file's events, with None for a service message. Raises `BadFile` at the first fault."""
         from_record = partial(records.from_record, times=self.times, namespace=self.namespace)
         from_message = partial(telegram.from_message, times=self.times, namespace=self.namespace, adapter=self.adapter)
@@ -118,7 +118,7 @@ def _parse_line(line: str) -> Any:
         raise ValueError(f"it is not JSON ({error.msg}, column {error.colno}). Write one whole object a line") from None
 
 
-def _converted(items: Iterator[Any], convert: Callable[[Any], Event | None]) -> Iterator[Event | None]:
+def _converted(items: Iterator[Any], convert: Callable[[Any], Event | Said | None]) -> Iterator[Event | Said | None]:
     for number, item in enumerate(items, 1):
         known_as = f" (id {item['id']})" if isinstance(item, dict) and "id" in item else ""
         yield _convert(f"Message {number}{known_as}", item, convert)

@@ -82,7 +82,18 @@ def _offset(name: str | None, seconds: int | None) -> int | None:
     return seconds
 
 
-class _Said(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A message from a platform's export, which may reply to another."""
+
+    event: Event
+    main_text: str
+    """Its text without checklists, buttons and the like. Earlier versions stored only this."""
+    replies_to: str | None
+    """The id of an earlier message in the same file."""
+
+
+class _Record(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str | None = None
@@ -104,9 +115,9 @@ def from_record(record: Any, times: Times, namespace: str) -> Event:
     """Make the record's event, or raise `ValueError` saying what is wrong with it."""
     if not isinstance(record, dict):
         raise ValueError('it is not an object. Write {"id": …, "time": …, "speaker": …, "text": …}')
-    fields = {name.strip().lower(): value for name, value in _cleaned(record).items()}
+    fields = {name.strip().lower(): value for name, value in cleaned(record).items()}
     try:
-        said = _Said.model_validate(fields)
+        said = _Record.model_validate(fields)
         if ours := _Exported.model_validate(fields) if fields.keys() >= _Exported.model_fields.keys() else None:
             details = DETAILS[ours.type].model_validate(ours.details, extra="forbid")
     except ValidationError as error:
@@ -124,10 +135,10 @@ def from_record(record: Any, times: Times, namespace: str) -> Event:
     return Event(ours.type, time, said.text, 0, ours.turn, ours.namespace, speaker, ours.sender, source_id, details)
 
 
-def _cleaned(value: Any) -> Any:
+def cleaned(value: Any) -> Any:
     """The value without halves of surrogate pairs and without the bot's secrets, as with a live message."""
     if isinstance(value, dict):
-        return {well_formed(name): _cleaned(item) for name, item in value.items()}
+        return {well_formed(name): cleaned(item) for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_cleaned, value))
+        return list(map(cleaned, value))
     return redact(well_formed(value)) if isinstance(value, str) else value

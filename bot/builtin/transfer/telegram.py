@@ -8,8 +8,9 @@ from typing import Any
 
 import ijson  # type: ignore[import-untyped]
 
-from bot import Attachment, CardloopError, Event, InputDetails, Json
-from bot.builtin.transfer.records import Times, from_record
+from bot import Attachment, CardloopError, InputDetails, Json
+from bot.builtin.transfer.records import Said, Times, cleaned, from_record
+from bot.builtin.transfer.telegram_text import main_text, other_lines
 
 Tokens = Iterator[tuple[str, str, Any]]
 """ijson's stream: the path, the kind of token and its value."""
@@ -54,44 +55,25 @@ def messages_of_chat(tokens: Tokens, position: int) -> Iterator[Any]:
     yield from ijson.items(takewhile(lambda token: token[:2] != (chat, "end_map"), tokens), f"{chat}.messages.item")
 
 
-def from_message(message: Any, times: Times, namespace: str, adapter: str) -> Event | None:
-    """Make the message's event, or None for a join, a pin or the like. Raises `ValueError` for a bad one."""
+def from_message(message: Any, times: Times, namespace: str, adapter: str) -> Said | None:
+    """Read the message, or give None for a join, a pin or the like. Raises `ValueError` for a bad one."""
     if not isinstance(message, dict):
         raise ValueError("it is not an object. Export the chat again")
     if message.get("type") == "service":
         return None
+    message = cleaned(message)
     # `date` is in the zone of the computer that made the export, which the file does not name.
     time = message.get("date_unixtime") or message.get("date")
-    record = {"id": message.get("id"), "time": time, "speaker": message.get("from"), "text": _text(message)}
+    record = {"id": message.get("id"), "time": time, "speaker": message.get("from"), "text": main_text(message)}
     event = from_record({name: value for name, value in record.items() if value is not None}, times, namespace)
     author = re.fullmatch(r"(user|channel)?(\d+)", str(message.get("from_id")))
     # The Bot API numbers channels and supergroups, and so anonymous admins, downwards from minus a trillion.
     sender = author and f"{adapter}:{-(10**12 + int(author[2])) if author[1] == 'channel' else author[2]}"
-    return replace(event, sender=sender or "", details=_details(message))
-
-
-def _text(message: Json) -> object:
-    text = message.get("text", "")
-    if isinstance(text, list):
-        return "".join(map(_entity, text))
-    return text or message.get("sticker_emoji") or _without_text(message)
-
-
-def _entity(entity: object) -> str:
-    if not isinstance(entity, dict):
-        return str(entity)
-    return f"{entity.get('text', '')} ({entity['href']})" if entity.get("href") else str(entity.get("text", ""))
-
-
-def _without_text(message: Json) -> str:
-    match message:
-        case {"poll": {"question": question, "answers": [*answers]}}:
-            return f"[poll] {question}: {' / '.join(map(_entity, answers))}"
-        case {"location_information": {"latitude": latitude, "longitude": longitude}}:
-            return f"[location] {latitude}, {longitude} {message.get('place_name', '')}".strip()
-        case {"contact_information": {**contact}}:
-            return " ".join(["[contact]", *(str(part) for part in contact.values() if part)])
-    return ""
+    text = "\n".join(filter(None, [event.content, *other_lines(message)]))
+    # With a peer, the id counts another chat's messages.
+    replies_to = None if message.get("reply_to_peer_id") else message.get("reply_to_message_id")
+    whole = replace(event, content=text, sender=sender or "", details=_details(message))
+    return Said(whole, event.content, str(replies_to) if replies_to else None)
 
 
 def _details(message: Json) -> InputDetails:

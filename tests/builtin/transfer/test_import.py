@@ -1,15 +1,21 @@
 import contextlib
+import io
 import json
 import random
 import sqlite3
+from datetime import UTC
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
 
 from bot.builtin.transfer import importing
+from bot.builtin.transfer.reading import HistoryFile
+from bot.builtin.transfer.records import Times
 from bot.cli import main
 from bot.core.errors import StoreError
+from bot.testing import ANA
 
 ROW = {"id": "m1", "time": "2024-05-31T18:30:00+08:00", "speaker": "Ana", "text": "Ferry at nine 渡轮"}
 CHAT = {
@@ -159,6 +165,57 @@ def test_a_telegram_chat(cli):
     assert photo["details"] == {"attachments": [{"kind": "photo"}]}
 
 
+def test_telegrams_checklists_buttons_titles_and_replies(cli):
+    sample = Path(__file__).with_name("telegram-result.json").read_bytes()
+    assert "Imported 5" in cli.load(sample).stdout
+    _, reply, checklist, song, buttons = cli.export()
+    assert reply["details"]["quote"] == "Who has the shed key?"
+    assert checklist["text"] == "[checklist] Saturday\n- Buy compost\n- Mend the gate"
+    assert song["text"] == "[audio] The Diggers - Rain Song"
+    assert buttons["text"] == "[buttons] Seed order (https://example.com/seeds)"
+    assert "Imported 0" in cli.load(sample).stdout
+
+
+def chat_of(*messages):
+    return json.dumps({"messages": [{"id": n, "date_unixtime": "1717151400"} | m for n, m in enumerate(messages, 1)]})
+
+
+BOLD = ["Buy ", {"type": "bold", "text": "tea"}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [
+        ({"todo_list": {"title": BOLD, "answers": [{"text": BOLD}]}}, "[checklist] Buy tea\n- Buy tea"),
+        ({"poll": {"question": BOLD, "answers": [{"text": BOLD}]}, "text": "Vote"}, "Vote\n[poll] Buy tea: Buy tea"),
+        (
+            {"text": BOLD, "inline_bot_buttons": [[{"text": "Yes", "dataBase64": "eQ", "data": ""}]]},
+            "Buy tea\n[buttons] Yes",
+        ),
+        ({"rich_message": {"blocks": [{"items": [{"text": {"text": BOLD}}, {"text": "Go"}]}]}}, "Buy tea\nGo"),
+        ({"invoice_information": '{"title": "Tea"}'}, "[invoice] Tea"),
+        ({"text": "Odd", "todo_list": 1, "inline_bot_buttons": [3], "reply_to_message_id": {}}, "Odd"),
+    ],
+)
+def test_the_words_of_other_telegram_messages(cli, fields, text):
+    cli.load(chat_of(fields))
+    assert [event["text"] for event in cli.export()] == [text]
+
+
+def test_a_reply_quotes_only_a_message_of_its_own_chat_and_file(cli):
+    reply = {"text": "Nice", "reply_to_message_id": 1}
+    others = reply | {"reply_to_peer_id": "channel5"}, reply | {"reply_to_message_id": 99}
+    cli.load(chat_of({"photo": "p.jpg", "text": "Shed"}, reply, *others))
+    assert [event["details"].get("quote") for event in cli.export()] == [None, "[photo] Shed", None, None]
+
+
+@pytest.mark.parametrize("author", [{"from_id": "user7"}, {"from": "Ana"}])
+def test_a_message_that_was_stored_without_its_buttons_is_not_added_again(cli, author):
+    cli.load(chat_of(author | {"text": "Order"}))
+    again = cli.load(chat_of(author | {"text": "Order", "inline_bot_buttons": [[{"text": "Pay"}]]}))
+    assert "Imported 0" in again.stdout
+
+
 def test_a_telegram_export_that_is_cut_short(cli):
     assert "After message 2" in cli.load(json.dumps(CHAT)[:-30]).stderr
     assert cli.count("events") == 0
@@ -186,3 +243,14 @@ def test_details_that_recall_or_erasure_could_not_read_are_refused(cli, details)
     exported = ROW | {"key": "1a", "type": "thinking_plan", "turn": None, "sender": "", "namespace": "home"}
     refused = cli.load(lines(ROW, exported | {"details": details}))
     assert refused.exit_code and "Line 2" in refused.output and not cli.count("events")
+
+
+async def test_forgetting_an_imported_message_takes_it_out_of_the_replies_that_quote_it(bot):
+    pin = "The shed's code is 48151623"
+    file = io.BytesIO(chat_of({"text": pin}, {"text": "Thanks", "reply_to_message_id": 1}).encode())
+    history = HistoryFile(file, Times(UTC), bot.host.config.entry_agent.memory.path, "telegram")
+    await importing.import_history(bot.host.store, f"test:{ANA}", "en", history.events(), lambda tally: None)
+    [(key,)] = bot.sql("SELECT key FROM events WHERE content = ?", pin)
+    assert bot.sql("SELECT content FROM events WHERE instr(details, '48151623')") == [("Thanks",)]
+    await bot.ana.say(f"/forget {key:x}")
+    assert not bot.sql("SELECT 1 FROM events WHERE instr(content || details, '48151623')")
