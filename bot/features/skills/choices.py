@@ -1,6 +1,5 @@
 """Which skills a caller can use: what the owner allows, what the chat has chosen, and what the prompt has room for."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, cast
@@ -9,7 +8,9 @@ from cachetools import LRUCache
 
 from bot import Conversation, Role, Store, Tx
 from bot.features.skills.config import NAME, SkillsPolicy
+from bot.features.skills.finding import count_fitting, index
 from bot.features.skills.library import Catalogue
+from bot.features.skills.needs import Needs
 from bot.features.skills.skill import Skill, slug
 from bot.kit.tokens import estimate
 
@@ -60,26 +61,47 @@ class AvailableSkills:
     """The skills as one caller sees them."""
 
     skills: dict[str, Skill]
-    """Those that the owner, the caller's role and the kind of chat allow."""
+    """Those that the owner, the caller's role and the kind of chat allow, and that can run here."""
     choices: dict[str, Choice]
     """Whether each of them is on, off or pinned."""
     pinned: tuple[Skill, ...]
     index: str
     unlisted: int
-    """How many the index had no room for."""
+    """How many the index shortened or left out."""
     switched_off: str
     """The index of those that could be switched on, as far as there is room."""
+    abridged: frozenset[str]
+    """Those that either index shortened or left out."""
+    unusable: dict[str, Needs]
+    """Those that would be allowed, each with what it lacks here."""
 
     @property
     def enabled(self) -> list[Skill]:
         return [skill for name, skill in self.skills.items() if self.choices[name] != "off"]
 
+    @property
+    def findable(self) -> list[Skill]:
+        """Those that the model may be told of."""
+        return [skill for skill in self.skills.values() if skill.model_invocable]
+
+    def line(self, skill: Skill) -> str:
+        return skill.line + (" [switched off here]" if self.choices[skill.name] == "off" else "")
+
 
 @lru_cache(maxsize=256)
 def available_skills(
-    catalogue: Catalogue, policy: SkillsPolicy, role: Role, in_group: bool, budget: int, chosen: Chosen | None
+    catalogue: Catalogue,
+    policy: SkillsPolicy,
+    role: Role,
+    in_group: bool,
+    budget: int,
+    chosen: Chosen | None,
+    installed: frozenset[str],
 ) -> AvailableSkills:
-    """Work out what a caller sees. With `chosen` None, everything is on. Most conversations share one cached result."""
+    """Work out what a caller sees. Most conversations share one cached result.
+
+    With `chosen` None, everything is on. `installed` are the programs that only this conversation has.
+    """
     allowed = {slug(name) for name in policy.allowed if policy.mode == "specific"}
     skills = {
         name: skill
@@ -89,25 +111,20 @@ def available_skills(
         and role >= skill.min_role
         and skill.in_groups in (None, in_group)
     }
+    unusable = {
+        name: left for name, needs in catalogue.unmet.items() if name in skills and (left := needs.given(installed))
+    }
+    skills = {name: skill for name, skill in skills.items() if name not in unusable}
     explicit = dict(chosen or ())
     default: Choice = "off" if in_group and chosen is not None else "on"
     choices = {name: explicit.get(name, default) for name in skills}
     wanted = [skill for name, skill in skills.items() if choices[name] == "pinned" and not skill.isolated]
     pinned = wanted[: count_fitting((skill.body for skill in wanted), budget * PINNED_SHARE)]
     listed = [skill for name, skill in skills.items() if choices[name] != "off" and skill.model_invocable]
-    listed.sort(key=lambda skill: skill.name not in explicit)  # what was asked for by name keeps its place
-    shown = count_fitting((skill.line for skill in listed), budget * INDEX_SHARE)
-    index = "\n".join(skill.line for skill in listed[:shown])
-    off = [skill.line for name, skill in skills.items() if choices[name] == "off"]
-    off = off[: count_fitting(off, budget * INDEX_SHARE - estimate(index))]
-    return AvailableSkills(skills, choices, tuple(pinned), index, len(listed) - shown, "\n".join(off))
-
-
-def count_fitting(texts: Iterable[str], tokens: float) -> int:
-    """How many of the first texts fit."""
-    count = 0
-    for text in texts:
-        if (tokens := tokens - estimate(f"{text}\n")) < 0:
-            break
-        count += 1
-    return count
+    on = index(listed, explicit, budget * INDEX_SHARE)  # what was asked for by name keeps its whole line
+    off = index(
+        [s for name, s in skills.items() if choices[name] == "off"], (), budget * INDEX_SHARE - estimate(on.text)
+    )
+    return AvailableSkills(
+        skills, choices, tuple(pinned), on.text, len(on.abridged), off.text, on.abridged | off.abridged, unusable
+    )

@@ -26,22 +26,26 @@ def add(config_file: Path | None, source: str, only: tuple[str, ...], replace: b
     """Install the skills in a file, folder or git repository. Nothing in them is run."""
     from bot.features.skills import installing
 
-    refusals = []
-    for outcome in installing.add(_library(config_file), source, only, replace):
+    library, refusals = _library(config_file), []
+    for outcome in installing.add(library, source, only, replace):
         if isinstance(outcome, str):
             refusals.append(outcome)
-        else:
-            click.echo(f"Installed {_report(outcome)}")
+            continue
+        click.echo(f"Installed {_report(library, outcome.skill)}")
+        if other := outcome.clashed_with:
+            click.echo(f"  renamed from {other.name}, because the {other.scope} skill of that name stays as it is.")
     _fail_for(refusals)
 
 
 @skills.command("list")
 @config_option
 def list_(config_file: Path | None) -> None:
-    """List the skills, and the files that are broken or shadowed."""
+    """List the skills, why any cannot run here, and the files that are broken or shadowed."""
     catalogue = _library(config_file).scan()
     for name, skill in catalogue.skills.items():
         click.echo(f"{name} ({skill.scope}{', off' if name in catalogue.disabled else ''}): {skill.description}")
+        if needs := catalogue.unmet.get(name):
+            click.echo(f"  cannot run here: it {needs.explain()}.")
     for problem in catalogue.problems:
         click.echo(f"Not loaded: {problem}")
 
@@ -54,8 +58,9 @@ def check(config_file: Path | None, path: Path | None) -> None:
     from bot.features.skills import installing
     from bot.features.skills.skill import BrokenSkill
 
+    library = _library(config_file)
     if path is None:
-        catalogue = _library(config_file).scan()
+        catalogue = library.scan()
         loaded, problems = list(catalogue.skills.values()), list(catalogue.problems)
     else:
         found, loaded = installing.candidates(path.resolve()), []
@@ -66,7 +71,7 @@ def check(config_file: Path | None, path: Path | None) -> None:
             except BrokenSkill as why:
                 problems.append(f"{each.file}: {why}")
     for skill in loaded:
-        click.echo(_report(skill))
+        click.echo(_report(library, skill))
     _fail_for(problems)
 
 
@@ -77,9 +82,10 @@ def _library(config_file: Path | None) -> "Library":
     return Library(load_config(config_file))
 
 
-def _report(skill: "Skill") -> str:
+def _report(library: "Library", skill: "Skill") -> str:
     how = f"{'subagent' if skill.isolated else 'inline'}; tools: {', '.join(skill.allowed_tools) or 'all'}"
-    return "\n  warning: ".join([f"{skill.name} ({how}): {skill.description}", *skill.warnings])
+    unmet = [f"it cannot run here: it {needs.explain()}." for needs in library.unmet([skill]).values()]
+    return "\n  warning: ".join([f"{skill.name} ({how}): {skill.description}", *unmet, *skill.warnings])
 
 
 def _fail_for(problems: list[str]) -> None:

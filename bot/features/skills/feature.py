@@ -26,7 +26,7 @@ from bot import (
     Words,
     tool,
 )
-from bot.features.skills import allowed_tools, commands, drafts, running
+from bot.features.skills import allowed_tools, commands, drafts, finding, running
 from bot.features.skills.choices import (
     CHANGED,
     PINNED_SHARE,
@@ -35,7 +35,6 @@ from bot.features.skills.choices import (
     Choices,
     Chosen,
     available_skills,
-    count_fitting,
 )
 from bot.features.skills.config import NAME, SkillsPolicy
 from bot.features.skills.library import Library
@@ -49,6 +48,10 @@ if TYPE_CHECKING:
 
 SCAN_SECONDS = 1.5
 MAX_PROBLEMS_SHOWN = 8
+MAX_FOUND = 10
+MAX_SUGGESTED = 3
+NONE_FOUND = "None found. Try other words, in English and in Chinese, or give no query to list them all."
+UNUSABLE = Words("{name} cannot run here: it {needs}.", "{name} 无法在这里运行：{needs}。")
 UNKNOWN = Words("There is no skill named {name}. /skills lists them.", "没有名为 {name} 的技能。/skills 可以查看列表。")
 MISSPELT = Words("There is no skill named {name}. Did you mean {guess}?", "没有名为 {name} 的技能。你是指 {guess} 吗？")
 SWITCHED_OFF = Words("The owner has switched {name} off for every chat.", "主人已在所有会话中停用 {name}。")
@@ -94,33 +97,42 @@ class Skills(Feature):
 
     async def shelf(self, ctx: Context) -> AvailableSkills:
         """The skills that this caller can use here, and whether each is on, off or pinned."""
-        return self._available(ctx, await self._choices.of(ctx.conversation))
+        return self._available(ctx, await self._choices.of(ctx.conversation), await self._installed(ctx.conversation))
 
     async def enable(self, ctx: Context, name: str, enabled: bool = True) -> None:
         """Switch a skill on or off here. Like `pin`, it raises `Refused` to all but admins, and for an unknown name."""
-        await self._choose(ctx, self.find(ctx, name), "on" if enabled else "off")
+        skill = self.find(ctx, name)
+        self.require_usable(ctx, await self.shelf(ctx), skill)
+        await self._choose(ctx, skill, "on" if enabled else "off")
 
     async def pin(self, ctx: Context, name: str, pinned: bool = True) -> None:
         """Put the skill's body in the prompt of every turn, which also enables it."""
         skill, available = self.find(ctx, name), await self.shelf(ctx)
+        self.require_usable(ctx, available, skill)
         bodies = [skill.body, *(other.body for other in available.pinned if other.name != skill.name)]
-        if pinned and (skill.isolated or count_fitting(bodies, ctx.budget * PINNED_SHARE) < len(bodies)):
+        if pinned and (skill.isolated or finding.count_fitting(bodies, ctx.budget * PINNED_SHARE) < len(bodies)):
             raise Refused(ctx.say(NOT_PINNABLE, name=skill.name))
         unpinned: Choice = "off" if available.choices.get(skill.name) == "off" else "on"
         await self._choose(ctx, skill, "pinned" if pinned else unpinned)
 
     def find(self, ctx: Context, name: str) -> Skill:
-        """The skill that the caller means by this name. Raises `Refused`, saying why, if they can use none."""
-        usable, catalogue, name = self._available(ctx, None).skills, self.library.catalogue, slug(name)
-        if name in usable:
-            return usable[name]
+        """The skill that the caller means by this name. Raises `Refused`, saying why, if they may use none."""
+        catalogue, name = self.library.catalogue, slug(name)
+        usable = (available := self._available(ctx, None, catalogue.missing_programs)).skills
+        if (name in usable or name in available.unusable) and name in catalogue.skills:
+            return catalogue.skills[name]
         if name in catalogue.skills:
             raise Refused(ctx.say(SWITCHED_OFF if name in catalogue.disabled else UNSUITED, name=name))
         guess = nearest(name, list(usable))
         raise Refused(ctx.say(MISSPELT if guess else UNKNOWN, name=name, guess=guess))
 
+    def require_usable(self, ctx: Context, available: AvailableSkills, skill: Skill) -> None:
+        """Raise `Refused`, saying what is missing, if the skill cannot run here."""
+        if needs := available.unusable.get(skill.name):
+            raise Refused(ctx.say(UNUSABLE, name=skill.name, needs=needs.explain(ctx.conversation.settings.language)))
+
     def offer(self, ctx: Context) -> Sequence[Tool]:
-        everything = self._available(ctx, None)
+        everything = self._available(ctx, None, self.library.catalogue.missing_programs)
         may_draft = (ctx.role is Role.OWNER or _is_idle_turn(ctx)) and SkillsPolicy.of(ctx.agent).mode != "none"
         wanted = ((self._run, everything.skills), (self._list, everything.unlisted), (self._draft, may_draft))
         return [each for each, needed in wanted if needed]
@@ -134,15 +146,24 @@ class Skills(Feature):
         if ctx.agent.lists(self._run.name):
             if available.index or available.unlisted:
                 sections.append(f"{prompts.get('skills.md')}\n{available.index}")
-            if available.unlisted:
-                sections.append(prompts.get("skills-more.md", count=available.unlisted))
             if available.switched_off:
                 who = "an admin" if ctx.conversation.group else "they"
                 sections.append(prompts.get("skills-off.md", who=who, skills=available.switched_off))
+            if available.abridged:
+                sections.append(prompts.get("skills-more.md", count=len(available.findable)))
         for skill in available.pinned:
             body = running.fill(skill.body, await running.base_dir(ctx, skill))
             sections.append(prompts.get("skill-pinned.md", name=skill.name, body=body))
         return "\n".join(sections)
+
+    async def note(self, ctx: Context) -> str:
+        """Name the skills that fit the request, if the index had no room to describe them."""
+        if not (ctx.agent.lists(self._run.name) and (available := await self.shelf(ctx)).abridged):
+            return ""
+        request = " ".join(item.text for item in ctx.inputs if item.sender.address)
+        best = finding.suggest(available.findable, request)[:MAX_SUGGESTED]
+        lines = "\n".join(available.line(skill) for skill in best if skill.name in available.abridged)
+        return lines and ctx.host.prompts.get("skills-matching.md", skills=lines)
 
     async def child_prompt(self, ctx: Context) -> str:
         return await self.prompt(ctx) if ctx.agent.lists(self._run.name) else ""
@@ -181,8 +202,12 @@ class Skills(Feature):
     ) -> str | Result:
         """Use one of the listed skills."""
         available = await self.shelf(ctx)
+        if needs := available.unusable.get(slug(name)):
+            raise ToolError(UNUSABLE("en", name=slug(name), needs=needs.explain()))
         if not (skill := available.skills.get(slug(name))):
-            names = clip(", ".join(each.name for each in available.enabled if each.model_invocable), 600) or "none"
+            usable = [each for each in available.enabled if each.model_invocable]
+            alike_first = dict.fromkeys(each.name for each in (*finding.search(usable, name), *usable))
+            names = clip(", ".join(alike_first), 600) or "none"
             raise ToolError(f"No skill named {clip(name, 64)} can be used here. Those that can: {names}.")
         if available.choices[skill.name] == "off":
             who = "an admin" if ctx.conversation.group else "they"
@@ -198,15 +223,14 @@ class Skills(Feature):
     async def list_skills(
         self,
         ctx: Context,
-        query: Annotated[str, "Only skills with any of these words"] = "",
+        query: Annotated[str, "What is to be done, in a few words. Most skills are in English"] = "",
         offset: Annotated[int, "Where to read on in a long list"] = 0,
     ) -> str:
-        """Find skills that the list in your instructions had no room for."""
-        lines = [skill.line for skill in (await self.shelf(ctx)).enabled if skill.model_invocable]
-        if words := query.lower().split():
-            matches = {line: sum(word in line.lower() for word in words) for line in lines}
-            lines = sorted((line for line in lines if matches[line]), key=lambda line: -matches[line])
-        return running.page(ctx, "\n".join(lines), offset) or "None found."
+        """Search all the skills, best match first."""
+        found = (available := await self.shelf(ctx)).findable
+        if query.strip():
+            found = finding.search(found, query)[:MAX_FOUND]
+        return running.page(ctx, "\n".join(map(available.line, found)), offset) or NONE_FOUND
 
     def routes(self) -> "APIRouter":
         from bot.features.skills.routes import router
@@ -216,11 +240,20 @@ class Skills(Feature):
     def check(self, config: Config) -> Iterable[Finding]:
         catalogue = self.library.scan()
         yield from (Finding("skills", "FAIL", problem) for problem in catalogue.problems)
-        yield Finding("skills", "ok", f"{len(catalogue.skills)} are ready.")
+        for name, needs in catalogue.unmet.items():
+            if name not in catalogue.disabled:
+                yield Finding("skills", "warn", UNUSABLE("en", name=name, needs=needs.explain()))
+        yield Finding("skills", "ok", f"{len(catalogue.skills) - len(catalogue.unmet)} are ready.")
 
-    def _available(self, ctx: Context, chosen: Chosen | None) -> AvailableSkills:
+    def _available(self, ctx: Context, chosen: Chosen | None, installed: frozenset[str]) -> AvailableSkills:
         policy, in_group = SkillsPolicy.of(ctx.agent), ctx.conversation.group is not None
-        return available_skills(self.library.catalogue, policy, ctx.role, in_group, ctx.budget, chosen)
+        return available_skills(self.library.catalogue, policy, ctx.role, in_group, ctx.budget, chosen, installed)
+
+    async def _installed(self, conversation: Conversation) -> frozenset[str]:
+        """The programs that skills lack, but that this conversation has installed for itself."""
+        if not (missing := self.library.catalogue.missing_programs):
+            return missing
+        return await asyncio.to_thread(self.library.surroundings.installed_in, conversation, missing)
 
     async def _choose(self, ctx: Context, skill: Skill, choice: Choice) -> None:
         await ctx.require_admin()
@@ -229,7 +262,8 @@ class Skills(Feature):
     async def _mounts(self, config: Config, conversation: Conversation, role: Role) -> Mapping[str, Path]:
         chosen, agent = await self._choices.of(conversation), config.entry_agent
         policy, in_group = SkillsPolicy.of(agent), conversation.group is not None
-        available = available_skills(self.library.catalogue, policy, role, in_group, agent.usual_tokens, chosen)
+        catalogue, installed = self.library.catalogue, await self._installed(conversation)
+        available = available_skills(catalogue, policy, role, in_group, agent.usual_tokens, chosen, installed)
         return {f"{running.MOUNT}/{skill.name}": skill.folder for skill in available.enabled if skill.folder}
 
 

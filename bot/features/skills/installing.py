@@ -1,5 +1,6 @@
 """Copies skills from a path or a git repository into the data folder. Nothing of theirs is run."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -7,18 +8,26 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from bot import CardloopError
 from bot.features.skills.library import Found, Library, discover
-from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, slug
+from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, parse, read_text, slug, with_name
 from bot.kit.processes import run_blocking
 from bot.kit.text import clip
 
 MAX_SKILL_MB = 20
 MAX_FILES = 2000
 MAX_CLONE_SECONDS = 180
+RENAMED = "{:.58}-added"
 _GIT_URL = re.compile(r"(?:https?|ssh|git|file)://[^-\s].*|\w[\w.-]*@\w[\w.-]*:[^-\s].*")
 _GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "clone", "--quiet", "--template=")
+
+
+class Installed(NamedTuple):
+    skill: Skill
+    clashed_with: Skill | None
+    """The skill that would have shadowed it, so that it was given another name."""
 
 
 @contextmanager
@@ -48,7 +57,7 @@ def candidates(path: Path) -> list[Found]:
     return found
 
 
-def add(library: Library, source: str, only: Sequence[str], replace: bool) -> Iterator[Skill | str]:
+def add(library: Library, source: str, only: Sequence[str], replace: bool) -> Iterator[Installed | str]:
     """Install the skills at the source. Yields each one that was installed, or why one was not."""
     with fetched(source) as path:
         wanted, seen = {slug(name) for name in only}, set()
@@ -63,8 +72,7 @@ def add(library: Library, source: str, only: Sequence[str], replace: bool) -> It
                 if not wanted or name in wanted:
                     if name in seen:
                         raise BrokenSkill("another skill there has the same name.")
-                    _install(library, skill, root, replace)
-                    yield skill
+                    yield _install(library, skill, root, replace)
             except (BrokenSkill, OSError) as why:
                 if not wanted or name in wanted:
                     yield f"{each.file.relative_to(root)}: {why}"
@@ -72,8 +80,15 @@ def add(library: Library, source: str, only: Sequence[str], replace: bool) -> It
         yield from (f"{name}: there is no such skill in {source}." for name in sorted(wanted - seen))
 
 
-def _install(library: Library, skill: Skill, root: Path, replace: bool) -> None:
-    known, target = library.scan().skills.get(skill.name), library.folder / skill.name
+def _install(library: Library, skill: Skill, root: Path, replace: bool) -> Installed:
+    present, clash, text = library.scan().skills, None, None
+    if skill.name in present and present[skill.name].scope != "project":
+        clash, name = present[skill.name], RENAMED.format(skill.name)
+        text = with_name(read_text(skill.file), name)
+        if (renamed := parse(text, skill.file, name)).name != name:
+            raise BrokenSkill(f"the {clash.scope} skill {skill.name} would shadow it. Rename it.")
+        skill = dataclasses.replace(renamed, folder=skill.folder)
+    known, target = present.get(skill.name), library.folder / skill.name
     if known and known.scope != "project":
         raise BrokenSkill(f"the {known.scope} skill {skill.name} would shadow it. Rename it.")
     if known and known.file.parent != target:
@@ -86,9 +101,12 @@ def _install(library: Library, skill: Skill, root: Path, replace: bool) -> None:
             (copy := Path(scratch, "new", relative)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
             copy.chmod(0o755 if file.stat().st_mode & 0o100 else 0o644)
+        if text:
+            Path(scratch, "new", FILE_NAME).write_text(text, encoding="utf-8")
         if target.exists():
             target.rename(Path(scratch, "old"))
         Path(scratch, "new").rename(target)
+    return Installed(skill, clash)
 
 
 def _files(skill: Skill, root: Path) -> list[tuple[Path, Path]]:

@@ -1,8 +1,9 @@
 """Finds the installed skills. Only a file that has changed is read again."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from typing import NamedTuple
 from platformdirs import user_config_path
 
 from bot import Config
+from bot.features.skills.needs import Needs
 from bot.features.skills.skill import FILE_NAME, BrokenSkill, Skill, parse, read_text
+from bot.features.tasks import Surroundings
 from bot.kit.states import STATES_FILE, normalise, read_states
 
 MAX_DEPTH = 4
@@ -37,6 +40,9 @@ class Catalogue:
     disabled: frozenset[str] = frozenset()
     problems: tuple[str, ...] = ()
     """Why files did not load. These are shown in chats, so they hold no path of the host's."""
+    unmet: dict[str, Needs] = field(default_factory=dict)
+    """What is missing for each skill that cannot run, unless a conversation has installed it for itself."""
+    missing_programs: frozenset[str] = frozenset()
 
 
 def discover(folder: Path, name: str | None, depth: int = 0) -> Iterator[Found]:
@@ -68,6 +74,10 @@ class Library:
         self.folder = config.data_dir / "skills"
         self.catalogue = Catalogue()
 
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self._config)
+
     def scan(self) -> Catalogue:
         """Bring the catalogue up to date. It blocks, so the bot runs it in a thread."""
         with self._lock:
@@ -80,10 +90,18 @@ class Library:
                 elif (winner := skills.setdefault(skill.name, skill)) is not skill:
                     problems.append(f"{label}: it is shadowed by the {winner.scope} skill {skill.name}. Rename it.")
             off = frozenset(name for name, skill in skills.items() if skill.ids & disabled)
-            known = self.catalogue
-            if (skills, off, tuple(problems)) != (known.skills, known.disabled, known.problems):
-                self.catalogue = Catalogue(skills, off, tuple(problems))
+            known, unmet = self.catalogue, self.unmet(skills.values())
+            if (skills, off, tuple(problems), unmet) != (known.skills, known.disabled, known.problems, known.unmet):
+                programs = frozenset(name for needs in unmet.values() for group in needs.programs for name in group)
+                self.catalogue = Catalogue(skills, off, tuple(problems), unmet, programs)
             return self.catalogue
+
+    def unmet(self, skills: Iterable[Skill]) -> dict[str, Needs]:
+        """What is missing where commands run, for each of the skills that lacks something. It blocks."""
+        if not (needy := [skill for skill in skills if skill.needs]):
+            return {}
+        has_program, has_variable = cache(self.surroundings.has_program), self.surroundings.has_variable
+        return {skill.name: missing for skill in needy if (missing := skill.needs.unmet(has_program, has_variable))}
 
     def _roots(self) -> Iterator[tuple[str, Path, str | None]]:
         """The scope, folder and plugin of each place to look. Of two skills with one name, the earlier wins."""

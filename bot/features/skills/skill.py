@@ -10,8 +10,10 @@ import yaml
 
 from bot import CardloopError, Role
 from bot.features.skills import allowed_tools
+from bot.features.skills.needs import Needs, declared
 from bot.kit.bounded_yaml import PastLimit, load_as_text
 from bot.kit.states import normalise
+from bot.kit.terms import all_terms
 from bot.kit.text import clip
 
 T = TypeVar("T")
@@ -33,7 +35,7 @@ _KEYS = (
     "min_role",
     "chats",
 )
-_SPELLINGS = {key.replace("_", ""): key for key in _KEYS}
+_SPELLINGS = {key.replace("_", ""): key for key in (*_KEYS, "metadata")}
 _NULLS = ("null", "Null", "NULL", "~")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _MODES = {"inline": False, "subagent": True, "sub-agent": True}
@@ -61,6 +63,10 @@ class Skill:
     """True or False if it suits only groups, or only private chats."""
     ids: frozenset[str]
     """What the state file may call it."""
+    needs: Needs
+    name_terms: frozenset[str]
+    terms: frozenset[str]
+    """What a search finds it by: the terms of its name and its description."""
     warnings: tuple[str, ...]
     file: Path
     scope: str = "project"
@@ -75,6 +81,11 @@ class Skill:
 def slug(name: str) -> str:
     """A skill's name as one word, which can also name a folder."""
     return re.sub(r"[^\w.:+-]+", "-", normalise(name))[:64].strip("-.")
+
+
+def singular(term: str) -> str:
+    """The term without a plural's s, which the stemmer leaves on abbreviations such as PDFs."""
+    return term.removesuffix("s") if len(term) > 3 else term
 
 
 def read_text(file: Path) -> str:
@@ -121,9 +132,23 @@ def parse(text: str, file: Path, default_name: str) -> Skill:
         min_role=_choice(fields, "min_role", _ROLES, "guest"),
         in_groups=_choice(fields, "chats", _CHATS, "all"),
         ids=frozenset({name, normalise(given_name)}),
+        needs=declared(fields.get("metadata")),
+        name_terms=frozenset(map(singular, all_terms(name))),
+        terms=frozenset(map(singular, all_terms(f"{name} {description}"))),
         warnings=(*warnings, *allowed_tools.warnings(allowed)),
         file=file,
     )
+
+
+def with_name(text: str, name: str) -> str:
+    """A skill's file with another `name:` line."""
+    _, header, body = _FENCE.split(text.lstrip(), maxsplit=2)
+    header = dedent(header)
+    keys = list(_KEY.finditer(header))
+    for key, end in zip(keys, [*(key.start() for key in keys), len(header)][1:], strict=True):
+        if _known(key[1]) == "name":
+            return f"---{header[: key.start()]}name: {name}\n{header[end:]}---{body}"
+    return f"---\nname: {name}{header}---{body}"
 
 
 def _fields(header: str, warnings: list[str]) -> dict[str, object]:

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -45,10 +46,33 @@ def test_a_bad_skill_is_refused_whole_and_the_rest_are_added(skills, install, tm
     with (install("large", root="source") / "blob").open("wb") as blob:
         blob.truncate(21 << 20)
     install("broken", "run_as: x", root="source")
-    install("translate", root="source")
     install("fine", root="source")
     result = skills("add", tmp_path / "source")
     assert result.exit_code == 1
-    assert all(why in result.output for why in ("leads outside", "20 MB", "run_as", "would shadow"))
+    assert all(why in result.output for why in ("leads outside", "20 MB", "run_as"))
     assert [path.name for path in (tmp_path / "data/skills").iterdir()] == ["fine"]
     assert skills("check", tmp_path / "source/broken").exit_code == 1
+
+
+def test_a_collection_whose_names_clash_is_installed_beside_the_bundled_skills(skills, install, tmp_path):
+    install("research", "name: >\n  Research\nrun_as: subagent", root="source", files={"notes.md": "Notes"})
+    install("skill-creator", root="source")
+    result = skills("add", tmp_path / "source")
+    assert result.exit_code == 0 and "renamed from research, because the builtin skill" in result.output
+    checked = skills("check")
+    assert checked.exit_code == 0 and "warning" not in checked.output
+    for line in (
+        "\nresearch (",
+        "research-added (subagent; tools: all): About research",
+        "skill-creator-added (inline",
+    ):
+        assert line in checked.output
+    assert (tmp_path / "data/skills/research-added/notes.md").exists()
+    assert "--replace" in skills("add", tmp_path / "source").output
+    assert skills("add", tmp_path / "source", "--only", "research", "--replace").exit_code == 0
+
+
+def test_adding_listing_and_checking_say_why_a_skill_cannot_run(skills):
+    for result in skills("add", Path(__file__).with_name("samples")), skills("list"), skills("check"):
+        assert result.exit_code == 0
+        assert all(word in result.output for word in ("cannot run here", "listctl", "LIST_TOKEN"))
