@@ -34,6 +34,7 @@ BUNDLED = (
     "bot.builtin.notify:Notify",
     "bot.builtin.operations:Operations",
     "bot.builtin.sessions:Sessions",
+    "bot.features.attach:Attach",
     "bot.features.html_plugins:HtmlPlugins",
     "bot.features.a2a:A2AServer",
     "bot.features.trajectories:Trajectories",

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import assert_never
@@ -19,14 +19,18 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console, RenderableType
 
 from adapters.terminal import render
+from adapters.terminal.attached import AttachedChat
 from adapters.terminal.render import Draft, with_file_saved
-from bot import Bot, CardloopError, Chat, Language, Words
+from bot import CardloopError, Chat, Language, Words
 from bot.kit import stream
 from bot.kit.text import parse_command, well_formed
 
 WELCOME = Words(
     "Cardloop, with {model}. /help lists commands, Ctrl-C stops an answer, Ctrl-D leaves.",
     "Cardloop，模型：{model}。/help 查看命令，Ctrl-C 停止回答，Ctrl-D 退出。",
+)
+ATTACHED = Words(
+    "Attached to the running bot, which goes on when you leave.", "已连接到运行中的机器人，退出后它会继续运行。"
 )
 LEAVE = Words("Leave the chat", "退出对话")
 WORKING = Words("Working…", "处理中…")
@@ -38,8 +42,8 @@ HISTORY_FILE = "terminal-history"
 
 
 class Interactive:
-    def __init__(self, bot: Bot, chat: Chat) -> None:
-        self._bot, self._chat = bot, chat
+    def __init__(self, chat: Chat | AttachedChat, model: str, commands: Mapping[str, Words], data_dir: Path) -> None:
+        self._chat, self._model, self._descriptions = chat, model, {**commands, "exit": LEAVE}
         self._console = Console(file=sys.stdout, highlight=False)
         self._language: Language = "en"
         self._draft = Draft()
@@ -48,7 +52,7 @@ class Interactive:
         self._typed: asyncio.Queue[str | None] = asyncio.Queue()
         """Lines in the order entered, with None for Ctrl-C."""
         self._prompt = open_prompt(
-            bot.config.data_dir / HISTORY_FILE,
+            data_dir / HISTORY_FILE,
             CommandCompleter(self._commands),
             self._typed.put_nowait,
             self._interrupt,
@@ -56,7 +60,9 @@ class Interactive:
 
     async def run(self) -> None:
         self._language = await self._chat.language()
-        await self._print(render.line(WELCOME(self._language, model=self._bot.model), "dim"))
+        await self._print(render.line(WELCOME(self._language, model=self._model), "dim"))
+        if isinstance(self._chat, AttachedChat):
+            await self._print(render.line(ATTACHED(self._language), "dim"))
         with patch_stdout():
             tasks = [
                 asyncio.create_task(job) for job in (self._run_prompt(), self._handle_input(), self._show_events())
@@ -183,8 +189,7 @@ class Interactive:
         return ANSI("".join(capture.get().splitlines(keepends=True)[-room:]) + "> ")
 
     def _commands(self) -> dict[str, str]:
-        descriptions = {command.name: command.description for command in self._bot.commands} | {"exit": LEAVE}
-        return {name: words(self._language) for name, words in descriptions.items()}
+        return {name: words(self._language) for name, words in self._descriptions.items()}
 
 
 class CommandCompleter(Completer):

@@ -1,19 +1,23 @@
-"""Starts the bot, and the front end that suits how the command was run."""
+"""Attaches to the bot or starts it, and runs the front end that suits how the command was run."""
 
 import asyncio
 import getpass
 import sys
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import click
 
+from adapters.terminal.attached import AttachedChat
 from adapters.terminal.interactive import Interactive
 from adapters.terminal.oneshot import OneShot
-from bot import Bot, Role, load_config
+from bot import Bot, CardloopError, Chat, Config, Role, Words, load_config
+from bot.kit.attaching import ADDRESS, AlreadyRunning
 from bot.kit.logs import configure_logging
 
-ADDRESS = "terminal:main"
 MAX_INPUT_BYTES = 1 << 20
+ATTEMPTS, SILENT_ATTEMPTS, PAUSE_SECONDS = 60, 4, 0.3
 
 
 def launch(config_file: Path | None, message: str | None) -> None:
@@ -51,13 +55,33 @@ def _read_stdin() -> str:
 
 async def _chat(config_file: Path | None, messages: list[str] | None) -> None:
     config = load_config(config_file)
-    configure_logging(config.log_level, config.data_dir / "cardloop.log")
-    async with Bot.from_config(config_file, serve=False) as bot:
-        chat = bot.conversation(ADDRESS, role=Role.OWNER, name=_user_name())
+    async with AsyncExitStack() as stack:
+        chat, model, commands = await _open(stack, config)
         if messages is None:
-            await Interactive(bot, chat).run()
+            await Interactive(chat, model, commands, config.data_dir).run()
         else:
             await OneShot(chat).run(messages)
+
+
+async def _open(stack: AsyncExitStack, config: Config) -> tuple[Chat | AttachedChat, str, Mapping[str, Words]]:
+    """The chat, its model and its commands: those of the running bot, or else of one that is started here."""
+    for attempt in range(ATTEMPTS):
+        if attached := await AttachedChat.connect(config.data_dir, _user_name()):
+            stack.push_async_callback(attached.aclose)
+            return attached, attached.model, attached.commands
+        if not attempt:
+            configure_logging(config.log_level, config.data_dir / "cardloop.log")
+        with suppress(AlreadyRunning):  # and not listening, so it is starting or stopping
+            bot = await stack.enter_async_context(Bot(config, serve=False))
+            chat = bot.conversation(ADDRESS, role=Role.OWNER, name=_user_name())
+            return chat, bot.model, {command.name: command.description for command in bot.commands}
+        if attempt == SILENT_ATTEMPTS:
+            click.echo("Waiting for the bot that is starting or stopping on this data folder…", err=True)
+        await asyncio.sleep(PAUSE_SECONDS)
+    raise CardloopError(
+        f"Another Cardloop is already running on {config.data_dir}, but takes no terminal. It may still be starting "
+        "or be of an older version, or its log may say why. Try again, or restart it."
+    )
 
 
 def _user_name() -> str:

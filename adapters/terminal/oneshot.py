@@ -2,12 +2,14 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.output import create_output
 from rich.console import Console
 
 from adapters.terminal import render
+from adapters.terminal.attached import AttachedChat
 from adapters.terminal.render import with_file_saved
 from bot import CardloopError, Chat, Outgoing, Words
 from bot.kit import stream
@@ -22,14 +24,21 @@ UNREACHABLE = Words(
     "The model is not answering ({reason}). Check the connection and the provider, then try again.",
     "模型没有响应（{reason}）。请检查网络和服务商后重试。",
 )
+BUSY = Words(
+    "Waiting for the turn that is running in this chat. `cardloop chat -m /stop` ends it.",
+    "正在等待本会话中进行的一轮结束。`cardloop chat -m /stop` 可以停止它。",
+)
 
+IDLE_POLL_SECONDS, SILENT_POLLS = 0.05, 40
 MAX_RETRY_SECONDS = 10
 """The bot waits out an outage of any length. A script gets a failure once the pauses add up to this."""
 
 
 class OneShot:
-    def __init__(self, chat: Chat) -> None:
-        self._chat = chat
+    def __init__(self, chat: Chat | AttachedChat) -> None:
+        self._chat, self._is_attached = chat, isinstance(chat, AttachedChat)
+        self._is_behind = False
+        """The running turn is another terminal's, so it is not ours to stop or to approve for."""
         self._events = aiter(chat.events())
         self._stderr = Console(stderr=True, highlight=False, soft_wrap=True)
 
@@ -38,16 +47,31 @@ class OneShot:
             for text in messages:
                 _print_answer(await self._ask(text))
         except (asyncio.CancelledError, KeyboardInterrupt):
-            await self._chat.cancel()  # or the next start would take the turn up again
+            with suppress(CardloopError):  # the bot may have gone
+                await (self._chat.withdraw() if self._is_behind else self._chat.cancel())  # or the turn would go on
             raise
 
+    async def _await_idle(self) -> None:
+        """Wait out another terminal's turn, which a message sent now would join."""
+        polls = 0
+        while self._chat.state != "idle":
+            self._is_behind = True
+            if (polls := polls + 1) == SILENT_POLLS:
+                self._stderr.print(render.line(BUSY(await self._chat.language())))
+            await asyncio.sleep(IDLE_POLL_SECONDS)
+        self._is_behind = False
+
     async def _ask(self, text: str) -> Outgoing:
+        if self._is_attached and not parse_command(text):
+            await self._await_idle()
+        self._is_behind = self._is_attached and self._chat.state != "idle"
         message_id = await self._chat.send(text)
         ours, answer, paused = False, None, 0.0
         while True:
             match event := await anext(self._events):
                 case stream.TurnStarted():
                     ours = message_id in event.message_ids
+                    self._is_behind = self._is_attached and not ours
                 case stream.Remark() if ours:
                     _print_answer(Outgoing(text=event.text, markdown=True))
                 case stream.Answer() if ours:
@@ -60,6 +84,8 @@ class OneShot:
                     if message.failed or not parse_command(text):
                         raise CardloopError(render.harmless(message.text))
                     return await with_file_saved(message, await self._chat.language())
+                case stream.Retrying() | stream.ApprovalRequest() if self._is_behind:
+                    pass
                 case stream.Retrying():
                     if (paused := paused + event.delay) > MAX_RETRY_SECONDS:
                         await self._give_up(event, ours)

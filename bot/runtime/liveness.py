@@ -8,7 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bot.core.clock import Clock
-from bot.core.errors import CardloopError, StoreError
+from bot.core.errors import StoreError
+from bot.kit.attaching import AlreadyRunning
 from bot.store.database import create_folder
 
 LOCK_FILE = "run.lock"
@@ -23,9 +24,9 @@ def sole_runner(data_dir: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise CardloopError(
+        raise AlreadyRunning(
             f"Another Cardloop is already running on {data_dir}, and only one may run its conversations. "
-            "Talk to that one on its platform, stop it first, or give this one its own data_dir."
+            "Talk to that one with `cardloop chat`, stop it first, or give this one its own data_dir."
         ) from None
     except OSError as error:
         raise StoreError(f"Cannot write in {data_dir}: {error.strerror}. Set data_dir to another folder.") from None

@@ -197,7 +197,7 @@ async def test_a_kill_at_any_step_leaves_the_old_database_or_the_new(bot, cardlo
     outcomes = []
     for step in itertools.count(1):
         shutil.rmtree("data")
-        shutil.copytree("crashed", "data")
+        shutil.copytree("crashed", "data", ignore=shutil.ignore_patterns("*.sock"))
         killer.stdin.write(f"{step}\n".encode())
         if (status := int(await killer.stdout.readline())) == 0:
             break

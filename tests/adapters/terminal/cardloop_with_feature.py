@@ -3,8 +3,9 @@
 import asyncio
 
 import bot.loading
-from bot import Context, Feature, Outgoing, command, tool
+from bot import Bot, Context, Feature, Outgoing, command, tool
 from bot.cli import main
+from bot.kit.cli import config_option
 
 
 @tool
@@ -25,6 +26,17 @@ class Pings(Feature):
         while not (host.config.folder / "ping").exists():
             await host.clock.sleep(0.05)
         await host.send(conversation_id, Outgoing(text="Tea is ready"))
+
+
+@main.command()
+@config_option
+def host(config_file):
+    async def serve():
+        async with Bot.from_config(config_file) as running:
+            print("running", flush=True)
+            await running.serve_forever()
+
+    asyncio.run(serve())
 
 
 subscribers = asyncio.Queue()

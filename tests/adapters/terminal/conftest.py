@@ -1,6 +1,7 @@
 """A real `cardloop chat`, whose model is a loopback server that answers by the last word it was sent."""
 
 import json
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,3 +59,25 @@ def chat_command(model, tmp_path):
     endpoint = f"http://127.0.0.1:{model.server_port}/v1"
     config.write_text(f"model: m\nprovider: test\nproviders: {{test: {{api_endpoint: '{endpoint}'}}}}\n")
     return [sys.executable, str(Path(__file__).with_name("cardloop_with_feature.py")), "chat", "--config", str(config)]
+
+
+@pytest.fixture
+def run(chat_command):
+    def run(*arguments, stdin=b""):
+        done = subprocess.run([*chat_command, *arguments], input=stdin, capture_output=True, timeout=60)
+        assert b"Traceback" not in done.stderr
+        return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+    return run
+
+
+@pytest.fixture
+def running_bot(chat_command):
+    """Another process, which runs the bot on the same data folder and has no adapter."""
+    command = ["host" if word == "chat" else word for word in chat_command]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"running\n"
+            yield process
+        finally:
+            process.kill()

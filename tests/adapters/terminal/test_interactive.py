@@ -30,8 +30,10 @@ class Terminal:
             time.sleep(0.03)
 
 
-@pytest.fixture
-def terminal(chat_command):
+@pytest.fixture(params=["alone", "attached"])
+def terminal(chat_command, request):
+    if request.param == "attached":
+        request.getfixturevalue("running_bot")
     with TemporaryDirectory() as folder:  # a socket's path must be short
         terminal = Terminal(f"{folder}/tmux")
         script = f"unset COLUMNS LINES; {shlex.join(chat_command)}; echo status $?; cat"
@@ -118,3 +120,10 @@ def test_an_approval_left_open_does_not_hang_the_next_script(terminal, chat_comm
     done = subprocess.run([*chat_command, "-m", "next"], input="", capture_output=True, text=True, timeout=40)
 
     assert done.stdout == "You said **next**\n" and "Denied" in done.stderr
+
+
+@pytest.mark.parametrize("terminal", ["attached"], indirect=True)
+def test_it_says_when_the_bot_has_gone(terminal, running_bot):
+    terminal.shows("Attached to the running bot")
+    running_bot.kill()
+    assert "The bot has stopped" in terminal.shows("status 1")

@@ -5,16 +5,6 @@ import time
 import pytest
 
 
-@pytest.fixture
-def run(chat_command):
-    def run(*arguments, stdin=b""):
-        done = subprocess.run([*chat_command, *arguments], input=stdin, capture_output=True, timeout=60)
-        assert b"Traceback" not in done.stderr
-        return done.returncode, done.stdout.decode(), done.stderr.decode()
-
-    return run
-
-
 def test_stdout_is_just_the_answer(run):
     assert run("-m", "hello") == (0, "You said **hello**\n", "")
 
