@@ -40,8 +40,7 @@ DRAFT_REFRESH_MS = 20_000  # a draft lasts 30 s
 class _Turn:
     draft_id: int
     language: Language
-    activity: Activity | None
-    """None for a turn that nobody asked for, which may end in silence."""
+    activity: Activity = field(default_factory=Activity)
     pieces: list[str] = field(default_factory=list)
     paused: bool = False
     may_draft: bool = True
@@ -61,12 +60,13 @@ class Previews:
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
         if isinstance(event, TurnStarted):
             self._end(conversation.id)
-            draft_id, activity = event.turn % (2**31 - 1) + 1, Activity() if event.message_ids else None
-            started = self._turns[conversation.id] = _Turn(draft_id, conversation.settings.language, activity)
+            if not event.message_ids:  # nobody asked for this turn, and it may end in silence
+                return
+            draft_id = event.turn % (2**31 - 1) + 1
+            started = self._turns[conversation.id] = _Turn(draft_id, conversation.settings.language)
             started.work = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._begin, conversation, started)
         elif turn := self._turns.get(conversation.id):
-            if turn.activity:
-                turn.activity.observe(event)
+            turn.activity.observe(event)
             match event:
                 case TextDelta():
                     turn.pieces.append(event.text)
@@ -107,7 +107,7 @@ class Previews:
 
     async def _show(self, place: Place, turn: _Turn) -> None:
         now, text = self._clock.now_ms(), "".join(turn.pieces).strip()
-        text = text or (turn.activity.line(turn.language) if turn.activity else "")
+        text = text or turn.activity.line(turn.language)
         may_draft = self._server_has_drafts and turn.may_draft and not place.is_group
         if may_draft and (text or turn.drafted is not None):
             if (text != turn.drafted or now >= turn.refresh_at) and self._pacer.allows_preview(place):

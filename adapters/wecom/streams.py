@@ -69,7 +69,7 @@ class Streams:
         self._unfinished: dict[str, Any] = {}  # as stored: by stream, its request and its note for a crash
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
-        if isinstance(event, TurnStarted) and event.message_ids:
+        if isinstance(event, TurnStarted) and event.message_ids and conversation.id not in self._running:
             stream = Stream(conversation, event.message_ids[-1])
             timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._begin, event.turn, stream)
             self._running[conversation.id] = stream, timer

@@ -10,11 +10,12 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from bot.agent import gate
+from bot.agent import gate, repeats
 from bot.agent.arguments import read_arguments
 from bot.agent.gate import is_doubted
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.registry import Registry
+from bot.agent.steering import Steering
 from bot.core.errors import CardloopError, ToolError
 from bot.core.events import Entry
 from bot.core.feature import Hook, ToolUse
@@ -30,9 +31,13 @@ from bot.kit.text import clip, nearest, well_formed
 log = logging.getLogger(__name__)
 
 MAX_RESULT_STORED = 1_000_000
-OUTCOME_UNKNOWN = (
-    "Interrupted while it was running, so its outcome is unknown. It was not run again. "
-    "Check whether it took effect before you repeat it."
+MESSAGE_WAITS = (
+    "Not run: the person has sent a new message, which follows. Read it first. "
+    "Make this call again only if it is still what they want."
+)
+MESSAGE_WAITS_FOR_PARENT = (
+    "Not run: the person has sent a new message that may change the job. Make no more changes. "
+    "Answer now, with what is done and what is not."
 )
 
 
@@ -46,8 +51,10 @@ class CallRunner:
         hooks: Sequence[Hook],
         approver: gate.Approver,
         registry: Registry,
+        steering: Mapping[int, Steering],
     ) -> None:
-        self._registry = registry
+        self._registry, self._steering = registry, steering
+        self._was_interrupted = False
         self._journal, self._tools, self._hooks, self._approver = journal, tools, hooks, approver
         self._storm = StormBreaker()
         self._in_line = asyncio.Lock()
@@ -100,7 +107,7 @@ class CallRunner:
     async def _run(self, ctx: Context, pending: PendingCall) -> Result:
         tool = self._tools.get(pending.call.name)
         if pending.started and not (tool and tool.resumable):
-            raise ToolError(OUTCOME_UNKNOWN)
+            raise ToolError(repeats.OUTCOME_UNKNOWN)
         if tool is None:
             guess = nearest(pending.call.name[:64], list(self._tools), cutoff=0.6)
             remedy = f"Did you mean {guess}?" if guess else f"You have: {clip(', '.join(self._tools), 600) or 'none'}."
@@ -109,8 +116,8 @@ class CallRunner:
         use = ToolUse(tool.name, tool.validate(given))
         if not pending.started:
             await self._admit(ctx, tool, use, given)
-            if not tool.read_only:
-                await self._journal.start_call(pending)
+            if not (tool.read_only or await self._journal.start_call(pending)):
+                raise self._interruption(ctx)
         result = await self._observed(ctx, tool, use)
         return await self._followed(ctx, result, *result.then) if result.then else result
 
@@ -150,14 +157,42 @@ class CallRunner:
         self._storm.check(tool.name)  # before the Gate, so that nobody is asked to approve what would not run
         doubted = await is_doubted(ctx, tool, use.arguments, self._tools, self._journal.entries)
         level = tool.level_of(ctx, use.arguments, doubted)
+        if (may_repeat := await repeats.needs_asking(ctx, tool, use.arguments)) and level == "always":
+            level = "confirm"
         if level in ("confirm", "approve") and not may_ask:
             raise ToolError("It needs approval, so call it yourself.")
-        await gate.clear(ctx, self._approver, level, tool.name, given, doubted)
+        steering = self._steering_of(ctx)
+        if must_ask := level in ("confirm", "approve"):
+            await self._stop_for_message(ctx)
+        clearing = gate.clear(ctx, self._approver, level, tool.name, given, doubted, may_repeat)
+        if not (must_ask and steering):
+            await clearing
+        elif not await steering.unless_edited(clearing):  # a new message ends the wait too, but in the approver
+            raise self._interruption(ctx)
         # Hooks take varying time, and a write must not overtake its neighbour in them.
         async with nullcontext() if tool.read_only else self._in_line:
             for hook in self._hooks:
                 if hook.when == "pre_tool_use" and hook.matches(tool.name) and (reason := await hook.run(ctx, use)):
                     raise ToolError(f"Blocked: {reason}")
+            if not tool.read_only:
+                await self._stop_for_message(ctx)
+
+    def _steering_of(self, ctx: Context) -> Steering | None:
+        """The watch on the call's turn. None for a background agent that has outlived its turn."""
+        steering = self._steering.get(ctx.conversation.id)
+        return steering if steering and steering.turn == ctx.turn else None
+
+    async def _stop_for_message(self, ctx: Context) -> None:
+        # A child never sees the message, so it stays stopped after its parent has taken that in.
+        is_stopped = ctx.child and self._was_interrupted
+        if is_stopped or ((steering := self._steering_of(ctx)) and await steering.has_message()):
+            raise self._interruption(ctx)
+
+    def _interruption(self, ctx: Context) -> ToolError:
+        self._was_interrupted = True
+        if steering := self._steering_of(ctx):
+            steering.stir()  # another process may have stored the message, unannounced
+        return ToolError(MESSAGE_WAITS_FOR_PARENT if ctx.child else MESSAGE_WAITS)
 
     async def _observe(self, ctx: Context, tool: Tool, use: ToolUse, failed: bool) -> None:
         if not tool.read_only:

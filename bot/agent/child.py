@@ -109,8 +109,9 @@ class _ChildJournal(Journal):
         self._spent.check()
         await super().add_step(completion)
 
-    async def start_call(self, pending: PendingCall) -> None:
-        """Do nothing. A child is never resumed, so nothing need remember that a call began."""
+    async def start_call(self, pending: PendingCall) -> bool:
+        """Store nothing. A child is never resumed, so nothing need remember that a call began."""
+        return True
 
     async def compact(self, policy: Policy) -> None:
         compacted = compact(self.entries, self._archive, {}, policy, self.ctx.zone)

@@ -46,10 +46,15 @@ _BLOCKED: dict[Verdict, str] = {
 }
 
 
-async def clear(ctx: Context, approver: Approver, level: Level, name: str, arguments: Json, doubted: bool) -> None:
-    """Return if the call may run, asking a person where need be. Raise `ToolError` if it may not."""
+async def clear(
+    ctx: Context, approver: Approver, level: Level, name: str, arguments: Json, doubted: bool, may_repeat: bool = False
+) -> None:
+    """Return if the call may run, asking a person where need be. Raise `ToolError` if it may not.
+
+    What the chat has allowed for good does not cover a call that `may_repeat` an earlier one.
+    """
     offer = None
-    if level in ("confirm", "approve"):
+    if level in ("confirm", "approve") and not may_repeat:
         level, offer = await _with_permission(ctx, level, name, arguments, doubted)
     if level == "deny":
         raise ToolError(f"Blocked: the bot's rules do not allow {name} here.")

@@ -16,7 +16,7 @@ from bot.kit.links import fingerprints
 from bot.kit.secrets import redact
 from bot.kit.stream import Remark
 from bot.kit.text import format_key, well_formed
-from bot.store import archives, events, outbox, people, projection, turns
+from bot.store import archives, corrections, events, outbox, people, projection
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +59,9 @@ class Journal:
         if remark:
             self.ctx.emit(Remark(remark))
 
-    async def start_call(self, pending: PendingCall) -> None:
-        await self._store.persist(turns.start_call, self.ctx.conversation.id, pending.id)
+    async def start_call(self, pending: PendingCall) -> bool:
+        """Record that a write begins. False if it must not, because a message waits to join the turn."""
+        return await self._store.persist(corrections.start_call_unless_waiting, self.ctx.conversation.id, pending.id)
 
     async def add_result(self, call: ToolCall, result: Result, failed: bool) -> None:
         self.entries.append(await self._store.persist(self.write_result, call, result, failed))

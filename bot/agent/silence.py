@@ -17,7 +17,7 @@ def is_allowed(ctx: Context) -> bool:
     if ctx.is_unattended:
         return True
     return bool(ctx.conversation.group) and all(
-        item.quotes_bot and not (item.origin or _QUESTION.search(item.text)) for item in ctx.inputs
+        item.quotes_bot and not (item.aside or _QUESTION.search(item.text)) for item in ctx.inputs
     )
 
 

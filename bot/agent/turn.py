@@ -8,6 +8,7 @@ from bot.agent.gate import Approver
 from bot.agent.journal import Journal
 from bot.agent.model_call import OnOutage, call_model
 from bot.agent.registry import Registry
+from bot.agent.steering import Steering
 from bot.agent.window import Gauges, Window
 from bot.core.errors import Refused
 from bot.core.events import EventType
@@ -38,6 +39,8 @@ class Agent:
     approver: Approver
     gauges: Gauges = field(default_factory=Gauges)
     refused: prompt.RefusedLines = field(default_factory=prompt.RefusedLines)
+    steering: dict[int, Steering] = field(default_factory=dict)
+    """By conversation, for the turns that are running."""
 
 
 class Turn:
@@ -46,7 +49,8 @@ class Turn:
         self._ctx = ctx = journal.ctx
         self._tools = agent.registry.offered(ctx)
         hooks = [hook for feature in ctx.host.features for hook in feature.hooks]
-        self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry)
+        self._calls = CallRunner(journal, self._tools, hooks, agent.approver, agent.registry, agent.steering)
+        self._steering = None if ctx.child else agent.steering.get(ctx.conversation.id)
         self._may_doubt = not ctx.child and any(item.source == "user" for item in ctx.inputs)
         self._chose_silence = False
 
@@ -54,18 +58,24 @@ class Turn:
         """Take steps until the model answers.
 
         Returns the answer, not yet stored. A turn that was interrupted goes on from its last stored step.
+        Raises `Interrupted` between steps, when messages are to join it.
         """
         await self._agent.models.learn_context_limit(self._ctx.model)  # the prompt's sections take shares of it
         await self._attach_note()
         return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools), self._agent.refused))
 
     async def answer(self, system: str) -> Completion:
-        ctx, journal = self._ctx, self._journal
+        ctx, journal, steering = self._ctx, self._journal, self._steering
         window = Window(journal, self._agent.gauges.of(ctx), system)
         await self._calls.run_pending()
         for _ in range(journal.steps_taken(), ctx.agent.max_tool_iterations):
+            if steering and (journal.steps_taken() or await steering.has_rest_of(ctx.inputs)):
+                await steering.give_way()
             completion = await self._ready_step(system, window)
             if not completion.calls:
+                if steering and await steering.has_rest_of(ctx.inputs):
+                    ctx.emit(Retrying("request_changed", 1, 0))
+                    await steering.give_way()
                 cut_off = f"\n\n{ctx.say(CUT_OFF)}" if completion.finish == "length" else ""
                 return replace(completion, text=completion.text + cut_off)
             await journal.add_step(completion)
@@ -98,7 +108,8 @@ class Turn:
     async def _has_said_all(self, was_asked_again: bool) -> bool:
         """Whether the person has had their answer already: the last step spoke or did a deed, and asked nothing."""
         step = next((entry for entry in reversed(self._journal.own_entries) if entry.type is EventType.STEP), None)
-        if not step or any(entry.message.failed for entry in self._journal.entries if entry.key > step.key):
+        since = [entry for entry in self._journal.entries if step and entry.key > step.key]
+        if not step or any(entry.message.failed or entry.type is EventType.INPUT for entry in since):
             return False
         if any((tool := self._tools.get(call.name)) and tool.read_only for call in step.message.calls):
             return False

@@ -16,7 +16,7 @@ from bot.core.model import Usage
 class TurnStarted:
     turn: int
     message_ids: tuple[str, ...]
-    """The messages that this turn answers."""
+    """The messages that this turn answers. When more join it, the event comes again with all of them."""
     type: Literal["turn_started"] = "turn_started"
 
 

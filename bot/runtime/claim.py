@@ -11,12 +11,11 @@ from bot.core.events import Entry, Event, EventType, InputDetails
 from bot.core.storage import Tx
 from bot.kit.links import fingerprints
 from bot.runtime import overheard
-from bot.runtime.intake import LONGEST_HOLD_MS
 from bot.runtime.workers import Later
-from bot.store import archives, conversations, events, inbox, people, projection, turns
+from bot.store import archives, conversations, corrections, events, inbox, people, projection, turns, versions
 from bot.store.access import Access
+from bot.store.corrections import MAX_BATCH
 
-MAX_BATCH = 50
 Rows = list[tuple[int, Input]]
 
 
@@ -31,7 +30,9 @@ class Claim:
     entries: list[Entry]
 
 
-def claim_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> tuple[Claim | None, Later]:
+def claim_turn(
+    tx: Tx, conversation_id: int, config: Config, access: Access, answers_edits: bool = True
+) -> tuple[Claim | None, Later]:
     """The unfinished turn if there is one, else a new one; and when to look at the inbox again."""
     if turn := turns.get(tx, conversation_id):
         turns.note_progress(tx, conversation_id, _newest_step(projection.load(tx, conversation_id), turn.key))
@@ -39,7 +40,9 @@ def claim_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> 
         return open_claim(tx, conversation_id, config, access), 0
     if not (waiting := inbox.next_inputs(tx, conversation_id, MAX_BATCH + 1)):
         return None, None
-    if hold := _seconds_to_hold(waiting, tx.clock.now_ms()):
+    if answers_edits:
+        waiting = [(row_id, versions.edit_as_request(tx, conversation_id, item) or item) for row_id, item in waiting]
+    if hold := inbox.seconds_to_hold(waiting, tx.clock.now_ms()):
         return None, hold
     batch, conversation = _next_batch(waiting), conversations.get(tx, conversation_id)
     inbox.remove(tx, (row_id for row_id, _ in batch))
@@ -54,7 +57,20 @@ def take_in_unanswered(tx: Tx, conversation_id: int, config: Config, access: Acc
     if turns.get(tx, conversation_id):
         return
     while (waiting := inbox.next_inputs(tx, conversation_id, 1)) and waiting[0][1].answer == "none":
-        claim_turn(tx, conversation_id, config, access)
+        claim_turn(tx, conversation_id, config, access, answers_edits=False)
+
+
+def join_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> Claim | None:
+    """Make the messages that wait to join the open turn part of it. Every call of that turn must have its result."""
+    turn, rows = turns.get(tx, conversation_id), corrections.waiting(tx, conversation_id).ready
+    if turn and rows:
+        conversation = conversations.get(tx, conversation_id)
+        inbox.remove(tx, (row_id for row_id, _ in rows))
+        turns.extend(tx, conversation_id, (*turn.inputs, *(item for _, item in rows)))
+        zone = people.history_zone(tx, conversation, turn.inputs[0].sender.address, config.zone)
+        for _, item in rows:
+            _record(tx, conversation, _event(item, 0, turn.key, config.entry_agent.memory.path), zone)
+    return open_claim(tx, conversation_id, config, access)
 
 
 def open_claim(tx: Tx, conversation_id: int, config: Config, access: Access) -> Claim | None:
@@ -75,22 +91,10 @@ def _newest_step(entries: list[Entry], turn: int) -> int:
     return max((entry.chain.last_key if entry.chain else entry.key for entry in steps), default=0)
 
 
-def _seconds_to_hold(waiting: Rows, now: int) -> float:
-    """How long to wait for more messages.
-
-    Files wait for their words, and a rush of messages for a pause. Talk among them does not end the wait.
-    """
-    said = [item for _, item in waiting if not item.aside]
-    if waiting[0][1].aside or not all(item.hold_until and item.answer != "none" for item in said):
-        return 0
-    left = (said[-1].hold_until or 0) - now
-    return left / 1000 if 0 < left <= LONGEST_HOLD_MS else 0  # more would mean that the clock was set back
-
-
 def _next_batch(waiting: Rows) -> Rows:
     first = waiting[0][1]
-    if first.aside:
-        return list(takewhile(lambda row: row[1].aside, waiting[:MAX_BATCH]))
+    if _asks_nothing(first):
+        return list(takewhile(lambda row: _asks_nothing(row[1]), waiting[:MAX_BATCH]))
     if first.hold_until:  # talk that falls among an album's photos must not split it
         waiting = [row for row in waiting if not row[1].aside]
     return list(takewhile(lambda row: _belong_together(first, row[1]), waiting[:MAX_BATCH]))
@@ -102,7 +106,7 @@ def _take_in(
     """Make the inputs events and, if they want an answer, begin their turn."""
     conversation_id, first, agent = conversation.id, inputs[0], config.entry_agent
     shown_in = people.history_zone(tx, conversation, first.sender.address, config.zone)
-    if first.aside:
+    if _asks_nothing(first):
         said = [_event(item, 0, None, agent.memory.path) for item in inputs]
         overheard.take_in(tx, conversation, said, shown_in, agent.usual_tokens)
         return None
@@ -110,9 +114,10 @@ def _take_in(
     zone = people.zone_in(tx, conversation, first.sender.address, config.zone)
     turn_key = events.next_key(tx) if first.answer != "none" and role is not None else None
     for item in inputs:
+        if item.aside and turn_key:
+            versions.withdraw_answer(tx, conversation_id, item)
         key = turn_key if turn_key and item is first else 0  # a turn is named by its first input's key
-        event = events.append(tx, conversation_id, _event(item, key, turn_key, agent.memory.path))
-        projection.put(tx, conversation_id, render.input_entry(event, shown_in, conversation.group is not None))
+        _record(tx, conversation, _event(item, key, turn_key, agent.memory.path), shown_in)
     if turn_key is None:
         return None
     turns.begin(tx, conversation_id, turn := turns.OpenTurn(turn_key, inputs))
@@ -121,8 +126,21 @@ def _take_in(
     )
 
 
+def _record(tx: Tx, conversation: Conversation, event: Event, zone: ZoneInfo) -> None:
+    shown = overheard.marked(tx, conversation.id, events.append(tx, conversation.id, event))
+    projection.put(tx, conversation.id, render.input_entry(shown, zone, in_group=conversation.group is not None))
+
+
+def _asks_nothing(item: Input) -> bool:
+    return bool(item.aside) and item.answer == "none"
+
+
 def _belong_together(a: Input, b: Input) -> bool:
-    return not b.aside and (a.sender.address, a.source, a.answer) == (b.sender.address, b.source, b.answer)
+    return b.aside in (None, a.aside) and (a.sender.address, a.source, a.answer) == (
+        b.sender.address,
+        b.source,
+        b.answer,
+    )
 
 
 def _role(tx: Tx, access: Access, conversation: Conversation, inputs: tuple[Input, ...]) -> Role | None:

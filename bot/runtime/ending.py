@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from bot.agent.calls import OUTCOME_UNKNOWN
 from bot.agent.journal import Journal, told_in
+from bot.agent.repeats import OUTCOME_UNKNOWN
 from bot.core.chat import Outgoing
 from bot.core.events import OutputDetails
 from bot.core.host import Context

@@ -212,6 +212,8 @@ class Chat:
         ours = False
         while event := await listener.unread.get():
             if isinstance(event, TurnStarted):
+                if ours and message_id in event.message_ids:  # another message has joined its turn
+                    continue
                 ours = message_id in event.message_ids
             if ours or isinstance(event, Posted | ApprovalRequest):
                 yield event

@@ -9,6 +9,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from bot.agent.journal import Journal
+from bot.agent.steering import Interrupted, Steering
 from bot.agent.turn import Agent, Turn
 from bot.core.chat import Conversation, Role
 from bot.core.errors import CardloopError, Refused, StoreError
@@ -18,7 +19,7 @@ from bot.core.model import Completion, ModelError
 from bot.core.words import Words
 from bot.kit.background import is_cancelled
 from bot.kit.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
-from bot.runtime.claim import Claim, claim_turn, open_claim, take_in_unanswered
+from bot.runtime.claim import Claim, claim_turn, join_turn, open_claim, take_in_unanswered
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
 from bot.runtime.model_errors import ModelErrors
 from bot.runtime.rescue import Rescue
@@ -45,6 +46,8 @@ class _Seat:
     stops_waiting: int = 0
     turns_stopped: int = 0
     pauses_waiting: int = 0
+    is_stirred: bool = False
+    """An input arrived while the turn was being claimed."""
 
 
 class _Paused(Exception):
@@ -61,6 +64,13 @@ class Loops:
         self.workers = Workers(self._take_turn, host.clock)
         host.store.subscribe(inbox.INPUTS, self.workers.wake)
         host.store.subscribe(inbox.WANTS_TURN, self._cancel_idle_work)
+        host.store.subscribe(inbox.INPUTS, self._stir)
+
+    def _stir(self, conversation_id: int) -> None:
+        if steering := self._agent.steering.get(conversation_id):
+            steering.stir()
+        elif seat := self._seats.get(conversation_id):
+            seat.is_stirred = True
 
     def _cancel_idle_work(self, conversation_id: int) -> None:
         seat = self._seats.get(conversation_id)
@@ -121,16 +131,17 @@ class Loops:
     async def _take_turn(self, conversation_id: int) -> Later:
         seat = self._seats.setdefault(conversation_id, _Seat())
         async with seat.lock:
+            seat.is_stirred = False
             claim, later = await self._store.persist(claim_turn, conversation_id, self._host.config, self._access)
             if claim is None:
                 return later
-            ctx = seat.ctx = self._context(claim)
-            ctx.emit(TurnStarted(claim.turn.key, tuple(item.message_id for item in ctx.inputs if item.message_id)))
+            ctx = self._seat_turn(seat, claim)
+            self._agent.steering[conversation_id] = Steering(ctx, is_stirred=seat.is_stirred or later == 0)
             outcome: Outcome | None = Stopped()
             said = ""
             try:
                 outcome = await self._run(seat, ctx, claim)
-                said = await self._store.persist(end_turn, ctx, outcome)
+                said = await self._store.persist(end_turn, seat.ctx or ctx, outcome)
             except _Paused:
                 outcome = None
                 ctx.emit(Retrying("paused", claim.turn.attempts, 0))
@@ -141,12 +152,19 @@ class Loops:
                     await self._store.write(turns.count_attempt, conversation_id, -1)
                 raise
             finally:
-                seat.ctx = seat.turn = None
+                ctx, seat.ctx, seat.turn = seat.ctx or ctx, None, None
+                del self._agent.steering[conversation_id]
                 seat.turns_stopped += isinstance(outcome, Stopped)
                 if outcome:
                     _announce(ctx, outcome, said)
         await _after_turn(ctx)
         return later
+
+    def _seat_turn(self, seat: _Seat, claim: Claim) -> Context:
+        """Make the claim the running turn, and tell front ends which messages it answers."""
+        ctx = seat.ctx = self._context(claim)
+        ctx.emit(TurnStarted(claim.turn.key, tuple(item.message_id for item in ctx.inputs if item.message_id)))
+        return ctx
 
     async def _run(self, seat: _Seat, ctx: Context, claim: Claim | None) -> Outcome:
         while claim and claim.turn.attempts <= MAX_ATTEMPTS:
@@ -163,6 +181,9 @@ class Loops:
                 if seat.pauses_waiting and not seat.stops_waiting:
                     raise _Paused from None
                 return Stopped()
+            except Interrupted:
+                claim = await self._store.persist(join_turn, ctx.conversation.id, self._host.config, self._access)
+                ctx = self._seat_turn(seat, claim) if claim else ctx
             except Refused as refusal:
                 return Failed(str(refusal), quiet=refusal.quiet)
             except ModelError as error:

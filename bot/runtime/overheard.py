@@ -32,8 +32,10 @@ def marked(tx: Tx, conversation_id: int, event: Event) -> Event:
     if not (mark := str(event.aside or "")):
         return event
     if event.aside == "edit":
-        first, *_ = *groups.versions(tx, conversation_id, event), event
-        mark = f"{'overheard; ' if first.aside else ''}edit of evt_{format_key(first.key)}"
+        before = [each for each in groups.versions(tx, conversation_id, event) if each.key < event.key] or [event]
+        mark = f"{'overheard; ' if before[0].aside else ''}edit of evt_{format_key(before[0].key)}"
+        if event.turn and before[-1].content == event.content:
+            mark = "asked again"
     return replace(event, content=f"[{mark}] {event.content}")
 
 

@@ -9,6 +9,7 @@ from bot.core.storage import Pending, Tx
 INPUTS, COMMANDS = "inbox.inputs", "inbox.commands"
 WANTS_TURN = "inbox.wants_turn"
 """Announced as well as `INPUTS`, for an input that is to be answered."""
+LONGEST_HOLD_MS = 60_000
 
 
 def first_sight(tx: Tx, adapter: str, message_id: str) -> bool:
@@ -51,6 +52,29 @@ def next_inputs(tx: Tx, conversation_id: int, limit: int) -> list[tuple[int, Inp
         (conversation_id, limit),
     )
     return [(row_id, Input.model_validate_json(item)) for row_id, item in rows]
+
+
+def said_by(tx: Tx, conversation_id: int, person: str) -> list[tuple[int, Input]]:
+    """The person's own waiting messages and edits, whether or not a command holds them up."""
+    rows = tx.execute(
+        """SELECT id, input FROM inbox WHERE conversation_id = ? AND is_command = 0
+           AND json_extract(input, '$.sender.address') = ? AND json_extract(input, '$.source') IS NULL
+           AND json_extract(input, '$.aside') IS NOT 'overheard' ORDER BY id""",
+        (conversation_id, person),
+    )
+    return [(row_id, Input.model_validate_json(item)) for row_id, item in rows]
+
+
+def seconds_to_hold(rows: list[tuple[int, Input]], now: int) -> float:
+    """How long to wait for more messages.
+
+    Files wait for their words, and a rush of messages for a pause. Talk among them does not end the wait.
+    """
+    said = [item for _, item in rows if not item.aside]
+    if rows[0][1].aside or not all(item.hold_until and item.answer != "none" for item in said):
+        return 0
+    left = (said[-1].hold_until or 0) - now
+    return left / 1000 if 0 < left <= LONGEST_HOLD_MS else 0  # more would mean that the clock was set back
 
 
 def waiting(tx: Tx, conversation_id: int) -> dict[int, Input]:

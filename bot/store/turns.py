@@ -48,6 +48,12 @@ def begin(tx: Tx, conversation_id: int, turn: OpenTurn) -> None:
     tx.execute("INSERT INTO turns (conversation_id, key, inputs) VALUES (?, ?, ?)", (conversation_id, turn.key, inputs))
 
 
+def extend(tx: Tx, conversation_id: int, inputs: tuple[Input, ...]) -> None:
+    """Replace the open turn's inputs, now that more have joined it."""
+    dumped = _INPUTS.dump_json(inputs, exclude_defaults=True).decode()
+    tx.execute("UPDATE turns SET inputs = ? WHERE conversation_id = ?", (dumped, conversation_id))
+
+
 def count_attempt(tx: Tx, conversation_id: int, change: int = 1) -> None:
     tx.execute("UPDATE turns SET attempts = max(attempts + ?, 0) WHERE conversation_id = ?", (change, conversation_id))
 

@@ -47,7 +47,7 @@ async def test_a_batch_has_one_sender(bot):
     ]
 
 
-async def test_a_message_that_arrives_mid_turn_waits_and_other_chats_do_not(bot):
+async def test_a_message_that_arrives_during_the_answer_waits_and_other_chats_do_not(bot):
     bot.model.script(held := Held("First answer"), "For Bo", "Second answer")
     await bot.ana.send("First")
     await held.reached.wait()

@@ -142,6 +142,18 @@ async def denied_write(play):
     await write_tool(play, "Deny")
 
 
+async def correction(play):
+    """The person changes their mind while a payment waits for approval, and then approves whatever was asked."""
+    wrong = play.ask("pay")
+    await play.world.until(lambda: play.failed_visibly or any("Approve" in message.buttons for message in play.sent))
+    right = play.ask("pay")
+    await play.settle(lambda: play.decide("Approve"))
+    play.require_answer(f"answer {right}")
+    payments = play.world.lines("payments")
+    play.require("no write past a correction", wrong not in payments)
+    play.require("no write twice", payments.count(right) <= 1)
+
+
 async def stop(play):
     token = play.ask("hang")
     await play.world.until(lambda: play.failed_visibly or play.reached_model(token))
@@ -362,6 +374,7 @@ EPISODES = [
     read_tool,
     write_tool,
     denied_write,
+    correction,
     stop,
     reminder_by_command,
     reminder_by_tool,

@@ -1,7 +1,8 @@
-"""/stop, /new, /approve and /deny, which steer a turn while it runs."""
+"""/stop, /new, /retry, /approve and /deny, which steer a turn while it runs."""
 
 from bot import Config, Context, Feature, Outgoing, Role, Tx, Words, command
 from bot.builtin.control.follow_ups import stop_chains
+from bot.builtin.control.retry import retry
 from bot.kit.text import clip
 from bot.store import archives, inbox, outbox, permissions, projection
 
@@ -92,7 +93,10 @@ async def _decide(ctx: Context, approval_id: str, agreed: bool, always: bool = F
 
 
 class Control(Feature):
-    """/stop, /new, /approve and /deny."""
+    """/stop, /new, /retry, /approve and /deny."""
 
     def __init__(self, config: Config) -> None:
-        super().__init__("control", commands=[stop, new, approve, deny])
+        super().__init__("control", commands=[stop, new, retry, approve, deny])
+
+    async def note(self, ctx: Context) -> str:
+        return ctx.host.prompts.get("afresh.md") if any(item.aside for item in ctx.inputs) else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from cachetools import LRUCache
 
@@ -126,9 +127,9 @@ def _inserted(request: Request, at: int, messages: list[Message]) -> Request:
 
 
 def _inputs_of(turn: int, messages: Sequence[Message]) -> range:
-    """The positions of that turn's inputs among the messages. Empty once they have left the context."""
+    """The positions from that turn's first input to the last that joined it. Empty once they have left the context."""
     for start, message in enumerate(messages):
         if message.key == turn:
-            later = (index for index in range(start, len(messages)) if messages[index].role != "user")
-            return range(start, next(later, len(messages)))
+            own = takewhile(lambda each: each.role != "assistant" or each.calls, messages[start:])
+            return range(start, max(at for at, each in enumerate(own, start) if each.key) + 1)
     return range(0)

@@ -143,9 +143,13 @@ def result_is_stored(tx: Tx, task: Task) -> bool:
 
 
 def is_answered(tx: Tx, task: Task) -> bool:
-    """Whether a turn has taken the task's latest news from the inbox, and ended in an answer."""
+    """Whether a turn has taken the task's latest news from the inbox, and ended in an answer.
+
+    Silence is an answer, except to a failure.
+    """
     query = """SELECT 1 FROM events WHERE key >= ?1 AND +conversation_id = ?2 AND type = 'agent_output'
-               AND json_extract(details, '$.unanswered') IS NULL AND turn IN (
+               AND json_extract(details, '$.unanswered') IS NULL
+               AND (content != '' OR ?4 NOT IN ('failed', 'dead')) AND turn IN (
                    SELECT turn FROM events WHERE key >= ?1 AND +conversation_id = ?2 AND type = 'external_input'
                    AND json_extract(details, '$.metadata.task_id') = ?3
                    AND json_extract(details, '$.metadata.status') = ?4)"""

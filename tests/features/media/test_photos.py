@@ -35,6 +35,17 @@ async def test_a_photo_is_shown_in_each_step_and_never_stored(start, upload, wor
     assert bot.ana.replies == ["A cat."]
 
 
+async def test_a_photo_that_joins_a_turn_is_shown_after_its_message(bot, upload):
+    bot.model.script(held := Held(call("recall", query="cat")))
+    await bot.ana.send("What is it?", attachments=[upload("photo", JPEG)])
+    await held.reached.wait()
+    await bot.ana.send("And this?", attachments=[upload("photo", PNG)])
+    held.release()
+    await bot.settled()
+    assert images(bot.model.last) == [JPEG, PNG] and "And this?" in bot.model.last.messages[-2]["content"]
+    assert bot.ana.replies == ["Noted."]
+
+
 async def test_an_album_is_one_request(bot, upload):
     await bot.ana.send("Compare", attachments=[upload("photo", JPEG)], more_coming=True)
     await bot.ana.send("", attachments=[upload("file", PNG, media_type="image/png")], more_coming=True)

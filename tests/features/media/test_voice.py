@@ -151,3 +151,13 @@ async def test_past_a_cap_no_provider_is_paid_to_listen(bot, upload, endpoint):
     await bot.ana.say("Hello")
     assert "all my tokens" in await bot.ana.say("Listen", attachments=[upload("voice", SAID.encode())])
     assert not endpoint[1] and list(bot.folder.glob("data/workspaces/*/received/*"))
+
+
+async def test_a_voice_note_that_joins_a_turn_is_heard(bot, upload):
+    bot.model.script(held := Held(call("recall", query="locker")))
+    await bot.ana.send("Find my code")
+    await held.reached.wait()
+    await bot.ana.send("Listen", attachments=[upload("voice", SAID.encode())])
+    held.release()
+    await bot.settled()
+    assert SAID in bot.model.last.messages[-1]["content"] and bot.ana.replies == ["Noted."]

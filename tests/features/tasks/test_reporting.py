@@ -141,6 +141,16 @@ async def test_a_plain_notice_goes_out_when_no_turn_answers(bot, status, crash):
     assert len(notices(bot.ana)) == 1
 
 
+async def test_a_failure_is_reported_although_the_model_stays_silent(bot):
+    await background(bot.ana)
+    bot.model.default = "NO_REPLY"
+    finish(bot)
+    await until(lambda: reports(bot, "DISK FULL"))
+    await until(lambda: not bot.sql("SELECT 1 FROM turns"))
+    [notice] = await bot.clock.run_until(lambda: notices(bot.ana))
+    assert "failed (exit status 3)" in notice
+
+
 async def test_a_clock_set_back_does_not_delay_the_plain_notice(bot):
     await background(bot.ana)
     bot.model.default = Reply(status=503)

@@ -1,0 +1,47 @@
+"""The messages that wait to join the open turn: those of the person whose turn it is."""
+
+from dataclasses import dataclass
+
+from bot.core.chat import Input
+from bot.core.storage import Tx
+from bot.store import inbox, turns, versions
+
+MAX_BATCH = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Corrections:
+    rows: list[tuple[int, Input]]
+    first_command: int | None = None
+    """The row of the oldest unfinished command."""
+
+    @property
+    def ready(self) -> list[tuple[int, Input]]:
+        """Those that no command was sent before."""
+        return [row for row in self.rows[:MAX_BATCH] if self.first_command is None or row[0] < self.first_command]
+
+
+def waiting(tx: Tx, conversation_id: int) -> Corrections:
+    turn = turns.get(tx, conversation_id) if inbox.count_waiting(tx, conversation_id) else None
+    if not turn or (first := turn.inputs[0]).source != "user" or first.answer != "send":
+        return Corrections([])
+    rows = []
+    for row_id, item in inbox.said_by(tx, conversation_id, first.sender.address):
+        if edit := versions.edit_as_request(tx, conversation_id, item, turn.key):
+            rows.append((row_id, edit))
+        elif item.answer == "none":
+            continue
+        elif item.answer != "send" or item.metadata or item.aside:
+            break  # a request that a feature made for them needs a turn of its own, and nothing overtakes it
+        else:
+            rows.append((row_id, item))
+    command = inbox.next_command(tx, conversation_id) if rows else None
+    return Corrections(rows, command[0] if command else None)
+
+
+def start_call_unless_waiting(tx: Tx, conversation_id: int, call: str) -> bool:
+    """Record that a write begins, and say so, unless a message waits."""
+    if waiting(tx, conversation_id).rows:
+        return False
+    turns.start_call(tx, conversation_id, call)
+    return True
