@@ -136,7 +136,9 @@ def _asks_nothing(item: Input) -> bool:
 
 
 def _belong_together(a: Input, b: Input) -> bool:
-    return b.aside in (None, a.aside) and (a.sender.address, a.source, a.answer) == (
+    if b.aside and a is not b and (not a.aside or a.message_id == b.message_id):
+        return False  # a second edit is judged against the first, once that is stored
+    return (a.sender.address, a.source, a.answer) == (
         b.sender.address,
         b.source,
         b.answer,

@@ -28,7 +28,8 @@ def waiting(tx: Tx, conversation_id: int) -> Corrections:
     rows = []
     for row_id, item in inbox.said_by(tx, conversation_id, first.sender.address):
         if edit := versions.edit_as_request(tx, conversation_id, item, turn.key):
-            rows.append((row_id, edit))
+            if not any(each.message_id == edit.message_id for _, each in rows):  # a second is judged after the first
+                rows.append((row_id, edit))
         elif item.answer == "none":
             continue
         elif item.answer != "send" or item.metadata or item.aside:

@@ -30,7 +30,7 @@ def ticks(gateway):
 
 async def test_a_fast_turn_costs_one_call_and_no_task(link, telegram, show):
     tasks = asyncio.all_tasks()
-    show(1, TurnStarted(1, ()), TextDelta("hi"))
+    show(1, TurnStarted(1, ("7",)), TextDelta("hi"))
     assert asyncio.all_tasks() == tasks
     show(1, TurnDone())
     await link.send(1, "hi")
@@ -39,7 +39,7 @@ async def test_a_fast_turn_costs_one_call_and_no_task(link, telegram, show):
 
 @pytest.mark.parametrize("restart", [Retrying("server_error", 1, 1), ToolDispatch("1", "recall", "{}", True)])
 async def test_a_slow_private_turn_shows_typing_then_drafts(telegram, gateway, show, ticks, restart):
-    show(1, TurnStarted(0, ()))
+    show(1, TurnStarted(0, ("7",)))
     await ticks(0)
     assert len(telegram.called("sendChatAction")) == 1
     for event in (TextDelta("**Let** me"), TextDelta(" look"), restart, TextDelta("Found")):
@@ -54,7 +54,7 @@ async def test_a_slow_private_turn_shows_typing_then_drafts(telegram, gateway, s
 
 
 async def test_a_group_sees_only_typing_and_none_during_an_approval(telegram, show, ticks):
-    show("-5/7", TurnStarted(1, ()), TextDelta("Well"))
+    show("-5/7", TurnStarted(1, ("7",)), TextDelta("Well"))
     await ticks(5)
     assert telegram.calls == [("sendChatAction", {"chat_id": "-5", "message_thread_id": "7", "action": "typing"})] * 2
     show("-5/7", ApprovalRequest("1", "exec", "{}", "approve"))
@@ -68,7 +68,7 @@ async def test_a_group_sees_only_typing_and_none_during_an_approval(telegram, sh
 async def test_a_server_without_drafts_is_noticed_once(telegram, gateway, show, ticks):
     telegram.fail("sendMessageDraft", 404, times=9)
     for chat in (1, 2):
-        show(chat, TurnStarted(chat, ()), TextDelta("Well"))
+        show(chat, TurnStarted(chat, ("7",)), TextDelta("Well"))
         await ticks(2)
         show(chat, TurnDone())
     assert [method for method, _ in telegram.calls] == ["sendMessageDraft", "sendChatAction", "sendChatAction"]
@@ -77,7 +77,7 @@ async def test_a_server_without_drafts_is_noticed_once(telegram, gateway, show, 
 @pytest.mark.parametrize(("status", "parameters"), [(429, {"retry_after": 4}), (502, {})])
 async def test_previews_pause_after_a_failure_and_go_on(telegram, show, ticks, status, parameters):
     telegram.fail("sendMessageDraft", status, **parameters)
-    show(1, TurnStarted(1, ()), TextDelta("Well"))
+    show(1, TurnStarted(1, ("7",)), TextDelta("Well"))
     await ticks(3)
     assert len(telegram.calls) == 1
     await ticks(3)
@@ -103,4 +103,4 @@ async def test_the_draft_says_what_is_being_done_and_no_argument_but_a_host(tele
 async def test_a_turn_that_nobody_asked_for_shows_no_work(telegram, show, ticks):
     show(1, TurnStarted(1, ()), ToolDispatch("1", "recall", "{}", True))
     await ticks(2)
-    assert not telegram.called("sendMessageDraft")
+    assert not telegram.called("sendMessageDraft") and not telegram.called("sendChatAction")

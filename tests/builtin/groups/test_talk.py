@@ -125,7 +125,7 @@ async def test_only_real_edits_of_stored_messages_are_kept(bot):
     for text in "Meet at 3", "Meet at 4", "Meet at 4":
         await edit(bot.ana, said, text)
     await edit(bot.ana, command, "/new")
-    assert await stored(bot) == ["Meet at 3", "Meet at 4"] and len(bot.ana.sent) == 2
+    assert await stored(bot) == ["Meet at 3", "Meet at 4"] and sum("test:2" in text for text in bot.ana.replies) == 1
     await bot.ana.say("When?")
     [(key,)] = bot.sql("SELECT min(key) FROM events")
     assert f"[edit of evt_{format_key(key)}] Meet at 4" in bot.model.requests[-1].prompt
@@ -135,6 +135,7 @@ async def test_only_real_edits_of_stored_messages_are_kept(bot):
 async def test_forgetting_one_version_takes_the_others(bot, version):
     said = await bot.ana.send("pin 1234")
     await edit(bot.ana, said, "pin 5678")
+    await bot.settled()
     await bot.ana.say("Unrelated")
     assert "5678" in await bot.ana.say("/recall pin")
     [(key,)] = bot.sql("SELECT key FROM events WHERE content = ?", version)
