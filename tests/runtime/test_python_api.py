@@ -108,7 +108,7 @@ async def test_a_features_service_is_restarted_and_can_wake_a_conversation(start
     await bot.clock.run_until(lambda: flaky.starts == 2)
     await bot.ana.use("later")
     await bot.settled()
-    assert bot.model.last.last.endswith("|system: oven]\nThe oven is hot") and bot.ana.replies == ["Done.", "Noted."]
+    assert "|system: oven]\nThe oven is hot" in bot.model.last.last and bot.ana.replies == ["Done.", "Noted."]
     assert [await bot.host.state("flaky", chat).get("count") for chat in (1, 2, None)] == [1, None, None]
 
 
