@@ -2,8 +2,10 @@
 
 import asyncio
 import uuid
+from dataclasses import replace
 
 from bot import Context, Level
+from bot.features.tasks import offline
 from bot.features.tasks.config import TasksConfig
 from bot.features.tasks.runner import Settle
 from bot.features.tasks.shell import KIND, Shell, Spec
@@ -24,16 +26,15 @@ class QuietCommands:
         """Whether the owner lets every command reach the network."""
         return TasksConfig.of(ctx.host.config).network
 
-    def level(self, ctx: Context, command: str) -> Level:
+    def level(self, ctx: Context, command: str, *, network: bool) -> Level:
         """The Gate level that `exec` has for this command."""
-        return self._shell.command_level(ctx, Spec(command=command))
+        return self._shell.command_level(ctx, Spec(command=command, network=network))
 
     async def run(self, ctx: Context, command: str, seconds: float, *, on_host: bool, network: bool) -> Settle:
         """Run it to its end, or for `seconds`. The caller has seen to the Gate. Raises `ToolError` if it cannot start.
 
-        It runs on the host only with `on_host`, and `network` counts only where `tasks.network` is set.
+        It runs on the host only with `on_host`, and in the sandbox reaches public addresses only with `network`.
         """
-        network = network and self.has_network(ctx)
         spec = Spec(command=command, timeout_seconds=seconds, on_host=on_host, network=network)
         task = Task(
             id=f"quiet-{uuid.uuid4().hex}",
@@ -51,7 +52,8 @@ class QuietCommands:
         )
         try:
             await self._shell.start(ctx, task)
-            return await self._shell.watch(task)
+            done = await self._shell.watch(task)
+            return replace(done, error=None) if done.error == offline.ADVICE else done  # that is about calling `exec`
         except asyncio.CancelledError:
             await self._shell.cancel(task)  # records what it has written so far
             raise

@@ -32,12 +32,12 @@ class Outcome:
     outside: bool = True
 
 
-def level(ctx: Context, command: str) -> Level:
+def level(ctx: Context, command: str, network: bool) -> Level:
     """The Gate level of running the command or, without one, of reading a page. Raises `ToolError` if it is denied."""
     name = "exec" if command else "web_fetch"
     if name in ctx.host.tools(ctx):
         quiet = ctx.host.feature(Tasks).quiet
-        found = quiet.level(ctx, command) if command else ctx.gate_level(name, "always", is_fixed=True)
+        found = quiet.level(ctx, command, network=network) if command else ctx.gate_level(name, "always", is_fixed=True)
         if found != "deny":
             return found
     raise ToolError(f"This kind of watch needs {name}, which is not allowed here. Only an owner can change that.")
@@ -46,7 +46,7 @@ def level(ctx: Context, command: str) -> Level:
 async def check(ctx: Context, watch: Watch, old: Reading | None) -> Outcome:
     """Take a reading and compare it with the last. Raises `ToolError`, saying why, if there is none to be had."""
     levels = get_args(Level)
-    if levels.index(level(ctx, watch.command)) > levels.index(watch.level):
+    if levels.index(level(ctx, watch.command, watch.network)) > levels.index(watch.level):
         raise ToolError("It would now need an approval that it did not need when it was set. Set it again.")
     if watch.command:
         return await _run(ctx, watch, old)

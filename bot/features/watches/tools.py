@@ -39,6 +39,7 @@ def watch_tool(new_number: Callable[[Tx], int]) -> Tool:
         command: Annotated[Text, "Instead of url: a shell command whose output to watch. It must exit with 0"] = "",
         every: Annotated[str, Field(max_length=60), 'How often to check: "10m", "2h", "1d"'] = "1h",
         prompt: Annotated[Text, "What they want to hear of, copied word for word from their message"] = "",
+        network: Annotated[bool, "True if the command needs the internet. An owner may be asked"] = False,
     ) -> Result:
         """Monitor a web page, feed or command, and tell the person when it changes. It costs nothing until then.
 
@@ -46,7 +47,7 @@ def watch_tool(new_number: Callable[[Tx], int]) -> Tool:
         """
         first = Result("")
         existing = await ctx.host.store.read(store.of_conversation, ctx.conversation.id)
-        made = _draft(ctx, url, command, every, prompt)
+        made = _draft(ctx, url, command, every, prompt, network)
         # The same call after a crash, or the same wish twice.
         if same := next((each for each in existing if each.call == ctx.id or _wish(each) == _wish(made)), None):
             made = same
@@ -72,7 +73,7 @@ def _sends(ctx: Context, arguments: Json) -> bool | list[str] | StoredPrompt:
     return watch.network or (StoredPrompt(watch.prompt, tuple(addresses)) if watch.prompt else addresses)
 
 
-def _draft(ctx: Context, url: str, command: str, every: str, prompt: str) -> Watch:
+def _draft(ctx: Context, url: str, command: str, every: str, prompt: str, network: bool) -> Watch:
     """Make a watch, checking all that needs no database, so that nobody is asked to approve one that cannot be set."""
     if not any(item.source == "user" for item in ctx.inputs):
         raise ToolError("Only a person's own message can set a watch, and a scheduled turn cannot. Ask them first.")
@@ -82,6 +83,7 @@ def _draft(ctx: Context, url: str, command: str, every: str, prompt: str) -> Wat
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, such as printf '\\0'.")
     quiet = ctx.host.feature(Tasks).quiet
+    network = bool(command) and (network or quiet.has_network(ctx))
     return Watch(
         conversation_id=ctx.conversation.id,
         call=ctx.id,
@@ -92,9 +94,9 @@ def _draft(ctx: Context, url: str, command: str, every: str, prompt: str) -> Wat
         url=url and _whole(url),
         seconds=intervals.parse(every or "1h"),
         prompt=prompt,
-        level=sources.level(ctx, command),
+        level=sources.level(ctx, command, network),
         on_host=bool(command) and quiet.needs_host(),
-        network=bool(command) and quiet.has_network(ctx),
+        network=network,
     )
 
 

@@ -235,6 +235,21 @@ async def test_without_a_sandbox_a_command_needs_an_owner(start):
     assert list(bot.folder.rglob("ran"))
 
 
+async def test_a_command_has_the_network_only_on_an_owners_yes(bot, site, needs_sandbox):
+    site.serve("/", "calm")
+    command = f"python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:{site.port}\").read())'"
+    assert "first check failed" in await bot.owner.use("watch", command=command, every="1d")
+    bot.model.script(call("watch", command=command, every="5m", network=True), "Done.")
+    await bot.owner.send("It needs the network")
+    [question] = await until(lambda: [each for each in bot.owner.sent if each.buttons])
+    assert not site.requests
+    await bot.owner.send(question.buttons[0][0].command, pressed=True)
+    await bot.owner.expect("🔖 Watch #2")
+    site.serve("/", "storm")
+    await check(bot)
+    assert changes(bot) == ["+ b'storm'\n- b'calm'"]
+
+
 @pytest.mark.parametrize(
     "change",
     [
