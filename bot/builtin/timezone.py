@@ -1,23 +1,53 @@
-"""/timezone, which reads a zone as people type it and tells the features that depend on it."""
+"""/timezone and its tool, which read a zone as people type it and tell the features that depend on it."""
 
 import asyncio
 import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
+from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-from bot import Config, Context, Feature, Language, Refused, Tx, Words, command
+from bot import (
+    Config,
+    Context,
+    Conversation,
+    EventType,
+    Feature,
+    Language,
+    Refused,
+    Result,
+    ToolError,
+    Tx,
+    Words,
+    command,
+    tool,
+)
+from bot.context import render
 from bot.kit.text import clip
 from bot.kit.times import local, moment, zone_name
-from bot.store import people
+from bot.store import events, people, projection
 
 CURRENT = Words("Your time zone is {zone}, where it is {time}.", "你的时区是 {zone}，现在是 {time}。")
 HOW = Words(
     "To change it, name a big city, a zone or an offset: /timezone Berlin, /timezone Asia/Shanghai, /timezone UTC+8.",
     "如需更改，请写城市、时区名或时差：/timezone 北京、/timezone Europe/Berlin、/timezone UTC+8。",
+)
+GROUP = Words(
+    "This group's time zone is {zone}, where it is {time}. It holds for members who have not chosen their own.",
+    "本群的时区是 {zone}，现在是 {time}。没有自己设置时区的成员都按它计算。",
+)
+HOW_FOR_GROUP = Words("Its admins can change it: /timezone group Berlin.", "本群管理员可以更改：/timezone group 北京。")
+NO_GROUP = Words(
+    "This chat is not a group. Set your own zone: /timezone Berlin.",
+    "这里不是群聊。请设置你自己的时区：/timezone 北京。",
+)
+ONLY_ADMINS = Words(
+    "Only this group's admins can change its time zone. You can set your own: /timezone Berlin.",
+    "只有本群管理员可以更改群的时区。你可以设置自己的时区：/timezone 北京。",
 )
 UNKNOWN = Words("I do not know the time zone “{name}”.", "我不认识“{name}”这个时区。")
 GUESS = Words("Did you mean {zones}?", "你是指 {zones} 吗？")
@@ -71,21 +101,86 @@ _PART_HOURS = {
 }
 
 
-@command("timezone", Words("Show or set your time zone", "查看或设置你的时区"), usage="[ZONE]", aliases=("tz",))
+@command("timezone", Words("Show or set your time zone", "查看或设置你的时区"), usage="[group] [ZONE]", aliases=("tz",))
 async def timezone(ctx: Context, typed: str) -> str:
-    if not typed:
-        return f"{_current(ctx, ctx.zone)}\n{ctx.say(HOW)}"
+    if for_group := re.fullmatch(r"(?is)(?:group\b|本?群)\s*(.*)", typed):
+        return await _for_group(ctx, for_group[1])
+    if typed:
+        return await _for_person(ctx, await _read(ctx, typed))
+    own = f"{_current(ctx, CURRENT, ctx.zone)}\n{ctx.say(HOW)}"
+    return f"{own}\n\n{await _for_group(ctx, '')}" if ctx.conversation.group else own
+
+
+@tool(level="always", resumable=True)
+async def set_timezone(
+    ctx: Context,
+    zone: Annotated[str, "A big city or an IANA zone"],
+    group: Annotated[bool, "For this whole group"] = False,
+) -> Result:
+    """Set the person's time zone, when they say where they are."""
+    _require_a_person(ctx)
+    is_for_group = group and ctx.conversation.group
+    said = await (_for_group(ctx, zone) if is_for_group else _for_person(ctx, await _read(ctx, zone)))
+    return Result(said, said)
+
+
+async def adopt_zone(ctx: Context, typed: str) -> tuple[Context, str]:
+    """Make a zone that a tool was given the sender's. Returns the context in their present zone, and what to tell them.
+
+    With no zone it only brings the context up to date, since an earlier call of the turn may have set one.
+    """
+    ctx = replace(ctx, zone=await ctx.host.store.read(zone_of, ctx.conversation, ctx.sender.address))
+    if not typed.strip() or not (name := await _read(ctx, typed)):
+        return ctx, ""
+    # A model may copy the offset that it sees in the history, which must not replace a place.
+    is_offset = name == "UTC" or name.startswith("Etc/")
+    if is_offset and ctx.now().astimezone(ZoneInfo(name)).utcoffset() == ctx.now().utcoffset():
+        return ctx, ""
+    _require_a_person(ctx)
+    return replace(ctx, zone=ZoneInfo(name)), await _for_person(ctx, name)
+
+
+def zone_of(tx: Tx, conversation: Conversation, address: str) -> ZoneInfo:
+    """A person's zone in a chat: their own, or else the group's, or else the configured one."""
+    return people.zone_in(tx, conversation, address, tx.person(address).zone)
+
+
+def is_zone_chosen(tx: Tx, conversation: Conversation, address: str) -> bool:
+    return bool(people.chosen_zone(tx, address) or people.group_zone(tx, conversation))
+
+
+def _require_a_person(ctx: Context) -> None:
+    if ctx.is_unattended:
+        raise ToolError("Only a person's own message can change a time zone. Ask them first.")
+
+
+async def _read(ctx: Context, typed: str) -> str | None:
     # Listing the zones reads hundreds of files.
-    name = None if typed.lower() == "default" else await asyncio.to_thread(find_zone, typed, ctx.language)
-    zone = ZoneInfo(name) if name else ctx.host.config.zone
-    moved = await ctx.host.store.write(_change, ctx, name, zone)
+    return None if typed.lower() == "default" else await asyncio.to_thread(find_zone, typed, ctx.language)
+
+
+async def _for_person(ctx: Context, name: str | None) -> str:
+    return _changed(ctx, CURRENT, *await ctx.host.store.write(_change, ctx, name))
+
+
+async def _for_group(ctx: Context, typed: str) -> str:
+    if not (group := ctx.conversation.group):
+        raise Refused(ctx.say(NO_GROUP))
+    if not typed:
+        zone = await ctx.host.store.read(zone_of, ctx.conversation, "")
+        return f"{_current(ctx, GROUP, zone)}\n{ctx.say(HOW_FOR_GROUP)}"
+    if not await ctx.host.is_admin(ctx):
+        raise Refused(ctx.say(ONLY_ADMINS))
+    return _changed(ctx, GROUP, *await ctx.host.store.write(_change_group, ctx, group, await _read(ctx, typed)))
+
+
+def _current(ctx: Context, words: Words, zone: ZoneInfo) -> str:
+    return ctx.say(words, zone=zone_name(zone), time=moment(ctx.host.clock.now_ms(), zone, ctx.language))
+
+
+def _changed(ctx: Context, words: Words, zone: ZoneInfo, moved: list[Words]) -> str:
     notes = [FIXED, *moved] if str(zone).startswith("Etc/GMT") else moved
-    return "\n".join([_current(ctx, zone), *map(ctx.say, notes)])
-
-
-def _current(ctx: Context, zone: ZoneInfo) -> str:
-    time = moment(ctx.host.clock.now_ms(), zone, ctx.language)
-    return ctx.say(CURRENT, zone=zone_name(zone), time=time)
+    return "\n".join([_current(ctx, words, zone), *map(ctx.say, notes)])
 
 
 class FollowsZones(Feature, ABC):
@@ -95,16 +190,59 @@ class FollowsZones(Feature, ABC):
     def zone_changed(self, tx: Tx, address: str, old: ZoneInfo, new: ZoneInfo) -> Words | None:
         """Runs in the transaction that changes the person's zone. It may return a line for the reply."""
 
+    def group_zone_changed(self, tx: Tx, group: str, old: ZoneInfo, address: str | None = None) -> Words | None:
+        """Runs once `zone_of` has changed in a group: for all who have no zone of their own, or for one person."""
+        return None
+
 
 def announce_zone(tx: Tx, features: Sequence[Feature], address: str, old: ZoneInfo, new: ZoneInfo) -> list[Words]:
     """Tell the features that follow zones, and return what they have to say."""
-    followers = [each for each in features if isinstance(each, FollowsZones)] if str(new) != str(old) else []
+    followers = _followers(features) if str(new) != str(old) else []
     return [line for follower in followers if (line := follower.zone_changed(tx, address, old, new))]
 
 
-def _change(tx: Tx, ctx: Context, name: str | None, zone: ZoneInfo) -> list[Words]:
-    people.set_zone(tx, ctx.sender.address, name)
-    return announce_zone(tx, ctx.host.features, ctx.sender.address, ctx.zone, zone)
+def _followers(features: Sequence[Feature]) -> list[FollowsZones]:
+    return [each for each in features if isinstance(each, FollowsZones)]
+
+
+def _announce_in_group(tx: Tx, ctx: Context, group: str, old: ZoneInfo, address: str | None = None) -> list[Words]:
+    return [
+        line for each in _followers(ctx.host.features) if (line := each.group_zone_changed(tx, group, old, address))
+    ]
+
+
+def _change(tx: Tx, ctx: Context, name: str | None) -> tuple[ZoneInfo, list[Words]]:
+    address = ctx.sender.address
+    old = tx.person(address).zone
+    groups = {each.group: each for each in people.groups_with_zones(tx)}
+    old_in = {group: zone_of(tx, conversation, address) for group, conversation in groups.items()}
+    people.set_zone(tx, address, name)
+    said = announce_zone(tx, ctx.host.features, address, old, tx.person(address).zone)
+    for group, conversation in groups.items():
+        if group and str(zone_of(tx, conversation, address)) != str(old_in[group]):
+            said += _announce_in_group(tx, ctx, group, old_in[group], address)
+    return zone_of(tx, ctx.conversation, address), list(dict.fromkeys(said))
+
+
+def _change_group(tx: Tx, ctx: Context, group: str, name: str | None) -> tuple[ZoneInfo, list[Words]]:
+    old = zone_of(tx, ctx.conversation, "")
+    people.set_group_zone(tx, group, name)
+    if str(new := zone_of(tx, ctx.conversation, "")) == str(old):
+        return new, []
+    for conversation in tx.conversations():
+        if conversation.group == group:
+            _show_history_in(tx, conversation.id, new)
+    return new, _announce_in_group(tx, ctx, group, old)
+
+
+def _show_history_in(tx: Tx, conversation_id: int, zone: ZoneInfo) -> None:
+    """Write the headings of a group's messages afresh, so that the old ones and the new share a zone."""
+    entries = [each for each in projection.load(tx, conversation_id) if each.heading and each.type is EventType.INPUT]
+    stored = events.get(tx, conversation_id, [entry.key for entry in entries])
+    for entry in entries:
+        if event := stored.get(entry.key):
+            heading = render.input_entry(event, zone, in_group=True).heading
+            projection.put(tx, conversation_id, replace(entry, heading=heading))
 
 
 def find_zone(typed: str, language: Language) -> str:
@@ -152,7 +290,7 @@ def _rules(zone: str) -> tuple[object, ...]:
 
 
 class TimeZones(Feature):
-    """Keeps each person's time zone."""
+    """Keeps each person's time zone, and each group's."""
 
     def __init__(self, config: Config) -> None:
-        super().__init__("timezone", commands=[timezone])
+        super().__init__("timezone", tools=[set_timezone], commands=[timezone])

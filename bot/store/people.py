@@ -38,7 +38,14 @@ def group_zone(tx: Tx, conversation: Conversation) -> str | None:
     return name
 
 
+def groups_with_zones(tx: Tx) -> list[Conversation]:
+    query = """SELECT DISTINCT c.id FROM people JOIN addresses a USING (address)
+               JOIN conversations c ON c.id = a.conversation_id WHERE zone IS NOT NULL AND group_address IS NOT NULL"""
+    return [conversations.get(tx, row[0]) for row in tx.execute(query).fetchall()]
+
+
 def set_group_zone(tx: Tx, group: str, name: str | None) -> None:
+    tx.open_conversation(group, group)  # so far only its topics may have been used
     for address in conversations.aliases(tx, group):
         set_zone(tx, address, name)
 

@@ -20,7 +20,7 @@ from bot import (
     Tx,
     Words,
 )
-from bot.builtin.timezone import FollowsZones, TimeZones
+from bot.builtin.timezone import FollowsZones, TimeZones, is_zone_chosen
 from bot.features.reminders import commands, firing, store, tools
 from bot.features.reminders.schedules import cron_on, following
 from bot.features.reminders.standing import ListedWithReminders, Standing
@@ -37,6 +37,10 @@ TIDY_SECONDS = 3600
 MOVED = Words(
     "Your repeating reminders keep their time of day, now in this zone. The others keep their moment.",
     "按时刻重复的提醒将改按这个时区的同一时刻发出，其他提醒不变。",
+)
+MOVED_IN_GROUP = Words(
+    "Their repeating reminders here keep their time of day, now in this zone.",
+    "这些成员在本群按时刻重复的提醒，将改按这个时区的同一时刻发出。",
 )
 ERASED = Words("Reminders that it had set, now cancelled: {count}.", "一并取消的、由它设置的提醒：{count} 条。")
 PROMPTS_CANCELLED = Words("Scheduled prompts cancelled: {count}", "已取消的定时任务：{count} 个")
@@ -67,16 +71,20 @@ class Reminders(FollowsZones):
 
     def zone_changed(self, tx: Tx, address: str, old: ZoneInfo, new: ZoneInfo) -> Words | None:
         """Keep the person's repeating reminders at their time of day."""
-        now = tx.clock.now_ms()
-        moving = [found for found in store.at_time_of_day(tx, address) if found.schedule.due > now]
-        for reminder in moving:
-            schedule = reminder.schedule
-            if schedule.cron and schedule.every_days:  # it keeps its date, from which the later ones are counted
-                due = cron_on(schedule.cron, local(schedule.due, old).date(), new)
-            else:
-                due = following(schedule, now, new)
-            store.move(tx, reminder, due)
-        return MOVED if moving else None
+        theirs = store.at_time_of_day(tx, address)
+        following_them = [each for each in theirs if not is_zone_chosen(tx, tx.conversation(each.conversation_id), "")]
+        # In a group with a zone, a change by command is heard of as the group's. A link's comes before it is stored.
+        is_stored = str(tx.person(address).zone) == str(new)
+        return MOVED if _keep_time_of_day(tx, following_them if is_stored else theirs, old, new) else None
+
+    def group_zone_changed(self, tx: Tx, group: str, old: ZoneInfo, address: str | None = None) -> Words | None:
+        moved = False
+        for conversation in (each for each in tx.conversations() if each.group == group):
+            for reminder in store.waiting(tx, conversation.id, None):
+                person = tx.person(reminder.sender.address)
+                if reminder.schedule.cron and (address in person.addresses if address else not person.has_chosen_zone):
+                    moved |= _keep_time_of_day(tx, [reminder], old, store.zone(tx, reminder))
+        return (MOVED if address else MOVED_IN_GROUP) if moved else None
 
     def counts(self, tx: Tx) -> Mapping[str, int]:
         return {"reminders": store.count_waiting(tx)}
@@ -112,13 +120,28 @@ class Reminders(FollowsZones):
         return router
 
 
+def _keep_time_of_day(tx: Tx, reminders: Sequence[store.Reminder], old: ZoneInfo, new: ZoneInfo) -> bool:
+    """Move the reminders to their time of day in the new zone, and say whether there were any."""
+    now = tx.clock.now_ms()
+    moving = [each for each in reminders if each.schedule.due > now]
+    for reminder in moving:
+        schedule = reminder.schedule
+        if schedule.cron and schedule.every_days:  # it keeps its date, from which the later ones are counted
+            due = cron_on(schedule.cron, local(schedule.due, old).date(), new)
+        else:
+            due = following(schedule, now, new)
+        store.move(tx, reminder, due)
+    return bool(moving)
+
+
 def _exported(tx: Tx, ctx: Context, creator: str | None) -> list[Json]:
     listed: list[Json] = []
     for reminder in store.waiting(tx, ctx.conversation.id, creator):
-        schedule, zone = reminder.schedule, tx.person(reminder.sender.address).zone
+        schedule, zone = reminder.schedule, store.zone(tx, reminder)
         fields = {
             "text": reminder.text,
             "creator": reminder.sender.address,
+            "for": reminder.recipient.address if reminder.recipient else None,
             "run_agent": reminder.run_agent,
             "due": local(schedule.due, zone).isoformat(timespec="seconds"),
             "zone": str(zone),

@@ -1,9 +1,11 @@
 """Sets, lists and cancels reminders, for the commands and the tools alike."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from bot import Context, Refused, Tx, Words
+from bot import Context, Refused, Sender, Tx, Words
+from bot.builtin.timezone import is_zone_chosen
 from bot.features.reminders import store
 from bot.features.reminders.schedules import Schedule, comes_within, describe
 from bot.features.reminders.standing import ListedWithReminders, Standing
@@ -17,9 +19,13 @@ MIN_REPEAT_MINUTES, MIN_AGENT_REPEAT_MINUTES = 1, 15
 MAX_CHARACTERS = 2000
 MAX_YEARS = 10
 MAX_LISTED = 100
+_VAGUE = {"a", "about", "for", "my", "of", "reminder", "the", "to"}
 _YEAR_MS = 366 * 86_400_000
 
 SET = Words("Reminder {id} is set for {timing}: {subject}", "提醒 {id} 已设在 {timing}：{subject}")
+SET_FOR = Words(
+    "Reminder {id} for {name} is set for {timing}: {subject}", "给 {name} 的提醒 {id} 已设在 {timing}：{subject}"
+)
 WHICH_ZONE = Words(
     "I do not know your time zone, so I used UTC. Tell me yours like this: /timezone Berlin",
     "我还不知道你的时区，所以按 UTC 计算。可以这样告诉我：/timezone 北京",
@@ -79,7 +85,8 @@ async def set_once(ctx: Context, plan: Plan) -> tuple[str, str]:
     if not (reminder := await ctx.host.store.read(store.set_by, ctx.conversation.id, ctx.id)):
         reminder = await ctx.host.store.write(_add, ctx, plan())
     timing = describe(reminder.schedule, ctx.zone, ctx.language)
-    confirmation = ctx.say(SET, id=reminder.id, timing=timing, subject=reminder.subject(ctx.language, 200))
+    words, name = (SET_FOR, _name(reminder.recipient)) if reminder.recipient else (SET, "")
+    confirmation = ctx.say(words, id=reminder.id, name=name, timing=timing, subject=reminder.subject(ctx.language, 200))
     warning = await ctx.host.delivery_warning(ctx, reminder.schedule.due)
     hint = ctx.say(WHICH_ZONE) if await ctx.host.store.read(_zone_is_unknown, ctx) else None
     return confirmation, "\n\n".join(filter(None, (confirmation, hint, warning)))
@@ -88,13 +95,13 @@ async def set_once(ctx: Context, plan: Plan) -> tuple[str, str]:
 def _zone_is_unknown(tx: Tx, ctx: Context) -> bool:
     """Whether the zone is only a guess. A server is usually left in UTC, wherever its people live."""
     left_in_utc = not ctx.host.config.timezone and str(ctx.zone) in ("UTC", "Etc/UTC")
-    return left_in_utc and not tx.person(ctx.sender.address).has_chosen_zone
+    return left_in_utc and not is_zone_chosen(tx, ctx.conversation, ctx.sender.address)
 
 
 def snoozed(ctx: Context, reminder: Reminder, schedule: Schedule, now: int) -> Reminder:
     """The reminder once more, at a new time. It keeps its creator, whoever snoozes it."""
     checked = draft(ctx, reminder.text, schedule, now, reminder.run_agent)
-    return replace(reminder, schedule=checked.schedule, parent=reminder.parent or reminder.id)
+    return replace(reminder, schedule=checked.schedule, parent=reminder.parent or reminder.id, id=0)
 
 
 def mark_done(tx: Tx, reminder: Reminder) -> None:
@@ -109,12 +116,18 @@ def _add(tx: Tx, ctx: Context, reminder: Reminder) -> Reminder:
         store.end_snoozes(tx, reminder)
         if parent := store.get(tx, reminder.conversation_id, reminder.parent):
             mark_done(tx, parent)
-    theirs = store.waiting(tx, reminder.conversation_id, reminder.sender.address)
+    require_room(tx, reminder)
+    return store.add(tx, ctx.id, reminder)
+
+
+def require_room(tx: Tx, reminder: Reminder) -> None:
+    """Raise `Doubt` if its creator may not have it waiting beside their others."""
+    waiting = store.waiting(tx, reminder.conversation_id, reminder.sender.address)
+    theirs = [other for other in waiting if other.id != reminder.id]
     if len(theirs) >= MAX_WAITING:
         raise Doubt(TOO_MANY, limit=MAX_WAITING)
     if reminder.run_agent and sum(other.run_agent for other in theirs) >= MAX_RUNNING_AGENT:
         raise Doubt(TOO_MANY, limit=MAX_RUNNING_AGENT)
-    return store.add(tx, ctx.id, reminder)
 
 
 async def listing(ctx: Context) -> str:
@@ -137,7 +150,24 @@ def _standing(tx: Tx, ctx: Context) -> list[tuple[ListedWithReminders, Standing]
 
 
 def _is_theirs(ctx: Context, item: Reminder | Standing) -> bool:
-    return item.sender.address == ctx.sender.address
+    """Whether the sender set it, or it is for them."""
+    people = (item.sender, item.recipient) if isinstance(item, Reminder) else (item.sender,)
+    return any(person and person.address == ctx.sender.address for person in people)
+
+
+def _name(person: Sender) -> str:
+    return person.name or person.address
+
+
+def matching(waiting: list[Reminder | Standing], wanted: str) -> list[Reminder | Standing]:
+    """Those whose text has all the words. "standup" finds "Stand-up", and "watch" what is listed as one."""
+    words = set(re.findall(r"\w+", wanted.casefold().replace("-", ""))) - _VAGUE
+
+    def fits(item: Reminder | Standing) -> bool:
+        text = item.text if isinstance(item, Reminder) else f"{item.timing} {item.text}"
+        return all(word in text.casefold().replace("-", "") for word in words)
+
+    return list(filter(fits, waiting)) if words else []
 
 
 def number_of(item: Reminder | Standing) -> int:
@@ -154,7 +184,9 @@ def lines(ctx: Context, waiting: list[Reminder | Standing]) -> str:
     listed = []
     for item in waiting[:MAX_LISTED]:
         sender = item.sender
-        whose = "" if sender.address == ctx.sender.address else f"{sender.name or sender.address} · "
+        whose = "" if sender.address == ctx.sender.address else f"{_name(sender)} · "
+        if isinstance(item, Reminder) and item.recipient:
+            whose = f"{_name(sender)} → {_name(item.recipient)} · "
         timing = describe(item.schedule, ctx.zone, ctx.language) if isinstance(item, Reminder) else item.timing
         length = 80 if isinstance(item, Reminder) else 200
         listed.append(f"#{number_of(item)} {whose}{timing} · {_subject(ctx, item, length)}")

@@ -17,6 +17,7 @@ RESUMED = Words(
     "Scheduled prompts were paused while I could not write here. They are running again; /reminders lists them.",
     "我无法在这里发消息的期间，定时任务已暂停。现在已恢复，可用 /reminders 查看。",
 )
+FROM = Words("{mention}, from {sender}: ", "{mention}，{sender} 提醒你：")
 SNOOZE = Words("Snooze 10 min", "推迟 10 分钟")
 DONE = Words("Done", "完成")
 
@@ -28,7 +29,7 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
     if reminder.run_agent and tx.queues(reminder.conversation_id).is_blocked():
         store.pause(tx, reminder)
         return
-    conversation, zone = tx.conversation(reminder.conversation_id), tx.person(reminder.sender.address).zone
+    conversation, zone = tx.conversation(reminder.conversation_id), store.zone(tx, reminder)
     store.advance(tx, reminder, following(reminder.schedule, now := tx.clock.now_ms(), zone))
     if tx.role(reminder.sender, conversation) is None:
         return
@@ -60,23 +61,30 @@ def tidy_up(tx: Tx) -> None:
     now = tx.clock.now_ms()
     # These last fired while the clock was far ahead, and would stay silent until it got there again.
     for reminder in store.repeating_fired_after(tx, now + DAY_MS):
-        store.advance(tx, reminder, following(reminder.schedule, now, tx.person(reminder.sender.address).zone))
+        store.advance(tx, reminder, following(reminder.schedule, now, store.zone(tx, reminder)))
     for conversation_id in store.resume_unblocked(tx):
         tx.send(conversation_id, Outgoing(text=RESUMED(tx.conversation(conversation_id).settings.language)))
     store.delete_finished(tx, before=now - KEPT_MS)
 
 
 def _name(reminder: Reminder) -> str:
-    return reminder.sender.name or reminder.sender.address
+    person = reminder.recipient or reminder.sender
+    return person.name or person.address
 
 
 def _message(reminder: Reminder, conversation: Conversation, late: str) -> Outgoing:
     language = conversation.settings.language
     whose = f"{_name(reminder)}: " if conversation.group else ""
+    if recipient := reminder.recipient:
+        whose = FROM(language, mention=recipient.mention, sender=reminder.sender.name or reminder.sender.address)
     buttons = (
         Button(label=SNOOZE(language), command=f"/reminders snooze {reminder.id}"),
         Button(label=DONE(language), command=f"/reminders done {reminder.id}"),
     )
     return Outgoing(
-        text=f"⏰ {whose}{reminder.text}\n{late}".strip(), buttons=(buttons,), late=bool(late), origin=reminder.origin
+        text=f"⏰ {whose}{reminder.text}\n{late}".strip(),
+        buttons=(buttons,),
+        mentions=(recipient,) if recipient else (),
+        late=bool(late),
+        origin=reminder.origin,
     )

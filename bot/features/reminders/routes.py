@@ -18,7 +18,7 @@ async def waiting_reminders(api: TheApi) -> Json:
         listed = []
         for each in store.upcoming(tx, MAX_LISTED):
             address = tx.conversation(each.conversation_id).address
-            zone = tx.person(each.sender.address).zone
+            zone = store.zone(tx, each)
             timing = [describe(each.schedule, zone, "en"), describe(each.schedule, zone, "zh")]
             where = {"id": each.id, "conversation_id": each.conversation_id, "address": address}
             listed.append(where | {"text": each.text, "run_agent": each.run_agent, "timing": timing})

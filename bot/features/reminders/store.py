@@ -4,8 +4,10 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from bot import Job, Language, Origin, Outgoing, Role, Sender, Tx, Words
+from bot.builtin.timezone import zone_of
 from bot.features.reminders.schedules import Schedule
 from bot.kit.text import clip
 
@@ -14,7 +16,7 @@ NAME = "reminders"
 _RUNS = Words("I will do: {text}", "我会执行：{text}")
 
 _SELECT = """SELECT conversation_id, sender, role, text, run_agent, coalesce(due, fired), cron,
-                    every_days, every_seconds, turn, parent, id FROM reminders"""
+                    every_days, every_seconds, turn, parent, id, recipient FROM reminders"""
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -33,6 +35,8 @@ class Reminder:
     parent: int | None = None
     """The reminder that it is a snooze of."""
     id: int = 0
+    recipient: Sender | None = None
+    """The member whom it is for, if that is not its creator."""
 
     @property
     def origin(self) -> Origin:
@@ -53,8 +57,15 @@ def _add_pausing(tx: Tx) -> None:
 
 
 def _schedule_all(tx: Tx) -> None:
-    for reminder in upcoming(tx):
-        _schedule(tx, reminder, reminder.schedule.due)
+    query = "SELECT conversation_id, id, due, sender, role FROM reminders WHERE due IS NOT NULL AND NOT paused"
+    for conversation_id, number, due, sender, role in tx.execute(query).fetchall():
+        tx.schedule(Job(NAME, conversation_id, str(number), due, Sender.model_validate_json(sender), Role(role)))
+
+
+def _add_recipients_and_edits(tx: Tx) -> None:
+    if not tx.execute("SELECT 1 FROM pragma_table_info('reminders') WHERE name = 'recipient'").fetchone():
+        tx.execute("ALTER TABLE reminders ADD COLUMN recipient TEXT")
+        tx.execute("ALTER TABLE reminders ADD COLUMN edit TEXT")  # the command or tool call that last changed it
 
 
 # A database of format 8 has the first step's tables already.
@@ -86,6 +97,7 @@ CREATE INDEX IF NOT EXISTS reminders_by_fired ON reminders (fired) WHERE fired I
 """,
     _add_pausing,
     _schedule_all,
+    _add_recipients_and_edits,
 )
 
 
@@ -94,15 +106,37 @@ def add(tx: Tx, call: str, reminder: Reminder) -> Reminder:
     sender, schedule = reminder.sender, reminder.schedule
     who = (reminder.conversation_id, sender.address, sender.model_dump_json(exclude_defaults=True), reminder.role)
     what = (call, reminder.turn, reminder.parent, reminder.text, reminder.run_agent)
+    recipient = reminder.recipient and reminder.recipient.model_dump_json(exclude_defaults=True)
     when = (schedule.due, schedule.cron, schedule.every_days, schedule.every_seconds)
     [(reminder_id,)] = tx.execute(
         """INSERT INTO reminders (conversation_id, creator, sender, role, origin, turn, parent, text, run_agent,
-                                  due, cron, every_days, every_seconds)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
-        (*who, *what, *when),
+                                  due, cron, every_days, every_seconds, recipient)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+        (*who, *what, *when, recipient),
     )
     _schedule(tx, added := replace(reminder, id=reminder_id), schedule.due)
     return added
+
+
+def change(tx: Tx, call: str, reminder: Reminder) -> None:
+    """Store the text and schedule that a command or tool call has given the reminder."""
+    schedule = reminder.schedule
+    what = (call, reminder.text, reminder.turn, reminder.role)
+    tx.execute(
+        """UPDATE reminders SET edit = ?, text = ?, turn = ?, role = ?, paused = 0,
+                                due = ?, cron = ?, every_days = ?, every_seconds = ? WHERE id = ?""",
+        (*what, schedule.due, schedule.cron, schedule.every_days, schedule.every_seconds, reminder.id),
+    )
+    _schedule(tx, reminder, schedule.due)
+
+
+def changed_by(tx: Tx, conversation_id: int, call: str) -> Reminder | None:
+    return next(iter(_where(tx, "conversation_id = ? AND edit = ?", conversation_id, call)), None)
+
+
+def zone(tx: Tx, reminder: Reminder) -> ZoneInfo:
+    """The zone in which it repeats: its creator's, in its chat."""
+    return zone_of(tx, tx.conversation(reminder.conversation_id), reminder.sender.address)
 
 
 def reserve_id(tx: Tx) -> int:
@@ -252,4 +286,8 @@ def _where(tx: Tx, condition: str, *values: object) -> list[Reminder]:
 
 def _load(row: tuple[Any, ...]) -> Reminder:
     sender = Sender.model_validate_json(row[1])
-    return Reminder(row[0], sender, Role(row[2]), row[3], bool(row[4]), Schedule(*row[5:9]), *row[9:])
+    turn, parent, number, recipient = row[9:]
+    what = row[3], bool(row[4]), Schedule(*row[5:9])
+    return Reminder(
+        row[0], sender, Role(row[2]), *what, turn, parent, number, recipient and Sender.model_validate_json(recipient)
+    )

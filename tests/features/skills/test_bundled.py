@@ -47,6 +47,25 @@ async def test_standup(bot):
     await bot.clock.run_until(lambda: any("Stuck on the login bug" in reply for reply in ana.replies), step=60)
 
 
+async def test_standup_updates_are_collected_silently(bot):
+    ana, bo = await team(bot, "standup")
+
+    def ask(seen):
+        assert "`NO_REPLY`" in seen.results[0]
+        return call("remind", in_seconds=60, text=re.search('"(Stand-up!.*?)"', seen.results[0], re.DOTALL)[1])
+
+    bot.model.script(call("run_skill", name="standup"), ask, "It is set.")
+    await ana.say("/skill standup set up")
+    await bot.advance(minutes=1)
+    question, sent = await ana.expect("⏰"), len(ana.sent)
+    bot.model.script(lambda seen: "NO_REPLY" if "NO_REPLY" in str(seen.messages[-1]) else "Thanks!")
+    await bo.send("Stuck on the login bug", quote=question.text, quotes_bot=True)
+    await bot.settled()
+    assert len(ana.sent) == sent
+    bot.model.script(read_talk(bot), echo)
+    assert "Stuck on the login bug" in await ana.say("Sum up the stand-up")
+
+
 async def test_deploy_watch(start):
     bot = await start(gate=[{"tool": "exec", "level": "always"}])
     deploy = call("exec", command="until [ -e go ]; do sleep 0.02; done; echo DISK FULL; exit 3", timeout_seconds=1e6)

@@ -73,8 +73,25 @@ def parse(typed: str, now: datetime) -> Schedule:
     return schedule
 
 
+def divide(typed: str) -> tuple[str, str]:
+    """A new time and the new text after it, either of which may be missing."""
+    folded = typed.translate(_FOLD)
+    if re.fullmatch(rf"(?:to )?(?:\d\d?|{_ISO}|{_CRON})", folded):
+        return typed, ""
+    start = _skip("to ", folded, 0)
+    with _real_dates():
+        parts, end = _scan(folded, start)
+    start, end = (start, end) if parts else (0, 0)
+    is_quoted = re.fullmatch(_QUOTED, typed[_skip(_LEAD_IN, folded, end) :].strip())
+    if not is_quoted and (stray := ambiguity.after_time(parts, folded[end:])):
+        raise _unclear(typed[end + stray.start() :])
+    return typed[start:end], _text(typed, folded, end)
+
+
 def moved(schedule: Schedule, typed: str, now: datetime) -> Schedule:
     """The schedule, moved to the time typed. What that leaves unsaid, such as the day or the repeat, stays."""
+    if len(typed) > MAX_PHRASE_LENGTH:
+        raise Doubt(doubts.UNREAD)
     folded = re.sub(r"^(?:to |[改挪]?到|改成)", "", " ".join(typed.translate(_FOLD).split()).rstrip(".。"))
     with _real_dates():
         for phrase in folded, f"at {folded}":
