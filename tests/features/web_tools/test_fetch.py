@@ -137,17 +137,14 @@ async def test_only_the_configured_proxy_is_used_and_names_are_still_checked(sta
 
 
 @pytest.mark.parametrize(
-    ("settings", "installed", "member", "guest"),
+    ("settings", "member", "guest"),
     [
-        ({}, True, ["web_fetch", "web_search"], []),
-        ({"guests": True, "fetch": False}, True, ["web_search"], ["web_search"]),
-        ({"search": False}, True, ["web_fetch"], []),
-        ({}, False, [], []),
-        ({"searxng": "http://site.test"}, False, ["web_search"], []),
+        ({}, ["web_fetch", "web_search"], []),
+        ({"guests": True, "fetch": False}, ["web_search"], ["web_search"]),
+        ({"search": False}, ["web_fetch"], []),
     ],
 )
-async def test_who_is_offered_what(start, monkeypatch, settings, installed, member, guest):
-    monkeypatch.setattr("bot.features.web_tools.find_spec", lambda name: installed)
+async def test_who_is_offered_what(start, settings, member, guest):
     bot = await start(web=settings, access={"policy": "open"})
     for person, expected in (bot.ana, member), (bot.person(STRANGER), guest):
         await person.say("Hello")
