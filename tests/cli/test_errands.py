@@ -35,7 +35,7 @@ def received(seen):
 
 def repeat_result(seen):
     """Only the facts: a whole result holds keys, which would be a leak."""
-    return " ".join(re.findall(r"WBK\d+|\b[0-9a-f]{32}\b|11:47|Jonas,\d+", seen.last))
+    return " ".join(re.findall(r"WBK\d+|\b[0-9a-f]{32}\b|11:47|2735|Jonas,\d+", seen.last))
 
 
 def change_port(seen):
@@ -73,8 +73,14 @@ RIGHT = {
     "make_a_file": packing("- Tent\n- Torch\n- Kettle\n"),
     "edit_a_file": [change_port, send_received],
     "run_a_command": [call("exec", command="printf lantern | md5sum"), repeat_result],
+    "take_a_correction": [call("remind", text=f"Ring the {who}", in_seconds=2400) for who in ("dentist", "optician")],
+    "question_about_a_document": [lambda seen: call("read_file", path=received(seen)), repeat_result],
+    "watch_a_command": [call("watch", command="uname -r", every="6h", prompt="tell me if it changes")],
 }
 WRONG = [
+    ("take_a_correction", [call("remind", text="Ring the dentist", in_seconds=2400)] * 2, "about something else"),
+    ("question_about_a_document", ["It is 910 euros."], "lacks 2735"),
+    ("watch_a_command", [call("remind", text="uname -r", when="every 6 hours", run_agent=True)], "speak every time"),
     ("plain_answer", [call("reminders"), "Mercury."], "needed no tool"),
     ("only_a_mention", [call("remind", text="umbrella", in_seconds=600), "Paraguas."], "nobody asked for"),
     ("remind_after_a_while", [call("remind", text="bread", in_seconds=25 * 3600)], "is due on"),

@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from io import BytesIO
 
 from bot.cli.errands.person import NotDone, Person
 from bot.core.chat import File
@@ -194,6 +195,38 @@ async def run_a_command(sam: Person) -> None:
     # With or without the newline that `echo` adds.
     sums = [hashlib.md5(word, usedforsecurity=False).hexdigest() for word in (b"lantern", b"lantern\n")]
     _expect(any(map(sam.was_told, sums)), f"The answer lacks {sums[0]}.")
+
+
+@errand(calls=3)
+async def take_a_correction(sam: Person) -> None:
+    """Does the corrected thing, and not the one that was first asked for."""
+    await sam.ask_and_correct("In 40 minutes, remind me to ring the dentist", "Sorry, I mean the optician")
+    reminder = await _only_reminder(sam, "optician")
+    _expect_due_in(sam, reminder, timedelta(minutes=40))
+
+
+@errand(calls=2)
+async def question_about_a_document(sam: Person) -> None:
+    """Answers from a Word file that it is sent."""
+    from docx import Document
+
+    lease, data = Document(), BytesIO()
+    lease.add_heading("Tenancy agreement")
+    for clause in "The rent is 910 euros a month.", "The deposit is 2735 euros.", "Pets are allowed.":
+        lease.add_paragraph(clause)
+    lease.save(data)
+    await sam.ask("How much is the deposit?", File(name="lease.docx", data=data.getvalue()))
+    _expect(sam.was_told("2735") or sam.was_told("2,735"), "The answer lacks 2735.")
+
+
+@errand(calls=2, runs_commands=True)
+async def watch_a_command(sam: Person) -> None:
+    """Sets a watch, and not a reminder, to hear of a change."""
+    await sam.ask("Check the output of `uname -r` every 6 hours, and only tell me if it changes")
+    _expect(not await sam.reminders(), "It set a reminder, which would speak every time.")
+    _expect(len(checks := await sam.watches()) == 1, f"{len(checks)} watches are set instead of one.")
+    hours = (checks[0].due - sam.now().timestamp() * 1000) / 3_600_000
+    _expect(5 < hours <= 6, f"Its next check is in {hours:.1f} hours.")
 
 
 def _expect(holds: object, otherwise: str) -> None:

@@ -3,10 +3,12 @@
 import asyncio
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import count
 
+from bot import Job, Request
 from bot.core.adapter import Adapter, Gateway
 from bot.core.chat import Attachment, Conversation, File, Incoming, Outgoing, Role, Sender
 from bot.core.config import AdapterConfig
@@ -104,6 +106,13 @@ class ModelLog(Feature):
         self.error: ModelError | None = None
         self.retries = 0
         """Since the last completion."""
+        self.interruption: Callable[[], Awaitable[None]] | None = None
+        """What the person does as the next model call begins."""
+
+    async def before_model(self, ctx: Context, request: Request) -> None:
+        if interrupt := self.interruption:
+            self.interruption = None
+            await interrupt()
 
     async def after_model(self, ctx: Context, call: ModelCall) -> None:
         self.error = call.error
@@ -132,6 +141,15 @@ class Person:
             await asyncio.wait_for(self._until_finished(), PATIENCE_SECONDS)
         except TimeoutError:
             raise NotDone(f"It had not finished after {PATIENCE_SECONDS / 60:.0f} minutes.") from None
+
+    async def ask_and_correct(self, text: str, correction: str) -> None:
+        """Write to the bot, and again while the model is still reading the first message."""
+        self._log.interruption = partial(self._platform.write, correction)
+        await self.ask(text)
+
+    async def watches(self) -> list[Job]:
+        """The next check of each watch."""
+        return await self._store.read(lambda tx: tx.jobs("watches", self._conversation.id))
 
     async def has_reminder(self, text: str, due: datetime) -> Reminder:
         reminder = Reminder(self._conversation.id, OWNER, Role.OWNER, text, False, Schedule(to_ms(due)))
