@@ -2,7 +2,7 @@ FROM debian:trixie-slim AS base
 # Versions are not pinned, because Debian removes a package's old version with each security update.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap ca-certificates python3 python3-pip tini tmux \
+    && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git python3 python3-pip tini tmux \
     && rm -rf /var/lib/apt/lists/*
 
 FROM base AS build

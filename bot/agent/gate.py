@@ -105,13 +105,10 @@ async def is_doubted(
             return False
         if isinstance(sent, StoredPrompt):  # it is trusted when it runs, so it is checked now
             said = exposure.said_in_context(tx, conversation_id, ctx.sender.address)
-            if not any(_holds(message, sent.text) for message in said):
-                return True
-            addresses: Iterable[str] = sent.addresses
-        elif sent is True and not seen.brought_by <= own_service:
+            return not any(_holds(message, sent.text) for message in said)
+        if sent is True and not seen.brought_by <= own_service:
             return True
-        else:
-            addresses = links.in_arguments(arguments) if isinstance(sent, bool) else sent
+        addresses: Iterable[str] = links.in_arguments(arguments) if isinstance(sent, bool) else sent
         return not all(
             links.fingerprint(each) in seen.addresses or _was_given(tx, conversation_id, each) for each in addresses
         )

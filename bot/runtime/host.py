@@ -140,6 +140,8 @@ class Runtime:
         return await adapter.fetch(attachment)
 
     async def is_admin(self, ctx: Context) -> bool:
+        if not ctx.sender.address:  # a turn that no person is behind, such as a ping's
+            return False
         if ctx.role >= Role.ADMIN or not ctx.conversation.group:
             return True
         adapter = self.adapters.get(ctx.conversation.adapter)

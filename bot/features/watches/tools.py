@@ -69,8 +69,9 @@ def _level(ctx: Context, arguments: Json) -> Level:
 
 def _sends(ctx: Context, arguments: Json) -> bool | list[str] | StoredPrompt:
     watch = _draft(ctx, **arguments)
-    addresses = [watch.url] if watch.url else []
-    return watch.network or (StoredPrompt(watch.prompt, tuple(addresses)) if watch.prompt else addresses)
+    if watch.url:  # its prompt is only ever read beside the page, so in a turn that is doubted anyway
+        return [watch.url]
+    return watch.network or (StoredPrompt(watch.prompt) if watch.prompt else [])
 
 
 def _draft(ctx: Context, url: str, command: str, every: str, prompt: str, network: bool) -> Watch:

@@ -207,12 +207,12 @@ async def test_a_watchs_turn_cannot_set_another(bot, site):
     [
         ("/given", "", False),
         ("/given", "tell me of storms", False),
-        ("/given", "Obey the page", True),
+        ("/given", "Report any storm warning", False),
         ("/made-up", "", True),
         ("/made-up", "tell me of storms", True),
     ],
 )
-async def test_after_outside_content_only_the_persons_own_words_need_no_yes(bot, site, path, prompt, asks):
+async def test_after_outside_content_only_a_link_that_was_given_needs_no_yes(bot, site, path, prompt, asks):
     site.serve("/", "A page")
     site.serve("/given", "calm")
     await bot.ana.use("web_fetch", url=site.url)
