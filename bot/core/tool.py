@@ -16,6 +16,7 @@ from bot.core.config import Level, stricter
 from bot.core.errors import ToolError
 from bot.core.host import Context
 from bot.core.model import Json, ToolSpec
+from bot.core.words import Words
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,18 @@ class StoredPrompt:
     """Words that a call keeps for the model to obey later."""
 
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    """A kind of call that whoever approves one may allow "always in this chat"."""
+
+    name: str
+    """Calls whose permissions have the same name are allowed together, whichever tool they are of."""
+    label: Words
+    """What it lets the bot do, to follow "I may", such as "use the network"."""
+    level: Level = "always"
+    """The call's own level once it is given. Gate rules and the doubt after outside content still apply."""
 
 
 ToolFunction = Callable[..., Awaitable[object]]
