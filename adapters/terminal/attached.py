@@ -70,6 +70,9 @@ class AttachedChat:
     async def cancel(self) -> bool:
         return bool(await self._call("cancel"))
 
+    async def is_alone(self) -> bool:
+        return bool(await self._call("is_alone"))
+
     async def withdraw(self) -> None:
         await self._call("withdraw")
 

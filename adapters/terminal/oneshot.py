@@ -24,6 +24,9 @@ UNREACHABLE = Words(
     "The model is not answering ({reason}). Check the connection and the provider, then try again.",
     "模型没有响应（{reason}）。请检查网络和服务商后重试。",
 )
+LEFT_OPEN = Words(
+    "Denied a call that awaited approval in a terminal that has closed.", "已拒绝一个在已关闭的终端中等待批准的调用。"
+)
 BUSY = Words(
     "Waiting for the turn that is running in this chat. `cardloop chat -m /stop` ends it.",
     "正在等待本会话中进行的一轮结束。`cardloop chat -m /stop` 可以停止它。",
@@ -51,19 +54,23 @@ class OneShot:
                 await (self._chat.withdraw() if self._is_behind else self._chat.cancel())  # or the turn would go on
             raise
 
-    async def _await_idle(self) -> None:
+    async def _await_idle(self, chat: AttachedChat) -> None:
         """Wait out another terminal's turn, which a message sent now would join."""
         polls = 0
         while self._chat.state != "idle":
             self._is_behind = True
+            if chat.state == "awaiting_approval" and await chat.is_alone():
+                with suppress(CardloopError):  # it has just been settled
+                    await chat.reject()
+                    self._stderr.print(render.line(LEFT_OPEN(await chat.language())))
             if (polls := polls + 1) == SILENT_POLLS:
                 self._stderr.print(render.line(BUSY(await self._chat.language())))
             await asyncio.sleep(IDLE_POLL_SECONDS)
         self._is_behind = False
 
     async def _ask(self, text: str) -> Outgoing:
-        if self._is_attached and not parse_command(text):
-            await self._await_idle()
+        if isinstance(self._chat, AttachedChat) and not parse_command(text):
+            await self._await_idle(self._chat)
         self._is_behind = self._is_attached and self._chat.state != "idle"
         message_id = await self._chat.send(text)
         ours, answer, paused = False, None, 0.0

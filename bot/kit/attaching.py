@@ -27,7 +27,7 @@ OTHER_VERSION = "The running bot is of another version of Cardloop than this com
 MAX_SOCKET_PATH = 100  # bytes. Linux allows 107, and macOS 103
 
 State = Literal["idle", "running", "awaiting_approval"]
-Action = Literal["send", "cancel", "withdraw", "approve", "reject", "language"]
+Action = Literal["send", "cancel", "withdraw", "approve", "reject", "language", "is_alone"]
 
 
 class AlreadyRunning(CardloopError):
@@ -56,7 +56,7 @@ class Welcome:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Asks for the `Chat` method of this name. Each call gets one `Outcome`, in order."""
+    """Asks for a method of `Chat`, or whether no other terminal is open. Each call gets one `Outcome`, in order."""
 
     action: Action
     argument: str = ""

@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from contextlib import closing, suppress
 
-from bot import CardloopError, Chat, Host, Role
+from bot import CardloopError, Chat, Host, LocalAdapter, Role
 from bot.kit import attaching
 from bot.kit.attaching import Call, Changed, Frame, Happened, Hello, Outcome, State, Taken, Welcome
 from bot.kit.secrets import redact_diagnostic
@@ -61,7 +61,7 @@ class Session:
                     self._untaken.popleft()
                     self._room.release()
                 elif isinstance(frame, Call) and not self._is_ending:
-                    outcome = await _perform(chat, frame)
+                    outcome = await _perform(self._host, chat, frame)
                     self._report_state(chat)
                     self._write(outcome)
         finally:
@@ -103,7 +103,15 @@ class Session:
             return None
 
 
-async def _perform(chat: Chat, call: Call) -> Outcome:
+def _count_terminals(host: Host) -> int:
+    """Those that are attached, and the one that runs the bot, if one does."""
+    adapter = host.adapter(attaching.ADDRESS.partition(":")[0])
+    assert isinstance(adapter, LocalAdapter)  # or there would be no `Chat`
+    (probe := adapter.attach(attaching.ADDRESS)).leave()
+    return len(probe.audience)
+
+
+async def _perform(host: Host, chat: Chat, call: Call) -> Outcome:
     try:
         match call.action:
             case "send":
@@ -112,6 +120,8 @@ async def _perform(chat: Chat, call: Call) -> Outcome:
                 return Outcome(await chat.language())
             case "cancel":
                 return Outcome("stopped" if await chat.cancel() else "")
+            case "is_alone":
+                return Outcome("alone" if _count_terminals(host) == 1 else "")
             case "withdraw":
                 await chat.withdraw()
             case "approve":
