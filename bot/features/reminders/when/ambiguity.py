@@ -28,6 +28,7 @@ _ZONE_ANYWHERE = rf"{_START}(?:{_ABBREVIATION}|(?:his|her|their|local) time){END
 # Directly after a time, these would change it in a way that the rules do not follow.
 _MODIFIER = (
     rf"[ ,]*(?:[\d/~+]|[.:]\d|-\S|(?:-|to|and|or|for|in|on|at|&) (?:\d|an? (?:half|week|month|day)|{WEEKDAY}s?{END})"
+    rf"|(?!first|second|third){ORDINAL}{END}|plus |minus |and an? (?:bit|quarter|third){END}"
     rf"|(?:to|and) (?:{NUMBER}|noon|midnight){END}|(?:on(?![ -]call)|in|at|this|the (?:day|night|eve|week|following)) "
     rf"|(?:ago|before|after|earlier|later|from|until|till|except|excluding|but|only|starting|between|every|each|next|last"
     rf"|through|thru|during|twice|or|of|half|quarter|past|ish|[ap]\.?m|p|ten|fifteen|twenty|thirty|forty|fifty"
@@ -42,7 +43,9 @@ _HOLIDAY = (
     rf"{_START}(?:(?:on|at|this|next|before|after|over|during|around) (?:the )?(?:{holidays.NAMED})"
     rf"|(?:{holidays.NAMED})(?: (?:day|eve|morning|night)|(?=\W*$))"
     rf"|on (?:[\w.'’-]+ ){{1,3}}(?:day|eve|birthday|anniversary|holiday)|[a-z]+(?:['’]s|s['’]) (?:day|eve)){END}"
+    r"(?! (?:card|gift|present|flower))"
     rf"|^[ ,]*(?=[a-z])(?:{holidays.NAMED}){END}|(?={_HAN})(?:{holidays.NAMED})(?!节?(?:礼|快乐|晚会|树|贺|作业))"
+    rf"|(?<!\w)(?:[五六十]一|十[二三四五六七八九]|[二三]十{_NUMERAL}?)(?!\w)|双休日|休息日|假日"
     rf"|[那当][天晚]|前一?[天晚]|第{_NUMERAL}天|次日|隔天|改天|初[一二三四五六七八九十](?=\W|$)"
 )
 # These say which week, month or year, and so could change a mere "Friday" or "the 5th".
@@ -87,10 +90,11 @@ _DANGLING = (
     rf"(?:{_START}(?:before|after|past|to|until|till|from|by|for|of|and|or|half|quarter|than|about|between|since|within"
     rf"|except|not|is|are|was|the|this|that|every|each|other|next|last|coming|following|early|late|mid|{ORDINAL}|{NUMBER}"
     rf"|{WEEKDAY}|{MONTH}|{_ADVERB}|{_LONG}s?|hours?|min(?:ute)?s?|morning|afternoon|evening|(?:on|the|at) \d+"
-    rf"|\d\d?[-/:]\S*|\d\d?\.(?:0?\d|1[0-2])?)|[-~到至或和差前后])[\s,]*$"
+    rf"|20[2-9]\d|\d\d?[-/:]\S*|\d\d?\.(?:0?\d|1[0-2])?)|[-~到至或和差前后])[\s,]*$"
 )
+_NAMES_A_WEEKDAY = rf"{_START}(?:on \w+|black|cyber|ash|palm|shrove|maundy|holy|whit|super|fat|good|giving)\s*$"
 _EVENING = (
-    rf"{_START}(?:toni(?:ght|te)|night|eve|evening|afternoon|dinner|supper|bed|bedtime|after work){END}"
+    rf"{_START}(?:toni(?:ght|te)|night|nite|arvo|eve|evening|afternoon|dinner|supper|bed|bedtime|after work){END}"
     "|晚[上饭餐会宴]|下午|睡觉"
 )
 
@@ -107,6 +111,8 @@ def before_time(parts: Parts, text: str, phrase: str) -> re.Match[str] | None:
     """Find words of time in the text before a time."""
     if phrase[0].isdigit() and (number := re.search(r"\d\S*\s*$", text)):
         return number
+    if re.match(f"{WEEKDAY}{END}", phrase) and (name := re.search(_NAMES_A_WEEKDAY, text)):
+        return name
     names_a_day = not (parts.keys() <= TIME_OF_DAY or _is_elapsed(parts))
     anywhere = f"{_DAY}|{_REPEAT}|{_CLOCK}"
     stray = re.search(_NOT_A_TOPIC.format(anywhere) if names_a_day else anywhere, text)

@@ -34,6 +34,8 @@ NAMED = (
     rf"{FIXED}|{_LUNAR}|new year{_S}|easter|good friday|thanksgiving|passover|hanukk?ah|chanukah|diwali|holi|eid"
     r"|ramadan|yom kippur|rosh hashanah?|purim|pentecost|whitsun|lent|advent|epiphany|kwanzaa|juneteenth|nowruz"
     r"|mardi gras|cinco de mayo|mid-autumn|(?:spring|lantern|boat|moon) festival|solstice|equinox|pay ?day"
+    r"|(?:independence|labou?r|memorial|veterans|presidents|columbus|mlk|may|national|election|remembrance|anzac"
+    r"|australia|canada|bastille|republic|groundhog|earth|pancake|mothers|fathers|tax) day|(?:bonfire|burns) night"
     r"|(?:bank|public) holiday|half[ -]term"
     r"|清明|冬至|夏至|立[春夏秋冬]|[春秋]分|[国國][庆慶]|[圣聖][诞誕]|过年|跨年|元宵(?=\W|$)|双十二|[寒暑]假"
     r"|[\u4e00-\u9fff](?<![调细章环关字季情音一两二三这那每小])[节節](?![目约省点奏能课日])"
