@@ -65,7 +65,7 @@ def join_turn(tx: Tx, conversation_id: int, config: Config, access: Access) -> C
     turn, rows = turns.get(tx, conversation_id), corrections.waiting(tx, conversation_id).ready
     if turn and rows:
         conversation = conversations.get(tx, conversation_id)
-        inbox.remove(tx, (row_id for row_id, _ in rows))
+        inbox.remove(tx, [*(row_id for row_id, _ in rows), *corrections.passed_over(tx, conversation_id, rows)])
         turns.extend(tx, conversation_id, (*turn.inputs, *(item for _, item in rows)))
         zone = people.history_zone(tx, conversation, turn.inputs[0].sender.address, config.zone)
         for _, item in rows:

@@ -40,6 +40,13 @@ def waiting(tx: Tx, conversation_id: int) -> Corrections:
     return Corrections(rows, command[0] if command else None)
 
 
+def passed_over(tx: Tx, conversation_id: int, joining: list[tuple[int, Input]]) -> list[int]:
+    """The rows of edits that changed nothing and came before one that joins. Left waiting, they would undo it."""
+    edits = {item.message_id: row_id for row_id, item in joining if item.aside}
+    waiting = inbox.said_by(tx, conversation_id, joining[0][1].sender.address)
+    return [row_id for row_id, item in waiting if item.aside and row_id < edits.get(item.message_id, 0)]
+
+
 def start_call_unless_waiting(tx: Tx, conversation_id: int, call: str) -> bool:
     """Record that a write begins, and say so, unless a message waits."""
     if waiting(tx, conversation_id).rows:

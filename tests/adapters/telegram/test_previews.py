@@ -47,7 +47,8 @@ async def test_a_slow_private_turn_shows_typing_then_drafts(telegram, gateway, s
         await ticks(2)
     await ticks(20)
     drafts = telegram.called("sendMessageDraft")
-    assert [draft.get("text", "") for draft in drafts] == ["Let me", "Let me look", "", "Found", "Found"]
+    between = "" if isinstance(restart, Retrying) else "⏳ Working, step 1: recall"
+    assert [draft.get("text", "") for draft in drafts] == ["Let me", "Let me look", between, "Found", "Found"]
     assert {(draft["draft_id"], draft["can_stop"]) for draft in drafts} == {("1", "true")}
     show(1, TurnDone())
     await until(lambda: not gateway.clock.sleepers)
@@ -102,5 +103,6 @@ async def test_the_draft_says_what_is_being_done_and_no_argument_but_a_host(tele
 
 async def test_a_turn_that_nobody_asked_for_shows_no_work(telegram, show, ticks):
     show(1, TurnStarted(1, ()), ToolDispatch("1", "recall", "{}", True))
+    show(2, TurnStarted(2, ("7",)))
     await ticks(2)
-    assert not telegram.called("sendMessageDraft") and not telegram.called("sendChatAction")
+    assert {str(params["chat_id"]) for _, params in telegram.calls} == {"2"}

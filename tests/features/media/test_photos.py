@@ -42,7 +42,7 @@ async def test_a_photo_that_joins_a_turn_is_shown_after_its_message(bot, upload)
     await bot.ana.send("And this?", attachments=[upload("photo", PNG)])
     held.release()
     await bot.settled()
-    assert images(bot.model.last) == [JPEG, PNG] and "And this?" in bot.model.last.messages[-2]["content"]
+    assert images(bot.model.last) == [JPEG, PNG] and "And this?" in str(bot.model.last.messages[-1]["content"])
     assert bot.ana.replies == ["Noted."]
 
 
