@@ -54,7 +54,8 @@ async def test_an_owners_always_holds_in_that_chat_across_a_kill_until_it_is_tak
 
 async def test_always_is_refused_to_a_member_and_for_a_call_that_does_not_offer_it(start):
     bot = await start(ops())
-    assert "Only an owner" in await bot.ana.press(asked := await question(bot, bot.ana), ALWAYS)
+    asked = await question(bot, bot.ana)
+    assert "Only an owner" in await bot.ana.press(asked, ALWAYS)
     await refuse(bot.ana, asked)
     assert "always" not in (await question(bot, bot.bo, "prod")).text
     assert "only be approved once" in await bot.owner.say("/approve always")
