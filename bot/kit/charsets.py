@@ -1,9 +1,11 @@
 """Turns bytes into text. This is the one place that finds out how a file is encoded."""
 
 import codecs
+import re
 
 BOM = "\ufeff"
 SNIFFED_BYTES = 8192
+_ASCII_LINES = re.compile(rb"^[\t\r -~]*+\n", re.MULTILINE)
 # Each further candidate makes a short text likelier to be misread: with Windows-1251, "café" turns Cyrillic.
 _CANDIDATES = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp1252")
 
@@ -12,8 +14,13 @@ def encoding_of(data: bytes) -> str:
     """The codec for these bytes. It keeps a byte order mark as `BOM`, so that the text encodes to the same bytes."""
     import chardet
 
+    telling = _ASCII_LINES.sub(b"", data)  # or a long plain start would hide the lines that show the encoding
     found = chardet.detect(
-        data, max_bytes=len(data) or 1, include_encodings=_CANDIDATES, compat_names=False, no_match_encoding="utf-8"
+        telling,
+        max_bytes=len(telling) or 1,
+        include_encodings=_CANDIDATES,
+        compat_names=False,
+        no_match_encoding="utf-8",
     )["encoding"]
     if found == "utf-16":
         return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"

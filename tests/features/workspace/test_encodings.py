@@ -6,6 +6,7 @@ import pytest
 
 from bot import ToolError
 from bot.features.workspace import editing
+from bot.kit import charsets
 from tests.builtin.erasure.test_files import ask, forget
 from tests.features.workspace.test_attachments import attach, path_in
 
@@ -81,3 +82,8 @@ async def test_spreadsheets_exports_are_data_sources(start):
     assert await records("title") == [TEA]
     first, *rest = await records("cp1252")
     assert list(first.values()) == ["Café crème", "12", "3,50 €"] and len(rest) == 4
+
+
+def test_a_long_plain_start_does_not_hide_the_encoding():
+    text = "id,ok\n" * 9000 + "周五把钥匙交给房东，别忘了带合同。\n"
+    assert charsets.decode(text.encode("gbk")) == text
