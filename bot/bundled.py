@@ -1,4 +1,4 @@
-"""The features that come with Cardloop. This list is the only place outside its folder that names one."""
+"""The features that come with Cardloop. To do without one, delete its line here and its folder."""
 
 # The order of /help, and of the sections of the system prompt: what changes most often comes last.
 BUNDLED = (

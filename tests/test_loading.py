@@ -9,6 +9,7 @@ import pytest
 from bot import ConfigError, Feature, command, load_config
 from bot.cli.config_schema import config_schema
 from bot.kit.settings import Duration, LocalPath, Section
+from bot.loading import bundled_features
 
 TABLE = "CREATE TABLE plants (name TEXT); INSERT INTO plants VALUES ('fern; potted')"
 COLUMN = "ALTER TABLE plants ADD COLUMN water INTEGER NOT NULL DEFAULT 1"
@@ -142,6 +143,55 @@ async def test_a_feature_cannot_take_over_anothers_migrations(start, install):
     bot = await start()
     assert "Two features are named reminders" in await bot.owner.say("/status")
     assert "tea" in await bot.ana.say("/remind in 5 minutes tea")
+
+
+async def test_nor_can_it_take_over_anothers_jobs(start, install):
+    install(garden=type("Thief", (garden(name="reminders"),), {"run_job": lambda self, tx, job: None}))
+    bot = await start()
+    await bot.ana.say("/remind in 5 minutes tea")
+    await bot.advance(minutes=5)
+    assert "⏰ tea" in bot.ana.replies and "Two features are named reminders" in await bot.owner.say("/status")
+
+
+@pytest.mark.parametrize(
+    "declared", [{"requires": ("tasks",)}, {"config_sections": GardenConfig}, {"migrations": TABLE}], ids=str
+)
+async def test_a_declaration_of_the_wrong_shape_is_named(start, install, declared):
+    install(garden=type("Garden", (garden(),), declared))
+    assert f"{next(iter(declared))} must be a tuple" in await (await start()).owner.say("/status")
+
+
+def test_a_key_of_a_feature_that_cannot_be_imported_is_explained(tmp_path, install):
+    install(garden=garden())
+    del sys.modules["installed"].garden
+    with pytest.raises(ConfigError, match=r"(?s)unknown key 'gardening'.*garden did not load \(AttributeError"):
+        read(tmp_path, "agents: {main: {gardening: {hose: on}}}")
+
+
+def test_a_section_may_require_a_key(tmp_path, install):
+    class ShedConfig(Section, at="shed"):
+        code: int
+
+    install(garden=type("Garden", (garden(),), {"config_sections": (ShedConfig,)}))
+    assert ShedConfig.of(read(tmp_path, "shed: {code: 7}")).code == 7
+    with pytest.raises(ConfigError, match=r"shed\.code: Field required"):
+        read(tmp_path, "")
+
+
+async def test_a_function_may_make_a_feature_with_settings(start, install):
+    install(garden=lambda config: garden()())
+    with pytest.raises(ConfigError, match="Did you mean 'every'"):
+        await start(features={"garden": {"evry": 1}})
+
+
+def test_a_secret_that_a_feature_names_by_default_cannot_be_passed_to_jobs(tmp_path, install, monkeypatch):
+    class PumpConfig(Section, at="features.pump"):
+        token_env: str = "PUMP_TOKEN"
+
+    install(garden=type("Garden", (garden(),), {"config_sections": (PumpConfig,)}))
+    monkeypatch.setenv("PUMP_TOKEN", "pump-4815162342")
+    with pytest.raises(ConfigError, match="holds one of the bot's own keys"):
+        bundled_features(read(tmp_path, "tasks: {pass_env: PUMP_TOKEN}"))
 
 
 async def test_a_given_feature_takes_the_place_of_its_installed_namesake(start, install):

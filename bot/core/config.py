@@ -224,6 +224,10 @@ class Config(Section):
         """Where relative paths start."""
         return self._folder
 
+    def feature_sections(self) -> list[Section]:
+        """The sections under `features` that have been read, with their defaults."""
+        return list(self._feature_sections.values())
+
     def prompts(self) -> Prompts:
         """A fresh reader of the prompt files. A running bot's own is `host.prompts`."""
         return Prompts(self.folder, self.prompt_dir)
@@ -277,7 +281,7 @@ def _extended(model: type[S], place: str, sections: Sequence[type[Section]], **f
         parent, _, key = below.rpartition(".")
         if parent == place and key and key not in model.model_fields:
             nested = _joined([section for section in sections if section.__place__ == below])
-            fields[key] = (nested, nested())
+            fields[key] = (nested, Field(default_factory=dict))
     joined = _joined([*(section for section in sections if section.__place__ == place), model])
     return cast(type[S], create_model(model.__name__, __base__=joined, **fields))
 

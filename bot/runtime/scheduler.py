@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bot.core.clock import Clock
+from bot.core.errors import StoreError
 from bot.core.feature import Features
 from bot.core.storage import Job, Store, Topic, Tx
 from bot.kit.background import Bell
@@ -45,8 +46,14 @@ class Scheduler:
 
     async def _run(self, job: Job) -> None:
         def run(tx: Tx) -> None:
-            if jobs.take(tx, job):
+            if not jobs.take(tx, job):
+                return
+            try:
                 self._features[job.feature].run_job(tx, job)
+            except StoreError as error:  # the feature's own, which `persist` would wait out while no other job runs
+                raise RuntimeError(error) from error
+            if (again := jobs.get(tx, job.feature, job.conversation_id, job.id)) and again.due <= tx.clock.now_ms():
+                jobs.postpone(tx, again)  # or a job that is always due would never let the store rest
 
         try:
             await self._store.persist(run)

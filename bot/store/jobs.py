@@ -24,6 +24,10 @@ def remove(tx: Tx, feature: str, conversation_id: int, job_id: str) -> None:
     tx.execute(f"DELETE FROM jobs WHERE {_THIS_ONE}", (feature, conversation_id, job_id))
 
 
+def get(tx: Tx, feature: str, conversation_id: int, job_id: str) -> Job | None:
+    return next(iter(_where(tx, _THIS_ONE, feature, conversation_id, job_id)), None)
+
+
 def of_conversation(tx: Tx, conversation_id: int) -> list[Job]:
     return _where(tx, "conversation_id = ?", conversation_id)
 
@@ -44,13 +48,13 @@ def due(tx: Tx, features: Collection[str], limit: int) -> tuple[list[Job], int |
 
 def take(tx: Tx, job: Job) -> bool:
     """Remove the job in order to run it. False if it has been changed or removed since it was read."""
-    if is_current := _where(tx, _THIS_ONE, job.feature, job.conversation_id, job.id) == [job]:
+    if is_current := get(tx, job.feature, job.conversation_id, job.id) == job:
         remove(tx, job.feature, job.conversation_id, job.id)
     return is_current
 
 
 def postpone(tx: Tx, job: Job) -> None:
-    """Try a failed job again after 1, 2, 4 seconds and so on, up to about an hour."""
+    """Try a job again after 1, 2, 4 seconds and so on, up to about an hour."""
     tx.execute(
         f"UPDATE jobs SET next_try = ? + (1000 << min(failures, 12)), failures = failures + 1 WHERE {_THIS_ONE}",
         (tx.clock.now_ms(), job.feature, job.conversation_id, job.id),

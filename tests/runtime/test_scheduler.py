@@ -1,13 +1,14 @@
 """A scheduled job runs once, at its time, with all that it does or none of it."""
 
 import asyncio
+from collections import Counter
 from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot import Config, Feature, Job, Outgoing, Role, Sender, command
+from bot import Config, Feature, Job, Outgoing, Role, Sender, StoreError, command
 from bot.runtime.scheduler import _Alarm
 from bot.store import jobs
 from bot.store.database import Database
@@ -66,6 +67,25 @@ async def test_a_failed_job_sends_nothing_and_is_tried_again(start, caplog):
     assert bot.ana.replies.count("Done: 0 minutes") == 1 and caplog.text.count("feature timer failed") == 2
 
 
+async def test_no_job_holds_up_the_others_or_keeps_the_store_busy(start):
+    runs = Counter()
+
+    class Unruly(Timer):
+        def run_job(self, tx, job):
+            runs[job.text] += 1
+            if job.text == "1 minutes":
+                raise StoreError("A fault of its own.")
+            tx.schedule(job)
+
+    bot = await start(Unruly())
+    for typed in "/egg 1", "/egg 2", "/remind in 3 minutes toast":
+        await bot.ana.say(typed)
+    bot.clock.advance(600)
+    await bot.ana.expect("⏰ toast")
+    await bot.settled()
+    assert runs == {"1 minutes": 1, "2 minutes": 1}
+
+
 async def test_the_job_of_a_missing_feature_waits_for_it(start):
     bot = await start(timer := Timer())
     await bot.ana.say("/egg 1")
@@ -73,7 +93,7 @@ async def test_the_job_of_a_missing_feature_waits_for_it(start):
     bot.features = ()
     await bot.restart()
     bot.clock.advance(600)
-    await bot.ana.expect("toast")
+    await bot.ana.expect("⏰ toast")
     bot.features = (timer,)
     await bot.restart()
     await bot.ana.expect("Done: 1 minutes")

@@ -34,6 +34,7 @@ def _own_secrets(config: Config) -> Iterator[str]:
     variables = (*_VISION_KEYS, *Catalog.key_variables())
     yield from (os.environ.get(name, "") for name in variables if name)
     yield from _secrets_in({key: value for key, value in config if key != "tasks"})
+    yield from _secrets_in(config.feature_sections())
     for name in config.adapters:
         with suppress(CardloopError):  # starting that adapter reports it
             yield from _secrets_in(load_adapter(config, name)[1])  # with its default names
