@@ -7,7 +7,6 @@ import click
 
 from bot.core.errors import CardloopError
 from bot.kit.cli import config_option
-from bot.runtime.liveness import is_running
 
 
 @click.command()
@@ -65,7 +64,7 @@ def health(config_file: Path | None) -> None:
     from bot.loading import load_config
     from bot.runtime import liveness
 
-    if not is_running(data_dir := load_config(config_file).data_dir):
+    if not liveness.is_running(data_dir := load_config(config_file).data_dir):
         raise CardloopError(f"No bot is running on {data_dir}. Start it with `cardloop run`, or check --config.")
     if not liveness.is_recent(data_dir):
         raise CardloopError(f"The bot on {data_dir} is starting, stuck or cannot write to its database. Read its log.")

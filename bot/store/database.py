@@ -154,7 +154,9 @@ class Database:
             self._waiting = []
             announced: list[tuple[str, int]] = []
             try:
-                announced = await self._on_thread(self._writer, _commit, group, self._transaction(self._writer._conn))
+                announced = await self._on_thread(
+                    self._writer, lambda db, group: _commit(db, group, self._transaction(db)), group
+                )
                 self._note(None)
             except Exception as error:
                 self._note(str(error))
