@@ -4,7 +4,7 @@ import asyncio
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
@@ -111,7 +111,7 @@ async def timezone(ctx: Context, typed: str) -> str:
     return f"{own}\n\n{await _for_group(ctx, '')}" if ctx.conversation.group else own
 
 
-@tool(level="always", resumable=True)
+@tool(level="always", resumable=True, on_demand=True)
 async def set_timezone(
     ctx: Context,
     zone: Annotated[str, "A big city or an IANA zone"],
@@ -289,8 +289,18 @@ def _rules(zone: str) -> tuple[object, ...]:
     return tuple(local(time, ZoneInfo(zone)).utcoffset() for time in winter_and_summer)
 
 
+_SAYS_WHERE = re.compile(
+    r"time ?zone|\b(?:utc|gmt)\b|\b(?:I'?m|I am|we'?re|we are|live|moved?|landed|arrived)(?: now)? (?:in|to) (?-i:[A-Z])"
+    r"|时区|我(?:现在)?(?:住?在|到了|搬)",
+    re.IGNORECASE,
+)
+
+
 class TimeZones(Feature):
     """Keeps each person's time zone, and each group's."""
 
     def __init__(self, config: Config) -> None:
         super().__init__("timezone", tools=[set_timezone], commands=[timezone])
+
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        return [set_timezone.name] if any(_SAYS_WHERE.search(item.text[:2000]) for item in ctx.inputs) else []

@@ -25,7 +25,7 @@ def waiting(tx: Tx, conversation_id: int) -> Corrections:
     turn = turns.get(tx, conversation_id) if inbox.count_waiting(tx, conversation_id) else None
     if not turn or (first := turn.inputs[0]).source != "user" or first.answer != "send":
         return Corrections([])
-    rows = []
+    rows: list[tuple[int, Input]] = []
     for row_id, item in inbox.said_by(tx, conversation_id, first.sender.address):
         if edit := versions.edit_as_request(tx, conversation_id, item, turn.key):
             if not any(each.message_id == edit.message_id for _, each in rows):  # a second is judged after the first

@@ -105,3 +105,9 @@ async def test_skills_are_offered_to_a_group_once_one_is_on(bot):
     await group.say("/skills enable standup")
     await group.say("Hello")
     assert "run_skill" in bot.model.last.tools
+
+
+async def test_the_tool_for_a_time_zone_is_sent_when_someone_says_where_they_are(bot):
+    for said, is_sent in ("I'm in a hurry", False), ("I'm in Berlin now", True), ("把时区改一下", True):
+        await bot.ana.say(said)
+        assert ("set_timezone" in bot.model.last.tools) == is_sent

@@ -1,5 +1,6 @@
 """Standing instructions, for one chat or for all, which are part of the system prompt."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from cachetools import LRUCache
@@ -11,6 +12,11 @@ from bot.features.instructions.changing import as_text, instructions, set_instru
 from bot.features.instructions.store import EVERYWHERE
 
 MAX_CACHED = 2000
+_SOUNDS_LASTING = re.compile(
+    r"\b(?:from now on|always|never|in future|instructions?|persona|call yourself|your name is|(?:you are|you're) now)\b"
+    r"|(?:^|[.!] )(?:you are|you're) (?-i:[A-Z])|以后|今后|从现在|总是|永远|一律|你叫|你的名字|指示|人设",
+    re.IGNORECASE,
+)
 ERASED = Words(
     "Standing instructions that it had set, now removed: {count}.", "一并删除的、由它设置的固定指示：{count} 条。"
 )
@@ -27,6 +33,9 @@ class Instructions(Restorable):
 
     async def start(self, host: Host) -> None:
         host.store.subscribe(store.CHANGED, self._forget_sections)
+
+    async def needed_tools(self, ctx: Context) -> Collection[str]:
+        return [set_instructions.name] if any(_SOUNDS_LASTING.search(item.text[:2000]) for item in ctx.inputs) else []
 
     async def prompt(self, ctx: Context) -> str:
         sections = self._sections  # a read that a change overtakes fills the old cache, and so does no harm

@@ -57,7 +57,7 @@ def _level(ctx: Context, arguments: Json) -> Level:
     return "always" if may_not else "confirm" if ctx.conversation.group or arguments["everywhere"] else "always"
 
 
-@tool(level=_level, resumable=True, advanced=("replace",), sends=lambda _, arguments: StoredPrompt(arguments["text"]))
+@tool(level=_level, resumable=True, on_demand=True, sends=lambda _, arguments: StoredPrompt(arguments["text"]))
 async def set_instructions(
     ctx: Context,
     text: Annotated[str, "The instruction, in their words"],

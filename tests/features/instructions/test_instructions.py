@@ -85,6 +85,15 @@ async def test_the_model_sets_them_for_others_only_with_a_yes_from_someone_who_m
     assert ("Answer in German" in await system_prompt(bot.person(BO, GROUP))) == is_set
 
 
+@pytest.mark.parametrize(
+    ("said", "is_sent"),
+    [("You are Juno", True), ("Always answer in German", True), ("以后用德语", True), ("You are right", False)],
+)
+async def test_the_tool_is_sent_when_a_message_sounds_like_an_instruction(bot, said, is_sent):
+    await bot.ana.say(said)
+    assert ("set_instructions" in bot.model.last.tools) == is_sent
+
+
 async def test_a_page_cannot_write_them(start):
     @tool(read_only=True)
     async def page() -> Result:
