@@ -290,7 +290,8 @@ def _rules(zone: str) -> tuple[object, ...]:
 
 
 _SAYS_WHERE = re.compile(
-    r"time ?zone|\b(?:utc|gmt)\b|\b(?:I'?m|I am|we'?re|we are|live|moved?|landed|arrived)(?: now)? (?:in|to) (?-i:[A-Z])"
+    r"time ?zone|\b(?:utc|gmt)\b"
+    r"|\b(?:I'?m|I am|we'?re|we are|live|moved?|landed|arrived)(?: now)? (?:in|to) (?-i:[A-Z])"
     r"|时区|我(?:现在)?(?:住?在|到了|搬)",
     re.IGNORECASE,
 )

@@ -13,8 +13,8 @@ from bot.features.instructions.store import EVERYWHERE
 
 MAX_CACHED = 2000
 _SOUNDS_LASTING = re.compile(
-    r"\b(?:from now on|always|never|in future|instructions?|persona|call yourself|your name is|(?:you are|you're) now)\b"
-    r"|(?:^|[.!] )(?:you are|you're) (?-i:[A-Z])|以后|今后|从现在|总是|永远|一律|你叫|你的名字|指示|人设",
+    r"\b(?:from now on|always|never|in future|instructions?|persona|call yourself|your name is)\b"
+    r"|(?:^|[.!] )(?:you are|you're) (?:now\b|(?-i:[A-Z]))|以后|今后|从现在|总是|永远|一律|你叫|你的名字|指示|人设",
     re.IGNORECASE,
 )
 ERASED = Words(

@@ -85,8 +85,10 @@ class Shell:
 
     def command_level(self, ctx: Context, spec: Spec) -> Level:
         """The Gate level of `exec`, which also holds for every other way of running code."""
-        needs_owner = self.placed(spec).on_host or (spec.network and not self._limits.network)
-        return ctx.gate_level("exec", "approve" if needs_owner else "always")
+        asks_for_network = spec.network and not self._limits.network
+        level = ctx.gate_level("exec", "approve" if self.placed(spec).on_host or asks_for_network else "always")
+        # A rule that opens the host covers the network too. Where the host is shut, it was not written for either.
+        return "approve" if asks_for_network and self._limits.sandbox == "required" and level == "always" else level
 
     def permission(self, ctx: Context, spec: Spec) -> Permission | None:
         """What an owner may allow for good: the network in the sandbox, and never the host."""

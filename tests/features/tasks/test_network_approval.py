@@ -107,3 +107,10 @@ async def test_a_sub_agent_needs_the_same_yes(start, serve):
 )
 def test_which_commands_wanted_the_network(command, output, has_failed, expected):
     assert wanted_network(command, output, has_failed) is expected
+
+
+async def test_a_rule_for_exec_does_not_open_the_network_where_the_sandbox_is_required(bot):
+    await bot.restart(tasks={"sandbox": "required"}, gate=[{"tool": "exec", "level": "always"}])
+    bot.model.script(call("exec", command="true", network=True))
+    await bot.ana.send("Go on")
+    await bot.ana.expect("needs an owner's approval")
