@@ -22,15 +22,18 @@ DONE_BEFORE = (
 
 
 async def needs_asking(ctx: Context, tool: Tool, arguments: Json) -> bool:
-    """Whether a retry's write may be an earlier one in other words. Raises `ToolError` for the very same write."""
+    """Whether this write may be an earlier one in other words. Raises `ToolError` for the very same write."""
     if tool.read_only or not any(item.aside for item in ctx.inputs):
         return False
     earlier = await ctx.host.store.read(versions.earlier, ctx.conversation.id, ctx.turn, ctx.inputs)
-    done = [(call, result) for call, result in earlier.calls if call.name == tool.name and _may_have_acted(result)]
+    acted = [(call, result) for call, result in earlier.calls if _may_have_acted(result)]
+    done = [(call, result) for call, result in acted if call.name == tool.name]
     for call, result in done:
         if _arguments(tool, call) == arguments:
             raise ToolError(DONE_BEFORE.format(key=format_key(result.key)))
-    return earlier.is_retry and bool(done)
+    tools = ctx.host.tools(ctx)
+    wrote = any(call.name not in tools or not tools[call.name].read_only for call, _ in acted)
+    return bool(done) or (earlier.is_retry and wrote)  # another tool can do the same deed
 
 
 def _may_have_acted(result: Event) -> bool:

@@ -128,8 +128,8 @@ class Approvals:
         if agreed is not None and meant and all(_was_seen(tx, each, conversation, message) for each in meant):
             return f"/{'approve' if agreed else 'deny'} {meant[0].id if len(meant) == 1 else SEVERAL}"
         for each in theirs:
-            holds_it_up = each.conversation == conversation.id and _is_of_open_turn(tx, each)
-            if holds_it_up or (each in meant and yes_or_no.objects(message.text)):
+            is_own = (each.conversation, each.requester) == (conversation.id, message.sender.address)
+            if (is_own and _is_of_open_turn(tx, each)) or (each in meant and yes_or_no.objects(message.text)):
                 _settle(tx, each, "interrupted" if each.conversation == conversation.id else "rejected")
         return None
 
@@ -248,8 +248,12 @@ def _will_resume(tx: Tx, question: Question) -> bool:
 
 
 def _was_talked_past(tx: Tx, question: Question, chat: Conversation) -> bool:
-    """Whether the bot has answered something else in that chat since, which a yes may be meant for."""
-    return _has_since(tx, question, chat.id, EventType.OUTPUT)
+    """Whether the bot has said something else in that chat since, such as a reminder, which a yes may be meant for."""
+    shown = tx.history(chat.id).get(entry.key for entry in projection.load(tx, chat.id) if entry.key >= question.key)
+    waiting = (item for item in inbox.waiting(tx, chat.id).values() if item.time >= question.time)
+    return any(event.type is EventType.OUTPUT or (event.source and not event.turn) for event in shown.values()) or any(
+        item.source != "user" and item.answer == "none" for item in waiting
+    )
 
 
 def _has_since(tx: Tx, question: Question, conversation_id: int, kind: EventType) -> bool:

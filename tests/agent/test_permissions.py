@@ -83,3 +83,14 @@ async def test_always_loosens_no_rule(start, level, said):
     ana.sent.clear()
     await ana.send("Ship it")
     assert "always" not in (await ana.expect(said)).text
+
+
+@pytest.mark.parametrize(
+    "commands", [[f"/revoke test:{GROUP}", f"/allow test:{GROUP}"], [f"/deny always test:{GROUP}"]]
+)
+async def test_an_owner_ends_it_from_their_own_chat(start, commands):
+    bot, ana = await allowed_in_group(start)
+    assert "Nothing that you can" in await bot.ana.say(f"/deny always test:{GROUP}")
+    for typed in commands:
+        await bot.owner.say(typed)
+    await question(bot, ana)

@@ -85,6 +85,9 @@ async def test_stop_leaves_a_waiting_edit_unanswered(bot):
 async def test_an_edit_does_not_pay_twice(bot, paid):
     bot.model.script(call("pay", what="rent"), "Done.", Reply(calls=[("pay", {"what": w}) for w in ("rent", "gas")]))
     await edit(bot.ana, await answered(bot.ana, "Pay the rent"), "Pay the rent and the gas")
+    question = await bot.ana.expect("May I")
+    assert paid == ["rent"] and "gas" in question.text
+    await bot.ana.press(question, "Approve")
     await bot.settled()
     assert paid == ["rent", "gas"]
 
@@ -142,3 +145,11 @@ async def test_forgetting_a_request_takes_its_retry_too(bot):
     await answered(bot.ana, "/retry")
     await answered(bot.ana, f"/forget {format_key(bot.sql('SELECT min(key) FROM events')[0][0])}")
     assert "quincetree" not in str(bot.sql("SELECT * FROM events") + bot.sql("SELECT * FROM projection"))
+
+
+async def test_retry_asks_before_any_write_once_the_request_has_had_one(bot, paid):
+    bot.model.script(call("pay", what="rent"), "Done.")
+    await answered(bot.ana, "Pay the rent")
+    bot.model.script(call("write_file", path="paid.txt", content="rent"))
+    await bot.ana.send("/retry")
+    assert "write_file" in (await bot.ana.expect("May I")).text

@@ -153,3 +153,20 @@ async def test_a_yes_after_a_stop_is_an_ordinary_message(start, ops, runs):
     await bot.ana.say("/stop")
     bot.model.script("Yes to what?")
     assert await bot.ana.say("yes") == "Yes to what?" and not runs
+
+
+async def test_an_owners_ok_to_a_reminder_approves_nothing(start, ops, runs):
+    bot = await start(ops, gate=OWNERS_APPROVE)
+    await bot.owner.say("/remind in 1 minute take pills")
+    await question(bot, bot.ana)
+    bot.clock.advance(61)
+    await bot.owner.expect("⏰ take pills")
+    assert "Approved" not in await bot.owner.say("ok") and not runs
+
+
+async def test_an_owners_other_talk_in_the_group_leaves_a_members_call_waiting(start, ops, runs):
+    bot = await start(ops, gate=OWNERS_APPROVE)
+    asked = await question(bot, bot.person(ANA, GROUP))
+    await bot.person(OWNER, GROUP).send("What is the weather?")
+    assert "Approved" in await bot.person(OWNER, GROUP).press(asked, "Approve")
+    await until(lambda: runs)

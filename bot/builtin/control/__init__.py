@@ -1,6 +1,8 @@
 """/stop, /new, /retry, /approve and /deny, which steer a turn while it runs."""
 
-from bot import Config, Context, Feature, Outgoing, Role, Tx, Words, command
+from collections.abc import Sequence
+
+from bot import Config, Context, Feature, Outgoing, Revocation, Role, Tx, Words, command
 from bot.builtin.control.follow_ups import stop_chains
 from bot.builtin.control.retry import retry
 from bot.kit.text import clip
@@ -75,14 +77,29 @@ async def approve(ctx: Context, arguments: str) -> Outgoing:
     return await _decide(ctx, approval_id, agreed=True, always="always" in words)
 
 
-@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID|always]")
+@command("deny", Words("Refuse the waiting tool call", "拒绝等待中的操作"), usage="[ID|always [CHAT]]")
 async def deny(ctx: Context, approval_id: str) -> Outgoing:
-    if approval_id.lower() == "always":
+    word, _, address = approval_id.partition(" ")
+    if word.lower() == "always":
         person = None if await ctx.host.is_admin(ctx) else ctx.sender.address
-        removed = await ctx.host.store.persist(permissions.take_back, ctx.conversation.id, person)
+        removed = await ctx.host.store.persist(_take_back, ctx, address.strip(), person)
         lines = dict.fromkeys(ctx.say(TAKEN_BACK, what=ctx.say(each.label)) for each in removed)
         return Outgoing(text="\n".join(lines) or ctx.say(NONE_GIVEN))
     return await _decide(ctx, approval_id, agreed=False)
+
+
+def _take_back(tx: Tx, ctx: Context, address: str, person: str | None) -> list[permissions.Given]:
+    """Take back what was allowed in this chat or, for an owner, in the one at `address`."""
+    chat = ctx.conversation if not address else tx.find_conversation(address) if ctx.role is Role.OWNER else None
+    return permissions.take_back(tx, chat.id, person) if chat else []
+
+
+def _take_back_revoked(tx: Tx, revoked: Revocation) -> None:
+    for chat in tx.conversations():
+        if revoked.covers(chat, chat.address):
+            permissions.take_back(tx, chat.id, None)
+        for person in {each.person for each in permissions.given(tx, chat.id)} & revoked.addresses:
+            permissions.take_back(tx, chat.id, person)
 
 
 async def _decide(ctx: Context, approval_id: str, agreed: bool, always: bool = False) -> Outgoing:
@@ -100,3 +117,8 @@ class Control(Feature):
 
     async def note(self, ctx: Context) -> str:
         return ctx.host.prompts.get("afresh.md") if any(item.aside for item in ctx.inputs) else ""
+
+    async def revoke(self, ctx: Context, revoked: Revocation) -> Sequence[str]:
+        """End what was allowed "always" for those who are shut out, so that letting them in again starts afresh."""
+        await ctx.host.store.persist(_take_back_revoked, revoked)
+        return ()

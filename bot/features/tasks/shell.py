@@ -88,7 +88,9 @@ class Shell:
         asks_for_network = spec.network and not self._limits.network
         level = ctx.gate_level("exec", "approve" if self.placed(spec).on_host or asks_for_network else "always")
         # A rule that opens the host covers the network too. Where the host is shut, it was not written for either.
-        return "approve" if asks_for_network and self._limits.sandbox == "required" and level == "always" else level
+        if asks_for_network and self._limits.sandbox == "required" and level == "always":
+            raise ToolError("There is no network, as the rule for exec asks nobody. An owner can set tasks.network.")
+        return level
 
     def permission(self, ctx: Context, spec: Spec) -> Permission | None:
         """What an owner may allow for good: the network in the sandbox, and never the host."""

@@ -111,6 +111,4 @@ def test_which_commands_wanted_the_network(command, output, has_failed, expected
 
 async def test_a_rule_for_exec_does_not_open_the_network_where_the_sandbox_is_required(bot):
     await bot.restart(tasks={"sandbox": "required"}, gate=[{"tool": "exec", "level": "always"}])
-    bot.model.script(call("exec", command="true", network=True))
-    await bot.ana.send("Go on")
-    await bot.ana.expect("needs an owner's approval")
+    assert "There is no network" in await bot.ana.use("exec", command="true", network=True)

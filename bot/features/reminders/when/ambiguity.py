@@ -83,6 +83,11 @@ _REPEAT = (
     rf"|(?:once|twice|times) (?:an?|per) (?:hour|{_LONG})){END}"
     rf"|每隔?{_NUMERAL}*个?(?:[天日晚早周月年]|小时|分钟|星期)|工作日|天天"
 )
+_EARLY = (
+    rf"{_START}{_COUNT} (?:min|minute|hour|day)s? (?:early|earlier|before(?:hand)?|ahead|in advance)(?=\W*$)"
+    rf"|提[前早](?:{_NUMERAL}|半)+个?(?:分|小时|钟头|刻|天)"
+)
+_HOW_OFTEN = rf"(?:连续|持续|一共|共){_NUMERAL}+个?(?:天|周|星期|月|次)"
 # "pack for tomorrow" and 准备明天的会 say what it is about, not when.
 _NOT_A_TOPIC = r"(?<!for )(?<!about )(?<!by )(?<!until )(?<!for the )(?:{})(?![\u4e00-\u9fff]{{0,3}}的)"
 # Directly before a time, these may be the start of it, or make it the time of something else.
@@ -121,7 +126,7 @@ def before_time(parts: Parts, text: str, phrase: str) -> re.Match[str] | None:
 
 def in_text(parts: Parts, text: str) -> re.Match[str] | None:
     """Find words that could add to the time, or correct it. A day that can do neither may be mentioned."""
-    unsaid = [] if "every" in parts else [_REPEAT]
+    unsaid = [_EARLY, _HOW_OFTEN] if "every" in parts else [_EARLY, _REPEAT]
     if parts.keys() <= TIME_OF_DAY:
         unsaid.append(_DAY)
     elif not _is_elapsed(parts):
