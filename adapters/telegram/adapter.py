@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from contextlib import aclosing
 
 from aiogram.exceptions import TelegramAPIError, TelegramNotFound, TelegramUnauthorizedError
-from aiogram.methods import GetChatAdministrators, GetMe, GetWebhookInfo
+from aiogram.methods import GetChatAdministrators, GetChatMember, GetMe, GetWebhookInfo
 
 from adapters.telegram.api import Api, Place, TelegramConfig
 from adapters.telegram.previews import Previews
 from adapters.telegram.receiving import BOT_NAME, Poller, Receiver
 from adapters.telegram.rendering import Part, split
 from adapters.telegram.sending import MessageSender, Pacer
+from adapters.telegram.updates import is_present
 from bot import Adapter, Attachment, ConfigError, Conversation, Gateway, Outgoing, Sender, Undeliverable
 from bot import Config as BotConfig
 from bot.kit.stream import StreamEvent
@@ -95,6 +96,17 @@ class TelegramAdapter(Adapter[Part]):
             log.warning("Cannot list the admins of %s: %s", conversation.group, error.message)
             return False
         return any(sender.address == f"{self.gateway.name}:{admin.user.id}" for admin in admins)
+
+    async def is_member(self, group: str, person: str) -> bool:
+        place, user = (Place.parse(address.partition(":")[2]) for address in (group, person))
+        if not (place and place.is_group and user) or user.is_group:
+            return False
+        try:
+            asking = GetChatMember(chat_id=place.chat_id, user_id=user.chat_id)
+            return is_present(await self._api(asking, ADMIN_CHECK_SECONDS))
+        except TelegramAPIError as error:  # also the answer where the bot was removed, or may not see the members
+            log.info("Cannot tell who is in %s: %s", group, error.message)
+            return False
 
     async def close(self) -> None:
         await self._previews.close()

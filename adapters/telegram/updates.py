@@ -197,7 +197,7 @@ class UpdateReader:
         Being removed or muted needs no word: the next send is refused, and parked.
         """
         member = change.new_chat_member
-        if not _is_present(member) or not getattr(member, "can_send_messages", True):
+        if not is_present(member) or not getattr(member, "can_send_messages", True):
             return None
         if change.chat.type not in ("group", "supergroup"):
             return Unblocked(self._address(change.chat.id))
@@ -206,7 +206,7 @@ class UpdateReader:
             group=self._address(change.chat.id),
             title=change.chat.full_name,
             by=Sender(address=self._address(change.from_user.id), name=change.from_user.full_name),
-            added=not _is_present(change.old_chat_member),
+            added=not is_present(change.old_chat_member),
             blind_spot=blind_spot(member),
             language=change.from_user.language_code,
         )
@@ -217,7 +217,7 @@ def blind_spot(member: ChatMemberUnion) -> Words | None:
     return None if member.status == "administrator" else PRIVACY_MODE
 
 
-def _is_present(member: ChatMemberUnion) -> bool:
+def is_present(member: ChatMemberUnion) -> bool:
     return member.status not in ("left", "kicked") and getattr(member, "is_member", True)
 
 

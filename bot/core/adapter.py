@@ -149,6 +149,14 @@ class Adapter(ABC, Generic[Part]):
         """Whether the platform says, now, that the sender is an admin of this group."""
         return False
 
+    async def is_member(self, group: str, person: str) -> bool:
+        """Whether the platform says, now, that the person is in the group. Both are addresses on this adapter.
+
+        It decides who may read the group's talk from a private chat. So never keep an answer, and say no when in
+        doubt, or when the bot has left the group.
+        """
+        return False
+
     async def delivery_warning(self, conversation: Conversation, at: int) -> str | None:
         """Words for the person, if the platform may refuse a message sent at that time, in milliseconds."""
         return None

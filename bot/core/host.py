@@ -178,6 +178,12 @@ class Host(Protocol):
         Asks the platform, now. Everyone is the admin of their private chat, and owners of every chat.
         """
 
+    async def is_member(self, group: str, person: str) -> bool:
+        """Whether the group's platform says, now, that the person is in it. Both are addresses.
+
+        No if the platform cannot say, fails or is slow. Owners are no exception.
+        """
+
     def problems(self) -> list[str]:
         """What is wrong with the store, the providers and the platforms just now."""
 

@@ -1,5 +1,6 @@
 """The running bot's parts, joined, and the face that they show to features."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -37,6 +38,8 @@ from bot.store.database import Database
 from bot.store.state import WHOLE_BOT, ScopedState
 
 log = logging.getLogger(__name__)
+
+MEMBER_CHECK_SECONDS = 5
 
 
 class Runtime:
@@ -146,6 +149,16 @@ class Runtime:
             return True
         adapter = self.adapters.get(ctx.conversation.adapter)
         return adapter is not None and await adapter.is_admin(ctx.conversation, ctx.sender)
+
+    async def is_member(self, group: str, person: str) -> bool:
+        name = group.partition(":")[0]
+        if not (adapter := self.adapters.get(name)) or not person.startswith(f"{name}:"):
+            return False
+        try:
+            return await asyncio.wait_for(adapter.is_member(group, person), MEMBER_CHECK_SECONDS)
+        except Exception as error:  # only its type is logged: an adapter's own error may quote a secret
+            log.warning("Cannot tell who is in %s (%s).", group, type(error).__name__)
+            return False
 
     def problems(self) -> list[str]:
         platforms = [f"{gateway.name}: {gateway.problem}" for gateway in self._gateways if gateway.problem]

@@ -34,6 +34,8 @@ class Platform:
         self.streams: defaultdict[str, list[StreamEvent]] = defaultdict(list)
         self.admins: set[str] = set()
         """The addresses of the people who are admins of every group."""
+        self.members: defaultdict[str, set[str]] = defaultdict(set)
+        """By a group's address, the addresses of the people in it. Whoever writes in a group joins it."""
         self.on_send: Callable[[str, Outgoing], Awaitable[object]] | None = None
         """Awaited with the address and the part before each send. It may raise."""
 
@@ -63,6 +65,9 @@ class Platform:
 
             async def is_admin(self, conversation: Conversation, sender: Sender) -> bool:
                 return sender.address in platform.admins
+
+            async def is_member(self, group: str, person: str) -> bool:
+                return person in platform.members[group]
 
         return FakeAdapter
 
@@ -99,6 +104,8 @@ class Person:
 
     async def send(self, text: str, **fields: Any) -> Incoming:
         """Hand the bot a message, without waiting for what comes of it."""
+        if self.group:
+            self.scenario.platform.members[self.group].add(self.sender.address)
         await self.scenario.platform.gateway.accept([message := self.message(text, **fields)])
         return message
 
