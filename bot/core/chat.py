@@ -159,6 +159,10 @@ class Incoming(BaseModel, frozen=True):
     """The sender's IETF language tag, if the platform knows it."""
     edited: bool = False
     """It is the new text of an earlier message, whose `message_id` and `time` it has."""
+    group_title: Text = ""
+    """What the platform calls the group, if it says. The console shows it in place of the address."""
+    topic_title: Text = ""
+    """The same for a group's topic."""
 
 
 class Membership(BaseModel, frozen=True):

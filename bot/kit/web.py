@@ -19,7 +19,7 @@ from bot.core.storage import Tx
 from bot.kit.secrets import redact
 from bot.kit.text import format_key
 from bot.runtime.local import Chat, LocalAdapter
-from bot.store import conversations, inbox
+from bot.store import conversations, inbox, names
 
 OPEN: Json = {"security": [{}]}
 """Lets a GET or HEAD route be read without the token: `@router.get(path, openapi_extra=OPEN)`."""
@@ -157,3 +157,15 @@ def event_heading(event: Event) -> Json:
     """The fields that the console shows above any event."""
     who = {"speaker": event.speaker, "source": event.source}
     return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}
+
+
+def chat_heading(tx: Tx, conversation_id: int, made_by: Sender | None = None) -> Json:
+    """The fields by which a board says which chat an item is from and, in a group, who made it."""
+    chat = tx.conversation(conversation_id)
+    by = names.of_sender(tx, made_by, chat) if made_by else ""
+    return {"conversation_id": chat.id, "address": chat.address, "chat": names.of_chat(tx, chat), "by": by}
+
+
+def person_name(tx: Tx, address: str, seen_in: int | None = None) -> str:
+    """The person's name in that conversation, else in their private chat, else their address."""
+    return names.of_person(tx, address, seen_in)

@@ -16,7 +16,7 @@ from bot.runtime.approvals import Approvals
 from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
-from bot.store import conversations, events, grants, groups, inbox, outbox, state
+from bot.store import conversations, events, grants, groups, inbox, names, outbox, state
 from bot.store.access import Access
 
 HOLD_MS = 2000
@@ -146,18 +146,27 @@ class Intake:
         if message.group or self._config.access.policy != "pairing" or self._access.is_revoked(tx, address):
             return
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
+        names.forget_strangers(tx)
         if grants.add_pairing(tx, address, code, tx.clock.now_ms() + PAIRING_MS, MAX_PAIRINGS):
             words = PAIRING
             if not self._access.owners(tx):  # most likely its operator, who has pressed the platform's Start button
                 words = Words(f"{UNCLAIMED.en}\n\n{PAIRING.en}", f"{UNCLAIMED.zh}\n\n{PAIRING.zh}")
-            _tell(tx, self._conversation(tx, message), message, words, code=code, address=address)
+            conversation = self._conversation(tx, message)
+            names.note(tx, conversation.id, message.sender.name)  # so that an owner can tell who is asking
+            _tell(tx, conversation, message, words, code=code, address=address)
         elif is_claim and not self._access.owners(tx) and (known := conversations.find(tx, message.address)):
             is_new = inbox.first_sight(tx, adapter, message.id)
             if is_new and self._judge(message.id, (address, False), message.time) == "pass":
                 _tell(tx, known, message, WRONG_CODE)
 
     def _conversation(self, tx: Tx, message: Incoming) -> Conversation:
-        return conversations.ensure(tx, message.address, message.group, self._language(message.language))
+        language = self._language(message.language)
+        conversation = conversations.ensure(tx, message.address, message.group, language)
+        if message.group and message.group_title:
+            names.note(tx, conversations.ensure(tx, message.group, message.group, language).id, message.group_title)
+        if message.group not in (None, message.address):
+            names.note(tx, conversation.id, message.topic_title)
+        return conversation
 
     def _language(self, tag: str | None) -> Language:
         return self._config.language or ("zh" if (tag or "").lower().startswith("zh") else "en")

@@ -5,7 +5,7 @@ from bot.core.storage import Tx
 from bot.core.words import Language, Words
 from bot.kit.text import clip
 from bot.runtime.rate_limit import RateLimit
-from bot.store import conversations, groups, inbox, outbox
+from bot.store import conversations, groups, inbox, names, outbox
 from bot.store.access import Access
 
 HELLO = Words("Hello! Mention me or reply to me, and I will answer.", "大家好！@我或回复我的消息，我就会回答。")
@@ -37,6 +37,7 @@ class Joining:
         if not inbox.first_sight(tx, adapter, membership.id):
             return
         group = conversations.ensure(tx, membership.group, membership.group, language)
+        names.note(tx, group.id, membership.title)
         standing = groups.change_standing(tx, group.address, blind_spot=membership.blind_spot)
         if not membership.added:
             return
