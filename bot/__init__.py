@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bot.core.command import Command, command
     from bot.core.config import AdapterConfig, AgentConfig, Config, GateRule, Level, ToolReference
     from bot.core.errors import CardloopError, ConfigError, Refused, StoreError, ToolError
-    from bot.core.events import Entry, Event, EventType, InputDetails, OutputDetails, ResultDetails
+    from bot.core.events import Entry, Event, EventType, InputDetails, OutputDetails, ResultDetails, Spent, StepDetails
     from bot.core.feature import (
         Erasure,
         ExportFile,
@@ -130,6 +130,8 @@ __all__ = [
     "Role",
     "Sender",
     "Service",
+    "Spent",
+    "StepDetails",
     "Store",
     "StoreError",
     "StoredPrompt",

@@ -107,6 +107,7 @@ class Input(BaseModel, frozen=True):
     message_id: str | None = None
     quote: Text | None = None
     quotes_bot: bool = False
+    quoted_time: int | None = None
     attachments: tuple[Attachment, ...] = ()
     pressed: bool = False
     hold_until: int | None = None
@@ -146,6 +147,8 @@ class Incoming(BaseModel, frozen=True):
     quote: Text | None = None
     quotes_bot: bool = False
     """The platform says that the quoted message is the bot's own."""
+    quoted_time: int | None = None
+    """When the quoted message was sent, in milliseconds. It tells /why which of several like answers is meant."""
     quoted_id: str | None = None
     """The `message_id` of the quoted message, if it may have had files. The bot looks for them in its history."""
     quoted_attachments: tuple[Attachment, ...] = ()

@@ -4,11 +4,30 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, NonNegativeInt
 
 from bot.core.chat import Attachment
 from bot.core.model import Message, ToolCall
 from bot.core.provenance import Origin
+
+Failure = Literal["failed", "denied", "not_approved", "interrupted", "not_run"]
+"""How a tool call fell short. It ran and failed; a rule or a hook forbade it; nobody approved it; it was cut off, with
+an unknown outcome; or it was passed over, as when a new message came first."""
+
+
+class Spent(BaseModel, frozen=True):
+    """The tokens of one attempt at a model call."""
+
+    provider: str
+    model: str
+    prompt_tokens: NonNegativeInt = 0
+    """Cached ones included."""
+    completion_tokens: NonNegativeInt = 0
+    cached_tokens: NonNegativeInt = 0
+    answered: bool = True
+    """False if it broke off or was stopped."""
+    estimated: bool = False
+    """The provider did not report its tokens."""
 
 
 class _Details(BaseModel, frozen=True):
@@ -20,6 +39,8 @@ class _Details(BaseModel, frozen=True):
     """The fingerprints of the web addresses that it gives."""
     former_keys: tuple[str, ...] = ()
     """The keys that it had before it was imported."""
+    within: str = ""
+    """For a child agent's event, the id of the call that ran the agent: its step's key, a dash and its index there."""
 
 
 class InputDetails(_Details, frozen=True):
@@ -43,20 +64,32 @@ class StepDetails(_Details, frozen=True):
     calls: tuple[ToolCall, ...] = ()
     sent: bool = False
     """Its text went to the chat."""
+    spent: tuple[Spent, ...] = ()
+    """The model calls since the agent's step before."""
 
 
 class ResultDetails(_Details, frozen=True):
     call_id: str = ""
     failed: bool = False
+    failure: Failure = "failed"
+    """How it fell short, if it `failed`."""
     confirmation: str = ""
     metadata: dict[str, JsonValue] = {}
     """The tool's own data."""
+
+    @property
+    def outcome(self) -> Failure | Literal["done"]:
+        return self.failure if self.failed else "done"
 
 
 class OutputDetails(_Details, frozen=True):
     starred: bool = False
     unanswered: bool = False
     """It says why the turn gave no answer."""
+    stopped: bool = False
+    """It gave none because it was stopped."""
+    spent: tuple[Spent, ...] = ()
+    """The model calls since the agent's last step."""
 
 
 Details = InputDetails | StepDetails | ResultDetails | OutputDetails

@@ -14,7 +14,7 @@ from bot.core.chat import Attachment, Conversation, Input, Outgoing, Role, Sende
 from bot.core.clock import Clock
 from bot.core.config import MAX_TOKENS, AgentConfig, Config, GateRule, Level
 from bot.core.errors import Refused
-from bot.core.events import Entry
+from bot.core.events import Entry, Spent
 from bot.core.model import Completion, Message, ModelChoice, Request
 from bot.core.prompts import Prompts
 from bot.core.provenance import Origin
@@ -214,6 +214,8 @@ class Context:
     """What the running agent has in place of the bot's tools and Gate rules, if it is isolated."""
     shown_to_children: list[Entry] = field(default_factory=list, compare=False)
     """What the agents that this call has run were shown of others' words. The call's result inherits its provenance."""
+    spent: list[Spent] = field(default_factory=list, compare=False)
+    """Model calls that are not in the log yet. A `Meter` adds them, and the agent's next step or answer stores them."""
 
     @property
     def language(self) -> Language:

@@ -129,6 +129,9 @@ class History(Protocol):
     def add_sources(self, key: int, sources: Sequence[int]) -> None:
         """Record that the event, or the turn that it began, was given those events' words."""
 
+    def sources_of_turn(self, turn: int) -> list[int]:
+        """The keys of the events, in this conversation or another, whose words the turn's events and notes held."""
+
     def note_links(self, name: str, fingerprints: Sequence[str] | None) -> None:
         """Let the model follow the addresses in something that a person gave, such as a file. None ends that."""
 

@@ -64,6 +64,12 @@ def add_sources(tx: Tx, key: int, sources: Sequence[int]) -> None:
         tx.executemany("INSERT OR IGNORE INTO sources VALUES (?, ?)", [(source, key) for source in sources])
 
 
+def sources_of_turn(tx: Tx, conversation_id: int, turn: int) -> list[int]:
+    query = """SELECT DISTINCT s.source FROM events e CROSS JOIN sources s ON s.key = e.key
+               WHERE e.turn = ? AND +e.conversation_id = ? ORDER BY 1"""
+    return [source for (source,) in tx.execute(query, (turn, conversation_id))]
+
+
 def get(tx: Tx, conversation_id: int, keys: Iterable[int]) -> dict[int, Event]:
     rows = tx.execute(
         f"SELECT {COLUMNS} FROM events WHERE key IN (SELECT value FROM json_each(?)) AND +conversation_id = ?",

@@ -169,6 +169,9 @@ class _History:
     def add_sources(self, key: int, sources: Sequence[int]) -> None:
         events.add_sources(self.tx, key, sources)
 
+    def sources_of_turn(self, turn: int) -> list[int]:
+        return events.sources_of_turn(self.tx, self.conversation_id, turn)
+
     def note_links(self, name: str, fingerprints: Sequence[str] | None) -> None:
         exposure.note_links(self.tx, self.conversation_id, name, fingerprints)
 
