@@ -19,6 +19,7 @@ from typing import Self
 from bot import EventType, Feature
 from bot.builtin.backups.removals import Erased
 from bot.builtin.backups.restorable import Restorable
+from bot.builtin.search import index
 from bot.store import backup
 from bot.store.schema import APPLICATION_ID
 
@@ -130,6 +131,7 @@ class _Cleaner:
     def drop(self, keys: Sequence[int], cut_back: Collection[str]) -> None:
         """Delete events with their rows in other tables, and from the tables `cut_back` all that is no longer live."""
         db, tables, listed = self.db, _tables(self.db, "main"), json.dumps(keys)
+        keyed = self._with_search_keys(tables)
         for table, columns in tables.items():
             if table in _CONTEXT:
                 db.execute(f"DELETE FROM main.{table} WHERE conversation_id = ?", (self.conversation_id,))
@@ -141,6 +143,10 @@ class _Cleaner:
                     self._cut_back(table, columns)
         if "searchable" in tables:
             db.execute(f"DELETE FROM main.search_terms WHERE rowid {_AMONG}", (listed,))
+            unkeyed = json.dumps(list(keyed - self._with_search_keys(tables)))
+            query = f"SELECT rowid, terms FROM main.search_terms WHERE rowid {_AMONG}"
+            rows = [(index.without_keys(terms), key) for key, terms in db.execute(query, (unkeyed,))]
+            db.executemany("UPDATE main.search_terms SET terms = ? WHERE rowid = ?", rows)
             db.execute("INSERT INTO main.search_terms (search_terms) VALUES ('optimize')")  # or deleted terms stay
 
     def drop_jobs(self, erased: Erased) -> None:
@@ -158,6 +164,10 @@ class _Cleaner:
                 AND NOT EXISTS (SELECT 1 FROM live.events e WHERE e.turn = jobs.turn AND e.type != ?)""",
             (json.dumps(erased.keys), json.dumps(erased.keys), EventType.INPUT.value),
         )
+
+    def _with_search_keys(self, tables: Collection[str]) -> set[int]:
+        query = "SELECT key FROM main.search_keys WHERE conversation_id = ?"
+        return {key for (key,) in self.db.execute(query, (self.conversation_id,))} if "search_keys" in tables else set()
 
     def _cut_back(self, table: str, columns: dict[str, str]) -> None:
         """Delete the conversation's rows that hold any text which its live rows do not."""

@@ -12,7 +12,7 @@ from bot import Conversation, Erasure, Event, EventType, Feature, InputDetails, 
 from bot.builtin.erasure import store
 from bot.builtin.erasure.store import Found
 from bot.builtin.erasure.wording import PHRASE_WORDS, Phrase, Reach, Wording, spelled, strings_in
-from bot.builtin.search import Originals, queries
+from bot.builtin.search import Originals, holders
 from bot.builtin.search.queries import LATEST
 from bot.core.events import StepDetails
 from bot.core.feature import ErasedWords
@@ -265,7 +265,7 @@ class _Trace:
             return None
         terms = [term for word in phrase for term in all_terms(word)]
         keys = [
-            key for key in queries.holding_all(self._tx, self._home.id, terms, MAX_HOLDERS) if key not in self._gone
+            key for key in holders.holding_all(self._tx, self._home.id, terms, MAX_HOLDERS) if key not in self._gone
         ]
         for key in keys:
             event = self._event(self._home.id, key)
@@ -275,7 +275,7 @@ class _Trace:
         return None
 
     def _is_unheard_of(self, word: str) -> bool:
-        keys = queries.holding_all(self._tx, self._home.id, all_terms(word), len(self._gone) + 1)
+        keys = holders.holding_all(self._tx, self._home.id, all_terms(word), len(self._gone) + 1)
         return self._gone.keys() >= set(keys)
 
     def _find_copies(self, said: Sequence[Event]) -> None:
@@ -291,11 +291,11 @@ class _Trace:
         for phrase in own:
             if len(phrase) == 1 or self._is_shown_still:
                 terms = [term for word in phrase for term in all_terms(word)]
-                found.update(queries.holding_all(tx, home, terms, MAX_HOLDERS, after=self._first))
+                found.update(holders.holding_all(tx, home, terms, MAX_HOLDERS, after=self._first))
         for _, event in self._gone.values():
             if event.type in (EventType.INPUT, EventType.OUTPUT):
                 terms = (telling_terms(event.content) or all_terms(event.content))[:MAX_LOOKED_UP]
-                found.update(queries.quoting(tx, home, terms, MAX_HOLDERS, after=event.key))
+                found.update(holders.quoting(tx, home, terms, MAX_HOLDERS, after=event.key))
         self._wait(home, events.get(tx, home, found).values())
         while self._waiting:
             key, conversation_id = heapq.heappop(self._waiting)

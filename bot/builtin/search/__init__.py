@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot import Config, Erasure, Feature, Host, Tx
-from bot.builtin.search import index
+from bot.builtin.search import index, keys
 from bot.builtin.search.indexing import BATCH_EVENTS, Indexer, Originals, ShapesSearch
 from bot.builtin.search.migrations import MIGRATIONS
 from bot.builtin.search.queries import Candidate, EmbeddingQueue, Index, Scope
@@ -30,12 +30,13 @@ class Search(Feature):
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         """Empty a whole conversation's index in short steps, which leaves little for `erase_rows`."""
-        keys = await host.store.read(_erased_keys, erasure) if erasure.everything else []
-        for start in range(0, len(keys), BATCH_EVENTS):
-            await host.store.write(index.remove, erasure.conversation.id, keys[start : start + BATCH_EVENTS])
+        erased = await host.store.read(_erased_keys, erasure) if erasure.everything else []
+        for start in range(0, len(erased), BATCH_EVENTS):
+            await host.store.write(index.remove, erasure.conversation.id, erased[start : start + BATCH_EVENTS])
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
         index.remove(tx, erasure.conversation.id, _erased_keys(tx, erasure))
+        keys.erase(tx, erasure)
 
     async def purge(self) -> None:
         """Rewrite the index in short steps. Until then FTS5 keeps deleted terms on disk."""

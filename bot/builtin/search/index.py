@@ -9,11 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot import Event, EventType, Tx
+from bot.kit.terms import all_terms
 from bot.store import events
 
 MERGE_PAGES = 200
 UNSEARCHED = "§"
 """Begins the terms that only erasure looks up. No query has a term with it."""
+FROM_KEYS = "¶"
+"""Begins a second copy of each term that an event has only from its search keys."""
 _KEYS = "(SELECT value FROM json_each(:keys))"
 _SPEAKER = f"iif(type = '{EventType.INPUT}', speaker, '')"
 IS_MESSAGE = f"type IN ('{EventType.INPUT}', '{EventType.OUTPUT}')"
@@ -57,11 +60,15 @@ def waiting(tx: Tx, conversation_id: int, max_events: int, max_characters: int) 
 def add(tx: Tx, conversation_id: int, documents: Sequence[Document]) -> None:
     """Index the documents that are still in the queue. The others have been indexed or erased since they were read."""
     queued = _dequeue(tx, conversation_id, [document.key for document in documents])
-    rows = sorted(
-        (document.key, " ".join(scoped(conversation_id, term) for term in document.terms), document.length)
-        for document in documents
-        if (document.length or document.terms) and document.key in queued
+    keyed = dict(
+        tx.execute(f"SELECT key, words FROM search_keys WHERE key IN {_KEYS}", {"keys": json.dumps([*queued])})
     )
+    rows = []
+    for document in sorted(documents, key=lambda document: document.key):
+        terms = " ".join(scoped(conversation_id, term) for term in document.terms)
+        terms = _with_keys(conversation_id, terms, keyed.get(document.key), is_searched=document.length > 0)
+        if (document.length or terms) and document.key in queued:
+            rows.append((document.key, terms, document.length))
     values = {"conversation": conversation_id, "rows": json.dumps(rows, ensure_ascii=False)}
     new = "json_each(:rows) CROSS JOIN events e ON e.key = json_extract(value, '$[0]')"
     tx.execute(f"INSERT INTO search_terms (rowid, terms) SELECT e.key, json_extract(value, '$[1]') FROM {new}", values)
@@ -71,6 +78,27 @@ def add(tx: Tx, conversation_id: int, documents: Sequence[Document]) -> None:
         values,
     )
     _count_speakers(tx, conversation_id, [row[0] for row in rows if row[2]], +1)
+
+
+def renew_keys(tx: Tx, conversation_id: int, keys: Sequence[int]) -> None:
+    """Bring the terms of these events in line with their search keys. Those in the queue get theirs from `add`."""
+    rows = tx.execute(
+        """SELECT value, (SELECT terms FROM search_terms WHERE rowid = value),
+                  (SELECT words FROM search_keys WHERE key = value), value IN (SELECT key FROM searchable)
+           FROM json_each(?1) WHERE NOT EXISTS (
+               SELECT 1 FROM search_queue q WHERE q.conversation_id = ?2 AND q.key = value) ORDER BY value""",
+        (json.dumps(keys), conversation_id),
+    ).fetchall()
+    for key, old, words, is_searched in rows:
+        if (terms := _with_keys(conversation_id, without_keys(old or ""), words, is_searched)) != (old or ""):
+            tx.execute("INSERT OR REPLACE INTO search_terms (rowid, terms) VALUES (?, ?)", (key, terms))
+
+
+def without_keys(terms: str) -> str:
+    """A row of the index, less what it has from search keys."""
+    marked = {term for term in terms.split() if FROM_KEYS in term}
+    added = marked | {term.replace(FROM_KEYS, "") for term in marked}
+    return " ".join(term for term in terms.split() if term not in added)
 
 
 def keys_of(tx: Tx, conversation_id: int) -> list[int]:
@@ -98,6 +126,14 @@ def merge_some(tx: Tx, first: bool) -> bool:
 
 def merge_all(tx: Tx) -> None:
     tx.execute("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+
+def _with_keys(conversation_id: int, terms: str, words: str | None, is_searched: bool) -> str:
+    if not words:
+        return terms
+    own, marks = set(terms.split()), ("", FROM_KEYS) if is_searched else (FROM_KEYS,)
+    new = [term for term in all_terms(words) if scoped(conversation_id, term) not in own]
+    return " ".join([terms, *(scoped(conversation_id, mark + term) for term in new for mark in marks)]).strip()
 
 
 def _dequeue(tx: Tx, conversation_id: int, keys: Sequence[int]) -> set[int]:

@@ -57,4 +57,23 @@ CREATE TABLE IF NOT EXISTS search_speakers (
 ) WITHOUT ROWID;
 """,
     _index_again,
+    """
+CREATE TABLE search_keys (
+    key INTEGER PRIMARY KEY,
+    conversation_id INTEGER NOT NULL,
+    words TEXT, -- NULL once an erasure has taken them, until they are written again
+    first_seen INTEGER, -- the range of the events that their writer was shown; NULL if they were imported
+    last_seen INTEGER
+);
+CREATE INDEX search_keys_by_sight ON search_keys (conversation_id, last_seen, first_seen);
+CREATE INDEX search_keys_owed ON search_keys (conversation_id) WHERE words IS NULL;
+
+-- How far the background has come. It leaves alone what was said before this table existed.
+CREATE TABLE search_keys_progress (
+    conversation_id INTEGER PRIMARY KEY,
+    read_until INTEGER NOT NULL,
+    failures INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO search_keys_progress SELECT id, (SELECT coalesce(max(key), 0) FROM events), 0 FROM conversations;
+""",
 )

@@ -14,7 +14,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 
 from bot import CardloopError, Context, Event, ExportFile, File, Outgoing, Tx, Words, command
-from bot.builtin.search import Originals
+from bot.builtin.search import Originals, keys
 from bot.kit.cli import checked_address, open_data
 from bot.kit.history import pages
 from bot.kit.secrets import redact
@@ -42,7 +42,7 @@ FEATURE_FAILED = Words("it failed. The bot's log has the details.", "导出失�
 NOTHING = Words("I hold no messages of yours here.", "这里没有保存你的消息。")
 
 
-def to_line(event: Event, zone: tzinfo) -> bytes:
+def to_line(event: Event, zone: tzinfo, search_keys: str = "") -> bytes:
     """The event as a line of an export."""
     fields = {
         "id": event.source_id,
@@ -55,6 +55,7 @@ def to_line(event: Event, zone: tzinfo) -> bytes:
         "sender": event.sender,
         "namespace": event.namespace,
         "details": event.details.model_dump(mode="json", exclude_defaults=True),
+        **({"search_keys": search_keys} if search_keys else {}),
     }
     return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
 
@@ -67,8 +68,8 @@ async def export(ctx: Context, _: str) -> str | Outgoing:
     while archive := await asyncio.to_thread(next, archives, b""):
         await sending.add(archive, ".zip")
     part, count = bytearray(), 0
-    async for event in _events(ctx, whole):
-        line = to_line(replace(event, content=redact(event.content)), ctx.zone)
+    async for event, search_keys in _events(ctx, whole):
+        line = to_line(replace(event, content=redact(event.content)), ctx.zone, redact(search_keys))
         if part and len(part) + len(line) > PART_BYTES:
             await sending.add(bytes(part), ".jsonl")
             part.clear()
@@ -92,7 +93,8 @@ async def print_history(config_file: Path | None, address: str) -> None:
         if not (conversation := await store.read(lambda tx: tx.find_conversation(address))):
             raise CardloopError(f"There is no conversation {address} in {config.data_dir}. /whoami shows a chat's.")
         async for page in pages(store, conversation.id):
-            sys.stdout.buffer.writelines(to_line(event, config.zone) for event in page)
+            keyed = await store.read(keys.of, conversation.id, page)
+            sys.stdout.buffer.writelines(to_line(event, config.zone, keyed.get(event.key, "")) for event in page)
     sys.stdout.buffer.flush()
 
 
@@ -140,15 +142,18 @@ async def _files(ctx: Context, whole: bool, left_out: list[str]) -> list[ExportF
     return files
 
 
-async def _events(ctx: Context, whole: bool) -> AsyncIterator[Event]:
+async def _events(ctx: Context, whole: bool) -> AsyncIterator[tuple[Event, str]]:
+    """The events to export, each with its search keys."""
     originals = Originals(ctx.host.features)
     async for page in pages(ctx.host.store, ctx.conversation.id):
+        keyed = await ctx.host.store.read(keys.of, ctx.conversation.id, page) if whole else {}
         for event in page:
             if whole:
-                yield event
-            # Quotes and copies of events are other people's words.
+                yield event, keyed.get(event.key, "")
+            # Quotes and copies of events are other people's words, and search keys may be.
             elif event.sender == ctx.sender.address and not originals.is_copy(event):
-                yield replace(event, details=event.details.model_copy(update={"quote": None})) if event.quote else event
+                details = event.details.model_copy(update={"quote": None}) if event.quote else event.details
+                yield replace(event, details=details), ""
 
 
 def _is_sending_export(tx: Tx, conversation_id: int) -> bool:

@@ -21,6 +21,7 @@ from rich.progress import Progress
 
 from bot import CardloopError, Config, Event, InputDetails, Language, Origin, Store, Tx
 from bot.builtin.erasure.expiry import Policy
+from bot.builtin.search import keys as search_keys
 from bot.builtin.transfer.reading import HistoryFile
 from bot.builtin.transfer.records import Said, Times
 from bot.kit.cli import checked_address, open_data
@@ -42,6 +43,8 @@ class Tally:
     """Service messages, and those with nothing in them."""
     new: int = 0
     stored: int = 0
+    keyed: int = 0
+    """Messages that were there already, and have been given the file's search keys."""
 
 
 async def import_file(
@@ -64,6 +67,8 @@ async def import_file(
         raise CardloopError(f"{file.name} has no messages. Check that it is the right file.")
     skipped = f" Skipped {tally.skipped:,} empty or service messages." if tally.skipped else ""
     click.echo(f"Imported {tally.new:,} into {address}; {tally.read - tally.new:,} already there.{skipped}")
+    if tally.keyed:
+        click.echo(f"Gave new search keys to {tally.keyed:,} of those already there.")
     memory = config.entry_agent.memory
     if memory.type == "memory" or Policy.of(memory.lifecycle):
         click.echo("The agent's memory settings turn forgetting on, and that applies to these too.", err=True)
@@ -82,7 +87,7 @@ async def import_history(
         for item in events:
             event = staging.with_quote(item) if isinstance(item, Said) else item
             if event and (event.content.strip() or event.details.model_dump(exclude_defaults=True)):
-                staging.add(event, item.main_text if isinstance(item, Said) else event.content)
+                staging.add(replace(item, event=event) if isinstance(item, Said) else Said(event, event.content, None))
                 tally.read += 1
             else:
                 tally.skipped += 1
@@ -93,8 +98,8 @@ async def import_history(
             return tally
         conversation = await store.write(conversations.ensure, address, None, language)
         async for page in pages(store, conversation.id):
-            for stored in page:
-                staging.drop_copy_of(stored)
+            if given := {stored.key: words for stored in page if (words := staging.drop_copy_of(stored))}:
+                tally.keyed += await store.write(search_keys.put, conversation.id, given)
         tally.new = len(staging)
         while tally.stored < tally.new:
             batch, keys = staging.take()
@@ -107,11 +112,13 @@ async def import_history(
     return tally
 
 
-def append_all(tx: Tx, conversation_id: int, batch: Iterable[Event], keys: dict[int, int]) -> dict[int, int]:
+def append_all(tx: Tx, conversation_id: int, batch: Iterable[Said], keys: dict[int, int]) -> dict[int, int]:
     """Store the events under new keys. `keys` maps the file's to ours, and comes back with those added."""
-    keys = dict(keys)
-    for event in batch:
-        key = events.next_key(tx)
+    keys, given = dict(keys), {}
+    for said in batch:
+        event, key = said.event, events.next_key(tx)
+        if said.search_keys:
+            given[key] = said.search_keys
         if theirs := _key_in_file(event):
             keys.setdefault(theirs, key)
         turn = keys.setdefault(event.turn, key) if event.turn else None
@@ -122,6 +129,7 @@ def append_all(tx: Tx, conversation_id: int, batch: Iterable[Event], keys: dict[
             )
         details = event.details.model_copy(update=changes)
         events.append(tx, conversation_id, replace(event, key=key, turn=turn, details=details))
+    search_keys.put(tx, conversation_id, given)
     return keys
 
 
@@ -166,30 +174,34 @@ class Staging:
             self._db.execute("INSERT OR REPLACE INTO quotes VALUES (?, ?)", (event.source_id, text[:MAX_QUOTE]))
         return replace(event, details=event.details.model_copy(update={"quote": quoted[0]})) if quoted else event
 
-    def add(self, event: Event, main_text: str) -> None:
+    def add(self, said: Said) -> None:
         """Stage an event. A repeated line counts once if it has an id; without one, it may have been said twice."""
+        event, main_text = said.event, said.main_text
         fingerprint = _fingerprint(event)
         once = _digest(fingerprint, event.content) if event.source_id else None
         plain = None if main_text == event.content else _fingerprint(replace(event, content=main_text))
-        row = (fingerprint, plain, once, pickle.dumps(event))
+        row = (fingerprint, plain, once, pickle.dumps(said))
         self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
 
-    def drop_copy_of(self, stored: Event) -> None:
+    def drop_copy_of(self, stored: Event) -> str:
+        """Unstage the file's copy of a stored event, and return the search keys that it came with."""
         query = """DELETE FROM staged WHERE id = coalesce(
                        (SELECT min(id) FROM staged WHERE fingerprint = :print),
                        (SELECT min(id) FROM staged WHERE plain = :print)
                    ) RETURNING event"""
         for (pickled,) in self._db.execute(query, {"print": _fingerprint(stored)}).fetchall():
-            event = pickle.loads(pickled)
-            pairs = (event.turn, stored.turn), (_key_in_file(event), stored.key)
+            said: Said = pickle.loads(pickled)
+            pairs = (said.event.turn, stored.turn), (_key_in_file(said.event), stored.key)
             self.note_keys({theirs: ours for theirs, ours in pairs if theirs and ours})
+            return said.search_keys
+        return ""
 
-    def take(self) -> tuple[list[Event], dict[int, int]]:
+    def take(self) -> tuple[list[Said], dict[int, int]]:
         """The next events in the file's order, and our keys for the stored events that they refer to."""
         if rows := self._db.execute("SELECT id, event FROM staged ORDER BY id LIMIT ?", (PAGE,)).fetchall():
             self._db.execute("DELETE FROM staged WHERE id <= ?", (rows[-1][0],))
-        batch = [pickle.loads(event) for _, event in rows]
-        wanted = json.dumps([key for event in batch for key in _referred_to(event)])
+        batch = [pickle.loads(said) for _, said in rows]
+        wanted = json.dumps([key for said in batch for key in _referred_to(said.event)])
         query = "SELECT theirs, ours FROM keys WHERE theirs IN (SELECT value FROM json_each(?))"
         return batch, dict(self._db.execute(query, (wanted,)))
 

@@ -37,7 +37,7 @@ class HistoryFile:
 
     def events(self) -> Iterator[Event | Said | None]:
         """The file's events, with None for a service message. Raises `BadFile` at the first fault."""
-        from_record = partial(records.from_record, times=self.times, namespace=self.namespace)
+        from_record = partial(records.with_search_keys, times=self.times, namespace=self.namespace)
         from_message = partial(telegram.from_message, times=self.times, namespace=self.namespace, adapter=self.adapter)
         match self._outline():
             case "chats":
@@ -95,7 +95,7 @@ class HistoryFile:
         if depth > MAX_PATH:
             raise BadFile(f"Message {messages + 1}", "it is nested too deeply. Remove it")
 
-    def _lines(self, convert: Callable[[Any], Event]) -> Iterator[Event]:
+    def _lines(self, convert: Callable[[Any], Event | Said]) -> Iterator[Event | Said]:
         encoding = self._encoding()
         # Bytes that do not decode are kept until their line is parsed, so that the fault has a number.
         with io.TextIOWrapper(self.file, encoding, errors="surrogateescape") as text:

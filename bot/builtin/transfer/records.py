@@ -1,6 +1,7 @@
 """Turns a history file's records into events.
 
-Any record has `id`, `time`, `speaker` and `text`, and one from our own export has the rest of an event.
+Any record has `id`, `time`, `speaker` and `text`, and may have `search_keys`. One from our own export has the rest of
+an event.
 """
 
 import re
@@ -13,6 +14,7 @@ from dateutil import parser
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bot import Event, EventType, Json
+from bot.builtin.search.keys import MAX_CHARACTERS
 from bot.core.events import DETAILS
 from bot.kit.secrets import redact
 from bot.kit.text import clip, parse_key, well_formed
@@ -84,13 +86,14 @@ def _offset(name: str | None, seconds: int | None) -> int | None:
 
 @dataclass(frozen=True, slots=True)
 class Said:
-    """A message from a platform's export, which may reply to another."""
+    """A message with more than its event holds: what it replies to, or its search keys."""
 
     event: Event
     main_text: str
     """Its text without checklists, buttons and the like. Earlier versions stored only this."""
     replies_to: str | None
     """The id of an earlier message in the same file."""
+    search_keys: str = ""
 
 
 class _Record(BaseModel):
@@ -109,6 +112,19 @@ class _Exported(BaseModel):
     sender: str
     namespace: str
     details: Json
+
+
+def with_search_keys(record: Any, times: Times, namespace: str) -> Event | Said:
+    """The same as `from_record`, with the record's search keys if it has any."""
+    event = from_record(record, times, namespace)
+    given = next((value for name, value in record.items() if name.strip().lower() == "search_keys"), None)
+    parts = [part for part in (given if isinstance(given, list) else [given]) if part is not None]
+    if any(isinstance(part, bool | list | dict) for part in parts):
+        raise ValueError('"search_keys" is wrong. Write words, as in "pet dog" or ["pet", "dog"]')
+    words = " ".join(cleaned(" ".join(map(str, parts))).replace("\0", " ").split())
+    if len(words) > MAX_CHARACTERS:
+        raise ValueError(f'"search_keys" has more than {MAX_CHARACTERS:,} characters. Keep about twenty words')
+    return Said(event, event.content, None, words) if words else event
 
 
 def from_record(record: Any, times: Times, namespace: str) -> Event:
