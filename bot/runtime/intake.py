@@ -20,6 +20,8 @@ from bot.store import conversations, events, grants, groups, inbox, names, outbo
 from bot.store.access import Access
 
 HOLD_MS = 2000
+PASTE_HOLD_MS = 1000
+PASTE_CHARACTERS = 1000
 LONGEST_HOLD_MS = 60_000
 FLOOD_MESSAGES = 200
 """How far someone may be ahead of their rate and lose nothing. Telegram forwards up to 100 messages at once."""
@@ -202,9 +204,16 @@ def _with_quoted_files(tx: Tx, conversation: Conversation, message: Incoming, it
     return item.model_copy(update={"attachments": (*item.attachments, *message.quoted_attachments)})
 
 
-def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Input:
+def _hold_ms(message: Incoming) -> int:
+    """How long the message waits for others that belong to it."""
+    if message.more_coming and len(message.text) >= PASTE_CHARACTERS and not message.attachments:
+        return PASTE_HOLD_MS  # an app sends the parts of a long text at once
     expects_more = message.more_coming or not message.text.strip()  # a file is often followed by what to do with it
-    wait_ms = max(wait_ms, HOLD_MS if expects_more else 0)
+    return HOLD_MS if expects_more else 0
+
+
+def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Input:
+    wait_ms = max(wait_ms, _hold_ms(message))
     return Input(
         text=redact(message.text),
         time=message.time,

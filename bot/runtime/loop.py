@@ -236,5 +236,7 @@ async def _after_turn(ctx: Context) -> None:
     for feature in [responder] if (responder := _responder(ctx)) else ctx.host.features.defining("after_turn"):
         try:
             await feature.after_turn(ctx)
+        except StoreError as error:
+            log.error("The feature %s failed after a turn: %s", feature.name, error)
         except Exception:
             log.exception("The feature %s failed after a turn.", feature.name)

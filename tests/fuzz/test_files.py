@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from bot.builtin.transfer.export import to_line
 from bot.builtin.transfer.reading import HistoryFile
-from bot.builtin.transfer.records import Times
+from bot.builtin.transfer.records import Said, Times
 from bot.core.errors import CardloopError, ConfigError
 from bot.features.data_query import declared
 from bot.features.html_plugins.pages import parse_manifest
@@ -136,7 +136,8 @@ def test_a_pages_manifest(content):
 def test_a_history(sound, data):
     history = HistoryFile(io.BytesIO(data.draw(as_json(sound))), Times(UTC), "", "telegram")
     with suppress(CardloopError):
-        for event in filter(None, history.events()):
+        for each in filter(None, history.events()):
+            event = each.event if isinstance(each, Said) else each
             assert storable([event.content, event.speaker, event.sender, event.source_id, event.details.model_dump()])
             assert json.loads(to_line(event, UTC))["text"] == event.content
 
@@ -144,7 +145,7 @@ def test_a_history(sound, data):
 @fuzz(text=soup('dish¦price¦tea¦,¦,¦;¦\t¦|¦"¦""¦\n¦\n¦\r\n¦ ¦sep=', most=16))
 def test_a_table(text):
     with suppress(ValueError, csv.Error):
-        records = declared._records(text.encode())
+        records = declared._records(text)
         assert len({tuple(record) for record in records}) <= 1
 
 
@@ -165,7 +166,6 @@ def test_an_impossible_offset_is_not_a_time():
         Times(UTC).milliseconds("2024-05-31 18:30 +99:00")
 
 
-def test_a_table_may_have_excels_hint_but_no_title():
-    assert declared._records(b"sep=;\r\ndish;price\r\ntea;1,5\r\n") == [{"dish": "tea", "price": "1,5"}]
-    with pytest.raises(ValueError, match=r"that line 2 names\. Remove any title"):
-        declared._records(b"\nMenu\ndish,price\ntea,2\n")
+def test_a_table_may_have_excels_hint_or_a_title():
+    assert declared._records("sep=;\r\ndish;price\r\ntea;1,5\r\n") == [{"dish": "tea", "price": "1,5"}]
+    assert declared._records("\nMenu\ndish,price\ntea,2\n") == [{"dish": "tea", "price": "2"}]

@@ -180,7 +180,12 @@ async def scheduled_turn(play):
     token = play.ask("schedule")
     await play.settle()
     play.require_answer("🔖")
-    play.require("reminder reported", play.failed_visibly or f"answer {token.replace('n', 'n0')}" in play.text)
+    _require_scheduled_answer(play, token.replace("n", "n0"))
+
+
+def _require_scheduled_answer(play, prompt):
+    chose_silence = prompt in play.world.model.blanked  # which is what a blank answer means when nobody asked
+    play.require("reminder reported", play.failed_visibly or chose_silence or f"answer {prompt}" in play.text)
 
 
 async def quick_job(play):
@@ -339,7 +344,7 @@ async def blocked_bot(play):
     world.telegram.block(play.chat, False)
     await play.settle()
     play.require_answer("🔖")
-    play.require("reminder reported", play.failed_visibly or f"answer {prompt}" in play.text)
+    _require_scheduled_answer(play, prompt)
 
 
 async def distrust(play):

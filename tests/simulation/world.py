@@ -78,6 +78,7 @@ class Model(FakeModel):
         super().__init__()
         self._weather, self._outage = weather, 0
         self.malformed = 0
+        self.blanked = ""  # the last messages of the requests that got a blank answer
         self.cues = defaultdict(asyncio.Event)  # by token
 
     def _refusal(self, seen):
@@ -92,7 +93,7 @@ class Model(FakeModel):
         said = "".join(re.split(r"(?m)^\[evt_\w+\|\d{4}-", said, maxsplit=1)[1:])  # what follows the archive
         said = re.sub(r"(?m)^- .*", "", said)  # what recall adds from earlier turns
         asked = re.findall(rf"\b({_VERBS}) ({TOKEN})", said)
-        if fault := self._fault():
+        if fault := self._fault(seen):
             return fault
         results = "\n".join(m["content"] for m in turn if m["role"] == "tool")
         if asked and not _has_acted(turn, " ".join(asked[-1])) and (action := await _act(*asked[-1], self.cues)):
@@ -108,7 +109,7 @@ class Model(FakeModel):
             words.append(f"job {status}")
         return ", ".join(words) or "Noted."
 
-    def _fault(self):
+    def _fault(self, seen):
         if self._outage:
             self._outage -= 1
             return Reply(status=503)
@@ -119,6 +120,7 @@ class Model(FakeModel):
                 self._outage = 5
                 return Reply(status=503)
             case "model: blank":
+                self.blanked += seen.last
                 return Reply("")
             case str(fault):
                 return Reply(status=int(fault[-3:]))

@@ -39,7 +39,7 @@ async def test_their_turn_approval_and_queue_end_and_anothers_message_is_answere
     bot.model.script(call("write_file", path="x", content="y"))
     await ana.send("Write it")
     request = await bot.owner.expect("write_file")
-    await ana.send("And another thing")
+    await bot.ana.send("And another thing", more_coming=True)
     await bo.send("My turn")
 
     reply = await bot.owner.say(f"/revoke test:{ANA}")
@@ -49,6 +49,7 @@ async def test_their_turn_approval_and_queue_end_and_anothers_message_is_answere
         "Waiting messages that will get no answer: 1",
     ]
     assert "Nothing like that" in await bot.owner.press(request, "Approve")
+    bot.clock.advance(3)
     await bot.settled()
     assert bo.replies.count("Noted.") == 1 and "My turn" in bot.model.last.last
 
