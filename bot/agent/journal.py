@@ -33,6 +33,14 @@ class Journal:
     def __init__(self, ctx: Context, entries: list[Entry], started_calls: frozenset[str], block: str = "") -> None:
         self.ctx, self.entries, self._started, self.block = ctx, entries, started_calls, block
         self._store = ctx.host.store
+        self.turn_note = Note("")
+
+    def as_shown(self) -> list[Entry]:
+        """The entries, with the turn's note on its last input."""
+        shown = list(self.entries)
+        if self.turn_note.text and (at := self._last_input()) is not None:
+            shown[at] = replace(shown[at], note=f"{shown[at].note}\n{self.turn_note.text}".lstrip())
+        return shown
 
     @property
     def own_entries(self) -> list[Entry]:
@@ -75,6 +83,17 @@ class Journal:
         self.entries[-1] = replace(last, note=note.text, sources=sources, outside=outside)
         await self._store.persist(self._write_note, self.entries[-1])
 
+    async def show_turn_note(self, note: Note) -> None:
+        """Show the note until the turn ends. Its sources are stored with the next step, or the turn's end."""
+        self.turn_note = note
+        if note.outside and (at := self._last_input()) is not None and not self.entries[at].outside:
+            self.entries[at] = replace(self.entries[at], outside=True)
+            await self._store.persist(self._project, self.entries[at])
+
+    def _last_input(self) -> int | None:
+        inputs = (at for at, entry in enumerate(self.entries) if entry.type is EventType.INPUT)
+        return max((at for at in inputs if self.entries[at].turn == self.ctx.turn), default=None)
+
     async def compact(self, policy: Policy) -> None:
         compacted = await self._store.persist(compact_stored, self.ctx, policy)
         self.block, self.entries = compacted.block, compacted.entries
@@ -106,6 +125,7 @@ class Journal:
         is_heard = not ctx.child and ctx.inputs[-1].answer == "send"
         if is_heard and is_for_the_person(completion.text) and (remark := told_in(tx, ctx).unsaid(completion.text)):
             outbox.add(tx, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn, origin=ctx.origin))
+        events.add_sources(tx, ctx.turn or 0, self.turn_note.sources)
         details = StepDetails(calls=tuple(completion.calls), sent=bool(remark))
         event = self._append(tx, EventType.STEP, completion.text, details)
         return self._project(tx, render.assistant_entry(event, completion.calls, completion.reasoning)), remark

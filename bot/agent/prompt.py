@@ -62,7 +62,14 @@ async def feature_sections(ctx: Context, refused: RefusedLines) -> list[str]:
 async def note(ctx: Context) -> Note:
     now = ctx.host.clock.now_ms()
     late = [f"It is now {stamp(now, ctx.zone)}."] if now - ctx.inputs[-1].time > LATE_MS else []
-    given = [*late, *await _gather(ctx, "note", lambda feature: feature.note(ctx)), silence.offer(ctx)]
+    return _joined([*late, *await _gather(ctx, "note", lambda feature: feature.note(ctx)), silence.offer(ctx)])
+
+
+async def turn_note(ctx: Context) -> Note:
+    return _joined(await _gather(ctx, "turn_note", lambda feature: feature.turn_note(ctx)))
+
+
+def _joined(given: Iterable[str | Note]) -> Note:
     notes = [note for each in given if (note := Note(each) if isinstance(each, str) else each).text]
     text = redact("\n".join(note.text for note in notes))
     return Note(text, sources_of(notes), any(note.outside for note in notes))

@@ -13,6 +13,7 @@ from bot.agent.window import Gauges, Window
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.model import Completion, Message, ModelError, Request
+from bot.core.provenance import Note
 from bot.core.words import Words
 from bot.kit.stream import Emit, Retrying
 from bot.llm import Models
@@ -62,7 +63,16 @@ class Turn:
         """
         await self._agent.models.learn_context_limit(self._ctx.model)  # the prompt's sections take shares of it
         await self._attach_note()
-        return await self.answer(await prompt.system_prompt(self._ctx, bool(self._tools), self._agent.refused))
+        await self._journal.show_turn_note(await prompt.turn_note(self._ctx))
+        system = await prompt.system_prompt(self._ctx, bool(self._tools), self._agent.refused)
+        try:
+            return await self.answer(system)
+        except ModelError as error:
+            if not (self._journal.turn_note.text and (error.may_be_content or error.reason == "failing_request")):
+                raise
+            self._ctx.emit(Retrying(error.reason, 1, 0))
+        await self._journal.show_turn_note(Note(""))  # old words that a provider refuses must not cost an answer
+        return await self.answer(system)
 
     async def answer(self, system: str) -> Completion:
         ctx, journal, steering = self._ctx, self._journal, self._steering
@@ -139,7 +149,7 @@ class Turn:
         preview = leaks.Preview(self._ctx.emit)
         completion = await self._complete(system, window, correction, must_call, preview)
         asked = "\n".join(entry.message.text for entry in self._journal.own_entries if entry.type is EventType.INPUT)
-        cleaned = leaks.clean(completion.text, asked, self._tools, (entry.note for entry in self._journal.entries))
+        cleaned = leaks.clean(completion.text, asked, self._tools, (entry.note for entry in self._journal.as_shown()))
         # An answer that was cut short may have lost some of its calls.
         calls = completion.calls or (cleaned.calls if completion.finish == "stop" else ())
         garbled = not calls and (cleaned.garbled or bool(cleaned.calls))

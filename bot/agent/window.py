@@ -50,8 +50,8 @@ class Window:
 
     async def messages(self, tools: Sequence[ToolSpec]) -> list[Message]:
         """The history for a request that also carries these tools."""
-        self._overhead = overhead_tokens(self._system, tools)
         ctx, journal = self._ctx, self._journal
+        self._overhead = overhead_tokens(self._system, tools) + estimate(journal.turn_note.text)
         budget, size = self._budget(), self._size()
         if size > budget * ctx.agent.compress_threshold:
             ctx.emit(CompactionStarted(size))
@@ -60,7 +60,7 @@ class Window:
         elif self._gauge.last_size < budget // 2 <= size:
             ctx.emit(Notice(ctx.say(HALF_FULL)))
         self._gauge.last_size = size
-        return render.messages(journal.block, journal.entries)
+        return render.messages(journal.block, journal.as_shown())
 
     def accepted(self, usage: Usage | None) -> None:
         # Small requests are mostly the provider's own framing, and would mislead.

@@ -180,6 +180,10 @@ class Feature:
         """What is true just now. It is attached to the turn's input and stays there, unchanged."""
         return ""
 
+    async def turn_note(self, ctx: Context) -> str | Note:
+        """What the model should have before it for this turn alone. Its sources are stored, and its text is not."""
+        return ""
+
     async def sources_of(self, ctx: Context, use: ToolUse) -> Sequence[int]:
         """The keys of events whose words any tool's result holds by way of something that this feature keeps."""
         return ()

@@ -155,6 +155,14 @@ class ModelError(CardloopError):
         return self.reason in ("invalid_api_key", "insufficient_balance", "unsupported_model")
 
     @property
+    def may_be_content(self) -> bool:
+        """Whether the request's content may have caused it.
+
+        A 403 is among these, since moderation and a gateway's firewall both answer so to certain words.
+        """
+        return self.reason == "refusal" or (self.reason.startswith("http_") and (self.status or 0) >= 400)
+
+    @property
     def concerns_request(self) -> bool:
         """This request is at fault, and the provider would take another."""
         return self.reason in _REQUEST_FAULTS

@@ -19,7 +19,7 @@ class Origin(BaseModel, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """What `Feature.note` returns when its text holds words that are not its own."""
+    """What `Feature.note` or `turn_note` returns when its text holds words that are not its own."""
 
     text: str
     sources: tuple[int, ...] = ()

@@ -133,7 +133,9 @@ def _turns(history: list[Message], contents: list[list[Json]]) -> list[Json]:
         else:
             turns.append({"role": role, "content": blocks})
     # The last mark writes the cache. The one before reads what the previous request wrote, however many blocks back.
-    for turn in turns[-1:-4:-2]:
+    # A note may go when its turn ends, so what precedes it is written too.
+    has_note = not history[-1].text.endswith(history[-1].words)
+    for turn in turns[-3:] if has_note else turns[-1:-4:-2]:
         turn["content"][-1] |= _CACHE
     return turns
 

@@ -1,5 +1,6 @@
 """How a turn ends: one transaction stores its outcome, queues the reply and marks its inputs handled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bot.agent.journal import Journal, told_in
@@ -12,7 +13,7 @@ from bot.core.storage import Tx
 from bot.core.tool import Result
 from bot.core.words import Words
 from bot.runtime.withholding import without_message
-from bot.store import outbox, projection, turns
+from bot.store import events, outbox, projection, turns
 
 NOT_RUN = Words("I could not carry out the scheduled prompt {name}.", "我没能完成定时任务 {name}。")
 
@@ -33,12 +34,13 @@ class Stopped:
 Outcome = Completion | Failed | Stopped
 
 
-def end_turn(tx: Tx, ctx: Context, outcome: Outcome) -> str:
-    """Store the turn's outcome and queue its reply.
+def end_turn(tx: Tx, ctx: Context, outcome: Outcome, shown: Sequence[int] = ()) -> str:
+    """Store the turn's outcome and queue its reply. `shown` has the sources of its `turn_note`.
 
     Returns the answer as the person gets it, or else the confirmations of what was done before the turn ended.
     """
     told = told_in(tx, ctx)
+    events.add_sources(tx, ctx.turn or 0, shown)
     match outcome:
         case Completion():
             details = OutputDetails(starred=ctx.inputs[0].answer == "keep" and bool(outcome.text))

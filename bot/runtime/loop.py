@@ -42,6 +42,7 @@ class _Seat:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     ctx: Context | None = None
+    journal: Journal | None = None
     turn: asyncio.Task[Completion] | None = None
     stops_waiting: int = 0
     turns_stopped: int = 0
@@ -141,7 +142,8 @@ class Loops:
             said = ""
             try:
                 outcome = await self._run(seat, ctx, claim)
-                said = await self._store.persist(end_turn, seat.ctx or ctx, outcome)
+                shown = seat.journal.turn_note.sources if seat.journal else ()
+                said = await self._store.persist(end_turn, seat.ctx or ctx, outcome, shown)
             except _Paused:
                 outcome = None
                 ctx.emit(Retrying("paused", claim.turn.attempts, 0))
@@ -152,7 +154,7 @@ class Loops:
                     await self._store.write(turns.count_attempt, conversation_id, -1)
                 raise
             finally:
-                ctx, seat.ctx, seat.turn = seat.ctx or ctx, None, None
+                ctx, seat.ctx, seat.turn, seat.journal = seat.ctx or ctx, None, None, None
                 del self._agent.steering[conversation_id]
                 seat.turns_stopped += isinstance(outcome, Stopped)
                 if outcome:
@@ -173,7 +175,7 @@ class Loops:
             if seat.pauses_waiting:
                 raise _Paused
             try:
-                seat.turn = asyncio.create_task(self._answer(ctx, claim))
+                seat.turn = asyncio.create_task(self._answer(seat, ctx, claim))
                 return await seat.turn
             except asyncio.CancelledError:
                 if is_cancelled():
@@ -194,7 +196,7 @@ class Loops:
                 claim, _ = await self._store.persist(claim_turn, ctx.conversation.id, self._host.config, self._access)
         return Failed(ctx.say(SET_ASIDE, attempts=MAX_ATTEMPTS), set_aside=True)
 
-    async def _answer(self, ctx: Context, claim: Claim) -> Completion:
+    async def _answer(self, seat: _Seat, ctx: Context, claim: Claim) -> Completion:
         """Run the turn, and go on with it whenever a failure could be mended."""
         if responder := _responder(ctx):
             try:
@@ -205,7 +207,7 @@ class Loops:
                 raise Refused(str(error)) from error
         rescue = Rescue(ctx, self._agent, self._trouble)
         while True:
-            journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
+            journal = seat.journal = Journal(ctx, claim.entries, claim.turn.started_calls, claim.block)
             try:
                 return await Turn(self._agent, journal, rescue.on_outage).run()
             except ModelError as error:

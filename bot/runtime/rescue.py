@@ -73,7 +73,7 @@ class Rescue:
         """Return if the turn is worth going on with. Otherwise raise the error that should end it."""
         if isinstance(error, _WaitEnded):
             finding = error.finding
-        elif _may_be_content(error):
+        elif error.may_be_content:
             finding = await self._examine(error)
         else:
             raise error
@@ -119,11 +119,3 @@ class Rescue:
         log.warning("Content that draws %s has left the context of %s.", error.reason, ctx.conversation.address)
         ctx.emit(Notice(ctx.say(WITHHELD), "warn"))
         return _Finding.WITHHELD
-
-
-def _may_be_content(error: ModelError) -> bool:
-    """Whether the request's content may have caused the error.
-
-    A 403 is among these, since moderation and a gateway's firewall both answer so to certain words.
-    """
-    return error.reason == "refusal" or (error.reason.startswith("http_") and (error.status or 0) >= 400)

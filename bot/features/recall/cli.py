@@ -15,7 +15,7 @@ from bot.kit.cli import config_option
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each query.")
 @click.argument("query", nargs=-1, required=True)
 def recall(config_file: Path | None, conversation: str, limit: int, as_json: bool, query: tuple[str, ...]) -> None:
-    """Search a conversation as the model does. A QUERY of - reads one query a line."""
+    """Search a conversation as the model does. A QUERY of - reads one query a line, and tabs separate phrasings."""
     import asyncio
 
     queries = click.open_file("-", encoding="utf-8-sig", errors="replace") if query == ("-",) else [" ".join(query)]
@@ -43,7 +43,9 @@ async def _search(config_file: Path | None, address: str, queries: Iterable[str]
         searcher = Searcher(store, Indexer.without_bot(store, config), config, patience=None)
         for line in queries:
             query = well_formed(line.strip())
-            found = await searcher.search(scope, query, datetime.now(zone), limit) if query else Found([], [])
+            found = (
+                await searcher.search(scope, query.split("\t"), datetime.now(zone), limit) if query else Found([], [])
+            )
             if as_json:
                 entries = [
                     {

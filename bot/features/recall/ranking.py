@@ -29,8 +29,8 @@ def rarity(holding: int, total: int) -> float:
     return math.log(1 + (max(total - holding, 0) + 0.5) / (holding + 0.5))
 
 
-def rank(tx: Tx, scope: Scope, query: Query, similar: Mapping[int, float], limit: int) -> list[Event]:
-    """The best events for the query, best first. `similar` has the keys nearest in meaning, scored from 0 to 1."""
+def rank(tx: Tx, scope: Scope, query: Query, similar: Mapping[int, float]) -> Scores:
+    """Score events for the query, best first. `similar` has the keys nearest in meaning, scored from 0 to 1."""
     dated = [part for period in query.periods if (part := _during(scope, period)).since <= part.until]
     hits = _keyword_hits(tx, [scope, *dated], query)
     if near := Index(tx, scope).among(similar):
@@ -49,7 +49,16 @@ def rank(tx: Tx, scope: Scope, query: Query, similar: Mapping[int, float], limit
         # Up to a point, a longer message has more to tell than an "ok" or a question.
         return score * _boost(found, query) * min(found.length, 3 * TYPICAL_LENGTH) ** 0.15, found.time, found.key
 
-    return load(tx, scope, nlargest(limit, scores, key=final))
+    return {found: final(found)[0] for found in sorted(scores, key=final, reverse=True)}
+
+
+def fused(rankings: list[Scores]) -> list[Candidate]:
+    """One order for several phrasings' rankings, by reciprocal rank."""
+    scores: defaultdict[Candidate, float] = defaultdict(float)
+    for ranking in rankings:
+        for place, found in enumerate(ranking):
+            scores[found] += 1 / (5 + place)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def load(tx: Tx, scope: Scope, candidates: list[Candidate]) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +12,7 @@ from bot import CardloopError, Clock, Config, Event, Store, Tx
 from bot.builtin.search import EmbeddingQueue, Index, Indexer, Scope
 from bot.features.recall import embedders, ranking
 from bot.features.recall.meaning import Meaning
-from bot.features.recall.query import MAX_QUERY, understand
+from bot.features.recall.query import MAX_QUERY, Query, understand
 from bot.kit.background import every
 from bot.kit.secrets import redact_diagnostic
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 EMBED_SECONDS = 60
 PATIENCE_SECONDS = 2
 MAX_RESULTS = 50
+MAX_PHRASINGS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +45,20 @@ class Searcher:
         self.problem: str | None = None
         """Why embeddings are failing, while they are."""
 
-    async def search(self, scope: Scope, text: str, now: datetime, limit: int) -> Found:
-        """Find the events that match best or, with no text, the newest."""
-        if len(text) > MAX_QUERY:
+    async def search(self, scope: Scope, text: str | Sequence[str], now: datetime, limit: int) -> Found:
+        """Find the events that match best or, with no text, the newest. Several phrasings are fused."""
+        texts = list(dict.fromkeys(filter(str.strip, [text] if isinstance(text, str) else text)))
+        if any(len(each) > MAX_QUERY for each in texts):
             raise CardloopError(f"A query may have at most {MAX_QUERY} characters. Search for its key words.")
+        if len(texts) > MAX_PHRASINGS:
+            raise CardloopError(f"A search may have at most {MAX_PHRASINGS} phrasings. Leave some out.")
         await self._indexer.catch_up(scope.conversation_id)
-        if not text.strip():
+        if not texts:
             return Found(await self._store.read(_newest, scope, limit), [])
-        query = await self._store.read(understand, scope, text, now)
-        similar = await self._similar(scope.conversation_id, query.as_spoken) if query.terms else {}
-        return Found(await self._store.read(ranking.rank, scope, query, similar, limit), query.terms)
+        queries = [await self._store.read(understand, scope, each, now) for each in texts]
+        similar = [await self._similar(scope.conversation_id, each.as_spoken) if each.terms else {} for each in queries]
+        terms = list(dict.fromkeys(term for query in queries for term in query.terms))
+        return Found(await self._store.read(_best, scope, queries, similar, limit), terms)
 
     async def keep_embedding(self, clock: Clock) -> None:
         if self._meaning:
@@ -91,3 +97,8 @@ class Searcher:
 
 def _newest(tx: Tx, scope: Scope, limit: int) -> list[Event]:
     return ranking.load(tx, scope, Index(tx, scope).newest(limit))
+
+
+def _best(tx: Tx, scope: Scope, queries: list[Query], similar: list[dict[int, float]], limit: int) -> list[Event]:
+    rankings = [ranking.rank(tx, scope, query, near) for query, near in zip(queries, similar, strict=True)]
+    return ranking.load(tx, scope, ranking.fused(rankings)[:limit])
