@@ -51,6 +51,7 @@ CONSTANTS = {
     "A skill to install": ".skills.installing MAX_SKILL_MB MAX_FILES",
     "A plugin's manifest": ".plugins.discovery MAX_MANIFEST_BYTES",
     "An imported message": "bot.builtin.transfer.reading MAX_LINE",
+    "An imported message's search keys": "bot.builtin.search.keys MAX_CHARACTERS",
     "Nesting in an imported document": "bot.builtin.transfer.reading MAX_PATH",
     "A memory file": ".profile.markdown MAX_FILE_BYTES",
     "A data source": ".data_query.declared MAX_BYTES MAX_CELLS, .data_query FETCH_SECONDS",

@@ -1,4 +1,4 @@
-"""The subcommands that belong to no feature: `run`, `init`, `doctor`, `health`, `backup`, `restore` and `schema`."""
+"""The subcommands that belong to no one feature, such as `run`, `init`, `doctor` and `backup`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bot.core.errors import CardloopError
-from bot.kit.cli import config_option
+from bot.kit.cli import config_option, conversation_option
 
 
 @click.command()
@@ -99,6 +99,17 @@ def restore(config_file: Path | None, file: Path) -> None:
 
 
 @click.command()
+@config_option
+@conversation_option("Whose history, such as telegram:12345.")
+@click.option("--yes", is_flag=True, help="Do not ask before spending.")
+def index(config_file: Path | None, address: str, yes: bool) -> None:
+    """Have the model write search keys for old history. It says first what that will cost."""
+    from bot.cli.indexing import index_history
+
+    index_history(config_file, address, yes)
+
+
+@click.command()
 def schema() -> None:
     """Print the configuration's JSON Schema, for editors."""
     import json
@@ -108,4 +119,4 @@ def schema() -> None:
     click.echo(json.dumps(config_schema(), indent=1, ensure_ascii=False))
 
 
-COMMANDS: list[click.Command] = [run, init, doctor, health, backup, restore, schema]
+COMMANDS: list[click.Command] = [run, init, doctor, health, backup, restore, index, schema]

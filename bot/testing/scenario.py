@@ -41,6 +41,7 @@ QUIET: dict[str, Json] = {
     "recall": {"recall": {"embeddings": "off"}},
     "media": {"media": {"transcription": "off"}},
     "profile": {"profile": {"extract": False}},
+    "search_keys": {"search_keys": {"enabled": False}},
     "agents.*.meditation": {"agents": {"main": {"meditation": {"enabled": False}}}},
 }
 PENDING = "SELECT 1 FROM inbox UNION SELECT 1 FROM turns UNION SELECT 1 FROM outbox WHERE status = 'pending'"

@@ -1,10 +1,12 @@
 """The keyword index of every event, which features search and erasure relies on."""
 
+import asyncio
 from collections.abc import Sequence
 
-from bot import Config, Erasure, Feature, Host, Tx
+from bot import Config, Context, Erasure, Feature, Host, Tx
 from bot.builtin.search import index, keys
 from bot.builtin.search.indexing import BATCH_EVENTS, Indexer, Originals, ShapesSearch
+from bot.builtin.search.key_writer import KeyWriter, SearchKeysConfig
 from bot.builtin.search.migrations import MIGRATIONS
 from bot.builtin.search.queries import Candidate, EmbeddingQueue, Index, Scope
 from bot.kit.background import every
@@ -17,6 +19,7 @@ INDEX_SECONDS = 5
 class Search(Feature):
     """Keeps the index in step with the events. To search, let `indexer` catch up and then read an `Index`."""
 
+    config_sections = (SearchKeysConfig,)
     migrations = MIGRATIONS
 
     def __init__(self, config: Config) -> None:
@@ -24,9 +27,15 @@ class Search(Feature):
 
     async def start(self, host: Host) -> None:
         self._store, self.indexer = host.store, Indexer(host.store, host.features)
+        self.key_writer = KeyWriter(host)
 
     async def serve(self, host: Host) -> None:
-        await every(host.clock, INDEX_SECONDS, self.indexer.catch_up_everywhere)
+        async with asyncio.TaskGroup() as services:
+            services.create_task(every(host.clock, INDEX_SECONDS, self.indexer.catch_up_everywhere))
+            services.create_task(self.key_writer.serve())
+
+    async def after_turn(self, ctx: Context) -> None:
+        self.key_writer.note_turn(ctx)
 
     async def erase_files(self, host: Host, erasure: Erasure) -> None:
         """Empty a whole conversation's index in short steps, which leaves little for `erase_rows`."""
