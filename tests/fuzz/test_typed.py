@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from bot.builtin import timezone
 from bot.builtin.transfer.records import Times
 from bot.core.errors import Refused
-from bot.features.recall.query import named_periods
+from bot.features.recall.periods import named_periods
 from bot.features.reminders import when
 from bot.features.reminders.schedules import comes_within, describe, following
 from bot.features.reminders.when.doubts import Doubt

@@ -23,6 +23,8 @@ class Scope:
     until: int = LATEST
     asking_turn: int | None = None
     """Its inputs are left out: they would be the best match for their own question."""
+    unseen: bool = False
+    """Only the events that have left the context."""
 
 
 class Candidate(NamedTuple):
@@ -39,7 +41,8 @@ _CANDIDATE = "e.key, e.time, e.type, e.speaker, s.length"
 _EVENTS = "events e CROSS JOIN searchable s ON s.key = e.key"
 _VISIBLE = f"""e.namespace IN (SELECT value FROM json_each(:namespaces))
     AND e.type IN (SELECT value FROM json_each(:types))
-    AND NOT (e.type = '{EventType.INPUT}' AND e.turn IS NOT NULL AND e.turn IS :turn)"""
+    AND NOT (e.type = '{EventType.INPUT}' AND e.turn IS NOT NULL AND e.turn IS :turn)
+    AND NOT (:unseen AND e.key IN (SELECT key FROM projection WHERE conversation_id = :conversation))"""
 _IN_SCOPE = f"+e.conversation_id = :conversation AND e.time BETWEEN :since AND :until AND {_VISIBLE}"
 
 
@@ -61,16 +64,26 @@ class Index:
         rows = self.tx.execute(query, (json.dumps([_phrase(self.scope.conversation_id, term) for term in terms]),))
         return {term: count for term, (count,) in zip(terms, rows, strict=True)}
 
-    def holders(self, terms: Sequence[str], limit: int) -> dict[str, list[int]]:
-        """Up to `limit` keys of events for each term, so that the cost does not grow with the history."""
-        [(lists,)] = self.tx.execute(
-            """SELECT json_group_array(json((
-                SELECT json_group_array(rowid)
-                FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH value LIMIT ?)
-            ))) FROM json_each(?)""",
-            (limit, json.dumps([_phrase(self.scope.conversation_id, term) for term in terms])),
-        )
-        return dict(zip(terms, json.loads(lists), strict=True))
+    def counts(self, choices: Sequence[Sequence[str]], limit: int) -> list[int]:
+        """For each choice of terms, how many events hold any of them, counted up to `limit`."""
+        query = """SELECT json_group_array((
+            SELECT count(*) FROM (SELECT 1 FROM search_terms WHERE search_terms MATCH value LIMIT ?)
+        )) FROM json_each(?)"""
+        return list(json.loads(self.tx.execute(query, (limit, self._any_of(choices))).fetchone()[0]))
+
+    def holders(self, choices: Sequence[Sequence[str]], limit: int) -> list[list[int]]:
+        """For each choice of terms, the keys of the last `limit` events that hold any of them."""
+        query = """SELECT json_group_array(json((
+            SELECT json_group_array(rowid)
+            FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH value ORDER BY rowid DESC LIMIT ?)
+        ))) FROM json_each(?)"""
+        return list(json.loads(self.tx.execute(query, (limit, self._any_of(choices))).fetchone()[0]))
+
+    def keys(self) -> set[int]:
+        """The keys of all events between the scope's times."""
+        query = """SELECT json_group_array(key) FROM events
+                   WHERE conversation_id = :conversation AND time BETWEEN :since AND :until"""
+        return set(json.loads(self.tx.execute(query, self._values()).fetchone()[0]))
 
     def matches(self, weights: Mapping[str, float], limit: int) -> dict[Candidate, float]:
         """The events whose terms weigh most, and that weight."""
@@ -86,12 +99,15 @@ class Index:
         )
         return {Candidate(*row[:-1]): row[-1] for row in json.loads(rows)}
 
-    def among(self, keys: Iterable[int]) -> list[Candidate]:
-        """Those of these events that are in the scope."""
-        query = (
-            f"SELECT {_CANDIDATE} FROM {_EVENTS} WHERE e.key IN (SELECT value FROM json_each(:keys)) AND {_IN_SCOPE}"
+    def among(self, keys: Iterable[int], limit: int = -1) -> list[Candidate]:
+        """The first of these events that are in the scope, in the order given."""
+        [(rows,)] = self.tx.execute(
+            f"""SELECT json_group_array(json_array(key, time, type, speaker, length)) FROM (
+            SELECT {_CANDIDATE} FROM json_each(:keys) given CROSS JOIN {_EVENTS}
+            WHERE e.key = given.value AND {_IN_SCOPE} LIMIT :limit)""",
+            self._values(keys=json.dumps(list(keys)), limit=limit),
         )
-        return [Candidate(*row) for row in self.tx.execute(query, self._values(keys=json.dumps(list(keys))))]
+        return [Candidate(*row) for row in json.loads(rows)]
 
     def newest(self, limit: int) -> list[Candidate]:
         rows = self.tx.execute(
@@ -127,14 +143,9 @@ class Index:
         [(missing, unindexed)] = self.tx.execute(query, (self.scope.conversation_id,))
         return bool(missing), bool(unindexed)
 
-    def unseen(self, keys: Iterable[int]) -> list[int]:
-        """Those of the keys that the model is shown neither as a message nor in an earlier note."""
-        query = """SELECT json_group_array(key) FROM (
-            SELECT key FROM projection WHERE conversation_id = ?1 UNION ALL
-            SELECT source FROM projection p CROSS JOIN sources s ON s.key = p.key
-            WHERE conversation_id = ?1 AND note != '')"""
-        shown = set(json.loads(self.tx.execute(query, (self.scope.conversation_id,)).fetchone()[0]))
-        return [key for key in keys if key not in shown]
+    def _any_of(self, choices: Sequence[Sequence[str]]) -> str:
+        here = self.scope.conversation_id
+        return json.dumps([" OR ".join(_phrase(here, term) for term in terms) for terms in choices], ensure_ascii=False)
 
     def _values(self, **more: object) -> dict[str, Any]:
         return {
@@ -144,6 +155,7 @@ class Index:
             "since": self.scope.since,
             "until": self.scope.until,
             "turn": self.scope.asking_turn,
+            "unseen": self.scope.unseen,
             **more,
         }
 

@@ -67,7 +67,7 @@ class Recall(Restorable, ShapesSearch):
     async def serve(self, host: Host) -> None:
         await self.searcher.keep_embedding(host.clock)
 
-    async def note(self, ctx: Context) -> str | Note:
+    async def turn_note(self, ctx: Context) -> str | Note:
         return await unprompted.note(ctx)
 
     def erase_rows(self, tx: Tx, erasure: Erasure) -> None:

@@ -1,57 +1,26 @@
-"""Reads what a query asks for: words, a speaker, and periods such as "in July", "yesterday" or "5月2日"."""
+"""Reads what a query asks for: the words to look for, whose they are, and from when."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
+from difflib import SequenceMatcher
 
-from bot import Tx
+from bot import EventType, Tx
 from bot.builtin.search import Index, Scope
+from bot.features.recall.periods import Period, named_periods
 from bot.kit.terms import all_terms, fold, telling_terms
+from bot.kit.vocabulary import is_uncommon
 
 MAX_QUERY = 2000
 MAX_TERMS = 64
-
-Period = tuple[int, int]
-"""Its first and last millisecond."""
-
-MAX_YEARS = 10
-MAX_DATES = 4
-_MONTHS = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?|oct(?:ober)?|"
-    "nov(?:ember)?|dec(?:ember)?"
-)
-_MONTH = rf"(?P<month>{_MONTHS})\b\.?"
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
-_YEAR = r"(?P<year>(?:19|20)\d\d)(?!\d)"
-_NUMBER = r"\d{1,2}|[一二三四五六七八九十]{1,3}"
-_DATES = [
-    re.compile(pattern)
-    for pattern in (
-        rf"(?<!\d){_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)",
-        rf"(?:{_YEAR}\s*年\s*)?(?P<month>{_NUMBER})\s*月份?(?:\s*(?P<day>{_NUMBER})\s*[日号])?",
-        rf"\b{_DAY}\s+(?:of\s+)?{_MONTH}(?:,?\s*{_YEAR})?",
-        rf"\b{_MONTH}\s+{_DAY}(?:,?\s*{_YEAR})?",
-        rf"\b{_MONTH},?\s+(?:of\s+)?{_YEAR}",
-        # Alone, "may", "march" and "2000" are as often something else.
-        rf"\b(?:in|during|of|last|this|early|late|mid)[\s-]+{_MONTH}",
-        rf"\b(?:in|during|of)\s+{_YEAR}",
-        rf"{_YEAR}\s*年",
-    )
-]
-_RELATIVE = [
-    (re.compile(pattern), unit, back)
-    for pattern, unit, back in (
-        (r"\bday before yesterday\b|前天", "day", 2),
-        (r"\byesterday\b|\blast night\b|昨天|昨晚", "day", 1),
-        (r"\btoday\b|\bthis morning\b|今天", "day", 0),
-        (r"\blast week\b|上周|上个?星期", "week", 1),
-        (r"\bthis week\b|这周|本周", "week", 0),
-        (r"\blast month\b|上个?月", "month", 1),
-        (r"\bthis month\b|这个月|本月", "month", 0),
-        (r"\blast year\b|去年", "year", 1),
-    )
-]
+MAX_NAMES = 3
+ALIKE = 0.74
+"""How similar a misspelt name is to the right one."""
+_CAPITALISED = re.compile(r"(?<=[\w,] )[A-Z][^\W\d_]{2,}")
+_INTRODUCTION = r"\b(?:my name(?: is|['’]s)|i['’]?m|i am|call me|go by|this is) {name}\b(?!['’]s)"
+_OWN = re.compile(r"\b(?:i|my|mine)\b|我(?!们)")
+_THE_BOTS = re.compile(r"\byour?\b|[你您]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,77 +28,87 @@ class Query:
     """A query, taken apart."""
 
     terms: list[str]
-    speaker_names: frozenset[str]
-    """Of the one person whom it names, if it names just one. "Ana" may have been imported as "Ana Lima"."""
+    speakers: dict[str, float]
+    """How much to favour each speaker. "Ana" may have been imported as "Ana Lima" too."""
     periods: list[Period]
     as_spoken: str
     """The query as that person would put it, which is nearer in meaning to what they wrote."""
+    names_someone: bool
+    speaker_counts: dict[str, int]
+    """How many events of the conversation each speaker has."""
 
 
-def understand(tx: Tx, scope: Scope, text: str, now: datetime) -> Query:
+def understand(tx: Tx, scope: Scope, text: str, now: datetime, asker: str = "") -> Query:
+    """Take a query apart. `asker` is the name of the person whom "my" and "I" mean."""
     [(first,)] = tx.execute("SELECT min(time) FROM events WHERE conversation_id = ?", (scope.conversation_id,))
     first_year = datetime.fromtimestamp(max(first or 0, 0) / 1000, now.tzinfo).year
-    folded = fold(text)
+    folded, counts = fold(text), Index(tx, scope).speakers()
     periods, words = named_periods(folded, now, first_year)
-    named = {name: found for name in Index(tx, scope).speakers() if (found := _mention(name, words))}
-    one_person = sorted(named, key=len, reverse=True) if len({fold(name).split()[0] for name in named}) == 1 else []
-    for name in one_person:
-        folded = named[name].sub(lambda match: "my" if match[1] else "i", folded)
+    called = _called(counts, words) or _nearly_called(tx, scope, counts, text, words)
+    patterns = {word: _mention(word) for word in sorted(set(called.values()), key=len, reverse=True)}
+    people = sorted({word.split()[0] for word in patterns}, key=words.find)
+    # Of several people, the first is likelier to be the one who is asked about.
+    speakers = {name: 2 if len(people) == 1 else 1.3 for name, word in called.items() if word.split()[0] == people[0]}
+    if asker and not called and _OWN.search(words) and not _THE_BOTS.search(words):
+        speakers = {asker: 2}
     without_names = words
-    for pattern in named.values():
+    for pattern in patterns.values():
         without_names = pattern.sub(" ", without_names)
+        if len(people) == 1:
+            folded = pattern.sub(lambda match: "my" if match[1] else "i", folded)
     # A query that is nothing but a name, a date or small words means those very words.
     terms = telling_terms(without_names) or telling_terms(words) or all_terms(text)
-    return Query(terms[:MAX_TERMS], frozenset(one_person), periods, folded)
+    return Query(terms[:MAX_TERMS], speakers, periods, folded, bool(called), counts)
 
 
-def _mention(name: str, words: str) -> re.Pattern[str] | None:
-    """A pattern for the whole name or its first word, if `words` has either."""
-    whole = fold(name).split()
-    if not whole or whole[0] not in words or len(whole[0]) < 2 or not telling_terms(whole[0]):
-        return None
-    either = f"{re.escape(' '.join(whole))}|{re.escape(whole[0])}"
-    pattern = re.compile(f"(?<![a-z0-9])(?:{either})(?![a-z0-9])(['’]s)?")
-    return pattern if pattern.search(words) else None
+def names_in(text: str) -> list[str]:
+    """The uncommon words that are capitalised within a sentence, folded."""
+    return [word for word in map(fold, _CAPITALISED.findall(text)) if is_uncommon(word)]
 
 
-def named_periods(folded: str, now: datetime, first_year: int) -> tuple[list[Period], str]:
-    """The periods that the text names, and the text without its dates. A date with no year means every year's."""
-    periods = []
-    for pattern in _DATES:
-        for match in list(pattern.finditer(folded))[:MAX_DATES]:
-            parts = {name: _number(value) for name, value in match.groupdict().items() if value}
-            unit = "day" if "day" in parts else "month" if "month" in parts else "year"
-            every_year = range(now.year, first_year - 1, -1)[:MAX_YEARS]
-            for year in [parts["year"]] if "year" in parts else every_year:
-                with suppress(ValueError):  # no such day
-                    start = datetime(year, parts.get("month", 1), parts.get("day", 1), tzinfo=now.tzinfo)
-                    periods.append(_period(start, unit, 0))
-        folded = pattern.sub(" ", folded)
-    # These stay in the text as well: "last week" may be what the message itself said.
-    periods += [_period(now, unit, back) for pattern, unit, back in _RELATIVE if pattern.search(folded)]
-    return periods, folded
+def _mention(word: str) -> re.Pattern[str]:
+    return re.compile(f"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])(['’]s)?")
 
 
-def _period(moment: datetime, unit: str, back: int) -> Period:
-    """The day, week, month or year that lies `back` of them before the one that `moment` is in."""
-    start = _start(moment, unit)
-    for _ in range(back):
-        start = _start(start - timedelta(days=1), unit)
-    end = _start(start + timedelta(days={"day": 1, "week": 7, "month": 31, "year": 366}[unit]), unit)
-    return int(start.timestamp() * 1000), int(end.timestamp() * 1000) - 1
+def _called(speakers: Iterable[str], words: str) -> dict[str, str]:
+    """The speakers whose whole name or its first word is among the words, each with that."""
+    called = {}
+    for name in speakers:
+        whole = fold(name).split()
+        if whole and whole[0] in words and len(whole[0]) > 1 and telling_terms(whole[0]):
+            for form in whole[0], " ".join(whole):
+                if _mention(form).search(words):
+                    called[name] = form
+    return called
 
 
-def _start(moment: datetime, unit: str) -> datetime:
-    days_in = {"day": 0, "week": moment.weekday(), "month": moment.day - 1, "year": moment.timetuple().tm_yday - 1}
-    return moment.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days_in[unit])
+def _nearly_called(tx: Tx, scope: Scope, speakers: Iterable[str], text: str, words: str) -> dict[str, str]:
+    """The speakers whom the query calls by a surname, a short or misspelt name, or one that they gave themselves."""
+    written = [word for word in names_in(text) if word in words]
+    lowered = [word for word in re.findall("[a-z]{5,}", words) if is_uncommon(word)] if text.islower() else []
+    called = {}
+    for word in [*written, *lowered][:MAX_NAMES]:
+        alike = [
+            name for name in speakers if any(_is_alike(word, part, word in written) for part in fold(name).split())
+        ]
+        called |= dict.fromkeys(alike or _introduced_as(tx, scope, word), word)
+    return called
 
 
-def _number(text: str) -> int:
-    if text.isdecimal():
-        return int(text)
-    if text.isascii():
-        return next(number for number, name in enumerate(_MONTHS.split("|"), 1) if re.fullmatch(name, text))
-    tens, ten, ones = text.rpartition("十")
-    digits = " 一二三四五六七八九"
-    return (10 * digits.find(tens or "一") if ten else 0) + digits.find(ones)
+def _is_alike(word: str, name: str, is_capitalised: bool) -> bool:
+    if word[0] != name[0]:
+        return False
+    if is_capitalised and name.startswith(word):
+        return True
+    return min(len(word), len(name)) > 3 and SequenceMatcher(None, word, name).ratio() >= (
+        ALIKE if is_capitalised else 0.85
+    )
+
+
+def _introduced_as(tx: Tx, scope: Scope, word: str) -> set[str]:
+    [keys] = Index(tx, scope).holders([all_terms(word)], 200)
+    introduction = re.compile(_INTRODUCTION.format(name=re.escape(word)))
+    earliest = tx.history(scope.conversation_id).get(keys[-5:]).values() if keys else ()
+    return {
+        each.speaker for each in earliest if each.type is EventType.INPUT and introduction.search(fold(each.content))
+    }

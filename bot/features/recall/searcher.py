@@ -11,6 +11,7 @@ from functools import partial
 from bot import CardloopError, Clock, Config, Event, Store, Tx
 from bot.builtin.search import EmbeddingQueue, Index, Indexer, Scope
 from bot.features.recall import embedders, ranking
+from bot.features.recall.concepts import look_up
 from bot.features.recall.meaning import Meaning
 from bot.features.recall.query import MAX_QUERY, Query, understand
 from bot.kit.background import every
@@ -100,5 +101,8 @@ def _newest(tx: Tx, scope: Scope, limit: int) -> list[Event]:
 
 
 def _best(tx: Tx, scope: Scope, queries: list[Query], similar: list[dict[int, float]], limit: int) -> list[Event]:
-    rankings = [ranking.rank(tx, scope, query, near) for query, near in zip(queries, similar, strict=True)]
-    return ranking.load(tx, scope, ranking.fused(rankings)[:limit])
+    effort, rankings = ranking.Effort(results=limit + 20), []
+    for query, near in zip(queries, similar, strict=True):
+        concepts = look_up(Index(tx, scope), query.terms, sum(query.speaker_counts.values()), effort.postings)
+        rankings.append(ranking.rank(tx, scope, query, concepts, near, effort))
+    return ranking.fused(rankings)[:limit]

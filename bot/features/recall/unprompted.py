@@ -1,65 +1,198 @@
-"""Reminds the model of what an input is plainly about. It runs on every turn, so its cost has a fixed ceiling."""
+"""Shows the model the old messages that a turn needs. It runs on every turn, so its cost has a fixed ceiling."""
 
-from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from functools import partial
+from itertools import groupby
 
 from bot import Context, Event, EventType, Note, Tx
 from bot.builtin.search import Index, Scope, Search
 from bot.features.recall import ranking
-from bot.kit.history import card_line
-from bot.kit.terms import distinctive_terms
+from bot.features.recall.concepts import Concept, look_up
+from bot.features.recall.need import Need, follows_up, need_of
+from bot.features.recall.query import Query, names_in, understand
+from bot.features.recall.results import focus
+from bot.kit.history import original
+from bot.kit.terms import all_terms, distinctive_terms, telling_terms
+from bot.kit.text import first_line, format_key
+from bot.kit.times import to_ms
+from bot.kit.tokens import estimate, head
+from bot.kit.vocabulary import is_code, is_uncommon, is_uncommon_pair
 
-MAX_CARDS = 3
 READ_CHARACTERS = 400
-MAX_TERMS = 12
-COMMON = 30
-"""A term that this many events hold says nothing about which of them is meant."""
-UNIQUE = 3
+MAX_TOKENS = 650
+MESSAGE_TOKENS = 300
+"""A longer message is shown in part, with its key."""
+FOLLOW_UP_MS = 30 * 60_000
+EFFORT = ranking.Effort(postings=8000, hits=30, lenders=15, results=28)
+_CHANGES = tuple(
+    term
+    for term in all_terms(
+        "now actually correction changed new moved instead longer anymore reset updated switched meant cancelled "
+        "postponed rescheduled 改成 改到 改为 改了 换成 换了 现在 更正 取消 搬到 推迟 其实 不是"
+    )
+    if len(term) > 1
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Bar:
+    """What a message with some need must match, and what it then gets."""
+
+    coverage: float
+    """The share of its words' weight that the best old message holds."""
+    weight: float
+    """That weight itself. One rare word has about 6."""
+    share: float
+    """Of the tokens."""
+    score: float
+    """The least that is shown, as a share of the best score."""
+
+
+_BARS = {
+    Need.CERTAIN: _Bar(0, 0, 1, 0.25),
+    Need.LIKELY: _Bar(0.27, 3, 1, 0.25),
+    Need.POSSIBLE: _Bar(0.55, 6, 0.5, 0.5),
+    Need.UNLIKELY: _Bar(0.7, 10, 0.25, 0.7),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """What a person has just said."""
+
+    scope: Scope
+    text: str
+    name: str
+    now: datetime
+    tokens: int = MAX_TOKENS
 
 
 async def note(ctx: Context) -> str | Note:
-    said = " ".join(item.text[:READ_CHARACTERS] for item in ctx.inputs if item.source == "user")
-    terms = sorted(distinctive_terms(said[-READ_CHARACTERS:]), key=len, reverse=True)[:MAX_TERMS]
-    if not terms:
+    said = "\n".join(_ends_of(item.text) for item in ctx.inputs if item.source == "user")[-2 * READ_CHARACTERS :]
+    if not said.strip():
         return ""
-    store = ctx.host.store
-    scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT, EventType.OUTPUT))
-    found = await store.read(_if_indexed, scope, terms)
-    if found is None:
+    messages = EventType.INPUT, EventType.OUTPUT
+    scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, messages, asking_turn=ctx.turn, unseen=True)
+    asked = Asked(scope, said, ctx.sender.name, ctx.now().astimezone(ctx.zone), min(MAX_TOKENS, ctx.budget // 8))
+    if (shown := await ctx.host.store.read(_if_indexed, asked)) is None:
         await ctx.host.feature(Search).indexer.index_batch(scope.conversation_id)
-        found = await store.read(strong_matches, scope, terms)
-    cards = "\n".join(card_line(event, ctx.zone) for event in found)
-    sources = tuple(event.key for event in found)
-    return Note(ctx.host.prompts.get("recall-note.md", cards=cards), sources) if cards else ""
+        shown = await ctx.host.store.read(recalled, asked)
+    if not shown:
+        return ""
+    text = ctx.host.prompts.get("recall-note.md", cards=_by_day(shown, ctx.zone))
+    return Note(text, tuple(event.key for event, _ in shown))
 
 
-def _if_indexed(tx: Tx, scope: Scope, terms: list[str]) -> list[Event] | None:
-    any_left, unindexed = Index(tx, scope).out_of_context()
+def _ends_of(text: str) -> str:
+    """What is asked about a long text stands at its beginning or its end."""
+    half = READ_CHARACTERS // 2
+    return text if len(text) <= READ_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
+
+
+def _if_indexed(tx: Tx, asked: Asked) -> list[tuple[Event, str]] | None:
+    any_left, unindexed = Index(tx, asked.scope).out_of_context()
     if unindexed:
         return None
-    return strong_matches(tx, scope, terms) if any_left else []
+    return recalled(tx, asked) if any_left else []
 
 
-def strong_matches(tx: Tx, scope: Scope, terms: list[str]) -> list[Event]:
-    """The events out of the context that share the rarest of these terms."""
-    index = Index(tx, scope)
-    holders = index.holders(terms, COMMON)
-    rare = {term: keys for term, keys in holders.items() if len(keys) < COMMON}
-    shared: defaultdict[int, list[int]] = defaultdict(list)
-    for keys in rare.values():
-        for key in keys:
-            shared[key].append(len(keys))
-    strong = [key for key, counts in shared.items() if _is_strong(counts, len(rare), len(terms))]
-    if not strong:
+def recalled(tx: Tx, asked: Asked) -> list[tuple[Event, str]]:
+    """The messages out of the context that are worth showing, oldest first, each with its line."""
+    scope, text = asked.scope, asked.text
+    if len(distinctive_terms(text)) < 2 and follows_up(text):
+        text = f"{_said_before(tx, asked)}\n{text}"
+    query = understand(tx, scope, text, asked.now, asked.name)
+    today = to_ms(asked.now.replace(hour=0, minute=0, second=0, microsecond=0))
+    is_past = any(end < today for _, end in query.periods)
+    if not (telling_terms(text) or is_past):
         return []
-    candidates = index.among(index.unseen(strong))
-    candidates.sort(
-        key=lambda found: (sum(ranking.rarity(count, 10 * COMMON) for count in shared[found.key]), found.time)
-    )
-    return ranking.load(tx, scope, candidates[::-1][:MAX_CARDS])
+    judge = partial(need_of, text, is_about_past_or_member=is_past or query.names_someone)
+    total, need = sum(query.speaker_counts.values()), judge(has_known_name=False)
+    concepts = look_up(Index(tx, scope), query.terms, total, EFFORT.postings, respell=need >= Need.LIKELY)
+    names = all_terms(" ".join(names_in(text)))
+    bar = _BARS[need := judge(has_known_name=any(each.keys for each in concepts if each.term in names))]
+    if need < Need.CERTAIN and not _clears(need, Index(tx, scope), concepts):
+        return []
+    if not (ranked := ranking.rank(tx, scope, query, concepts, {}, EFFORT)):
+        return []
+    best, *others = (event for event, score in ranked if score >= bar.score * ranked[0][1])
+    wanted = [best, *_corrections(tx, scope, [best, *others[:1]], concepts), *others]
+    return _within(wanted, query, int(asked.tokens * bar.share))
 
 
-def _is_strong(counts: list[int], rare_terms: int, all_terms: int) -> bool:
-    """Whether an event matches well. `counts` has, for each rare term that it shares, how many events hold that."""
-    if len(counts) == 1:
-        return counts[0] <= UNIQUE and rare_terms == 1 and all_terms <= 2
-    return 2 * len(counts) >= rare_terms and (len(counts) > 2 or min(counts) <= 3 * UNIQUE)
+def _said_before(tx: Tx, asked: Asked) -> str:
+    query = """SELECT substr(content, 1, ?) FROM events WHERE conversation_id = ? AND time > ? AND type = ?
+               AND turn != ? AND json_extract(details, '$.source') IS NULL ORDER BY time DESC, key DESC LIMIT 1"""
+    scope, since = asked.scope, to_ms(asked.now) - FOLLOW_UP_MS
+    rows = tx.execute(query, (READ_CHARACTERS, scope.conversation_id, since, EventType.INPUT.value, scope.asking_turn))
+    return "".join(text for (text,) in rows)
+
+
+def _clears(need: Need, index: Index, concepts: list[Concept]) -> bool:
+    """Whether some message in the scope holds enough of what was said."""
+    if need < Need.LIKELY and not any(each.keys and _is_telling(each.term) for each in concepts):
+        return False
+    # Chinese has about twice as many terms as words, and most pairs that nobody has written straddle two words.
+    weighed = [
+        each if each.term.isascii() else replace(each, weight=each.weight * (0.5 if each.keys else 0.25))
+        for each in concepts
+    ]
+    bar, whole = _BARS[need], sum(each.weight for each in weighed if each.is_asked)
+    least = max(bar.weight, min(bar.coverage * whole, 4 * bar.weight))
+    enough = [key for key, weight in ranking.weights(weighed).items() if weight >= least]
+    return bool(enough and index.among(enough, 1))
+
+
+def _is_telling(term: str) -> bool:
+    return is_uncommon(term) or is_uncommon_pair(term)
+
+
+def _corrections(tx: Tx, scope: Scope, facts: list[Event], concepts: list[Concept]) -> list[Event]:
+    """The latest messages that speak of a change, and share a fact's rarest words or one of its numbers."""
+    index, about = Index(tx, scope), set[int]()
+    for fact in facts:
+        held = sorted((each for each in concepts if fact.key in each.keys), key=lambda each: -each.weight)
+        about.update(key for each in held[:2] if len(each.keys) <= 12 for key in each.keys)
+        about.update(set(held[0].keys).intersection(held[1].keys) if len(held) > 1 else ())
+    numbers = [
+        term for fact in facts for term in all_terms(fact.content[:1000]) if len(term) > 2 and is_code(term + "00")
+    ]
+    about.update(key for keys in index.holders([[term] for term in numbers[:3]], 5) if len(keys) < 5 for key in keys)
+    if not (about := about - {fact.key for fact in facts}):
+        return []
+    later = Index(tx, replace(scope, since=min(fact.time for fact in facts))).among(sorted(about, reverse=True), 12)
+    events = ranking.load(tx, scope, sorted(later, key=lambda found: found.time, reverse=True))
+    return [event for event in events if not set(_CHANGES).isdisjoint(all_terms(event.content[:1000]))][:2]
+
+
+def _within(wanted: list[Event], query: Query, tokens: int) -> list[tuple[Event, str]]:
+    """As many of the messages as fit, taken in the order given."""
+    shown: dict[int, tuple[Event, str]] = {}
+    lines, days = set(), set()
+    for event in wanted:
+        line, day = (
+            _line(event, query.terms, min(MESSAGE_TOKENS, tokens - 40) if not shown else MESSAGE_TOKENS),
+            event.time // 86_400_000,
+        )
+        cost = estimate(line) + 1 + (0 if day in days else 4)
+        if line not in lines and cost <= tokens:
+            shown[event.key], tokens = (event, line), tokens - cost
+            lines.add(line)
+            days.add(day)
+    return sorted(shown.values(), key=lambda each: (each[0].time, each[0].key))
+
+
+def _line(event: Event, terms: list[str], tokens: int) -> str:
+    """The message on one line, so that none of it can pass for another's."""
+    who = "you" if event.type is EventType.OUTPUT else event.source or first_line(event.speaker, 40) or "User"
+    text = " ".join(original(event).split())
+    if estimate(text) > tokens:
+        start = max(0, focus(text, terms) - tokens // 2)
+        text = f"{'…' * bool(start)}{head(text[start:], tokens)}… [recall {format_key(event.key)} for the whole]"
+    return f"- {who}: {text}"
+
+
+def _by_day(shown: list[tuple[Event, str]], zone: tzinfo) -> str:
+    days = groupby(shown, lambda each: f"{datetime.fromtimestamp(each[0].time / 1000, zone):%Y-%m-%d %a}")
+    return "\n".join(line for day, said in days for line in (day, *(text for _, text in said)))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bot.cli import main
 from bot.core.chat import Input
-from bot.features.recall.query import named_periods
+from bot.features.recall.periods import named_periods
 from bot.kit.terms import all_terms, fold, telling_terms
 from bot.testing import call
 
