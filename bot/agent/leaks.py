@@ -31,6 +31,8 @@ _TAGGED_JSON = re.compile(r"(?s)<(tool_call|tools|function_call)>(.*?)(?:</\1>|\
 _WHOLLY_FENCED = re.compile(r"(?s)```\w*\n(.*)\n```")
 _OBJECT_START = re.compile(r'(?m)^[ \t]*(?=(?:\[\s*)?\{\s*")')
 _CALL_OPENING = re.compile(r'[\[\s]*\{\s*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{')
+_NAMED_OBJECT = re.compile(r"""(?m)^[ \t]*\[?(\w+)(?:\] ?|\(| )\{\s*["']?\w+["']?:""")
+"""A call written as `[remind] {text: …}`."""
 _OPENING_THOUGHT = re.compile(r"(?s)\A<(think(?:ing)?)>.*?</\1>")
 _THOUGHT_END = re.compile(r"""(?<![ "'“(（])</think(?:ing)?>|</think(?:ing)?>(?=[ \t]*\n)""")
 _ABOUT_THOUGHTS = re.compile(r"(?i)</?think|\bthink(ing)? tag")
@@ -93,6 +95,9 @@ def without_marker(text: str, said: str) -> str:
 
 def _without_bare_calls(text: str, tools: Container[str]) -> Cleaned:
     """Take out each JSON call that begins a line."""
+    for named in _NAMED_OBJECT.finditer(_without_code(text)):
+        if named[1] in tools:
+            return Cleaned(text[: named.start()].strip(), garbled=True)
     words, calls, done = [], list[ToolCall](), 0
     for start in (match.end() for match in _OBJECT_START.finditer(_without_code(text))):
         if start < done:

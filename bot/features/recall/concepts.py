@@ -6,11 +6,12 @@ from functools import cache
 from importlib.resources import files
 
 from bot.builtin.search import Index
-from bot.kit.terms import all_terms
+from bot.kit.terms import all_terms, distinctive_terms
 
 LEAST_EVENTS = 100
 """A shorter history counts as this long, or no word of it would seem rare."""
 MAX_RESPELT = 2
+RARE = 50
 _VAGUE = frozenset(
     all_terms(
         """kind type sort thing name mention say tell share describe like likely recently activity event take part
@@ -27,7 +28,7 @@ class Concept:
     weight: float
     keys: list[int]
     is_asked: bool = True
-    """False for kinds of what was asked for, such as "piano" for "instrument"."""
+    """False for what is only related, such as "piano" for "instrument"."""
 
 
 def look_up(index: Index, terms: list[str], total: int, max_postings: int, respell: bool = True) -> list[Concept]:
@@ -47,6 +48,14 @@ def look_up(index: Index, terms: list[str], total: int, max_postings: int, respe
             [keys], share, respelt = index.holders([_misspellings(term)], max_postings // 10), 0.6, respelt + 1
         concepts.append(Concept(term, share * _rarity(len(keys), max(total, LEAST_EVENTS)) ** 1.15, keys, is_asked))
     return concepts
+
+
+def shared_with(index: Index, texts: list[str], asked: list[str], total: int) -> list[Concept]:
+    """The rarest words of the best matches that other events hold too, since those may tell of the same thing."""
+    terms = [term for term in distinctive_terms(" ".join(text[:100] for text in texts)) if term not in asked]
+    found = zip(terms, index.holders([[term] for term in terms], RARE), strict=True)
+    shared = sorted((len(keys), term, keys) for term, keys in found if 1 < len(keys) < min(RARE, total / 60))
+    return [Concept(term, 0.3 * _rarity(count, total) ** 1.15, keys, False) for count, term, keys in shared[:15]]
 
 
 _Wanted = tuple[str, tuple[str, ...], bool]

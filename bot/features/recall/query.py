@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from bot import EventType, Tx
 from bot.builtin.search import Index, Scope
 from bot.features.recall.periods import Period, named_periods
-from bot.kit.terms import all_terms, fold, telling_terms
+from bot.kit.terms import UNSPACED, all_terms, fold, telling_terms
 from bot.kit.vocabulary import is_uncommon
 
 MAX_QUERY = 2000
@@ -36,6 +36,11 @@ class Query:
     names_someone: bool
     speaker_counts: dict[str, int]
     """How many events of the conversation each speaker has."""
+
+    @property
+    def is_unspaced(self) -> bool:
+        """Whether it has Chinese, or another script with no spaces between its words."""
+        return bool(re.search(f"[{UNSPACED}]", self.as_spoken))
 
 
 def understand(tx: Tx, scope: Scope, text: str, now: datetime, asker: str = "") -> Query:

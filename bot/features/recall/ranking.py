@@ -58,10 +58,11 @@ def rank(
     for part in dated:
         for found in Index(tx, part).newest(effort.hits):
             scores.setdefault(found, 0)
+    # Up to a sentence, a longer message has more to tell than an "ok". In Chinese that is far fewer characters.
+    sentence = 30 if query.is_unspaced else 200
     for found, score in scores.items():
-        score += episodes.get(found, 0) + 0.1 * _nearness(found.time, query.periods)
-        # Up to a point, a longer message has more to tell than an "ok".
-        scores[found] = score * _boost(found, query) * min(found.length, 3 * TYPICAL_LENGTH) ** 0.15
+        score += episodes.get(found, 0) + 0.2 * _nearness(found.time, query.periods)
+        scores[found] = score * _boost(found, query) * min(found.length, sentence) ** 0.15
     best = nlargest(effort.results, scores, key=lambda found: (scores[found], found.time, found.key))
     when = 1.4 if _ASKS_WHEN.match(query.as_spoken) else 1.15
     ranked = [
@@ -112,7 +113,7 @@ def _neighbours(index: Index, hits: list[Candidate]) -> Iterable[tuple[Candidate
 
     The share falls with the text in between, so it reaches further through a burst of short messages.
     """
-    for later, share, limit in (True, 0.5, 4), (False, 0.25, 3):
+    for later, share, limit in (True, 0.5, 4), (False, 0.25, 2):
         for hit, beside in zip(hits, index.neighbours(hits, later=later, within=EPISODE_MS, limit=limit), strict=True):
             between = 0
             for found in beside:
@@ -148,7 +149,7 @@ def _telling(event: Event, when: float) -> float:
 
 def _boost(found: Candidate, query: Query) -> float:
     kind = 0.6 if found.type in (EventType.STEP, EventType.RESULT) else 1
-    dated = 1 + 2 * _nearness(found.time, query.periods) if query.periods else 1
+    dated = 1 + 3 * _nearness(found.time, query.periods) if query.periods else 1
     return kind * query.speakers.get(found.speaker, 1) * dated
 
 

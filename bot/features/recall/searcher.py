@@ -11,7 +11,7 @@ from functools import partial
 from bot import CardloopError, Clock, Config, Event, Store, Tx
 from bot.builtin.search import EmbeddingQueue, Index, Indexer, Scope
 from bot.features.recall import embedders, ranking
-from bot.features.recall.concepts import look_up
+from bot.features.recall.concepts import look_up, shared_with
 from bot.features.recall.meaning import Meaning
 from bot.features.recall.query import MAX_QUERY, Query, understand
 from bot.kit.background import every
@@ -101,8 +101,13 @@ def _newest(tx: Tx, scope: Scope, limit: int) -> list[Event]:
 
 
 def _best(tx: Tx, scope: Scope, queries: list[Query], similar: list[dict[int, float]], limit: int) -> list[Event]:
-    effort, rankings = ranking.Effort(results=limit + 20), []
+    index, effort, rankings = Index(tx, scope), ranking.Effort(results=limit + 20), []
     for query, near in zip(queries, similar, strict=True):
-        concepts = look_up(Index(tx, scope), query.terms, sum(query.speaker_counts.values()), effort.postings)
-        rankings.append(ranking.rank(tx, scope, query, concepts, near, effort))
+        concepts = look_up(index, query.terms, total := sum(query.speaker_counts.values()), effort.postings)
+        ranked = ranking.rank(tx, scope, query, concepts, near, effort)
+        # Pairs of characters miss other wordings, which stems and related words find in English.
+        best = [event.content for event, _ in ranked[:2]] if query.is_unspaced else []
+        if best and (more := shared_with(index, best, query.terms, total)):
+            ranked = ranking.rank(tx, scope, query, [*concepts, *more], near, effort)
+        rankings.append(ranked)
     return ranking.fused(rankings)[:limit]

@@ -9,6 +9,7 @@ from bot import Context, Event, EventType, Note, Tx
 from bot.builtin.search import Index, Scope, Search
 from bot.features.recall import ranking
 from bot.features.recall.concepts import Concept, look_up
+from bot.features.recall.corrections import corrections
 from bot.features.recall.need import Need, follows_up, need_of
 from bot.features.recall.query import Query, names_in, understand
 from bot.features.recall.results import focus
@@ -17,22 +18,14 @@ from bot.kit.terms import all_terms, distinctive_terms, telling_terms
 from bot.kit.text import first_line, format_key
 from bot.kit.times import to_ms
 from bot.kit.tokens import estimate, head
-from bot.kit.vocabulary import is_code, is_uncommon, is_uncommon_pair
+from bot.kit.vocabulary import is_uncommon, is_uncommon_pair
 
 READ_CHARACTERS = 400
 MAX_TOKENS = 650
 MESSAGE_TOKENS = 300
 """A longer message is shown in part, with its key."""
 FOLLOW_UP_MS = 30 * 60_000
-EFFORT = ranking.Effort(postings=8000, hits=30, lenders=15, results=28)
-_CHANGES = tuple(
-    term
-    for term in all_terms(
-        "now actually correction changed new moved instead longer anymore reset updated switched meant cancelled "
-        "postponed rescheduled 改成 改到 改为 改了 换成 换了 现在 更正 取消 搬到 推迟 其实 不是"
-    )
-    if len(term) > 1
-)
+EFFORT = ranking.Effort(postings=8000, hits=25, lenders=10, results=20)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +110,7 @@ def recalled(tx: Tx, asked: Asked) -> list[tuple[Event, str]]:
     if not (ranked := ranking.rank(tx, scope, query, concepts, {}, EFFORT)):
         return []
     best, *others = (event for event, score in ranked if score >= bar.score * ranked[0][1])
-    wanted = [best, *_corrections(tx, scope, [best, *others[:1]], concepts), *others]
+    wanted = [best, *corrections(tx, scope, [best, *others[:1]], concepts), *others]
     return _within(wanted, query, int(asked.tokens * bar.share))
 
 
@@ -148,33 +141,12 @@ def _is_telling(term: str) -> bool:
     return is_uncommon(term) or is_uncommon_pair(term)
 
 
-def _corrections(tx: Tx, scope: Scope, facts: list[Event], concepts: list[Concept]) -> list[Event]:
-    """The latest messages that speak of a change, and share a fact's rarest words or one of its numbers."""
-    index, about = Index(tx, scope), set[int]()
-    for fact in facts:
-        held = sorted((each for each in concepts if fact.key in each.keys), key=lambda each: -each.weight)
-        about.update(key for each in held[:2] if len(each.keys) <= 12 for key in each.keys)
-        about.update(set(held[0].keys).intersection(held[1].keys) if len(held) > 1 else ())
-    numbers = [
-        term for fact in facts for term in all_terms(fact.content[:1000]) if len(term) > 2 and is_code(term + "00")
-    ]
-    about.update(key for keys in index.holders([[term] for term in numbers[:3]], 5) if len(keys) < 5 for key in keys)
-    if not (about := about - {fact.key for fact in facts}):
-        return []
-    later = Index(tx, replace(scope, since=min(fact.time for fact in facts))).among(sorted(about, reverse=True), 12)
-    events = ranking.load(tx, scope, sorted(later, key=lambda found: found.time, reverse=True))
-    return [event for event in events if not set(_CHANGES).isdisjoint(all_terms(event.content[:1000]))][:2]
-
-
 def _within(wanted: list[Event], query: Query, tokens: int) -> list[tuple[Event, str]]:
     """As many of the messages as fit, taken in the order given."""
     shown: dict[int, tuple[Event, str]] = {}
-    lines, days = set(), set()
+    lines, days, longest = set(), set(), min(MESSAGE_TOKENS, tokens * 3 // 4)
     for event in wanted:
-        line, day = (
-            _line(event, query.terms, min(MESSAGE_TOKENS, tokens - 40) if not shown else MESSAGE_TOKENS),
-            event.time // 86_400_000,
-        )
+        line, day = _line(event, query.terms, longest), event.time // 86_400_000
         cost = estimate(line) + 1 + (0 if day in days else 4)
         if line not in lines and cost <= tokens:
             shown[event.key], tokens = (event, line), tokens - cost
