@@ -1,6 +1,7 @@
 """How long recall takes on large histories of made-up words."""
 
 import time
+from functools import partial
 
 from benchmarks.stage import Language, milliseconds, percentile, scenario, scenario_turn, scratch
 from bot.builtin.search import Indexer, Scope, Search
@@ -10,7 +11,6 @@ from bot.core.storage import Tx
 from bot.features.recall import unprompted
 from bot.features.recall.embedders import RecallConfig
 from bot.features.recall.searcher import Searcher
-from bot.kit.terms import distinctive_terms
 from bot.loading import config_model, load_features
 from bot.store import conversations, events
 from bot.store.database import Database
@@ -47,11 +47,15 @@ async def searches(chats, each, chinese):
             async def search(here):
                 await searcher.search(Scope(here, [""]), language.sentence(6), clock.now(), 10)
 
-            async def note(here):
-                terms = distinctive_terms(language.sentence(12))[: unprompted.MAX_TERMS]
-                await store.read(unprompted.strong_matches, Scope(here, [""]), terms)
+            async def note(here, wording):
+                scope = Scope(here, [""], (EventType.INPUT, EventType.OUTPUT), unseen=True)
+                asked = unprompted.Asked(scope, wording.format(language.sentence(6)), "Ana", clock.now())
+                await store.read(unprompted.recalled, asked)
 
-            for name, work in {"by key": by_key, "search": search, "unprompted": note}.items():
+            question = partial(note, wording="我说过{}吗？" if chinese else "What did I say about {}?")
+            remark = partial(note, wording="{}")
+            works = {"by key": by_key, "search": search, "unasked, a question": question, "unasked, a remark": remark}
+            for name, work in works.items():
                 times = [await milliseconds(work(language.dice.randint(1, chats))) for _ in range(SAMPLES)]
                 yield f"{name} p50, ms", percentile(times, 0.5)
                 yield f"{name} p95, ms", percentile(times, 0.95)
@@ -76,7 +80,13 @@ async def turns(few, many):
 
 async def measure(sized):
     deep = sized(100_000)
-    for chats, each, chinese in (1, 1000, False), (sized(1000), 1000, False), (1, deep, False), (1, deep, True):
+    for chats, each, chinese in (
+        (1, 1000, False),
+        (1, 1000, True),
+        (sized(1000), 1000, False),
+        (1, deep, False),
+        (1, deep, True),
+    ):
         async for label, value in searches(chats, each, chinese):
             yield f"{chats} × {each} events{' in Chinese' if chinese else ''}: {label}", value
     async for figure in turns(1000, deep):

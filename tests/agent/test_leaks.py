@@ -125,6 +125,7 @@ async def test_a_call_written_as_text_passes_the_gate(start):
         DSML,
         "I will look.\n<function=weather><parameter=city>Oslo</parameter></function>",
         '[TOOL_CALLS]weather[ARGS]{"city": "Oslo"}',
+        '[weather] {city: "Oslo"}',
         '<tool_call>{"name": "weather", "arguments": {"city": </tool_call>',
         CALL.replace("weather", "get_weather"),
         CALL.removesuffix("}"),

@@ -10,13 +10,13 @@ class Past:
     """Writes history as an import does, and reads it through the tool."""
 
     async def add(self, person, *texts, days_ago=30, speaker="Ana", **fields):
-        """The messages are an hour apart, so that none is another's neighbour."""
+        """The messages are three hours apart, so that none is another's neighbour."""
 
         def write(db):
             here = conversations.ensure(db, person.address, person.group).id
             start = db.clock.now_ms() - days_ago * 86_400_000
             return [
-                events.append(db, here, Event(EventType.INPUT, start + n * 3_600_000, text, speaker=speaker, **fields))
+                events.append(db, here, Event(EventType.INPUT, start + n * 10_800_000, text, speaker=speaker, **fields))
                 for n, text in enumerate(texts)
             ]
 

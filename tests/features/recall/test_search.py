@@ -11,7 +11,7 @@ from bot.cli import main
 from bot.core.chat import Input
 from bot.features.recall.periods import named_periods
 from bot.kit.terms import all_terms, fold, telling_terms
-from bot.testing import call
+from bot.testing import ANA, GROUP, call
 
 MESSAGES = ["We bought two ferries", "周五把合同寄给kite团队", "Café in Zürich", "我的猫病了", "Купил новые книги"]
 
@@ -51,6 +51,19 @@ async def test_speakers_and_dates_in_a_query_decide_among_equals(bot, past):
         ("last week", ["2027-02-22", "2027-02-28"]),
         ("上个月", ["2027-02-01", "2027-02-28"]),
         ("in 2026", ["2026-01-01", "2026-12-31"]),
+        ("last summer", ["2026-06-01", "2026-08-31"]),
+        ("this winter", ["2026-12-01", "2027-02-28"]),
+        ("去年夏天", ["2026-06-01", "2026-08-31"]),
+        ("last march", ["2026-03-01", "2026-03-31"]),
+        ("in May last year", ["2026-05-01", "2026-05-31"]),
+        ("去年11月下旬", ["2026-11-21", "2026-11-30"]),
+        ("two weeks ago", ["2027-02-15", "2027-02-21"]),
+        ("a few days ago", ["2027-02-26", "2027-03-01"]),
+        ("三个月前", ["2026-12-01", "2026-12-31"]),
+        ("上上个月", ["2027-01-01", "2027-01-31"]),
+        ("last weekend", ["2027-02-27", "2027-02-28"]),
+        ("last Wednesday", ["2027-02-24", "2027-02-24"]),
+        ("上周一", ["2027-02-22", "2027-02-22"]),
         ("may I march on 30 February", []),
     ],
 )
@@ -59,15 +72,35 @@ def test_dates_are_read_as_people_write_them(text, days):
     assert [f"{datetime.fromtimestamp(ms / 1000, UTC):%F}" for period in periods for ms in period] == days
 
 
+async def test_a_speaker_is_known_by_a_misspelt_short_or_self_given_name(bot, past):
+    await past.add(bot.ana, "dentist one", days_ago=90, speaker="Muhhamed")
+    await past.add(bot.ana, "hi, I'm Kate", days_ago=80, speaker="ek99")
+    await past.add(bot.ana, "dentist two", days_ago=70, speaker="ek99")
+    await past.add(bot.ana, "dentist six", days_ago=60, speaker="Melanie Okoro")
+    await past.add(bot.ana, "dentist ten", days_ago=50, speaker="Bo")
+    for name, word in {"Muhammed": "one", "Kate": "two", "Mel": "six", "Okoro": "six", "Zed": "ten"}.items():
+        assert (await past.search(bot.ana, f"Who is {name}'s dentist?"))[0] == f"dentist {word}", name
+
+
+async def test_the_end_of_a_burst_is_found_by_its_beginning(bot):
+    ana = bot.person(ANA, GROUP)
+    await ana.say("Hello")
+    bot.clock.advance(86_400)
+    for text in "omg", "got a puppy", "finally", "lol", "Biscuit":
+        await ana.send(text, addressed=False)
+    await bot.settled()
+    assert "Biscuit" in await ana.say("/recall what is the dog called")
+
+
 async def test_an_answer_is_found_through_its_question_and_a_search_never_finds_itself(bot, past):
     bot.model.script("It is 4471.")
     await bot.ana.say("What is the locker code?")
-    bot.clock.advance(7200)
+    bot.clock.advance(8000)
     for _ in range(2):
         bot.model.script(call("recall", query="locker"), "Done.")
         await bot.ana.say("Look it up" if _ == 0 else "locker?")
         entries = json.loads(bot.model.last.results[0])["entries"]
-        assert [entry["content"] for entry in entries] == ["What is the locker code?", "It is 4471."]
+        assert [entry["content"] for entry in entries] == ["It is 4471.", "What is the locker code?"]
 
 
 async def test_the_index_fills_in_the_background(bot, past):
@@ -91,10 +124,12 @@ async def test_the_command_line_answers_each_line(bot, past):
 
     async def run(address):
         arguments = ["recall", "--config", str(config), "--conversation", address, "--json", "-"]
-        return await asyncio.to_thread(CliRunner().invoke, main, arguments, input="\ufeffferry\r\n\r\ntent\r\n")
+        return await asyncio.to_thread(
+            CliRunner().invoke, main, arguments, input="\ufeffferry\r\n\r\ntent\r\ntent\tferry\n"
+        )
 
     answers = [json.loads(line)["entries"] for line in (await run("test:2")).stdout.splitlines()]
-    assert [[entry["source_id"] for entry in entries] for entries in answers] == [["m1"], [], []]
+    assert [[entry["source_id"] for entry in entries] for entries in answers] == [["m1"], [], [], ["m1"]]
     assert "has no conversation test:7" in (await run("test:7")).output
 
 
