@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bot.app import Bot
-    from bot.core.adapter import Adapter, Blocked, FileRefused, Gateway, RetryLater, Undeliverable, Unreachable
+    from bot.core.adapter import (
+        LASTING,
+        TURNED_BACK,
+        Adapter,
+        Blocked,
+        FileRefused,
+        Gateway,
+        RetryLater,
+        SendId,
+        Undeliverable,
+        Unreachable,
+    )
     from bot.core.chat import (
         NOBODY,
         Attachment,
@@ -65,7 +76,9 @@ if TYPE_CHECKING:
     from bot.runtime.local import Chat, LocalAdapter
 
 __all__ = [
+    "LASTING",
     "NOBODY",
+    "TURNED_BACK",
     "Adapter",
     "AdapterConfig",
     "AgentConfig",
@@ -128,6 +141,7 @@ __all__ = [
     "RetryLater",
     "Revocation",
     "Role",
+    "SendId",
     "Sender",
     "Service",
     "Spent",

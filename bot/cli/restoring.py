@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from bot.builtin.backups import Restorable, removals
+from bot.builtin.backups import Restorable, adapter_state, removals
 from bot.builtin.erasure import replay
 from bot.core.clock import Clock
 from bot.core.config import DATABASE_NAME, Config
@@ -88,7 +88,10 @@ async def _remove_again(config: Config, folder: Path, replaced: Path | None) -> 
                 for feature in in_start_order(features):
                     if isinstance(feature, Restorable):
                         await store.write(feature.after_restore, Transaction(old, config, Clock()), features)
+                await store.write(adapter_state.keep_lasting, Transaction(old, config, Clock()))
             await store.write(removals.note_fragments)
+        else:
+            await store.write(adapter_state.keep_lasting, None)
         if await store.read(removals.has_fragments):
             await store.vacuum(then=removals.note_rewritten)
     report = [f"Erased again what was erased after the backup was made ({erasures:,} in all)."] if erasures else []

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import JsonValue
@@ -17,6 +18,24 @@ from bot.core.words import Language, Words
 from bot.kit.stream import StreamEvent
 
 Part = TypeVar("Part")
+
+LASTING = "lasting/"
+"""Begins the keys of an adapter's state that say how things stand on its platform, such as a cursor or a device's keys.
+
+They are in every backup. A restore cannot turn the platform back, so it keeps their newest values where it can.
+"""
+TURNED_BACK = f"{LASTING}turned_back"
+"""The key that a restore sets when only the backup's lasting values were left. The adapter removes it."""
+
+
+@dataclass(frozen=True, slots=True)
+class SendId:
+    """Names one part of one message, for a platform that can recognise a repeated send."""
+
+    id: str
+    """The same at every attempt, even after a crash or a restore, and never that of another part in any database."""
+    since: int
+    """When the message was queued, in milliseconds. No attempt was made before that."""
 
 
 class SendError(Exception):
@@ -61,6 +80,9 @@ class Gateway(Protocol):
     @property
     def host(self) -> Host:
         """What features are handed, for a front end that shows or steers the bot. A `Chat` is opened on it."""
+
+    async def whole_state(self) -> dict[str, JsonValue]:
+        """Every value in `state`, by its key."""
 
     async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
         """Commit the messages, dropping repeats, together with `state` (a cursor, say).
@@ -129,6 +151,10 @@ class Adapter(ABC, Generic[Part]):
 
         Always the same parts for the same message: after a crash, delivery resumes by counting them.
         """
+
+    def stamp(self, part: Part, send_id: SendId) -> Part:
+        """The part as `send` will be given it. Add the id to it, if the platform can recognise a repeat by that."""
+        return part
 
     @abstractmethod
     async def send(self, conversation: Conversation, part: Part) -> None:

@@ -162,6 +162,10 @@ class Incoming(BaseModel, frozen=True):
     """The sender's IETF language tag, if the platform knows it."""
     edited: bool = False
     """It is the new text of an earlier message, whose `message_id` and `time` it has."""
+    deleted: bool = False
+    """The message with this `message_id`, `time` and `sender` was deleted, here or in a topic. It is forgotten."""
+    unreadable: Words | None = None
+    """Why the adapter cannot read the message, and the remedy. A sender who has access is told, and no turn begins."""
     group_title: Text = ""
     """What the platform calls the group, if it says. The console shows it in place of the address."""
     topic_title: Text = ""
@@ -179,6 +183,8 @@ class Membership(BaseModel, frozen=True):
     added: bool = True
     blind_spot: Words | None = None
     """Why the platform hides the group's talk from the bot, and the remedy. None if the bot sees it all."""
+    was_private: bool = False
+    """The chat was a private one until somebody else was let in. It is told that it now counts as a group."""
     language: str | None = None
 
 
@@ -187,6 +193,8 @@ class Button(BaseModel, frozen=True):
 
     label: str
     command: str
+    emoji: str = ""
+    """The reaction that presses it, on a platform that has reactions but no buttons."""
 
 
 class File(BaseModel, frozen=True):

@@ -195,13 +195,13 @@ class Approvals:
 
         def message(heading: str, language: Language, turn: int | None) -> Outgoing:
             once = (
-                Button(label=APPROVE(language), command=f"/approve {question.id}"),
-                Button(label=DENY(language), command=f"/deny {question.id}"),
+                Button(label=APPROVE(language), command=f"/approve {question.id}", emoji="👍"),
+                Button(label=DENY(language), command=f"/deny {question.id}", emoji="👎"),
             )
             rows: list[tuple[Button, ...]] = [once]
             how = HOW(language, id=question.id)
             if question.offer:
-                rows.append((Button(label=ALWAYS(language), command=f"/approve {question.id} always"),))
+                rows.append((Button(label=ALWAYS(language), command=f"/approve {question.id} always", emoji="♾️"),))
                 how += "\n" + HOW_ALWAYS(language, id=question.id, what=question.offer[1](language))
             warning = DOUBTED(language) if doubted else ""
             text = "\n\n".join(filter(None, [heading, waiting.call, warning, how]))

@@ -51,6 +51,8 @@ class Commands:
             return None
         row_id, ctx = found
         reply = await self._attempt(row_id, ctx) if ctx else None
+        if ctx and reply and ctx.inputs[0].answer == "none" and not reply.failed:  # nobody typed it
+            reply = None
         await self._host.store.persist(_finish, conversation_id, row_id, reply)
         return 0
 

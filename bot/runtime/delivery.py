@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from bot.core.adapter import Adapter, Blocked, FileRefused, RetryLater, SendError, Unreachable
+from bot.core.adapter import Adapter, Blocked, FileRefused, RetryLater, SendError, SendId, Unreachable
 from bot.core.chat import Conversation, File, Outgoing
 from bot.core.clock import Clock
 from bot.core.storage import Store, Tx
@@ -67,7 +67,8 @@ class Delivery:
         parts = parts_of(adapter, message, conversation.settings.language)
         first = min(row.parts_sent, max(len(parts) - 1, 0))  # an upgrade may have changed how many there are
         for sent, part in enumerate(parts[first:], first + 1):
-            await adapter.send(conversation, part)
+            send_id = SendId(f"{row.send_id}-{sent + row.parts_sent - first}", row.time)  # never that of a sent part
+            await adapter.send(conversation, adapter.stamp(part, send_id))
             if sent < len(parts) and not await self._store.persist(outbox.note_progress, row.id, sent):
                 return
         await self._store.persist(outbox.remove, row.id)

@@ -19,7 +19,7 @@ from bot.kit.secrets import redact_diagnostic
 from bot.kit.settings import validate
 from bot.runtime.intake import Intake
 from bot.runtime.parked import linked_chat, release_parked
-from bot.store import conversations, events, groups, outbox
+from bot.store import conversations, events, groups, outbox, state
 from bot.store.access import Access
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,9 @@ class AdapterGateway:
         self.config = host.config
         self.problem: str | None = None
         self.host, self._intake, self._limited = host, intake, limited
+
+    async def whole_state(self) -> dict[str, JsonValue]:
+        return await self.host.store.read(state.of_owner, state.WHOLE_BOT, f"adapter:{self.name}")
 
     async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
         if messages or state:

@@ -13,6 +13,7 @@ from bot.core.words import Language, Words
 from bot.kit.secrets import redact
 from bot.kit.text import clip, parse_command
 from bot.runtime.approvals import Approvals
+from bot.runtime.deletions import forget_deleted
 from bot.runtime.joining import GROUP_NOT_ALLOWED, Joining, introduce_if_due
 from bot.runtime.parked import release_parked
 from bot.runtime.rate_limit import RateLimit
@@ -65,7 +66,12 @@ class Intake:
         self, tx: Tx, adapter: str, messages: Sequence[Incoming], cursor: Mapping[str, JsonValue], limited: bool
     ) -> None:
         for message in _comments_held(messages):
-            self._admit(tx, adapter, message, limited)
+            if message.deleted:
+                forget_deleted(tx, message)
+            elif message.unreadable is None:
+                self._admit(tx, adapter, message, limited)
+            elif self.admits(tx, message) and inbox.first_sight(tx, adapter, message.id):
+                _tell(tx, self._conversation(tx, message), message, message.unreadable)
         for key, value in cursor.items():
             state.put(tx, state.WHOLE_BOT, f"adapter:{adapter}", key, value)
 

@@ -21,6 +21,11 @@ GROUP_NOT_ALLOWED = Words(
     "I am not switched on in this group. Send /allow here to let its members use me.",
     "本群尚未启用我。在这里发送 /allow，群成员就可以使用了。",
 )
+NO_LONGER_PRIVATE = Words(
+    "Others can now be in this chat, so I treat it as a group, and use nothing here from our private talk. "
+    "To go on with that, start a new private chat with me.",
+    "其他人现在也能进入这个聊天，所以我把它当作群聊，不会在这里使用我们私聊的任何内容。如需继续私聊，请另外和我新建一个私聊。",
+)
 ADDED = Words(
     "{name} ({sender}) added me to the group “{title}”. I stay silent there and store nothing, unless you send:"
     "\n\n/allow {group}",
@@ -41,6 +46,8 @@ class Joining:
         standing = groups.change_standing(tx, group.address, blind_spot=membership.blind_spot)
         if not membership.added:
             return
+        if membership.was_private and self._access.personal_role(tx, membership.by) is not None:
+            outbox.add(tx, group.id, Outgoing(text=NO_LONGER_PRIVATE(group.settings.language)))
         groups.change_standing(tx, group.address, introduction_due=True)
         if self._access.role(tx, NOBODY, group.address) is not None:
             introduce_if_due(tx, group)

@@ -107,6 +107,13 @@ def remove(tx: Tx, row_ids: Iterable[int]) -> None:
     tx.executemany("DELETE FROM inbox WHERE id = ?", ((row_id,) for row_id in row_ids))
 
 
+def remove_message(tx: Tx, conversation_id: int, sender: str, message_id: str | None) -> None:
+    """Remove a waiting message and its waiting edits."""
+    query = """DELETE FROM inbox WHERE conversation_id = ? AND is_command = 0
+               AND json_extract(input, '$.sender.address') = ? AND json_extract(input, '$.message_id') = ?"""
+    tx.execute(query, (conversation_id, sender, message_id))
+
+
 def withdraw(tx: Tx, conversation_id: int, sender: str) -> int:
     """Leave the sender's waiting messages unanswered.
 

@@ -1,5 +1,6 @@
 """Messages on their way to a chat. A row is pending, parked or failed; once sent, it is deleted."""
 
+import secrets
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,24 +18,25 @@ class Row:
     time: int
     parts_sent: int
     error: str | None
+    send_id: str
     message: Outgoing
 
 
 def add(tx: Tx, conversation_id: int, message: Outgoing) -> int:
     file = (message.file.name, message.file.data) if message.file else (None, None)
-    row = (conversation_id, tx.clock.now_ms(), _dump(message), *file)
-    query = "INSERT INTO outbox (conversation_id, time, message, file_name, file) VALUES (?, ?, ?, ?, ?)"
+    row = (conversation_id, tx.clock.now_ms(), secrets.token_hex(16), _dump(message), *file)
+    query = "INSERT INTO outbox (conversation_id, time, send_id, message, file_name, file) VALUES (?, ?, ?, ?, ?, ?)"
     tx.announce(PENDING, conversation_id)
     return tx.execute(query, row).lastrowid or 0
 
 
 def rows(tx: Tx, conversation_id: int, status: Status, limit: int = -1) -> list[Row]:
     found = tx.execute(
-        """SELECT id, time, parts_sent, error, message, file_name, file FROM outbox
+        """SELECT id, time, parts_sent, error, send_id, message, file_name, file FROM outbox
            WHERE status = ? AND conversation_id = ? ORDER BY id LIMIT ?""",
         (status, conversation_id, limit),
     )
-    return [Row(row[0], row[1], row[2], row[3], _load(*row[4:])) for row in found]
+    return [Row(row[0], row[1], row[2], row[3], row[4], _load(*row[5:])) for row in found]
 
 
 def unsent(tx: Tx, conversation_id: int) -> list[Unsent]:

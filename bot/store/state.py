@@ -25,6 +25,11 @@ def of_conversation(tx: Tx, conversation_id: int) -> dict[str, dict[str, JsonVal
     return found
 
 
+def of_owner(tx: Tx, conversation_id: int, owner: str) -> dict[str, JsonValue]:
+    query = "SELECT key, value FROM state WHERE conversation_id = ? AND owner = ?"
+    return {key: json.loads(value) for key, value in tx.execute(query, (conversation_id, owner))}
+
+
 def put(tx: Tx, conversation_id: int, owner: str, key: str, value: JsonValue) -> None:
     if value is None:
         tx.execute(

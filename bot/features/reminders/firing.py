@@ -78,8 +78,8 @@ def _message(reminder: Reminder, conversation: Conversation, late: str) -> Outgo
     if recipient := reminder.recipient:
         whose = FROM(language, mention=recipient.mention, sender=reminder.sender.name or reminder.sender.address)
     buttons = (
-        Button(label=SNOOZE(language), command=f"/reminders snooze {reminder.id}"),
-        Button(label=DONE(language), command=f"/reminders done {reminder.id}"),
+        Button(label=SNOOZE(language), command=f"/reminders snooze {reminder.id}", emoji="💤"),
+        Button(label=DONE(language), command=f"/reminders done {reminder.id}", emoji="✅"),
     )
     return Outgoing(
         text=f"⏰ {whose}{reminder.text}\n{late}".strip(),
