@@ -3,6 +3,7 @@
 It imports FastAPI, so import it only from a module that `Feature.routes` imports.
 """
 
+from dataclasses import replace
 from enum import Enum
 from typing import Annotated, Literal
 
@@ -16,10 +17,11 @@ from bot.core.events import Event, EventType, InputDetails, OutputDetails
 from bot.core.host import Context
 from bot.core.model import Json
 from bot.core.storage import Tx
+from bot.core.words import Language
 from bot.kit.secrets import redact
 from bot.kit.text import format_key
 from bot.runtime.local import Chat, LocalAdapter
-from bot.store import conversations, inbox, names
+from bot.store import conversations, inbox
 
 OPEN: Json = {"security": [{}]}
 """Lets a GET or HEAD route be read without the token: `@router.get(path, openapi_extra=OPEN)`."""
@@ -142,30 +144,32 @@ TheApi = Annotated[Api, Depends(_api)]
 """A route's parameter of this type is given the `Api`."""
 
 
-async def _as_owner(api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)]) -> Context:
+async def _as_owner(
+    api: TheApi, conversation_id: Annotated[int, Path(ge=1, le=2**53)], language: Language | None = None
+) -> Context:
     if not (conversation := await api.host.store.read(conversations.by_id, conversation_id)):
         raise ApiError(404, "not_found", "There is no such conversation. Choose one from the list.")
     owner = Sender(address=api.address("console"), vouched=Role.OWNER)
-    return Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone)
+    return _speaking(Context(api.host, conversation, owner, Role.OWNER, api.host.config.zone), language)
+
+
+async def _as_owner_alone(api: TheApi, language: Language | None = None) -> Context:
+    return _speaking(await api.context("console"), language)
+
+
+def _speaking(ctx: Context, language: Language | None) -> Context:
+    """The context, whose `say` uses the language that the request asks for."""
+    settings = ctx.conversation.settings.model_copy(update={"language": language or ctx.language})
+    return replace(ctx, conversation=ctx.conversation.model_copy(update={"settings": settings}))
 
 
 Here = Annotated[Context, Depends(_as_owner)]
 """A parameter of this type is given an owner's context in the conversation, of any platform, that the path names."""
+AsOwner = Annotated[Context, Depends(_as_owner_alone)]
+"""The same for a deed that concerns no one conversation. With both, the query may give a `language` for `say`."""
 
 
 def event_heading(event: Event) -> Json:
     """The fields that the console shows above any event."""
     who = {"speaker": event.speaker, "source": event.source}
     return {"key": format_key(event.key), "type": event.type, "time": event.time, **who}
-
-
-def chat_heading(tx: Tx, conversation_id: int, made_by: Sender | None = None) -> Json:
-    """The fields by which a board says which chat an item is from and, in a group, who made it."""
-    chat = tx.conversation(conversation_id)
-    by = names.of_sender(tx, made_by, chat) if made_by else ""
-    return {"conversation_id": chat.id, "address": chat.address, "chat": names.of_chat(tx, chat), "by": by}
-
-
-def person_name(tx: Tx, address: str, seen_in: int | None = None) -> str:
-    """The person's name in that conversation, else in their private chat, else their address."""
-    return names.of_person(tx, address, seen_in)

@@ -29,6 +29,17 @@ def allowed(tx: Tx) -> list[str]:
     return [address for (address,) in tx.execute(query)]
 
 
+def revoked(tx: Tx) -> list[str]:
+    query = "SELECT address FROM grants WHERE status = 'revoked' ORDER BY address"
+    return [address for (address,) in tx.execute(query)]
+
+
+def waiting(tx: Tx) -> list[tuple[str, str, int]]:
+    """The address, the code and its expiry of each live pairing, oldest first."""
+    query = "SELECT address, code, expires FROM pairings WHERE expires > ? ORDER BY expires"
+    return tx.execute(query, (tx.clock.now_ms(),)).fetchall()
+
+
 def add_pairing(tx: Tx, address: str, code: str, expires: int, most_waiting: int) -> bool:
     """Store a pairing code. False if the address already has a live code, or too many others do."""
     tx.execute("DELETE FROM pairings WHERE expires <= ?", (tx.clock.now_ms(),))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import accumulate
+from typing import Annotated
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
@@ -11,15 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 from pydantic import Field
 
-from bot.builtin.operations import TURN_SECONDS, Counts, Operations, count_work
-from bot.core.chat import Outgoing
+from bot.builtin.operations import TURN_SECONDS, Counts, Operations, count_work, undelivered
 from bot.core.model import Json
-from bot.core.storage import Tx
-from bot.kit.secrets import redact
-from bot.kit.text import clip
+from bot.kit.boards import MAX_LISTED, Listing
 from bot.kit.web import CONSOLE, INTERNAL, MAIN, OPEN, ApiError, Body, Switchable, TheApi
 
-MAX_LISTED = 200
 SHOWN_KEYS = {"trajectory_dump"}
 """The configuration's top-level keys that its summary gives as they are, if a feature defines them."""
 
@@ -29,6 +26,10 @@ router = APIRouter()
 class ToolSwitch(Body):
     name: str = Field(min_length=1, max_length=200)
     enable: bool
+
+
+class Messages(Body):
+    ids: list[Annotated[int, Field(ge=1, le=2**53)]] = Field(min_length=1, max_length=MAX_LISTED)
 
 
 @router.get("/agent/tools", tags=["settings"])
@@ -100,23 +101,19 @@ async def metrics(api: TheApi) -> PlainTextResponse:
 
 
 @router.get(f"{CONSOLE}/undelivered", tags=INTERNAL)
-async def undelivered(api: TheApi) -> Json:
-    return {"messages": await api.host.store.read(_undelivered)}
+async def list_undelivered(api: TheApi, wanted: Listing) -> Json:
+    outages = undelivered.Outages.of(api.host)
+    return await api.host.store.read(lambda tx: wanted.among(undelivered.listed(tx, outages, wanted.rows)))
 
 
-def _undelivered(tx: Tx) -> list[Json]:
-    """The messages that their chats did not take, newest first."""
-    rows = tx.execute(
-        """SELECT message, c.id, c.address, status, time, error, file_name FROM outbox o
-           JOIN conversations c ON c.id = conversation_id WHERE status IN ('parked', 'failed')
-           ORDER BY o.id DESC LIMIT ?""",
-        (MAX_LISTED,),
-    )
-    fields = ("conversation_id", "address", "status", "time", "error", "file")
-    return [
-        {"text": clip(redact(Outgoing.model_validate_json(message).text), 600), **dict(zip(fields, rest, strict=True))}
-        for message, *rest in rows
-    ]
+@router.post(f"{CONSOLE}/undelivered/retry", tags=INTERNAL)
+async def retry_undelivered(api: TheApi, chosen: Messages) -> Json:
+    return {"count": await api.host.store.write(undelivered.retry, chosen.ids, api.host.config.zone)}
+
+
+@router.post(f"{CONSOLE}/undelivered/dismiss", tags=INTERNAL)
+async def dismiss_undelivered(api: TheApi, chosen: Messages) -> Json:
+    return {"count": await api.host.store.write(undelivered.dismiss, chosen.ids)}
 
 
 @dataclass(frozen=True, slots=True)

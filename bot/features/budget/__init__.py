@@ -1,5 +1,6 @@
 """Daily caps on tokens, and /usage."""
 
+import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from bot import (
     Command,
     Config,
     Context,
+    Erasure,
     ExportFile,
     Host,
     Meter,
@@ -16,6 +18,7 @@ from bot import (
     Refused,
     Request,
     StoreError,
+    Tx,
     Words,
 )
 from bot.builtin.backups import Backups, Restorable
@@ -77,8 +80,26 @@ class Budget(Meter, Restorable):
         return [notices.wording(ctx, cap, self._ledger.renewal())] if cap else []
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
-        """Export nothing: its state only records which notices a chat has had."""
-        return ()
+        """Export which member of a group spent what. Its state only records which notices a chat has had."""
+        if not ctx.conversation.group:
+            return ()
+        await self.flush()
+        rows = await ctx.host.store.read(store.members_days, ctx.conversation.id, None if whole else ctx.sender.address)
+        listed = [{"day": day, "member": member, "tokens": tokens} for day, member, tokens in rows]
+        return [ExportFile("usage.json", json.dumps(listed, indent=1))] if listed else ()
+
+    async def erase_files(self, host: Host, erasure: Erasure) -> None:
+        if erasure.everything:
+            with suppress(StoreError):
+                await self.flush()  # so that `erase_rows` finds the latest counts too
+
+    def erase_rows(self, tx: Tx, erasure: Erasure) -> None:
+        if erasure.everything:
+            store.forget_members(tx, erasure.conversation.id)
+
+    async def flush(self) -> None:
+        """Write the counts that are still only in memory."""
+        await self._ledger.unwritten.flush()
 
     def routes(self) -> "APIRouter":
         from bot.features.budget.routes import router

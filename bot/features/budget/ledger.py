@@ -104,7 +104,8 @@ class Ledger:
     def count(self, ctx: Context, attempt: Attempt, background: bool) -> None:
         spending = store.Spending(self.today(), attempt.model, background, _spent_by(attempt))
         accounts = self._accounts(ctx, ctx.is_unattended)
-        self.unwritten.add((ctx.conversation.id, spending, accounts))
+        member = ctx.sender.address if ctx.conversation.group else ""
+        self.unwritten.add((ctx.conversation.id, member, spending, accounts))
         self._totals(spending.day).update(dict.fromkeys(accounts, spending.tokens))
 
     def _accounts(self, ctx: Context, unattended: bool) -> list[Account]:
@@ -122,6 +123,9 @@ class Ledger:
         return self._days[day]
 
 
-def _write(tx: Tx, calls: Sequence[tuple[int, store.Spending, list[Account]]]) -> None:
-    store.add(tx, [(conversation_id, spending) for conversation_id, spending, _ in calls])
-    store.charge(tx, ((account, spending) for _, spending, accounts in calls for account in accounts))
+def _write(tx: Tx, calls: Sequence[tuple[int, str, store.Spending, list[Account]]]) -> None:
+    store.add(tx, [(conversation_id, spending) for conversation_id, _, spending, _ in calls])
+    store.charge(tx, ((account, spending) for _, _, spending, accounts in calls for account in accounts))
+    for conversation_id, member, spending, _ in calls:
+        if member:
+            store.add_for_member(tx, conversation_id, member, spending)

@@ -19,6 +19,7 @@ from pydantic import Field, JsonValue
 
 from bot import Chat, Json, Refused, Role, Style
 from bot.features.html_plugins import pages
+from bot.kit.boards import Names
 from bot.kit.http import read_capped
 from bot.kit.text import parse_command
 from bot.kit.web import CONSOLE, HERE, INTERNAL, MEDIA_TYPES, OPEN, ApiError, Body, Content, Here, TheApi
@@ -133,11 +134,9 @@ async def call(request: Request, module: Module, wanted: Call) -> Json:
 @router.get(CONSOLE + "/plugin-drafts")
 async def drafts(api: TheApi) -> Json:
     chats = await api.host.store.read(lambda tx: tx.conversations())
-    found = [
-        {"id": plugin_id, "conversation_id": where.id, "address": where.address}
-        for where, plugin_id in await asyncio.to_thread(pages.drafts, api.host.config, chats)
-    ]
-    return {"drafts": found}
+    found = await asyncio.to_thread(lambda: list(pages.drafts(api.host.config, chats)))
+    listed = await api.host.store.read(lambda tx: [Names(tx).chat(chat.id) | {"id": name} for chat, name in found])
+    return {"drafts": listed}
 
 
 @router.get(CONSOLE + HERE + "/plugins/{plugin_id}")

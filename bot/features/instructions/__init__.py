@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
@@ -10,6 +11,9 @@ from bot.builtin.backups import Backups, Restorable
 from bot.features.instructions import store
 from bot.features.instructions.changing import as_text, instructions, set_instructions
 from bot.features.instructions.store import EVERYWHERE
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 MAX_CACHED = 2000
 _SOUNDS_LASTING = re.compile(
@@ -73,6 +77,11 @@ class Instructions(Restorable):
             if (rest := erasure.cut(each.text, each.origin.turn)) != each.text:
                 store.reword(tx, each, rest)
         return ERASED(erasure.conversation.settings.language, count=len(gone)) if gone else None
+
+    def routes(self) -> "APIRouter":
+        from bot.features.instructions.routes import router
+
+        return router
 
     def _forget_sections(self, _: int) -> None:
         self._sections = LRUCache(MAX_CACHED)

@@ -178,6 +178,11 @@ def upcoming(tx: Tx, limit: int = -1) -> list[Reminder]:
     return _where(tx, "due IS NOT NULL AND NOT paused ORDER BY due LIMIT ?", limit)
 
 
+def paused(tx: Tx, limit: int = -1) -> list[Reminder]:
+    """The reminders of every conversation that wait for their chat to unblock the bot."""
+    return _where(tx, "due IS NOT NULL AND paused ORDER BY due LIMIT ?", limit)
+
+
 def count_waiting(tx: Tx) -> int:
     return int(tx.execute("SELECT count(*) FROM reminders WHERE due IS NOT NULL").fetchone()[0])
 

@@ -5,30 +5,47 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from bot import Json, Refused
+from bot import Json, Refused, Words
+from bot.features.skills.choices import Choice
 from bot.features.skills.feature import Skills
+from bot.kit.boards import Names
 from bot.kit.web import CONSOLE, HERE, INTERNAL, MAIN, ApiError, Body, Here, InSession, SessionId, Switchable, TheApi
 
 router = APIRouter()
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+CHANGED = Words(
+    "Somebody has switched that skill since it was shown, so nothing was done. Look at it again.",
+    "这个技能在显示之后已被别人更改，因此没有执行操作。请重新查看。",
+)
 
 
 class Switch(Body):
     name: str = Field(max_length=200)
-    enabled: bool
+    choice: Choice
+    was: Choice = Field(description="What the console showed. The skill is switched only if that still holds")
 
 
 @router.get(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
 async def skills(api: TheApi, ctx: Here) -> Json:
     available = await api.host.feature(Skills).shelf(ctx)
-    listed = sorted(available.skills.items())
-    return {"skills": [{"name": n, "description": s.description, "choice": available.choices[n]} for n, s in listed]}
+    listed, unusable = sorted(available.skills.items()), sorted(available.unusable.items())
+    return {
+        "skills": [{"name": n, "description": s.description, "choice": available.choices[n]} for n, s in listed],
+        "unusable": [{"name": name, "why": needs.explain(ctx.language)} for name, needs in unusable],
+        "group": await ctx.host.store.read(lambda tx: Names(tx).group(ctx.conversation)),
+    }
 
 
 @router.post(f"{CONSOLE}{HERE}/skills", tags=INTERNAL)
 async def switch_skill(api: TheApi, ctx: Here, switch: Switch) -> Switch:
-    await api.host.feature(Skills).enable(ctx, switch.name, switch.enabled)
+    skills = api.host.feature(Skills)
+    if (await skills.shelf(ctx)).choices.get(switch.name, switch.was) not in (switch.was, switch.choice):
+        raise Refused(ctx.say(CHANGED))
+    if switch.choice == "pinned":
+        await skills.pin(ctx, switch.name)
+    else:
+        await skills.enable(ctx, switch.name, switch.choice == "on")
     return switch
 
 

@@ -27,6 +27,7 @@ from bot.features.tasks.config import AgentTasksConfig, TasksConfig
 from bot.features.tasks.job import Tmux
 from bot.features.tasks.manager import Manager
 from bot.features.tasks.quiet import QuietCommands
+from bot.features.tasks.runner import PEEK_CHARACTERS
 from bot.features.tasks.shell import KIND, Shell
 from bot.features.tasks.store import Task
 from bot.features.tasks.tools import shell_tools, task_tools
@@ -133,6 +134,15 @@ class Tasks(Restorable, WorkspaceWriter):
 
     def counts(self, tx: Tx) -> Mapping[str, int]:
         return {"tasks": store.count_active(tx)}
+
+    async def output_so_far(self, task: Task, max_bytes: int) -> tuple[str, bool]:
+        """The end of what an active task has produced, and whether there was more before it."""
+        if task.kind == KIND:
+            return await self._shell.latest(task, max_bytes)
+        for tracker in self.manager.current(task.conversation_id):
+            if tracker.task.id == task.id:
+                return (output := await tracker.runner.peek(tracker.task)), len(output) >= PEEK_CHARACTERS
+        return "", False
 
     def of_conversation(self, tx: Tx, conversation_id: int) -> list[Task]:
         """Every task that is stored for the conversation, however long ago it ended."""

@@ -215,6 +215,13 @@ class Shell:
         job = self._job(task)
         return await (self.peek(task) if task.spec.get("is_tui") else self._text(job, 0, job.size()))
 
+    async def latest(self, task: Task, max_bytes: int) -> tuple[str, bool]:
+        """The end of what a job that is still running has printed, and whether it printed more before that."""
+        if task.spec.get("is_tui"):
+            return await self.peek(task), False
+        size = (job := self._job(task)).size()
+        return await self._text(job, max(size - max_bytes, 0), size), size > max_bytes
+
     async def cancel(self, task: Task) -> Settle:
         await self._job(task).end()
         settle = await self._outcome(task, Settle("cancelled"))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Job, Json, Revocation, Tool, Tx, Words
 from bot.features.reminders import ListedWithReminders, Reminders, Standing
@@ -12,6 +13,9 @@ from bot.features.watches.tools import ASKS_FOR_ONE, watch_tool
 from bot.features.web_tools import WebTools
 from bot.features.workspace import Workspaces, WorkspaceWriter
 from bot.kit.networks import NetworkConfig
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 TIMING = Words("watch, every {gap}", "监视，每 {gap}一次")
 FAILING = Words("{timing}, failing", "{timing}，持续失败")
@@ -45,6 +49,11 @@ class Watches(ListedWithReminders, WorkspaceWriter):
     async def needed_tools(self, ctx: Context) -> Collection[str]:
         asked = any(item.source == "user" and ASKS_FOR_ONE.search(item.text[:2000]) for item in ctx.inputs)
         return ("watch",) if asked else ()
+
+    def routes(self) -> "APIRouter":
+        from bot.features.watches.routes import router
+
+        return router
 
     def run_job(self, tx: Tx, job: Job) -> None:
         checking.fall_due(tx, job)

@@ -1,11 +1,15 @@
 """Owners' commands for letting people and groups in, and shutting them out."""
 
 import logging
+from typing import TYPE_CHECKING
 
 from bot import Config, Context, Feature, Outgoing, Refused, Revocation, Role, Tx, Words, command
 from bot.builtin.backups import Backups
 from bot.kit.text import clip, parse_address
 from bot.store import conversations, grants, inbox, turns
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 log = logging.getLogger(__name__)
 
@@ -120,3 +124,8 @@ class Admission(Feature):
 
     def __init__(self, config: Config) -> None:
         super().__init__("admission", commands=[allow, revoke])
+
+    def routes(self) -> "APIRouter":
+        from bot.builtin.access.routes import router
+
+        return router
