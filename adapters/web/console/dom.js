@@ -10,6 +10,7 @@ const ICONS = {
   stop: "M6 6h12v12H6z",
   tasks: "M4 5h16v14H4zM8 10l2.5 2L8 14M13 15h3",
   reminders: "M6 17v-6a6 6 0 0 1 12 0v6M4 17h16M10 20.5h4",
+  people: "M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7zM3 20a6 6 0 0 1 12 0M16 4.3a3.5 3.5 0 0 1 0 6.4M18 14.8a6 6 0 0 1 3 5.2",
   usage: "M6 19v-6M12 19V5M18 19V9",
   undelivered: "M4 6h16v12H4zM4 7l8 6 8-6",
   plugins: "M4 4h6v6H4zM4 14h6v6H4zM14 14h6v6h-6zM17 4v6M14 7h6",

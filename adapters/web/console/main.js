@@ -1,27 +1,13 @@
 // Sign-in, the frame around every page, and which page an address shows.
 
 import { api, signIn, signOut, token, watch } from "./api.js";
-import { reminders, tasks, undelivered, usage } from "./boards.js";
+import { PAGES, TABS as BOARD_TABS } from "./boards.js";
 import { chat } from "./chat.js";
 import { action, empty, h, icon, iconButton, put, toast } from "./dom.js";
-import { cards, profile, search, skills } from "./memory.js";
-import { pluginPage, plugins } from "./plugins.js";
+import { pluginPage } from "./plugins.js";
 import { language, t } from "./words.js";
 
-const PAGES = {
-  tasks: [t("Tasks", "任务"), tasks],
-  reminders: [t("Reminders", "提醒"), reminders],
-  usage: [t("Usage", "用量"), usage],
-  undelivered: [t("Undelivered", "未送达"), undelivered],
-  plugins: [t("Plugins", "插件"), plugins],
-};
-const TABS = {
-  chat: [t("Chat", "对话"), chat],
-  cards: [t("Cards", "卡片"), cards],
-  search: [t("Search", "搜索"), search],
-  profile: [t("Profile", "画像"), profile],
-  skills: [t("Skills", "技能"), skills],
-};
+const TABS = { chat: [t("Chat", "对话"), chat], ...BOARD_TABS };
 
 const root = document.documentElement;
 const brand = () => h("p.brand", h("img", { src: "icon.svg", alt: "" }), "Cardloop");

@@ -2,9 +2,11 @@
 
 import { api } from "./api.js";
 import { action, drawer, empty, h } from "./dom.js";
-import { t } from "./words.js";
+import { live, press, whose } from "./parts.js";
+import { language, t } from "./words.js";
 
 const MOST_CALLS = 8;
+const POLL_MS = 15_000;
 
 function services(plugin) {
   const declared = Object.entries(plugin.services)
@@ -32,14 +34,16 @@ function review(draft) {
   );
 }
 
-export async function plugins() {
-  const [installed, { drafts }] = await Promise.all([api("plugins"), api("plugin-drafts")]);
+export const plugins = (signal) =>
+  live(signal, () => Promise.all(["plugins", "plugin-drafts"].map((path) => api(path, undefined, signal))), draw, POLL_MS);
+
+function draw([installed, { drafts }]) {
   const tile = (plugin) =>
     h(
       "li",
       h(
         "a.tile",
-        { href: `#/plugins/${encodeURIComponent(plugin.id)}` },
+        { href: `#/plugins/${encodeURIComponent(plugin.id)}`, "data-id": plugin.id },
         h("b", plugin.title),
         h("p", plugin.description),
         services(plugin),
@@ -48,8 +52,8 @@ export async function plugins() {
   const row = (draft) =>
     h(
       "li",
-      h("div", h("b", draft.id), h("p.hint", draft.address)),
-      action(t("Review", "查看"), async () =>
+      h("div", h("b", draft.id), h("p.meta", whose(draft))),
+      press(`review ${draft.conversation_id} ${draft.id}`, t("Review", "查看"), async () =>
         review(await api(`conversations/${draft.conversation_id}/plugins/${draft.id}`)),
       ),
     );
@@ -73,9 +77,12 @@ export async function plugins() {
 
 export async function pluginPage(id, signal) {
   const plugin = await api(`plugins/${id}`);
+  const root = document.documentElement;
+  const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+  const theme = () => root.dataset.theme ?? (darkSystem.matches ? "dark" : "light");
   const frame = h("iframe.plugin", {
     sandbox: "allow-scripts allow-forms",
-    src: `..${plugin.url}`,
+    src: `..${plugin.url}?${new URLSearchParams({ theme: theme(), language })}`,
     title: plugin.title,
   });
   let running = 0;
@@ -93,5 +100,11 @@ export async function pluginPage(id, signal) {
     }
   }
   window.addEventListener("message", relay, { signal });
+
+  const passTheme = () => frame.contentWindow?.postMessage({ cardloopTheme: theme() }, "*"); // its origin is opaque
+  const themes = new MutationObserver(passTheme);
+  themes.observe(root, { attributeFilter: ["data-theme"] });
+  signal.addEventListener("abort", () => themes.disconnect());
+  darkSystem.addEventListener("change", passTheme, { signal });
   return { title: plugin.title, content: frame };
 }

@@ -15,5 +15,10 @@
     return { status, body: json && text ? JSON.parse(text) : text };
   }
 
-  window.platform = { ai: { chat }, api: { call } };
+  const given = new URLSearchParams(location.search);
+  const showTheme = (theme) => theme && (document.documentElement.dataset.theme = theme);
+  showTheme(given.get("theme"));
+  addEventListener("message", ({ source, data }) => source === parent && showTheme(data?.cardloopTheme));
+
+  window.platform = { ai: { chat }, api: { call }, language: given.get("language") ?? "en" };
 })();

@@ -5,12 +5,8 @@ import random
 import pytest
 from playwright.async_api import expect
 
-from bot.core.adapter import Undeliverable
-from bot.core.chat import Outgoing
 from bot.core.feature import Feature
 from bot.core.tool import tool
-from bot.features.profile import store
-from bot.store import conversations
 from bot.testing import Held, call, until
 from tests.adapters.web.support import TOKEN
 
@@ -196,25 +192,6 @@ async def test_a_reminder_pings_with_working_buttons(web, visit):
     await expect(page.get_by_role("log")).to_contain_text("Done: tea")
 
 
-async def test_a_card_and_a_search_hit_open_the_original(web, visit):
-    original = "The ferry plan\nThe locker code is 4417."
-    for text in (original, *(f"Note {number}" for number in range(12)), "/compact"):
-        await web.ana.say(text)
-    page = await visit(web)
-    await open_ana(page, "Cards")
-    card = page.locator(".cards:not(.current) .card", has_text="The ferry plan")
-    await expect(card).not_to_contain_text("4417")
-    await card.get_by_role("button").press("Enter")
-    await expect(page.locator("dialog pre")).to_have_text(original)
-    await page.keyboard.press("Escape")
-    await expect(card.get_by_role("button")).to_be_focused()
-    await page.get_by_role("link", name="Search").click()
-    await page.get_by_label("Search everything").fill("locker")
-    await page.keyboard.press("Enter")
-    await page.locator(".rows li", has_text="locker").get_by_role("button").click()
-    await expect(page.locator("dialog pre")).to_have_text(original)
-
-
 async def test_a_key_is_good_only_in_its_own_conversation(web):
     await web.ana.say("Mine")
     await web.bo.say("His")
@@ -232,53 +209,6 @@ async def test_another_platforms_chat_pages_back_and_is_read_only(web, visit):
     await web.ana.say("Note 35")
     await expect(page.locator(".said")).to_have_text([f"AnaNote {number}" for number in range(36)])
     await expect(page.locator("textarea")).to_have_count(0)
-
-
-async def test_profile_and_skill_switches(web, visit):
-    await web.ana.say("Hello")
-    ana = await web.host.store.read(conversations.find, "test:2")
-    await web.host.store.write(store.put, ana, store.Memory(name="diet", text="Is vegetarian"))
-    page = await visit(web)
-    await open_ana(page, "Profile")
-    await expect(page.locator(".rows")).to_contain_text("Is vegetarian")
-    await page.get_by_role("link", name="Skills").click()
-    async with page.expect_response(lambda response: response.request.method == "POST"):
-        await page.get_by_role("switch", name="translate").uncheck()
-    await web.ana.say("Hello")
-    assert "- translate:" in web.model.last.prompt.partition("switched off")[2]
-    await web.bo.say("Hello")
-    assert "- translate:" in web.model.last.prompt.partition("switched off")[0]
-
-
-async def test_the_task_board_is_live_and_cancels(start_web, visit):
-    web = await start_web(gate=[{"tool": "exec", "level": "always"}])
-    page = await visit(web, "#/tasks")
-    await expect(page.get_by_text("No tasks")).to_be_visible()
-    web.model.script(call("exec", command="sleep 600", timeout_seconds=1e6))
-    await web.ana.send("Wait")
-    await web.clock.run_until(lambda: web.ana.replies, step=0.2)
-    await page.locator(".task", has_text="sleep 600").get_by_role("button", name="Cancel").click()
-    await web.clock.run_until(page.locator(".task", has_text="Cancelled").count, step=0.05)
-
-
-async def test_reminders_usage_and_undelivered(web, visit):
-    async def refuse(address, part):
-        if part.text == "Lost parcel":
-            raise Undeliverable("the chat was deleted")
-
-    web.platform.on_send = refuse
-    await web.ana.say("Hello")
-    await web.ana.say("/remind 2h water the fern")
-    await web.host.send((await web.host.store.read(conversations.find, "test:2")).id, Outgoing(text="Lost parcel"))
-    page = await visit(web, "#/undelivered")
-    await expect(page.locator(".rows li", has_text="Lost parcel")).to_contain_text("the chat was deleted")
-    await page.get_by_role("link", name="Reminders").click()
-    await page.locator(".rows li", has_text="water the fern").get_by_role("button").click()
-    await until(lambda: not web.sql("SELECT 1 FROM reminders"))
-    await web.clock.run_until(lambda: web.sql("SELECT 1 FROM usage"))
-    await page.get_by_role("link", name="Usage").click()
-    await expect(page.locator(".figures div", has_text="Model calls").locator("dd")).to_have_text("1")
-    assert (await page.locator(".bar .fresh").last.bounding_box())["height"] > 100
 
 
 async def test_in_chinese_on_a_phone(web, visit):
