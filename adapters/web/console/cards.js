@@ -25,7 +25,11 @@ function card(conversation, item) {
 }
 
 export function cards(conversation, signal) {
-  const list = (items, kind = "") => h(`ol.cards${kind}`, items.map((item) => card(conversation, item)));
+  const list = (items, kind = "") =>
+    h(
+      `ol.cards${kind}`,
+      items.map((item) => card(conversation, item)),
+    );
   const section = (title, hint, ...content) => h("section", h("h2", title), h("p.hint", hint), content);
   let [oldestFirst, trail] = [false, []]; // where each page that led to this one ended
 
@@ -42,7 +46,10 @@ export function cards(conversation, signal) {
     board.querySelector(".earlier")?.scrollIntoView();
   }
   function earlierCards({ cards, next, page, ...asked }, condensed) {
-    const orders = [[false, t("Newest first", "从新到旧")], [true, t("Oldest first", "从旧到新")]];
+    const orders = [
+      [false, t("Newest first", "从新到旧")],
+      [true, t("Oldest first", "从旧到新")],
+    ];
     const order = choice(t("Order", "顺序"), orders, asked.oldestFirst, (chosen) => {
       oldestFirst = chosen;
       turnTo([]);
@@ -69,14 +76,20 @@ export function cards(conversation, signal) {
   function draw({ digest, condensed, current, archived, earlier }) {
     const hasEarlier = earlier.cards.length || earlier.page > 1 || condensed;
     if (!current.length && !archived.length && !hasEarlier) {
-      return empty(t("No cards yet", "还没有卡片"), t("Each message gets a card and a key.", "每条消息都有一张卡片和一个键。"));
+      return empty(
+        t("No cards yet", "还没有卡片"),
+        t("Each message gets a card and a key.", "每条消息都有一张卡片和一个键。"),
+      );
     }
     return [
       digest && h("section.digest", h("h2.label", t("Digest", "历史综述")), h("p", withKeys(conversation, digest))),
       current.length &&
         section(
           t("Still in context", "仍在上下文中"),
-          t("The model sees these whole. They become cards when the context fills.", "模型能看到全文。上下文写满后，它们会变成卡片。"),
+          t(
+            "The model sees these whole. They become cards when the context fills.",
+            "模型能看到全文。上下文写满后，它们会变成卡片。",
+          ),
           list(current, ".current"),
         ),
       archived.length &&

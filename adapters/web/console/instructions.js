@@ -54,7 +54,10 @@ export function instructions(conversation, signal) {
   ];
   async function load() {
     put(board, loading());
-    put(board, await api(at(conversation, "instructions"), undefined, signal).then(draw, (error) => failure(error, load)));
+    put(
+      board,
+      await api(at(conversation, "instructions"), undefined, signal).then(draw, (error) => failure(error, load)),
+    );
   }
   load();
   return board;

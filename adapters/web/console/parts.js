@@ -77,7 +77,13 @@ export function ask({ title, content, yes, no = t("Back", "返回"), run, isSafe
     }
   }
   const back = press("back", no, () => dialog.close());
-  put(dialog, h("h2", title), content, problem, buttons(back, press("yes", yes, agree, isSafe ? ".primary" : ".danger")));
+  put(
+    dialog,
+    h("h2", title),
+    content,
+    problem,
+    buttons(back, press("yes", yes, agree, isSafe ? ".primary" : ".danger")),
+  );
   document.body.append(dialog);
   dialog.showModal();
   (dialog.querySelector("textarea") ?? back).focus();
@@ -102,7 +108,7 @@ export const failure = (error, again) =>
 export const loading = () => h("p.loading", { role: "status" }, t("Loading…", "正在加载…"));
 
 /**
- * A node that draws what `read` gives, and again whenever that changes: after a deed, every `everyMs`, and on `reload()`.
+ * A node that draws what `read` gives. It reads again after a deed, every `everyMs`, and on `reload()`.
  * It says so while it is loading, when it could not load, and when what it shows is out of date.
  */
 export function live(signal, read, draw, everyMs = POLL_MS) {
@@ -117,7 +123,8 @@ export function live(signal, read, draw, everyMs = POLL_MS) {
     const focused = content.contains(document.activeElement) && document.activeElement;
     put(content, draw(data));
     shown = text;
-    if (focused) (focused.isConnected ? focused.focus({ preventScroll: true }) : focusOn(node, focused.dataset.id));
+    if (focused?.isConnected) focused.focus({ preventScroll: true });
+    else if (focused) focusOn(node, focused.dataset.id);
   }
   function fail(error) {
     if (shown === null) return put(content, failure(error, reload));
@@ -140,7 +147,7 @@ export function live(signal, read, draw, everyMs = POLL_MS) {
       fail(error);
       waitMs = POLL_MS;
     }
-    if (waitMs) timer = setTimeout(reload, waitMs);
+    timer = setTimeout(reload, waitMs);
   }
   deeds.addEventListener("deed", reload, { signal });
   document.addEventListener("visibilitychange", reload, { signal });

@@ -8,7 +8,10 @@ import { t } from "./words.js";
 const SECTIONS = {
   waiting: [
     t("Waiting to be let in", "等待批准"),
-    t("Anyone can choose any name. If in doubt, ask them for their code.", "名字可以随意设置。如有疑问，请向对方核对配对码。"),
+    t(
+      "Anyone can choose any name. If in doubt, ask them for their code.",
+      "名字可以随意设置。如有疑问，请向对方核对配对码。",
+    ),
   ],
   owner: [t("Owners", "主人")],
   allowed: [t("Let in", "已获准")],
@@ -89,7 +92,10 @@ function draw(found, list) {
   if (!found.items.length) {
     return list.nothing(
       t("Nobody yet", "还没有人"),
-      t("People and groups show here once they write to the bot on a platform.", "有人或群在平台上联系机器人后，会显示在这里。"),
+      t(
+        "People and groups show here once they write to the bot on a platform.",
+        "有人或群在平台上联系机器人后，会显示在这里。",
+      ),
     );
   }
   const section = ([standing, [title, hint]]) => {

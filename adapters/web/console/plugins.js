@@ -35,7 +35,12 @@ function review(draft) {
 }
 
 export const plugins = (signal) =>
-  live(signal, () => Promise.all(["plugins", "plugin-drafts"].map((path) => api(path, undefined, signal))), draw, POLL_MS);
+  live(
+    signal,
+    () => Promise.all(["plugins", "plugin-drafts"].map((path) => api(path, undefined, signal))),
+    draw,
+    POLL_MS,
+  );
 
 function draw([installed, { drafts }]) {
   const tile = (plugin) =>

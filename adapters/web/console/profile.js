@@ -26,7 +26,8 @@ export function profile(conversation, signal) {
     const title = t("Correct this belief", "更正这条记录");
     const text = h("textarea.field", { rows: 3, maxlength: limit, "aria-label": t("Belief", "记录") }, entry.text);
     async function run() {
-      if (!text.value.trim()) throw new Error(t("Write something, or go back and remove it.", "请填写内容，或返回后删除它。"));
+      if (!text.value.trim())
+        throw new Error(t("Write something, or go back and remove it.", "请填写内容，或返回后删除它。"));
       await change("correct", entry, { text: text.value });
     }
     return ask({ title, content: text, yes: t("Save", "保存"), isSafe: true, run });
@@ -36,7 +37,10 @@ export function profile(conversation, signal) {
       title: t("Remove this belief?", "删除这条记录？"),
       content: [
         quoted(entry.text),
-        h("p.hint", t("What was said stays in the history; /forget erases that.", "原话仍在聊天记录中，可以用 /forget 删除。")),
+        h(
+          "p.hint",
+          t("What was said stays in the history; /forget erases that.", "原话仍在聊天记录中，可以用 /forget 删除。"),
+        ),
       ],
       yes: t("Remove", "删除"),
       no: t("Keep it", "保留"),
@@ -56,7 +60,12 @@ export function profile(conversation, signal) {
         h(
           "div",
           h("p.words", entry.text),
-          h("p.meta", entry.speaker && h("b", h("bdi", entry.speaker)), h("span", entry.name), entry.sources.map(source)),
+          h(
+            "p.meta",
+            entry.speaker && h("b", h("bdi", entry.speaker)),
+            h("span", entry.name),
+            entry.sources.map(source),
+          ),
         ),
         buttons(
           press(`correct ${entry.name}`, t("Correct", "更正"), () => correct(entry, limit)),
@@ -69,7 +78,12 @@ export function profile(conversation, signal) {
     };
     return [
       linked.map((chat) =>
-        h("p.notice", t("A linked chat shares this profile: ", "已关联的会话共用这份画像："), whose(chat), ` (${chat.address})`),
+        h(
+          "p.notice",
+          t("A linked chat shares this profile: ", "已关联的会话共用这份画像："),
+          whose(chat),
+          ` (${chat.address})`,
+        ),
       ),
       Object.entries(PRIORITIES).map(section),
     ];

@@ -8,7 +8,13 @@ import { t } from "./words.js";
 
 export function search(conversation, signal) {
   const label = t("Search everything said here", "搜索这里说过的所有内容");
-  const input = h("input", { type: "search", required: true, maxlength: 2000, placeholder: label, "aria-label": label });
+  const input = h("input", {
+    type: "search",
+    required: true,
+    maxlength: 2000,
+    placeholder: label,
+    "aria-label": label,
+  });
   const results = h("div.stack.results", { tabindex: -1 });
   let newest = 0;
 
@@ -25,7 +31,10 @@ export function search(conversation, signal) {
           when(event.time),
           !isMatch && pill("idle", t("Near a match, or related", "相邻或相关")),
         ),
-        h("p", excerpt.map((piece, index) => (index % 2 ? h("mark", piece) : piece))),
+        h(
+          "p",
+          excerpt.map((piece, index) => (index % 2 ? h("mark", piece) : piece)),
+        ),
       ),
     );
   }

@@ -12,7 +12,10 @@ export function skills(conversation, signal) {
     const dropPin = () =>
       ask({
         title: t(`Switch ${name} off?`, `停用 ${name}？`),
-        content: h("p.hint", t("It is pinned, and switching it off drops the pin.", "它已被固定，停用后固定也会取消。")),
+        content: h(
+          "p.hint",
+          t("It is pinned, and switching it off drops the pin.", "它已被固定，停用后固定也会取消。"),
+        ),
         yes: t("Switch off", "停用"),
         run: () => choose("off"),
       });
@@ -26,7 +29,11 @@ export function skills(conversation, signal) {
       "li.compact",
       h(
         "div",
-        h("p.meta", h("b", name), isPinned && pill("good", t("Pinned: followed in every turn", "已固定：每一轮都遵循"))),
+        h(
+          "p.meta",
+          h("b", name),
+          isPinned && pill("good", t("Pinned: followed in every turn", "已固定：每一轮都遵循")),
+        ),
         h("p.hint", description),
       ),
       buttons(
@@ -39,12 +46,16 @@ export function skills(conversation, signal) {
 
   function draw({ skills, unusable, group }) {
     if (!skills.length && !unusable.length) {
-      return empty(t("No skills", "没有技能"), t("None is available in this conversation.", "这个会话没有可用的技能。"));
+      return empty(
+        t("No skills", "没有技能"),
+        t("None is available in this conversation.", "这个会话没有可用的技能。"),
+      );
     }
     return [
       sharedByGroup(group),
       skills.length && h("ul.rows", skills.map(row)),
-      unusable.length && h("section", h("h2", t("Cannot run here", "无法在这里运行")), h("ul.rows", unusable.map(lacking))),
+      unusable.length &&
+        h("section", h("h2", t("Cannot run here", "无法在这里运行")), h("ul.rows", unusable.map(lacking))),
     ];
   }
   return live(signal, () => api(at(conversation, `skills?language=${language}`), undefined, signal), draw);

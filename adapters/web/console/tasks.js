@@ -31,7 +31,10 @@ function showOutput(item) {
   const closed = new AbortController();
   const printed = h("pre.output", { tabindex: 0, "aria-label": t("Output", "输出") });
   let isAtEnd = true;
-  printed.addEventListener("scroll", () => (isAtEnd = printed.scrollHeight - printed.scrollTop < printed.clientHeight + 20));
+  printed.addEventListener(
+    "scroll",
+    () => (isAtEnd = printed.scrollHeight - printed.scrollTop < printed.clientHeight + 20),
+  );
 
   function draw(task) {
     const top = printed.scrollTop;
@@ -85,7 +88,10 @@ function draw(found, list) {
   if (!found.items.length) {
     return list.nothing(
       t("No tasks", "没有任务"),
-      t("Commands and sub-agents show here as they run, and for a day after.", "命令和子代理在运行时及结束后一天内显示在这里。"),
+      t(
+        "Commands and sub-agents show here as they run, and for a day after.",
+        "命令和子代理在运行时及结束后一天内显示在这里。",
+      ),
     );
   }
   const [active, ended] = [true, false].map((wanted) => found.items.filter((task) => task.active === wanted));

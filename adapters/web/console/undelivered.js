@@ -24,12 +24,16 @@ async function retry(messages) {
 
 const dismiss = (messages, [only] = messages) =>
   ask({
-    title: messages.length > 1
-      ? t(`Dismiss ${messages.length} messages?`, `放弃这 ${messages.length} 条消息？`)
-      : t("Dismiss this message?", "放弃这条消息？"),
+    title:
+      messages.length > 1
+        ? t(`Dismiss ${messages.length} messages?`, `放弃这 ${messages.length} 条消息？`)
+        : t("Dismiss this message?", "放弃这条消息？"),
     content: [
       messages.length === 1 && [quoted(only.text || only.file), h("p.meta", whose(only))],
-      h("p.hint", t("The bot will not try again, and this cannot be undone.", "机器人不会再尝试发送，此操作无法撤销。")),
+      h(
+        "p.hint",
+        t("The bot will not try again, and this cannot be undone.", "机器人不会再尝试发送，此操作无法撤销。"),
+      ),
     ],
     yes: t("Dismiss", "放弃"),
     no: t("Keep", "保留"),

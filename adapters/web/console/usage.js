@@ -18,7 +18,8 @@ const STAND_INS = new Map([
 ]);
 
 function money(amount, currency) {
-  const digits = amount && amount < 1 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  const digits =
+    amount && amount < 1 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
   return `${amount.toLocaleString(language, digits)}\u00a0${currency}`;
 }
 
@@ -38,7 +39,8 @@ function dayChart({ days, currency, zone }, inMoney) {
   const most = Math.max(...days.map((spent) => (inMoney ? spent.cost : spent.tokens))) || (inMoney ? 1 : 10);
   const step = 10 ** Math.floor(Math.log10(most)) / 5;
   const top = Math.ceil(most / step) * step;
-  const label = (spent) => `${day(spent.day)}: ${parts.map(([, name, of]) => `${name} ${worded(of(spent))}`).join(", ")}`;
+  const label = (spent) =>
+    `${day(spent.day)}: ${parts.map(([, name, of]) => `${name} ${worded(of(spent))}`).join(", ")}`;
   const reading = h("p.reading", { "aria-live": "polite" });
   const bars = days.map((spent, index) =>
     h(
@@ -66,9 +68,15 @@ function dayChart({ days, currency, zone }, inMoney) {
       h("h2", inMoney ? t("Cost a day", "每日费用") : t("Tokens a day", "每日 token")),
       !inMoney && PARTS.map(([kind, name]) => h("span", h(`i.${kind}`), name)),
     ),
-    h("div.scale", [top, top / 2, 0].map((value) => h("span", worded(value)))),
+    h(
+      "div.scale",
+      [top, top / 2, 0].map((value) => h("span", worded(value))),
+    ),
     h("div.bars", { tabindex: 0, role: "group", "aria-label": keys, "data-id": "days", onkeydown }, bars),
-    h("div.days", [0, days.length >> 1, -1].map((index) => h("span", day(days.at(index).day)))),
+    h(
+      "div.days",
+      [0, days.length >> 1, -1].map((index) => h("span", day(days.at(index).day))),
+    ),
     h("div.spread", reading, h("p", t(`Days in ${zone}`, `按 ${zone} 计日`))),
   );
 }
@@ -109,7 +117,10 @@ function figures({ total, days, currency }) {
 }
 
 function unpriced(models) {
-  const names = models.filter((model) => model.unpriced).map((model) => model.name).join(", ");
+  const names = models
+    .filter((model) => model.unpriced)
+    .map((model) => model.name)
+    .join(", ");
   const advice = t(
     `No price is known for ${names}, so no cost is counted for that. Set one under budget.prices in cardloop.yaml.`,
     `${names} 没有配置价格，因此未计入费用。可以在 cardloop.yaml 的 budget.prices 中设置。`,
@@ -133,7 +144,10 @@ export function usage(signal) {
     const isPriced = found.total.cost !== null;
     const inMoney = isPriced && unit === "money";
     const periods = [7, 30, 90].map((number) => [number, t(`${number} days`, `${number} 天`)]);
-    const units = [["money", t("Money", "金额")], ["tokens", t("Tokens", "Token")]];
+    const units = [
+      ["money", t("Money", "金额")],
+      ["tokens", t("Tokens", "Token")],
+    ];
     const controls = h(
       "div.controls",
       choice(t("Period", "时段"), periods, days, (days) => change({ days })),

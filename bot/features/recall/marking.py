@@ -35,7 +35,7 @@ def _variety(text: str, spans: Sequence[Span], at: int) -> int:
 
 
 def _spans(text: str, terms: Sequence[str]) -> list[Span]:
-    """Where the terms are, in order and with neighbours joined. A lone Chinese character counts only if no pair does."""
+    """Where the terms are, with neighbours joined. A lone Chinese character counts only if no pair does."""
     start = 0
     if len(text) > SCANNED:
         lowered = text.lower()
