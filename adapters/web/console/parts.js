@@ -84,6 +84,11 @@ export function ask({ title, content, yes, no = t("Back", "返回"), run, isSafe
     problem,
     buttons(back, press("yes", yes, agree, isSafe ? ".primary" : ".danger")),
   );
+  // The second half of the double click that opened it must not take the focus away.
+  dialog.addEventListener(
+    "mousedown",
+    (down) => down.detail > 1 && down.target.localName !== "textarea" && down.preventDefault(),
+  );
   document.body.append(dialog);
   dialog.showModal();
   (dialog.querySelector("textarea") ?? back).focus();

@@ -66,8 +66,8 @@ const shutOut = (who) =>
     who,
     t("Shut them out?", "禁止对方使用？"),
     t(
-      "Their answers, jobs, reminders and watches end for good. The history stays, and you can let them in again.",
-      "对方的回答、任务、提醒和监视都会永久结束。聊天记录会保留，以后也可以重新允许。",
+      "Their answers, jobs, scheduled prompts and watches end for good. You can let them in again later.",
+      "对方的回答、任务、定时提示和监视都会永久结束。以后可以重新允许。",
     ),
     t("Shut out", "禁止"),
   );

@@ -26,6 +26,7 @@ const reminder = (item) =>
     h(
       "p.meta",
       item.paused && pill("warn", t("Paused: the chat has blocked the bot", "已暂停：对方屏蔽了机器人")),
+      item.silent && pill("warn", t("Silent: its creator is shut out", "不会发送：创建者已被禁止")),
       item.run_agent && pill("busy", t("Starts a turn", "交给助手执行")),
       h("span", t(...item.timing)),
       whose(item),

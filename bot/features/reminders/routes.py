@@ -37,4 +37,5 @@ def _listed(tx: Tx, limit: int) -> Iterator[Json]:
                 "timing": [describe(each.schedule, zone, "en"), describe(each.schedule, zone, "zh")],
                 "run_agent": each.run_agent,
                 "paused": is_paused,
+                "silent": tx.role(each.sender, tx.conversation(each.conversation_id)) is None,
             }
