@@ -27,6 +27,7 @@ BUNDLED = (
     "bot.builtin.link:Linking",
     "bot.builtin.control.follow_ups:FollowUps",
     "bot.features.budget:Budget",
+    "bot.features.why:Why",
     "bot.builtin.transfer:Transfer",
     "bot.builtin.backups:Backups",
     "bot.builtin.erasure:Forgetting",

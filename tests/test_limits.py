@@ -39,6 +39,7 @@ CONSTANTS = {
     "A flood": "bot.runtime.intake FLOOD_MESSAGES",
     "An answer": "bot.runtime.delivery MAX_PARTS",
     "Input piped to `cardloop chat`": "adapters.terminal.launch MAX_INPUT_BYTES",
+    "A reply to `/why`": ".why.wording MAX_CALLS MAX_SHOWN",
     "A ping": "bot.builtin.notify.pings MAX_CHARACTERS",
     "Wrong `/link` codes": "bot.builtin.link MAX_GUESSES",
     "Markdown in a Telegram answer": "adapters.telegram.rendering MAX_MARKS MAX_FORMULAS",

@@ -15,17 +15,19 @@ from bot import (
     Host,
     Meter,
     ModelCall,
+    ModelChoice,
     Refused,
     Request,
     StoreError,
     Tx,
+    Usage,
     Words,
 )
 from bot.builtin.backups import Backups, Restorable
 from bot.features.budget import notices, store
 from bot.features.budget.config import BudgetConfig
 from bot.features.budget.ledger import Cap, Ledger
-from bot.features.budget.report import report
+from bot.features.budget.report import cost, report
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -43,6 +45,12 @@ class Budget(Meter, Restorable):
 
     def __init__(self, config: Config) -> None:
         super().__init__("budget", commands=[Command("usage", DESCRIPTION, self._usage)])
+        self._config = BudgetConfig.of(config)
+        self.currency = self._config.currency
+
+    def cost_of(self, model: ModelChoice, usage: Usage) -> float | None:
+        """What the tokens cost at the configured prices, or None if the model has none."""
+        return cost(self._config, store.Spending(self._ledger.today(), model, False, usage))
 
     async def start(self, host: Host) -> None:
         self._ledger = Ledger(host)

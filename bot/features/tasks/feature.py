@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -143,6 +143,10 @@ class Tasks(Restorable, WorkspaceWriter):
             if tracker.task.id == task.id:
                 return (output := await tracker.runner.peek(tracker.task)), len(output) >= PEEK_CHARACTERS
         return "", False
+
+    def statuses_by_call(self, tx: Tx, conversation_id: int, turn: int) -> Callable[[str], str | None]:
+        """A function that gives, for the id of a call in that turn, the status of its task. None if it had none."""
+        return store.statuses_by_call(tx, conversation_id, turn)
 
     def of_conversation(self, tx: Tx, conversation_id: int) -> list[Task]:
         """Every task that is stored for the conversation, however long ago it ended."""

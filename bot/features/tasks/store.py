@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from pydantic import BaseModel
@@ -25,6 +25,8 @@ CREATE INDEX IF NOT EXISTS tasks_by_closing ON tasks (closed);
 
 Status = Literal["running", "stable", "alive_detached", "suspect", "completed", "failed", "cancelled", "dead"]
 ACTIVE = ("running", "stable", "alive_detached", "suspect")
+LOOK_AHEAD = 5000
+"""How many events after a turn are searched for its tasks' ends."""
 
 
 class Report(BaseModel, frozen=True):
@@ -116,6 +118,21 @@ def count_active(tx: Tx) -> int:
 def of_conversation(tx: Tx, conversation_id: int) -> list[Task]:
     rows = tx.execute("SELECT task FROM tasks WHERE conversation_id = ?", (conversation_id,))
     return [Task.model_validate_json(task) for (task,) in rows]
+
+
+def statuses_by_call(tx: Tx, conversation_id: int, turn: int) -> Callable[[str], Status | None]:
+    """A function that says, for a call of that turn, what became of the task that it started or resumed."""
+    query = """SELECT json_extract(details, '$.metadata.task_id'), json_extract(details, '$.metadata.status')
+               FROM events WHERE key IN (
+                   SELECT key FROM events WHERE conversation_id = ?1
+                   AND time >= (SELECT min(time) FROM events WHERE turn = ?2) ORDER BY time LIMIT ?3)
+               AND json_extract(details, '$.metadata.task_id') IS NOT NULL ORDER BY key DESC"""
+    # The log outlasts the table, and has how a task first ended even if it was resumed since.
+    reported = tx.execute(query, (conversation_id, turn, LOOK_AHEAD))
+    ended: dict[str, Status] = {task_id: status for task_id, status in reported if status not in ACTIVE}
+    tasks = of_conversation(tx, conversation_id)
+    by_id, by_call = {task.id: task.status for task in tasks} | ended, {task.call: task.status for task in tasks}
+    return lambda call: by_call.get(call) or by_id.get(id_for(conversation_id, call))
 
 
 def made_from(tx: Tx, conversation_id: int, keys: Iterable[int]) -> list[Task]:
