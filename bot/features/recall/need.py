@@ -29,8 +29,9 @@ _REFERS_BACK = re.compile(
 )
 _OWN = re.compile(r"\b(?:my|mine|our|ours)\b|我(?:们|的|[家妈爸哥姐弟妹老儿女])|咱")
 _ABOUT_SELF = re.compile(
-    r"(?<!how )\b(?:(?:do|am|have|was) i|(?:do|are|have|were) we)\b|之前|以前|(?<![帮给教诉])我(?![该要想能可应])"
+    r"\b(?:(?:do|am|have|was) i|(?:do|are|have|were) we)\b|之前|以前|(?<![帮给教诉])我(?![该要想能可应])"
 )
+_HOW_TO = re.compile(r"\bhow (?:to|(?:do|can|should|would) (?:i|you|we))\b")
 _POINTS_BACK = re.compile(r"\b(?:that|it|he|she|they|him|her|them|there)\b|[那它他她]")
 
 
@@ -40,7 +41,7 @@ def need_of(text: str, *, is_about_past_or_member: bool, has_known_name: bool) -
     if _REFERS_BACK.search(folded) or (asks and is_about_past_or_member):
         return Need.CERTAIN
     is_own = bool(_OWN.search(folded))
-    if asks and (is_own or has_known_name or _ABOUT_SELF.search(folded)):
+    if asks and (is_own or ((has_known_name or _ABOUT_SELF.search(folded)) and not _HOW_TO.search(folded))):
         return Need.LIKELY
     return Need.POSSIBLE if asks or is_own else Need.UNLIKELY
 

@@ -81,9 +81,9 @@ def named_periods(folded: str, now: datetime, first_year: int) -> tuple[list[Per
     """The periods that the text names, and the text without its dates. A date with no year means every year's."""
     periods = []
     for pattern in _DATES:
-        for match in list(pattern.finditer(folded))[:MAX_DATES]:
-            periods += _dated({name: value for name, value in match.groupdict().items() if value}, now, first_year)
-            folded = folded.replace(match[0], " ")
+        for date in list(pattern.finditer(folded))[:MAX_DATES]:
+            periods += _dated({name: value for name, value in date.groupdict().items() if value}, now, first_year)
+            folded = folded.replace(date[0], " ")
     # These stay in the text as well: "last week" may be what the message itself said.
     periods += [_calendar(now, unit, back) for pattern, unit, back in _RELATIVE if pattern.search(folded)]
     if match := _AGO.search(folded):
@@ -116,8 +116,8 @@ def _dated(parts: dict[str, str], now: datetime, first_year: int) -> list[Period
 
 def _span(parts: dict[str, str], year: datetime) -> tuple[datetime, datetime]:
     if "season" in parts:
-        month = _SEASONS[parts["season"]] + (6 if _SOUTHERN.search(str(year.tzinfo)) else 0)
-        return (start := year.replace(month=(month - 1) % 12 + 1)), start + relativedelta(months=3)
+        first = _SEASONS[parts["season"]] + (6 if _SOUTHERN.search(str(year.tzinfo)) else 0)
+        return (start := year.replace(month=(first - 1) % 12 + 1)), start + relativedelta(months=3)
     if "month" not in parts:
         return year, year + relativedelta(years=1)
     month = year.replace(month=_number(parts["month"]))

@@ -91,7 +91,7 @@ def _nearly_called(tx: Tx, scope: Scope, speakers: Iterable[str], text: str, wor
     """The speakers whom the query calls by a surname, a short or misspelt name, or one that they gave themselves."""
     written = [word for word in names_in(text) if word in words]
     lowered = [word for word in re.findall("[a-z]{5,}", words) if is_uncommon(word)] if text.islower() else []
-    called = {}
+    called: dict[str, str] = {}
     for word in [*written, *lowered][:MAX_NAMES]:
         alike = [
             name for name in speakers if any(_is_alike(word, part, word in written) for part in fold(name).split())

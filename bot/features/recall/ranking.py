@@ -134,7 +134,7 @@ def _episodes(hits: Scores, concepts: list[Concept]) -> Scores:
         for number in {stretch_of[key] for key in stretch_of.keys() & concept.keys}:
             together[number] += concept.weight
     most = max(together, default=0) or 1
-    scores = {}
+    scores: Scores = {}
     for stretch, weight in zip(stretches, together, strict=True):
         scores |= dict.fromkeys(stretch, 0.3 * max(map(hits.__getitem__, stretch)) + 0.3 * weight / most)
     return scores

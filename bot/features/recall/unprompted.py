@@ -21,7 +21,7 @@ from bot.kit.tokens import estimate, head
 from bot.kit.vocabulary import is_uncommon, is_uncommon_pair
 
 READ_CHARACTERS = 400
-MAX_TOKENS = 650
+MAX_TOKENS = 780
 MESSAGE_TOKENS = 300
 """A longer message is shown in part, with its key."""
 FOLLOW_UP_MS = 30 * 60_000
@@ -36,6 +36,8 @@ class _Bar:
     """The share of its words' weight that the best old message holds."""
     weight: float
     """That weight itself. One rare word has about 6."""
+    plenty: float
+    """A weight that is enough however much else was said."""
     share: float
     """Of the tokens."""
     score: float
@@ -43,10 +45,10 @@ class _Bar:
 
 
 _BARS = {
-    Need.CERTAIN: _Bar(0, 0, 1, 0.25),
-    Need.LIKELY: _Bar(0.27, 3, 1, 0.25),
-    Need.POSSIBLE: _Bar(0.55, 6, 0.5, 0.5),
-    Need.UNLIKELY: _Bar(0.7, 10, 0.25, 0.7),
+    Need.CERTAIN: _Bar(0, 0, 0, 1, 0.25),
+    Need.LIKELY: _Bar(0.27, 1, 12, 1, 0.25),
+    Need.POSSIBLE: _Bar(0.55, 6, 24, 0.5, 0.5),
+    Need.UNLIKELY: _Bar(0.7, 10, 40, 0.25, 0.7),
 }
 
 
@@ -132,7 +134,7 @@ def _clears(need: Need, index: Index, concepts: list[Concept]) -> bool:
         for each in concepts
     ]
     bar, whole = _BARS[need], sum(each.weight for each in weighed if each.is_asked)
-    least = max(bar.weight, min(bar.coverage * whole, 4 * bar.weight))
+    least = max(bar.weight, min(bar.coverage * whole, bar.plenty))
     enough = [key for key, weight in ranking.weights(weighed).items() if weight >= least]
     return bool(enough and index.among(enough, 1))
 

@@ -47,7 +47,7 @@ async def test_small_talk_tasks_and_other_conversations_get_nothing(bot, past):
     await past.add(bot.ana, *CHATTER)
     await past.add(bot.bo, "The locker code is 4471")
     said = ["good morning!", "thanks, sounds good", "How far is the moon?", "Write a bash loop", "早上好", "ok"]
-    for text in [*said, "How do I reverse a list in Python?", "What was my locker code?"]:
+    for text in [*said, "How do I reverse a string in Python?", "What was my locker code?"]:
         await bot.ana.say(text)
         assert not note(bot), text
 
