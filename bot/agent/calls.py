@@ -13,11 +13,12 @@ from pydantic_core import to_json
 from bot.agent import gate, repeats
 from bot.agent.arguments import read_arguments
 from bot.agent.gate import is_doubted
+from bot.agent.halting import Halted
 from bot.agent.journal import Journal, PendingCall
 from bot.agent.registry import Registry
 from bot.agent.steering import Steering
 from bot.core.errors import CardloopError, ToolError
-from bot.core.events import Entry
+from bot.core.events import Entry, Failure
 from bot.core.feature import Hook, ToolUse
 from bot.core.host import Context
 from bot.core.model import Json
@@ -72,42 +73,43 @@ class CallRunner:
         tool = self._tools.get(pending.call.name)
         return "read" if tool and tool.read_only else "concurrent" if tool and tool.concurrent else "write"
 
-    async def _record(self, pending: PendingCall, result: Result, failed: bool) -> None:
+    async def _record(self, pending: PendingCall, result: Result, failure: Failure | None) -> None:
         output = clip(redact(well_formed(result.text)), MAX_RESULT_STORED)
         # Kept with the result, or the list of tools would change back, and miss the cache, when the need passes.
         tools = (*result.tools, *await self._registry.needed(self._journal.ctx))
-        await self._journal.add_result(pending.call, replace(result, text=output, tools=tools), failed)
-        shown = output[: self._journal.ctx.max_result]
+        await self._journal.add_result(pending.call, replace(result, text=output, tools=tools), failure)
+        shown, failed = output[: self._journal.ctx.max_result], failure is not None
         self._journal.ctx.emit(ToolResult(pending.id, pending.call.name, shown, failed, len(shown) < len(output)))
 
-    async def _traced(self, pending: PendingCall) -> tuple[Result, bool]:
+    async def _traced(self, pending: PendingCall) -> tuple[Result, Failure | None]:
         shown: list[Entry] = []
-        result, failed = await self._outcome(
+        result, failure = await self._outcome(
             replace(self._journal.ctx, id=pending.id, shown_to_children=shown), pending
         )
         outside = result.outside or any(entry.outside for entry in shown)
-        return replace(result, sources=sources_of([result, *shown]), outside=outside), failed
+        return replace(result, sources=sources_of([result, *shown]), outside=outside), failure
 
-    async def _outcome(self, ctx: Context, pending: PendingCall) -> tuple[Result, bool]:
+    async def _outcome(self, ctx: Context, pending: PendingCall) -> tuple[Result, Failure | None]:
         call = pending.call
         ctx.emit(ToolDispatch(pending.id, call.name, call.arguments, self._kind(pending) == "read"))
         try:
-            return await self._run(ctx, pending), False
+            return await self._run(ctx, pending), None
         except Exception as error:
             # It may have failed for want of a schema that it was never sent.
             tool, why = self._tools.get(call.name), _describe(call.name, error)
             lacks_schema = tool and (tool.on_demand or any(name in why for name in tool.advanced if "_" in name))
             tools = (call.name,) if lacks_schema else ()
-            return Result(why, tools=tools, outside=_is_outside(error), sources=_sources_of(error)), True
+            failure = error.failure if isinstance(error, Halted) else "failed"
+            return Result(why, tools=tools, outside=_is_outside(error), sources=_sources_of(error)), failure
         except asyncio.CancelledError as error:
             if is_cancelled():
                 raise
-            return Result(_describe(call.name, error)), True  # only something that the tool awaited was cancelled
+            return Result(_describe(call.name, error)), "failed"  # only something that the tool awaited was cancelled
 
     async def _run(self, ctx: Context, pending: PendingCall) -> Result:
         tool = self._tools.get(pending.call.name)
         if pending.started and not (tool and tool.resumable):
-            raise ToolError(repeats.OUTCOME_UNKNOWN)
+            raise Halted("interrupted", repeats.OUTCOME_UNKNOWN)
         if tool is None:
             guess = nearest(pending.call.name[:64], list(self._tools), cutoff=0.6)
             remedy = f"Did you mean {guess}?" if guess else f"You have: {clip(', '.join(self._tools), 600) or 'none'}."
@@ -173,7 +175,7 @@ class CallRunner:
         async with nullcontext() if tool.read_only else self._in_line:
             for hook in self._hooks:
                 if hook.when == "pre_tool_use" and hook.matches(tool.name) and (reason := await hook.run(ctx, use)):
-                    raise ToolError(f"Blocked: {reason}")
+                    raise Halted("denied", f"Blocked: {reason}")
             if not tool.read_only:
                 await self._stop_for_message(ctx)
 
@@ -192,7 +194,7 @@ class CallRunner:
         self._was_interrupted = True
         if steering := self._steering_of(ctx):
             steering.stir()  # another process may have stored the message, unannounced
-        return ToolError(MESSAGE_WAITS_FOR_PARENT if ctx.child else MESSAGE_WAITS)
+        return Halted("not_run", MESSAGE_WAITS_FOR_PARENT if ctx.child else MESSAGE_WAITS)
 
     async def _observe(self, ctx: Context, tool: Tool, use: ToolUse, failed: bool) -> None:
         if not tool.read_only:
@@ -239,9 +241,10 @@ class StormBreaker:
 
     def check(self, name: str) -> None:
         if name in self._tripped:
-            raise ToolError(
+            raise Halted(
+                "not_run",
                 f"Blocked: {name} failed {LIMIT} times in a row and is off for the rest of this turn. "
-                "Find another way, or say what went wrong."
+                "Find another way, or say what went wrong.",
             )
 
     def record(self, name: str, failed: bool) -> None:

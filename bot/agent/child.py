@@ -63,7 +63,7 @@ async def run_child(
         elif isinstance(event, ToolDispatch):
             parent.progress(event.name)
 
-    journal = _ChildJournal(replace(parent, child=agent, depth=parent.depth + 1, emit=emit), spent)
+    journal = _ChildJournal(replace(parent, child=agent, depth=parent.depth + 1, emit=emit, spent=[]), spent)
     await journal.begin(request, history)
     (inherited := copy_context()).run(_spent.set, spent)
     answering = Turn(replace(shared, gauges=Gauges()), journal, on_outage=None).answer(system)
@@ -75,8 +75,10 @@ async def run_child(
         turn.cancel()
         await asyncio.wait([turn])
         parent.shown_to_children.extend(journal.shown)
+        if turn.cancelled() or turn.exception():  # it has no answer to store them with
+            parent.spent.extend(journal.take_spent())
     journal.charge(turn.result())
-    await parent.host.store.persist(journal.write_output, turn.result().text, OutputDetails())
+    await parent.host.store.persist(journal.write_output, turn.result().text, OutputDetails(spent=journal.take_spent()))
     return turn.result().text
 
 

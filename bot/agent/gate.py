@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, Protocol
 
+from bot.agent.halting import Halted
 from bot.core.config import Level, stricter
-from bot.core.errors import ToolError
 from bot.core.events import Entry, Event, StepDetails
 from bot.core.host import Context
 from bot.core.model import Json
@@ -49,7 +49,7 @@ _BLOCKED: dict[Verdict, str] = {
 async def clear(
     ctx: Context, approver: Approver, level: Level, name: str, arguments: Json, doubted: bool, may_repeat: bool = False
 ) -> None:
-    """Return if the call may run, asking a person where need be. Raise `ToolError` if it may not.
+    """Return if the call may run, asking a person where need be. Raise `Halted` if it may not.
 
     What the chat has allowed for good does not cover a call that `may_repeat` an earlier one.
     """
@@ -57,9 +57,9 @@ async def clear(
     if level in ("confirm", "approve") and not may_repeat:
         level, offer = await _with_permission(ctx, level, name, arguments, doubted)
     if level == "deny":
-        raise ToolError(f"Blocked: the bot's rules do not allow {name} here.")
+        raise Halted("denied", f"Blocked: the bot's rules do not allow {name} here.")
     if level != "always" and (verdict := await approver.ask(ctx, name, arguments, level, doubted, offer)) != "approved":
-        raise ToolError(_BLOCKED[verdict])
+        raise Halted("not_approved", _BLOCKED[verdict])
 
 
 async def _with_permission(

@@ -6,7 +6,7 @@ from bot.agent.reply import Told, is_for_the_person
 from bot.context import render
 from bot.context.compaction import Compacted, Policy, compact
 from bot.core.chat import Outgoing
-from bot.core.events import Details, Entry, Event, EventType, OutputDetails, ResultDetails, StepDetails
+from bot.core.events import Details, Entry, Event, EventType, Failure, OutputDetails, ResultDetails, Spent, StepDetails
 from bot.core.host import Context
 from bot.core.model import Completion, ToolCall
 from bot.core.provenance import Note, sources_of
@@ -62,17 +62,23 @@ class Journal:
 
     async def add_step(self, completion: Completion) -> None:
         """Store the step and, in the same commit, send its words if they are for the person and new to them."""
-        entry, remark = await self._store.persist(self._write_step, completion)
+        entry, remark = await self._store.persist(self._write_step, completion, self.take_spent())
         self.entries.append(entry)
         if remark:
             self.ctx.emit(Remark(remark))
+
+    def take_spent(self) -> tuple[Spent, ...]:
+        """The model calls that are not in the log yet, for the event that is about to be stored."""
+        spent = tuple(self.ctx.spent)
+        self.ctx.spent.clear()
+        return spent
 
     async def start_call(self, pending: PendingCall) -> bool:
         """Record that a write begins. False if it must not, because a message waits to join the turn."""
         return await self._store.persist(corrections.start_call_unless_waiting, self.ctx.conversation.id, pending.id)
 
-    async def add_result(self, call: ToolCall, result: Result, failed: bool) -> None:
-        self.entries.append(await self._store.persist(self.write_result, call, result, failed))
+    async def add_result(self, call: ToolCall, result: Result, failure: Failure | None) -> None:
+        self.entries.append(await self._store.persist(self.write_result, call, result, failure))
 
     async def told(self) -> Told:
         return await self._store.read(told_in, self.ctx) if self.steps_taken() else Told()
@@ -98,10 +104,11 @@ class Journal:
         compacted = await self._store.persist(compact_stored, self.ctx, policy)
         self.block, self.entries = compacted.block, compacted.entries
 
-    def write_result(self, tx: Tx, call: ToolCall, result: Result, failed: bool) -> Entry:
+    def write_result(self, tx: Tx, call: ToolCall, result: Result, failure: Failure | None) -> Entry:
         details = ResultDetails(
             call_id=call.id,
-            failed=failed,
+            failed=failure is not None,
+            failure=failure or "failed",
             confirmation=redact(well_formed(result.confirmation)),
             sources=result.sources,
             outside=result.outside,
@@ -120,13 +127,13 @@ class Journal:
         events.add_sources(tx, entry.key, entry.sources)
         self._project(tx, entry)
 
-    def _write_step(self, tx: Tx, completion: Completion) -> tuple[Entry, str]:
+    def _write_step(self, tx: Tx, completion: Completion, spent: tuple[Spent, ...]) -> tuple[Entry, str]:
         ctx, remark = self.ctx, ""
         is_heard = not ctx.child and ctx.inputs[-1].answer == "send"
         if is_heard and is_for_the_person(completion.text) and (remark := told_in(tx, ctx).unsaid(completion.text)):
             outbox.add(tx, ctx.conversation.id, Outgoing(text=remark, markdown=True, turn=ctx.turn, origin=ctx.origin))
         events.add_sources(tx, ctx.turn or 0, self.turn_note.sources)
-        details = StepDetails(calls=tuple(completion.calls), sent=bool(remark))
+        details = StepDetails(calls=tuple(completion.calls), sent=bool(remark), spent=spent)
         event = self._append(tx, EventType.STEP, completion.text, details)
         return self._project(tx, render.assistant_entry(event, completion.calls, completion.reasoning)), remark
 
@@ -140,7 +147,7 @@ class Journal:
             namespace=ctx.agent.memory.path,
             speaker=speaker,
             sender=ctx.sender.address,
-            details=details,
+            details=details.model_copy(update={"within": ctx.id}) if ctx.child else details,
         )
         return events.append(tx, ctx.conversation.id, event)
 

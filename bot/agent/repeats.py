@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from bot.agent.arguments import read_arguments
+from bot.agent.halting import Halted
 from bot.core.errors import ToolError
 from bot.core.events import Event
 from bot.core.host import Context
@@ -30,7 +31,7 @@ async def needs_asking(ctx: Context, tool: Tool, arguments: Json) -> bool:
     done = [(call, result) for call, result in acted if call.name == tool.name]
     for call, result in done:
         if _arguments(tool, call) == arguments:
-            raise ToolError(DONE_BEFORE.format(key=format_key(result.key)))
+            raise Halted("not_run", DONE_BEFORE.format(key=format_key(result.key)))
     tools = ctx.host.tools(ctx)
     wrote = any(call.name not in tools or not tools[call.name].read_only for call, _ in acted)
     return bool(done) or (earlier.is_retry and wrote)  # another tool can do the same deed

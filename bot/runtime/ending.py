@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bot.agent.journal import Journal, told_in
 from bot.agent.repeats import OUTCOME_UNKNOWN
 from bot.core.chat import Outgoing
-from bot.core.events import OutputDetails
+from bot.core.events import Failure, OutputDetails
 from bot.core.host import Context
 from bot.core.model import Completion
 from bot.core.storage import Tx
@@ -43,14 +43,15 @@ def end_turn(tx: Tx, ctx: Context, outcome: Outcome, shown: Sequence[int] = ()) 
     events.add_sources(tx, ctx.turn or 0, shown)
     match outcome:
         case Completion():
-            details = OutputDetails(starred=ctx.inputs[0].answer == "keep" and bool(outcome.text))
+            starred = ctx.inputs[0].answer == "keep" and bool(outcome.text)
+            details = OutputDetails(starred=starred, spent=tuple(ctx.spent))
             Journal(ctx, [], frozenset()).write_output(tx, outcome.text, details, outcome)
             text = told.confirmed(told.unsaid(outcome.text))
         case Failed():
-            _close_unanswered(tx, ctx, f"(No answer was given. {outcome.why})", outcome.set_aside)
+            _close_unanswered(tx, ctx, f"(No answer was given. {outcome.why})", outcome)
             text = told.confirmed("")
         case Stopped():
-            _close_unanswered(tx, ctx, "(Stopped on request. Do not take this up again unless asked.)", set_aside=False)
+            _close_unanswered(tx, ctx, "(Stopped on request. Do not take this up again unless asked.)", outcome)
             text = told.confirmed("")
     if text:
         tell(tx, ctx, text, markdown=True)
@@ -68,16 +69,18 @@ def tell(tx: Tx, ctx: Context, text: str, markdown: bool = False) -> None:
         outbox.add(tx, ctx.conversation.id, message)
 
 
-def _close_unanswered(tx: Tx, ctx: Context, remark: str, set_aside: bool) -> None:
+def _close_unanswered(tx: Tx, ctx: Context, remark: str, outcome: Failed | Stopped) -> None:
     # Read again: the turn's own view may lack a write that was on its way when it was cancelled.
     turn = turns.get(tx, ctx.conversation.id)
     journal = Journal(ctx, projection.load(tx, ctx.conversation.id), turn.started_calls if turn else frozenset())
     for pending in journal.pending_calls():
         output = OUTCOME_UNKNOWN if pending.started else "Not run: the turn ended first."
-        journal.entries.append(journal.write_result(tx, pending.call, Result(output), failed=True))
+        failure: Failure = "interrupted" if pending.started else "not_run"
+        journal.entries.append(journal.write_result(tx, pending.call, Result(output), failure))
     if ctx.inputs[0].idle_only:  # nobody asked for it, so it need leave no trace in the context
         projection.change(tx, ctx.conversation.id, journal.own_entries, [])
         return
-    if set_aside and (own := journal.own_entries):
+    if isinstance(outcome, Failed) and outcome.set_aside and (own := journal.own_entries):
         projection.change(tx, ctx.conversation.id, own, [replace(without_message(own[0]), note="")])
-    journal.write_output(tx, remark, OutputDetails(unanswered=True))
+    details = OutputDetails(unanswered=True, stopped=isinstance(outcome, Stopped), spent=tuple(ctx.spent))
+    journal.write_output(tx, remark, details)

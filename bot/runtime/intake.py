@@ -228,6 +228,7 @@ def _as_input(message: Incoming, role: Role, now: int, wait_ms: int = 0) -> Inpu
         message_id=message.message_id,
         quote=message.quote and clip(redact(message.quote), MAX_MESSAGE_CHARACTERS),
         quotes_bot=message.quotes_bot,
+        quoted_time=message.quoted_time,
         attachments=message.attachments,
         pressed=message.pressed,
         hold_until=now + wait_ms if wait_ms else None,

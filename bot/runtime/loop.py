@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -164,7 +164,7 @@ class Loops:
 
     def _seat_turn(self, seat: _Seat, claim: Claim) -> Context:
         """Make the claim the running turn, and tell front ends which messages it answers."""
-        ctx = seat.ctx = self._context(claim)
+        ctx = seat.ctx = replace(self._context(claim), spent=seat.ctx.spent if seat.ctx else [])
         ctx.emit(TurnStarted(claim.turn.key, tuple(item.message_id for item in ctx.inputs if item.message_id)))
         return ctx
 
