@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from bot import EventType, Tx
-from bot.builtin.search.index import IS_MESSAGE, UNSEARCHED, scoped
+from bot.builtin.search.index import IS_MESSAGE, scoped
 
 EARLIEST, LATEST = -(2**62), 2**62
 
@@ -189,25 +188,6 @@ class EmbeddingQueue:
             f"""UPDATE searchable SET needs_vector = 1
             WHERE NOT needs_vector AND (SELECT {IS_MESSAGE} FROM events WHERE events.key = searchable.key)"""
         )
-
-
-def holding_all(tx: Tx, conversation_id: int, terms: Sequence[str], limit: int, after: int = 0) -> list[int]:
-    """The first keys beyond `after` of the events that hold every term, even where no search would find it."""
-    either = (f"({_phrase(conversation_id, term)} OR {_phrase(conversation_id, UNSEARCHED + term)})" for term in terms)
-    return _first_matches(tx, " AND ".join(either), limit, after) if terms else []
-
-
-def quoting(tx: Tx, conversation_id: int, terms: Sequence[str], limit: int, after: int) -> set[int]:
-    """The events whose quote may be a passage of a text with these terms: it has two in a row, or the only one."""
-    phrases = [_phrase(conversation_id, UNSEARCHED + term) for term in terms]
-    queries = [" AND ".join(pair) for pair in pairwise(phrases)] or phrases
-    return {key for query in queries for key in _first_matches(tx, query, limit, after)}
-
-
-def _first_matches(tx: Tx, match: str, limit: int, after: int) -> list[int]:
-    query = """SELECT json_group_array(rowid)
-               FROM (SELECT rowid FROM search_terms WHERE search_terms MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)"""
-    return list(json.loads(tx.execute(query, (match, after, limit)).fetchone()[0]))
 
 
 def _phrase(conversation_id: int, term: str) -> str:
