@@ -12,6 +12,7 @@ BUNDLED = (
     "bot.features.reminders:Reminders",
     "bot.builtin.timezone:TimeZones",
     "bot.features.workspace:Workspaces",
+    "bot.features.knowledge:Knowledge",
     "bot.features.tasks:Tasks",
     "bot.features.web_tools:WebTools",
     "bot.features.watches:Watches",

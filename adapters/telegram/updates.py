@@ -128,7 +128,7 @@ class UpdateReader:
                 return None
             text, named = command[1] + text[command.end() :], True
         replied = message.reply_to_message
-        if replied and replied.forum_topic_created:  # every message in a topic "replies" to its creation
+        if topic := replied and replied.forum_topic_created:  # every message in a topic "replies" to its creation
             replied = None
         replies_to_bot = bool(replied and replied.from_user and replied.from_user.id == self._bot_id)
         if named and message.media_group_id:  # only one of an album's photos has the caption
@@ -154,12 +154,15 @@ class UpdateReader:
             addressed=addressed,
             quote=message.quote.text if message.quote else _summary_of(quoted, self._bot_id) if quoted else None,
             quotes_bot=replies_to_bot,
+            quoted_time=int(replied.date.timestamp() * 1000) if replied else None,
             quoted_id=str(replied.message_id) if replied and quoted_files else None,
             quoted_attachments=tuple(file for file in quoted_files if file.kind in ("photo", "file")),
             attachments=attachments,
             more_coming=bool(message.media_group_id or message.forward_origin or may_be_cut),
             language=author.language_code if isinstance(author, User) else None,
             edited=edited,
+            group_title=message.chat.title or "",
+            topic_title=topic.name if topic else "",
         )
 
     def _press(self, key: str, query: CallbackQuery) -> Incoming | None:

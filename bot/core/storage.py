@@ -27,6 +27,8 @@ class Topic(StrEnum):
 
     UNBLOCKED = "unblocked"
     """A chat that had blocked the bot is back."""
+    FILE = "file"
+    """A message that came with a file has joined the history. Photos and voice notes do not count."""
     CLOCK_SET_BACK = "clock_set_back"
     """The system clock went back while a job was waiting. The conversation id is 0."""
 
@@ -198,6 +200,9 @@ class Tx(Protocol):
     def conversation(self, conversation_id: int) -> Conversation: ...
 
     def conversations(self) -> list[Conversation]: ...
+
+    def platform_name(self, conversation_id: int) -> str:
+        """What the platform calls the group or the topic. Empty if it has not said."""
 
     def find_conversation(self, address: str) -> Conversation | None: ...
 

@@ -10,8 +10,9 @@ from bot.store.access import Access
 
 HELLO = Words("Hello! Mention me or reply to me, and I will answer.", "大家好！@我或回复我的消息，我就会回答。")
 LISTENING = Words(
-    "I store the talk that I can see here, so you can ask me about it later. An admin can stop that with /listen off.",
-    "我会保存在本群能看到的聊天，方便你们以后问我。管理员可以用 /listen off 关闭。",
+    "I store the talk that I can see here, and the text of documents, so you can ask me about it later. "
+    "An admin can stop that with /listen off.",
+    "我会保存在本群能看到的聊天和文档内容，方便你们以后问我。管理员可以用 /listen off 关闭。",
 )
 NOT_LISTENING = Words(
     "I store only what is said to me here. An admin can have me store the group's talk too with /listen on.",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bot.core.events import DETAILS, Event, EventType
-from bot.core.storage import Tx
+from bot.core.storage import Topic, Tx
 
 PAGE = 500
 COLUMNS = "type, time, content, key, turn, namespace, speaker, sender, source_id, details"
@@ -55,6 +55,8 @@ def append(tx: Tx, conversation_id: int, event: Event) -> Event:
         ),
     )
     add_sources(tx, e.key, e.details.sources)
+    if any(attachment.kind == "file" for attachment in e.attachments):
+        tx.announce(Topic.FILE, conversation_id)
     return e
 
 

@@ -15,7 +15,20 @@ from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.events import Entry, Event, EventType
 from bot.core.storage import Job, Parameters, Pending, Person, Tx, Unsent
-from bot.store import conversations, events, exposure, grants, inbox, jobs, outbox, people, projection, state, turns
+from bot.store import (
+    conversations,
+    events,
+    exposure,
+    grants,
+    inbox,
+    jobs,
+    names,
+    outbox,
+    people,
+    projection,
+    state,
+    turns,
+)
 from bot.store.access import Access
 
 _CONTROL = re.compile(r"(?:[\s;]|--.*|/\*(?s:.*?)\*/)*+(BEGIN|COMMIT|END|ROLLBACK|SAVEPOINT|RELEASE)\b", re.IGNORECASE)
@@ -75,6 +88,9 @@ class Transaction:
 
     def conversations(self) -> list[Conversation]:
         return conversations.every(self)
+
+    def platform_name(self, conversation_id: int) -> str:
+        return names.kept(self, conversation_id)
 
     def find_conversation(self, address: str) -> Conversation | None:
         return conversations.find(self, address)

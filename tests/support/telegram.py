@@ -76,6 +76,7 @@ class FakeTelegram:
         self.sent = []
         self.files = {}  # file id -> bytes
         self.admins = set()  # (chat, user)
+        self.members = {}  # by (chat, user), the fields of a ChatMember
         self.blocked = set()  # chats
         self.forbidden = set()  # (group, "text messages" or "photos" or "documents")
         self.migrated = {}  # old chat -> new chat
@@ -346,7 +347,9 @@ class FakeTelegram:
         self.menus[params.get("language_code")] = params["commands"]
 
     async def _api_getChatMember(self, params):
-        require((member := int(params["user_id"])) == BOT["id"], "CHAT_ADMIN_REQUIRED")
+        if fields := self.members.get((self._chat(params), member := int(params["user_id"]))):
+            return fields | {"user": user(member)}
+        require(member == BOT["id"], "CHAT_ADMIN_REQUIRED")
         status = "administrator" if (self._chat(params), member) in self.admins else "member"
         return _RIGHTS | {"status": status, "user": BOT}
 

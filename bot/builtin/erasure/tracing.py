@@ -257,6 +257,8 @@ class _Trace:
 
     def _first_said_by_another(self, phrase: Phrase) -> int | None:
         """From which key on the phrase is no longer the message's alone: it came up before, or a person repeats it."""
+        if self._emptied:  # whoever else said it goes too
+            return None
         spellings = {phrase, self._own.grouped.get(phrase, phrase)}
         return min(filter(None, map(self._first_spelled_by_another, spellings)), default=None)
 
@@ -320,8 +322,14 @@ class _Trace:
             for other_id, listing in store.made_from(self._tx, event.turn):
                 if self._is_tools_own(listing):
                     self._mark(self._repeating, other_id, listing.turn)
-        if conversation_id == self._home.id and self._own.cut(original(event)) != original(event):
+        if self._own.cut(original(event)) == original(event):
+            return
+        if conversation_id == self._home.id:
             self._follow_context(event)
+        else:  # the other conversation's later turns were shown this copy
+            end = store.shown_until(self._tx, event.key)
+            for later in store.written_between(self._tx, conversation_id, event, event.key, end):
+                self._mark(self._repeating, conversation_id, later.turn)
 
     def _without_words(self, event: Event) -> Event:
         details, was_fetched = event.details, event.turn in self._fetching

@@ -21,20 +21,21 @@ from bot import (
 )
 from bot.builtin.backups import Backups, Restorable
 from bot.builtin.search import Scope, Search, ShapesSearch
-from bot.features.recall import meaning, unprompted
+from bot.features.recall import meaning, sources, unprompted
 from bot.features.recall.embedders import RecallConfig
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import TOOL_NAME, Findings, focus
 from bot.features.recall.searcher import Searcher
+from bot.features.recall.sources import Passage, Passages, RecallSource, passage_line
 from bot.features.recall.tools import RecallTool
 from bot.kit.history import card_line, original
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
 
-__all__ = ["Findings", "Recall"]
+__all__ = ["Findings", "Passage", "Passages", "Recall", "RecallSource"]
 
-LISTED = 8
+LISTED, LISTED_PASSAGES = 8, 3
 DESCRIPTION = Words("Search everything said in this chat", "搜索本对话中说过的所有内容")
 USAGE = Words(
     "Say what to look for, in at most {most} characters: /recall ferry tickets",
@@ -86,8 +87,14 @@ class Recall(Restorable, ShapesSearch):
             raise Refused(ctx.say(USAGE, most=MAX_QUERY))
         scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT, EventType.OUTPUT))
         found = await self.searcher.search(scope, query, ctx.now(), LISTED)
-        text = "\n".join(hit_line(event, found.terms, ctx.zone) for event in found.events) or ctx.say(NOTHING)
-        return Outgoing(text=text, sources=tuple(event.key for event in found.events))
+        passages = await sources.search(ctx, scope, [query], LISTED_PASSAGES)
+        hits = sources.beside(passages.found, found.events, LISTED)
+        lines = [
+            hit_line(hit, found.terms, ctx.zone) if isinstance(hit, Event) else passage_line(hit, ctx.zone)
+            for hit in hits
+        ]
+        text = "\n".join([*(lines or [ctx.say(NOTHING)]), *map(ctx.say, passages.remarks)])
+        return Outgoing(text=text, sources=tuple(dict.fromkeys(sources.message_of(hit).key for hit in hits)))
 
 
 def hit_line(event: Event, terms: Sequence[str], zone: tzinfo) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from bot import Context, Event, EventType, Json, Result
+from bot.features.recall.sources import Passage, message_of
 from bot.kit.history import original
 from bot.kit.secrets import redact
 from bot.kit.text import first_line, format_key
@@ -14,6 +15,9 @@ from bot.kit.tokens import estimate
 TOOL_NAME = "recall"
 MIN_EXCERPT_LENGTH = 80
 READ_ON = "For the rest of an entry, call again with items: [{key, offset: its next_offset}]."
+READ_ON_IN_DOCUMENT = "To read on in a document, call again with items: [{key: an entry's next}]."
+PASSAGE_MARK = "#"
+"""Between a message's key and the number of one of its passages."""
 
 
 class Findings:
@@ -22,20 +26,25 @@ class Findings:
     def __init__(self, ctx: Context, mode: str) -> None:
         self._ctx, self._mode = ctx, mode
         self.entries: list[Json] = []
+        self.groups: dict[int, str] = {}
+        """By key, the group that an event is from, unless it is of this chat."""
         self._shown: list[Event] = []
 
     def result(self, message: str = "") -> Result:
         """The result with its sources. Those include an earlier copy's own, of whose words a page may hold a part."""
         copies = [event for event in self._shown if (event.type, event.speaker) == (EventType.RESULT, TOOL_NAME)]
         inherited = [key for event in copies for key in event.details.sources]
-        return Result(
-            self.text(message), sources=tuple(dict.fromkeys([*(event.key for event in self._shown), *inherited]))
-        )
+        keys = [event.key for event in self._shown]
+        # Anyone in a group can write there, and the person has more rights here than they do.
+        outside = not self.groups.keys().isdisjoint(keys)
+        return Result(self.text(message), sources=tuple(dict.fromkeys([*keys, *inherited])), outside=outside)
 
     def text(self, message: str = "", entries: list[Json] | None = None) -> str:
         entries = self.entries if entries is None else entries
         misses = sum("miss" in entry for entry in entries)
         message = f"{message} {READ_ON}".strip() if any("next_offset" in entry for entry in entries) else message
+        if any("next" in entry for entry in entries):
+            message = f"{message} {READ_ON_IN_DOCUMENT}".strip()
         result = {"mode": self._mode, "entries": entries, "count": len(entries) - misses, "misses": misses}
         return json.dumps(result | {"message": message}, ensure_ascii=False, separators=(",", ":"))
 
@@ -57,27 +66,51 @@ class Findings:
         self._shown.append(event)
         return True
 
-    def add_excerpts(self, events: Sequence[Event], terms: Sequence[str], max_length: int, message: str) -> int:
-        """Give each event an equal share of the room, around the words that matched. Says how many of them fit."""
-        texts = [redact(original(event)) for event in events]
+    def add_passages(self, passages: Sequence[Passage], message: str) -> bool:
+        """Add as many of the passages as there is room for, and say whether there was any."""
+
+        def with_passages(count: int) -> list[Json]:
+            entries = [self._entry(each, each.text, 0, len(each.text)) for each in passages[:count]]
+            for entry in entries[:-1]:  # only the last says where to read on
+                entry.pop("next", None)
+            return [*self.entries, *entries]
+
+        count = _longest(len(passages), lambda count: self.fits(with_passages(count), message))
+        if self.entries and not count:
+            return False
+        self.entries = with_passages(max(count, 1))
+        self._shown.append(passages[0].message)
+        return True
+
+    def add_excerpts(self, hits: Sequence[Event | Passage], terms: Sequence[str], max_length: int, message: str) -> int:
+        """Give each hit an equal share of the room, around the words that matched. Says how many of them fit."""
+        texts = [redact(original(hit)) if isinstance(hit, Event) else hit.text for hit in hits]
         focuses = [focus(text, terms) for text in texts]
 
         def excerpts(count: int, length: int) -> list[Json]:
             return [
-                self._entry(event, text, max(0, min(at - length // 4, len(text) - length)), length)
-                for event, text, at in zip(events[:count], texts, focuses, strict=False)
+                self._entry(hit, text, max(0, min(at - length // 4, len(text) - length)), length)
+                for hit, text, at in zip(hits[:count], texts, focuses, strict=False)
             ]
 
-        count = max(1, _longest(len(events), lambda count: self.fits(excerpts(count, MIN_EXCERPT_LENGTH), message)))
+        count = max(1, _longest(len(hits), lambda count: self.fits(excerpts(count, MIN_EXCERPT_LENGTH), message)))
         self.entries = excerpts(count, _longest(max_length, lambda length: self.fits(excerpts(count, length), message)))
-        self._shown = list(events[:count])
+        self._shown = list(map(message_of, hits[:count]))
         return len(self.entries)
 
-    def _entry(self, event: Event, text: str, offset: int, length: int) -> Json:
+    def _entry(self, hit: Event | Passage, text: str, offset: int, length: int) -> Json:
+        event = message_of(hit)
         time = datetime.fromtimestamp(event.time / 1000, self._ctx.zone).isoformat(timespec="seconds")
         entry: Json = {"key": format_key(event.key), "type": event.type, "time": time}
         if speaker := event.source or event.speaker:
             entry["speaker"] = first_line(speaker, 40)
+        if event.key in self.groups:
+            entry["group"] = self.groups[event.key]
+        if isinstance(hit, Passage):
+            entry |= {"type": "document", "name": hit.name, "at": hit.place, "content": text[offset : offset + length]}
+            if (is_cut := length < len(text)) or not hit.is_last:
+                entry["next"] = f"{entry['key']}{PASSAGE_MARK}{hit.number + (not is_cut)}"
+            return entry
         if offset:
             entry |= {"summary": first_line(text, 40), "offset": offset}
         entry["content"] = text[offset : offset + length]

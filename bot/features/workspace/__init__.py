@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Note, ToolUse, Tx, Words
 from bot.builtin.backups import Backups, Restorable
 from bot.features.workspace import attachments, store
-from bot.features.workspace.attachments import saved_path
+from bot.features.workspace.attachments import path_of, saved_path
 from bot.features.workspace.config import ToolProperties, WorkspaceConfig
 from bot.features.workspace.disk_use import bytes_used
 from bot.features.workspace.documents import Documents
@@ -31,6 +31,7 @@ __all__ = [
     "Workspaces",
     "bytes_used",
     "in_thread",
+    "path_of",
     "quota_of",
     "root",
     "saved_path",

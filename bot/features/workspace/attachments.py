@@ -101,7 +101,12 @@ def remove_saved(workspace: Workspace, events: Sequence[Event]) -> None:
 
 def paths_of(events: Sequence[Event]) -> set[str]:
     """Where the files that came with these messages were saved, if they were."""
-    return {_path(event.time, event.source_id, attachment) for event in events for attachment in event.attachments}
+    return {path_of(event, attachment) for event in events for attachment in event.attachments}
+
+
+def path_of(message: Event, attachment: Attachment) -> str:
+    """Where a stored message's attachment was saved, if it was."""
+    return _path(message.time, message.source_id, attachment)
 
 
 def _path(time: int, message_id: str | None, attachment: Attachment) -> str:

@@ -1,4 +1,5 @@
 import pytest
+from aiogram.types import ChatMemberRestricted
 
 from bot.core.chat import Attachment, Sender
 from tests.support.telegram import BOT, chat_of, user
@@ -60,6 +61,24 @@ async def test_who_is_an_admin(link, telegram):
     assert await link.adapter.is_admin(topic, ana)
     telegram.fail("getChatAdministrators", 502)
     assert not await link.adapter.is_admin(topic, ana)
+
+
+async def test_who_is_a_member_is_asked_each_time(link, telegram):
+    telegram.say(1, "hello", chat=-5)
+    await link.received()
+    rights = {name: False for name, field in ChatMemberRestricted.model_fields.items() if field.annotation is bool}
+    restricted = rights | {"status": "restricted", "until_date": 0}
+    for fields, expected in [
+        (None, False),  # Telegram refuses to say
+        ({"status": "member"}, True),
+        ({"status": "left"}, False),
+        (restricted | {"is_member": True}, True),
+        (restricted, False),
+        ({"status": "creator", "is_anonymous": False}, True),
+        ({"status": "kicked", "until_date": 0}, False),
+    ]:
+        telegram.members[-5, 1] = fields
+        assert await link.adapter.is_member("tg:-5", "tg:1") is expected
 
 
 async def test_media_become_attachments(link, telegram):
