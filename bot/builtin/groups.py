@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bot import Config, Context, Feature, Refused, Words, command
+from bot import Config, Context, ExportFile, Feature, Refused, Words, command
 from bot.runtime.joining import describe
-from bot.store import groups
+from bot.store import groups, names
 
 GROUPS_ONLY = Words("/listen is for groups. Send it in one.", "/listen 只用于群聊，请在群里发送。")
 USAGE = Words("Send /listen on or /listen off.", "请发送 /listen on 或 /listen off。")
@@ -34,3 +34,7 @@ class Groups(Feature):
     async def status(self, ctx: Context) -> Sequence[str]:
         group = ctx.conversation.group
         return describe(await ctx.host.store.read(groups.standing, group), ctx.language) if group else ()
+
+    async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
+        name = whole and ctx.conversation.group and await ctx.host.store.read(names.kept, ctx.conversation.id)
+        return [ExportFile("name.txt", name)] if name else ()

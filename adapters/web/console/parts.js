@@ -6,6 +6,7 @@ import { language, moment, t } from "./words.js";
 
 const POLL_MS = 2000;
 const DOUBLE_CLICK_MS = 500;
+const TYPING_MS = 200;
 const PAGE_SIZE = 100;
 const MAX_LISTED = 1000;
 const deeds = new EventTarget();
@@ -141,8 +142,10 @@ export function live(signal, read, draw, everyMs = POLL_MS) {
     if (signal.aborted || (document.hidden && shown !== null)) return;
     let waitMs = everyMs;
     try {
+      const began = performance.now();
       const data = await read();
       if (mine !== newest) return;
+      waitMs = Math.max(everyMs, 4 * (performance.now() - began)); // a costly list must not keep the bot busy
       stale.hidden = true;
       // A button that is replaced while it is held down would lose its click.
       if (content.querySelector(":is(button, a, input):active")) waitMs = 100;
@@ -166,7 +169,7 @@ export function live(signal, read, draw, everyMs = POLL_MS) {
  */
 export function filtered(signal, label, read, draw, everyMs) {
   const input = h("input", { type: "search", maxlength: 200, placeholder: label, "aria-label": label });
-  let limit = PAGE_SIZE;
+  let [limit, typing] = [PAGE_SIZE, 0];
   const showMore = () => {
     limit += PAGE_SIZE;
     return board.reload();
@@ -188,7 +191,8 @@ export function filtered(signal, label, read, draw, everyMs) {
   const board = live(signal, readList, (data) => draw(data, list), everyMs);
   input.addEventListener("input", () => {
     limit = PAGE_SIZE;
-    board.reload();
+    clearTimeout(typing);
+    typing = setTimeout(board.reload, TYPING_MS);
   });
   return Object.assign(h("div.stack", input, board), { reload: board.reload });
 }

@@ -78,7 +78,7 @@ function row(who) {
   const mayLeave = !["owner", "revoked"].includes(standing);
   const leave = ["waiting", "outside"].includes(standing) ? t("Refuse", "拒绝") : t("Revoke", "撤销权限");
   return h(
-    "li",
+    "li.compact",
     h("div", named(who)),
     standing !== "owner" &&
       buttons(

@@ -20,8 +20,12 @@ export function skills(conversation, signal) {
         run: () => choose("off"),
       });
     function onclick(click) {
-      click.preventDefault(); // it moves once the bot says that it has
-      if (click.detail < 2) (isPinned ? dropPin() : choose(was === "off" ? "on" : "off")).catch(toast);
+      if (isPinned || click.detail > 1) click.preventDefault();
+      if (click.detail > 1) return;
+      (isPinned ? dropPin() : choose(click.target.checked ? "on" : "off")).catch((error) => {
+        click.target.checked = was !== "off";
+        toast(error);
+      });
     }
     const checked = was !== "off";
     const label = isPinned ? t("Unpin", "取消固定") : t("Pin", "固定");

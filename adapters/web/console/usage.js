@@ -13,19 +13,21 @@ const PARTS = [
 ];
 const COST = [["fresh", t("Cost", "费用"), (spent) => spent.cost ?? 0]];
 const STAND_INS = new Map([
-  ["", t("Groups, no one member", "群内，不属于某位成员")],
+  ["", t("Shared in groups", "群内公共用量")],
   ["console", t("Console and API", "控制台和 API")],
 ]);
 
 function money(amount, currency) {
   const digits =
-    amount && amount < 1 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+    amount && amount < 1
+      ? { maximumSignificantDigits: amount < 0.1 ? 2 : 3 }
+      : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
   return `${amount.toLocaleString(language, digits)}\u00a0${currency}`;
 }
 
 /** What something cost. "≥" says that some of its tokens have no price. */
 const costOf = ({ cost, unpriced, tokens }, currency) =>
-  cost === null && tokens ? "–" : `${unpriced ? "≥\u00a0" : ""}${money(cost ?? 0, currency)}`;
+  cost === null && tokens ? t("No price", "无价格") : `${unpriced ? "≥\u00a0" : ""}${money(cost ?? 0, currency)}`;
 
 function sized(kind, property, share) {
   const part = h(`i.${kind}`);
@@ -39,8 +41,8 @@ function dayChart({ days, currency, zone }, inMoney) {
   const most = Math.max(...days.map((spent) => (inMoney ? spent.cost : spent.tokens))) || (inMoney ? 1 : 10);
   const step = 10 ** Math.floor(Math.log10(most)) / 5;
   const top = Math.ceil(most / step) * step;
-  const label = (spent) =>
-    `${day(spent.day)}: ${parts.map(([, name, of]) => `${name} ${worded(of(spent))}`).join(", ")}`;
+  const inTokens = (spent) => PARTS.map(([, name, of]) => `${name} ${count(of(spent))}`).join(", ");
+  const label = (spent) => `${day(spent.day)}: ${inMoney ? costOf(spent, currency) : inTokens(spent)}`;
   const reading = h("p.reading", { "aria-live": "polite" });
   const bars = days.map((spent, index) =>
     h(

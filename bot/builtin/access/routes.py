@@ -1,6 +1,7 @@
 """The console's list of people and groups, and its buttons that let one in or shut one out."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Literal
 
 from fastapi import APIRouter
@@ -16,8 +17,8 @@ from bot.store.access import Access
 
 router = APIRouter(prefix=f"{CONSOLE}/people", tags=INTERNAL)
 
-RECENT_EVENTS = 300
-"""How far back in each group its members are looked for."""
+RECENT_GROUPS, RECENT_EVENTS = 100, 300
+"""In how many groups, and how far back in each, their members are looked for."""
 Standing = Literal["waiting", "owner", "allowed", "revoked", "guest", "outside", "member"]
 
 
@@ -30,8 +31,7 @@ class Whom(Body):
 async def people(api: TheApi, wanted: Listing) -> Json:
     config = api.host.config
     platforms = {name for name in config.adapters if not isinstance(api.host.adapter(name), LocalAdapter)}
-    found = await api.host.store.read(lambda tx: wanted.among(_Roll(tx, config, platforms).everyone()))
-    return found | {"policy": config.access.policy}
+    return await api.host.store.read(lambda tx: wanted.among(_Roll(tx, config, platforms).everyone()))
 
 
 @router.post("/allow")
@@ -62,37 +62,47 @@ class _Roll:
                 yield from self._once(address, "allowed")
         for address in grants.revoked(tx):
             yield from self._once(address, "revoked")
-        chats = [chat for chat in reversed(conversations.every(tx)) if chat.adapter in self._platforms]
-        is_open = self._config.access.policy == "open"
-        for chat in chats:
-            if chat.group:
-                yield from self._once(chat.group, "guest" if is_open else "outside")
-        for chat in chats:
-            if chat.group and self._access.role(tx, NOBODY, chat.group) is not None:
-                for address in self._speakers(chat):
-                    yield from self._once(address, "member", chat.id, by=names.of_chat(tx, chat))
-        for chat in chats:
-            if not chat.group:
-                yield from self._once(chat.address, "guest" if is_open else "outside")
+        unlisted: Standing = "guest" if self._config.access.policy == "open" else "outside"
+        for (group,) in tx.execute("SELECT DISTINCT group_address FROM conversations ORDER BY id DESC").fetchall():
+            if group and self._is_on_platform(group):
+                yield from self._once(group, unlisted)
+        for address, chat in self._members.items():
+            if self._access.role(tx, NOBODY, chat.group) is not None:
+                yield from self._once(address, "member", by=names.of_chat(tx, chat))
+        query = "SELECT address FROM conversations WHERE group_address IS NULL ORDER BY id DESC"
+        for (address,) in tx.execute(query).fetchall():
+            if self._is_on_platform(address):
+                yield from self._once(address, unlisted)
 
-    def _once(self, address: str, standing: Standing, seen_in: int | None = None, **more: object) -> Iterator[Json]:
-        tx = self._tx
+    def _once(self, address: str, standing: Standing, **more: object) -> Iterator[Json]:
         if address in self._listed:
             return
-        self._listed |= tx.aliases(address)
-        chat = conversations.find(tx, address)
-        is_group = bool(chat and chat.group)
-        yield {
-            "address": chat.address if chat else address,
-            "name": names.of_chat(tx, chat) if chat and is_group else names.of_person(tx, address, seen_in),
-            "is_group": is_group,
-            "conversation_id": chat and chat.id,
-            "standing": standing,
-            **more,
-        }
+        chat = conversations.find(self._tx, address)
+        if chat and chat.group:
+            self._listed |= self._tx.aliases(address)
+            address, name = chat.address, names.of_chat(self._tx, chat)
+        elif (name := names.of_person(self._tx, address)) == address and address in self._members:
+            name = names.of_person(self._tx, address, self._members[address].id)
+        self._listed.add(address)
+        yield {"address": address, "name": name, "is_group": bool(chat and chat.group), "standing": standing, **more}
 
-    def _speakers(self, group: Conversation) -> list[str]:
-        query = """SELECT DISTINCT sender FROM (SELECT sender FROM events WHERE conversation_id = ?
-                                                ORDER BY time DESC LIMIT ?)"""
-        found = self._tx.execute(query, (group.id, RECENT_EVENTS)).fetchall()
-        return [sender for (sender,) in found if sender.partition(":")[0] in self._platforms]
+    @cached_property
+    def _members(self) -> dict[str, Conversation]:
+        """Those who have written in a group lately, each with such a group."""
+        groups = self._tx.execute(
+            """SELECT id FROM conversations c WHERE group_address IS NOT NULL
+               ORDER BY (SELECT max(time) FROM events WHERE conversation_id = c.id) DESC LIMIT ?""",
+            (RECENT_GROUPS,),
+        )
+        query = """SELECT DISTINCT sender FROM (
+                       SELECT sender FROM events WHERE conversation_id = ? ORDER BY time DESC LIMIT ?)"""
+        found: dict[str, Conversation] = {}
+        for (group_id,) in groups.fetchall():
+            group = conversations.get(self._tx, group_id)
+            for (sender,) in self._tx.execute(query, (group_id, RECENT_EVENTS)):
+                if self._is_on_platform(sender):
+                    found.setdefault(sender, group)
+        return found
+
+    def _is_on_platform(self, address: str) -> bool:
+        return address.partition(":")[0] in self._platforms

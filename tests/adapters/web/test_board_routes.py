@@ -52,10 +52,11 @@ async def test_people_and_groups_go_by_name_and_are_let_in_and_shut_out(bot):
     await post(bot, "people/allow", address="test:900")
     await stranger.expect("You have been let in")
     assert "已不能" in (await post(bot, "people/revoke?language=zh", address="test:77"))["message"]
-    assert (await standings()).items() >= {"User900": "allowed", "test:77": "revoked"}.items()
+    assert (await standings()).items() >= {"User900": "allowed", "User77": "revoked"}.items()
     assert (await get(bot, "reminders"))["items"] == [reminder | {"silent": True}]
     assert "is an owner" in (await post(bot, "people/revoke", 409, address="test:1"))["message"]
     await post(bot, "people/allow", 400, address=" ")
+    assert (await bot.person(1, GROUP).export())["groups/name.txt"] == b"Hiking Club"
     await bot.person(1, GROUP).say("/forget all confirm")
     assert "Hiking Club" not in await standings()
 
