@@ -37,7 +37,7 @@ async def search(api: TheApi, ctx: Here, wanted: Search) -> Json:
 
     def read(tx: Tx) -> tuple[int, int, list[Event]]:
         others = Index(tx, scope).matches({term: len(term) for term in found.terms}, MAX_HITS + 1)
-        keys = list(dict.fromkeys(each.key for each in (*found.events, *others)))
+        keys = list(dict.fromkeys([*(event.key for event in found.events), *(other.key for other in others)]))
         start = min(wanted.page - 1, max(len(keys) - 1, 0) // PAGE_SIZE) * PAGE_SIZE  # some may have been erased
         stored = tx.history(scope.conversation_id).get(shown := keys[start : start + PAGE_SIZE])
         return len(keys), start, [stored[key] for key in shown if key in stored]
