@@ -128,7 +128,7 @@ async def test_a_member_of_a_group_gets_only_their_own_things(start):
     await person.use("write_file", path="shared.txt", content="ours")
     await bot.host.state("counter", 1).set("token", "private")
     own = await zipped(bot.person(ANA, GROUP))
-    assert {name.partition("/")[0] for name in own} == {"workspace", "reminders", "profile", "pantry"}
+    assert {name.partition("/")[0] for name in own} == {"workspace", "reminders", "profile", "pantry", "budget"}
     assert not any(word in str(own) for word in ("marmoset", "ours", "Everyone"))
     bot.platform.admins.add(f"test:{ANA}")
     everything = str(await zipped(bot.person(ANA, GROUP)))
