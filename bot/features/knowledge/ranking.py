@@ -30,13 +30,13 @@ _CHATTER = frozenset(
         morning afternoon evening night today tonight tomorrow yesterday now anyone someone anything something everyone
         tell say know think want need like get go let see look find show explain remind mean help make take give
         up out often long far soon really actually exactly still ever us must may according happen thing way
-        document doc file pdf"""
+        document doc file pdf policy rule question detail info information"""
     )
 )
 _CHATTER_PHRASES = re.compile(
     "为什么|什么时候|什么|怎么样|怎么办|怎么|如何|多少|多久|多长时间|哪些|哪里|哪个|是不是|是否|有没有|能不能|可不可以|"
     "可以|需要|应该|告诉|知道|请问|帮我|一下|你好|您好|大家好?|谢谢|多谢|好的|哈哈|早上好|晚上好|晚安|再见|今天|明天|"
-    "昨天|现在|文档|文件|[几谁]"
+    "昨天|现在|文档|文件|规定|政策|[几谁]"
 )
 
 
@@ -110,7 +110,7 @@ def _weights(wanted: Sequence[str], counts: Mapping[str, int], total: int) -> di
     for term in wanted:
         if _UNSPACED.match(term):  # a pair that no document has is most often the seam between two words
             is_seam = not counts[term] and not known_characters.isdisjoint(term)
-            weights[term] = 0.25 if is_seam else 1.5 if counts[term] and is_uncommon_pair(term) else 1
+            weights[term] = 0.25 if is_seam else 2 if counts[term] and is_uncommon_pair(term) else 1
         else:
             weights[term] = 2 if is_uncommon(term) else 1
         if counts[term] > max(total / 5, 10):

@@ -22,29 +22,40 @@ _ASKS = re.compile(
     r"\b(?:tell (?:me|us)|remind (?:me|us) (?:what|how|of)|explain|look up|wonder(?:ing)?|know (?:what|how|if))\b",
     re.IGNORECASE,
 )
+_ABOUT_THE_BOT = re.compile(
+    r"\b(?:do|did|are|have) (?:you|u)\b(?! (?:know|see|find))|你(?:喜欢|觉得|想|会)", re.IGNORECASE
+)
+_SENTENCE = re.compile(r"\S.*?(?:[.!?:](?=\s)|[。！？：]|$)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
     """What a turn's messages are about."""
 
-    terms: Sequence[str]
+    readings: Sequence[Sequence[str]]
+    """The terms of all that was said and, if they are others, of the last sentence that asks something."""
     asks: bool
 
     @classmethod
     def of(cls, ctx: Context) -> Self | None:
         """None for small talk."""
         said = " ".join(item.text[-READ_CHARACTERS:] for item in ctx.inputs if item.source == "user" or item.scheduled)
-        terms, asks = ranking.subject(said[-READ_CHARACTERS:]), bool(_ASKS.search(said))
-        return cls(terms, asks) if len(terms) >= (1 if asks else 2) else None
+        sentences = _SENTENCE.findall(said := said[-READ_CHARACTERS:])
+        asking = [each for each in sentences if _ASKS.search(each) and not _ABOUT_THE_BOT.search(each)]
+        if len(terms := ranking.subject(said)) < (1 if asking else 2):
+            return None
+        last = ranking.subject(asking[-1]) if asking else []
+        return cls([terms, last] if len(last) > 1 and last != terms else [terms], bool(asking))
 
     def answers(self, tx: Tx, ctx: Context) -> list[Passage]:
-        """The passages that plainly answer it. A message that asks nothing must be all but wholly in one."""
+        """The passages that plainly answer it. A message that asks nothing must match more closely."""
         scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, (EventType.INPUT,))
-        needed = ranking.STRONG if self.asks else NEARLY_ALL
-        hits = ranking.rank(tx, scope, self.terms, self.terms)
-        good = [hit for hit in hits if hit.share >= needed and hit.evidence >= MIN_EVIDENCE]
-        return [hit.passage for hit in good[:MAX_PASSAGES] if hit.score >= 0.7 * good[0].score]
+        share, evidence = (ranking.STRONG, MIN_EVIDENCE) if self.asks else (NEARLY_ALL, MIN_EVIDENCE + 1)
+        for terms in self.readings:
+            hits = ranking.rank(tx, scope, terms, terms)
+            if good := [hit for hit in hits if hit.share >= share and hit.evidence >= evidence]:
+                return [hit.passage for hit in good[:MAX_PASSAGES] if hit.score >= 0.7 * good[0].score]
+        return []
 
 
 def note_text(ctx: Context, passages: Sequence[Passage]) -> tuple[str, list[Passage]]:

@@ -89,6 +89,8 @@ async def test_only_a_question_that_a_document_answers_gets_a_passage_unasked(bo
     await files.post(bot.ana, "handbook.txt", HANDBOOK)
     for text, expected in [
         ("How many weeks of parental leave do I get?", LEAVE),
+        ("My wife is due in spring, so I plan ahead. How long is parental leave?", LEAVE),
+        ("Do you like rivers?", None),
         ("差旅报销要多久提交？", "十个工作日"),
         ("Good morning! How are you?", None),
         ("What is the longest river in Mongolia?", None),
