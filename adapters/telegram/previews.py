@@ -30,7 +30,10 @@ from bot.kit.stream import (
 from bot.kit.text import well_formed
 
 SLOW_SECONDS = 0.7
+CROWDED_SECONDS = 5
 TICK_SECONDS = 1
+MAX_SHOWN = 50
+"""Turns with a preview at once. In a crowd, more would only slow the answers down."""
 REQUEST_SECONDS = 5
 TYPING_REFRESH_MS = 3500  # the sign lasts 5 s
 DRAFT_REFRESH_MS = 20_000  # a draft lasts 30 s
@@ -91,7 +94,9 @@ class Previews:
             turn.work.cancel()
 
     def _begin(self, conversation: Conversation, turn: _Turn) -> None:
-        if place := Place.parse(conversation.chat):
+        if len(self._tasks) >= MAX_SHOWN:
+            turn.work = asyncio.get_running_loop().call_later(CROWDED_SECONDS, self._begin, conversation, turn)
+        elif place := Place.parse(conversation.chat):
             turn.work = self._tasks.start(self._keep_showing(place, turn))
 
     async def _keep_showing(self, place: Place, turn: _Turn) -> None:

@@ -44,7 +44,8 @@ class Journal:
 
     @property
     def own_entries(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.turn == self.ctx.turn]
+        turn = self.ctx.turn
+        return [entry for entry in self.entries if entry.turn == turn]
 
     def steps_taken(self) -> int:
         return sum(entry.steps for entry in self.own_entries)

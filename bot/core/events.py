@@ -206,14 +206,18 @@ class Entry:
     """The keys of the events whose words it, its note or the steps folded into it were given."""
     outside: bool = False
     """It, its note or a step folded into it held outside content."""
+    _sent: Message | None = field(default=None, init=False, repr=False, compare=False)
+    _tokens: int = field(default=0, init=False, repr=False, compare=False)
 
     def as_sent(self) -> Message:
         """The entry as the model is sent it: an input's words stand between its heading and its note."""
         if not self.heading:
             return self.message
-        words = self.message.text
-        note = f"\n\n[note] {self.note}" if self.note else ""
-        return Message("user", f"{self.heading}\n{words}{note}", key=self.key, words=words)
+        if not (sent := self._sent):
+            words, note = self.message.text, f"\n\n[note] {self.note}" if self.note else ""
+            sent = Message("user", f"{self.heading}\n{words}{note}", key=self.key, words=words)
+            object.__setattr__(self, "_sent", sent)  # every request of many turns sends it again
+        return sent
 
     @property
     def steps(self) -> int:

@@ -271,7 +271,7 @@ class Meter(Feature, ABC):
 class Responder(Feature, ABC):
     """The kind of feature that answers some turns itself, in place of the entry agent.
 
-    The turn is stored, resumed and ended like any other. Only this feature's `after_turn` hears of it.
+    The turn is stored, resumed and ended like any other. Only this feature's `after_turn` hears of it, and of no other.
     """
 
     @abstractmethod

@@ -24,8 +24,10 @@ def message_tokens(message: Message) -> int:
 
 
 def entry_tokens(entry: Entry) -> int:
-    note = _PER_MESSAGE + estimate(entry.note) if entry.note else 0
-    return estimate(entry.heading) + message_tokens(entry.message) + note
+    if not entry._tokens:  # every step of many turns asks again
+        note = _PER_MESSAGE + estimate(entry.note) if entry.note else 0
+        object.__setattr__(entry, "_tokens", estimate(entry.heading) + message_tokens(entry.message) + note)
+    return entry._tokens
 
 
 def overhead_tokens(system: str, tools: Iterable[ToolSpec]) -> int:

@@ -93,9 +93,11 @@ class ChatCompletionsProvider:
         return fit(messages, strictness)
 
     def _answer(self, model: str, message: Message) -> Json:
+        rendered: Json = {"role": "assistant", "content": message.text or None}
+        if not (message.calls or message.reasoning or self._preset.always_replays_reasoning):
+            return rendered
         reasoning = own_reasoning(message, self._service, model)
         thoughts, opaque = reasoning.text, reasoning.opaque
-        rendered: Json = {"role": "assistant", "content": message.text or None}
         if "verbatim" in opaque and opaque["verbatim"]["calls"] == len(message.calls):
             rendered |= opaque["verbatim"]["fields"]
         elif self._preset.always_replays_reasoning:

@@ -50,6 +50,9 @@ def with_expected_ids(history: list[Message], service: Service, model: str, stri
     used: set[str] = set()
     fitted = []
     for message in history:
+        if not message.calls and message.role != "tool":
+            fitted.append(message)
+            continue
         written = own_reasoning(message, service, model).opaque.get("call_ids", ()) if message.calls else ()
         for position, call in enumerate(message.calls):
             if strictness >= Strictness.MISTRAL:

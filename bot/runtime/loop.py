@@ -235,7 +235,9 @@ def _responder(ctx: Context) -> Responder | None:
 
 
 async def _after_turn(ctx: Context) -> None:
-    for feature in [responder] if (responder := _responder(ctx)) else ctx.host.features.defining("after_turn"):
+    responders = ctx.host.features.of_kind(Responder)
+    others = [feature for feature in ctx.host.features.defining("after_turn") if feature not in responders]
+    for feature in [responder] if (responder := _responder(ctx)) else others:
         try:
             await feature.after_turn(ctx)
         except StoreError as error:

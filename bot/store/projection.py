@@ -3,7 +3,11 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
+from operator import itemgetter
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache
 
 from bot.core.events import Chain, Entry, EventType
 from bot.core.model import Json, Message, Reasoning, ToolCall
@@ -12,10 +16,35 @@ from bot.core.storage import Tx
 _COLUMNS = "key, turn, type, role, heading, text, note, details"
 _TYPES = {kind.value: kind for kind in EventType}
 
+REMEMBERED_FROM = 16
+"""Entries. A shorter context is as quick to build again."""
+REMEMBERED_CHARACTERS = 2_000_000
+_Built = dict[int, tuple[tuple[Any, ...], Entry]]
+# An entry is reused only while its row reads the same, so no write, rollback or other process can make it stale.
+_built: LRUCache[int, tuple[int, _Built]] = LRUCache(REMEMBERED_CHARACTERS, getsizeof=itemgetter(0))
+_lock = Lock()
+
 
 def load(tx: Tx, conversation_id: int) -> list[Entry]:
     rows = tx.execute(f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key", (conversation_id,))
-    return [_entry(*row) for row in rows]
+    with _lock:
+        _, before = _built.pop(conversation_id, (0, {}))
+    built: _Built = {}
+    size = 0
+    for row in rows.fetchall():
+        known = before.get(row[0])
+        built[row[0]] = known if known and known[0] == row else (row, _entry(*row))
+        size += 500 + len(row[5]) + len(row[6]) + len(row[7] or "")
+    if len(built) >= REMEMBERED_FROM and size <= REMEMBERED_CHARACTERS:
+        with _lock:
+            _built[conversation_id] = size, built
+    return [entry for _, entry in built.values()]
+
+
+def drop_remembered(conversation_id: int) -> None:
+    """Let go of the conversation's words, when some of them may have been erased."""
+    with _lock:
+        _built.pop(conversation_id, None)
 
 
 def put(tx: Tx, conversation_id: int, entry: Entry) -> None:
@@ -38,11 +67,13 @@ def change(tx: Tx, conversation_id: int, before: Iterable[Entry], after: Iterabl
 
 
 def remove(tx: Tx, conversation_id: int, keys: Iterable[int]) -> None:
+    drop_remembered(conversation_id)
     rows = ((key, conversation_id) for key in keys)
     tx.executemany("DELETE FROM projection WHERE key = ? AND conversation_id = ?", rows)
 
 
 def clear(tx: Tx, conversation_id: int) -> None:
+    drop_remembered(conversation_id)
     tx.execute("DELETE FROM projection WHERE conversation_id = ?", (conversation_id,))
 
 

@@ -185,6 +185,7 @@ def _hide(tx: Tx, conversation_id: int, gone: Sequence[Event]) -> None:
     keys = json.dumps([event.key for event in gone])
     turns = json.dumps([event.turn for event in gone])
     whole_turns = json.dumps([event.turn for event in gone if event.type not in tool_types])
+    projection.drop_remembered(conversation_id)
     tx.execute(
         f"""DELETE FROM projection WHERE conversation_id = ? AND (
                 key {_AMONG} OR (turn {_AMONG} AND type IN (?, ?))

@@ -97,7 +97,10 @@ class Ledger:
         try:
             yield
         finally:
-            self._under_way -= Counter({cap.account: expected for cap in caps})
+            for cap in caps:  # not `-=` on the counter, which would go through every account in a crowd
+                self._under_way[cap.account] -= expected
+                if not self._under_way[cap.account]:
+                    del self._under_way[cap.account]
             self._attempt_ended.ring()
             self._attempt_ended = Bell(self._host.clock)
 

@@ -46,6 +46,11 @@ def need_of(text: str, *, is_about_past_or_member: bool, has_known_name: bool) -
     return Need.POSSIBLE if asks or is_own else Need.UNLIKELY
 
 
+def is_remark(text: str) -> bool:
+    """Whether its need is unlikely, whatever the chat holds."""
+    return need_of(text, is_about_past_or_member=True, has_known_name=True) is Need.UNLIKELY
+
+
 def follows_up(text: str) -> bool:
     """Whether it asks about something that it only points to, as "and when was that?" does."""
     folded = fold(text)

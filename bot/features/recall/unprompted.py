@@ -10,7 +10,7 @@ from bot.builtin.search import Index, Scope, Search
 from bot.features.recall import ranking
 from bot.features.recall.concepts import Concept, look_up
 from bot.features.recall.corrections import corrections
-from bot.features.recall.need import Need, follows_up, need_of
+from bot.features.recall.need import Need, follows_up, is_remark, need_of
 from bot.features.recall.query import Query, names_in, understand
 from bot.features.recall.results import focus
 from bot.kit.history import original
@@ -24,6 +24,7 @@ READ_CHARACTERS = 400
 MAX_TOKENS = 780
 MESSAGE_TOKENS = 300
 """A longer message is shown in part, with its key."""
+MAX_PROBED, RARE = 24, 20
 FOLLOW_UP_MS = 30 * 60_000
 EFFORT = ranking.Effort(postings=8000, hits=25, lenders=10, results=20)
 
@@ -65,7 +66,7 @@ class Asked:
 
 async def note(ctx: Context) -> str | Note:
     said = "\n".join(_ends_of(item.text) for item in ctx.inputs if item.source == "user")[-2 * READ_CHARACTERS :]
-    if not said.strip():
+    if is_remark(said) and len(distinctive_terms(said)) < 2:
         return ""
     messages = EventType.INPUT, EventType.OUTPUT
     scope = Scope(ctx.conversation.id, ctx.agent.readable_namespaces, messages, asking_turn=ctx.turn, unseen=True)
@@ -95,7 +96,9 @@ def _if_indexed(tx: Tx, asked: Asked) -> list[tuple[Event, str]] | None:
 def recalled(tx: Tx, asked: Asked) -> list[tuple[Event, str]]:
     """The messages out of the context that are worth showing, oldest first, each with its line."""
     scope, text = asked.scope, asked.text
-    if len(distinctive_terms(text)) < 2 and follows_up(text):
+    if is_remark(text) and not _shares_rare_words(Index(tx, scope), text):
+        return []
+    if follows_up(text) and len(distinctive_terms(text)) < 2:
         text = f"{_said_before(tx, asked)}\n{text}"
     query = understand(tx, scope, text, asked.now, asked.name)
     today = to_ms(asked.now.replace(hour=0, minute=0, second=0, microsecond=0))
@@ -114,6 +117,14 @@ def recalled(tx: Tx, asked: Asked) -> list[tuple[Event, str]]:
     best, *others = (event for event, score in ranked if score >= bar.score * ranked[0][1])
     wanted = [best, *corrections(tx, scope, [best, *others[:1]], concepts), *others]
     return _within(wanted, query, int(asked.tokens * bar.share))
+
+
+def _shares_rare_words(index: Index, text: str) -> bool:
+    """Whether an event has two of the text's rare words. Most remarks fail this, and it is quick to find out."""
+    terms = [[term] for term in distinctive_terms(text) if _is_telling(term)][:MAX_PROBED]
+    found = index.holders(terms, RARE) if len(terms) > 1 else []
+    keys = [key for keys in found if len(keys) < RARE for key in keys]
+    return len(set(keys)) < len(keys)
 
 
 def _said_before(tx: Tx, asked: Asked) -> str:

@@ -106,3 +106,11 @@ async def test_a_turn_that_nobody_asked_for_shows_no_work(telegram, show, ticks)
     show(2, TurnStarted(2, ("7",)))
     await ticks(2)
     assert {str(params["chat_id"]) for _, params in telegram.calls} == {"2"}
+
+
+async def test_in_a_crowd_only_some_chats_get_a_typing_sign(telegram, show, ticks, monkeypatch):
+    monkeypatch.setattr("adapters.telegram.previews.MAX_SHOWN", 2)
+    for chat in 1, 2, 3:
+        show(chat, TurnStarted(chat, ("7",)))
+    await ticks(0)
+    assert len(telegram.called("sendChatAction")) == 2
