@@ -6,7 +6,20 @@ from importlib import import_module
 
 import click
 
-NAMES = ("turns", "scale", "load", "fairness", "recall", "erasure", "reminders", "skills", "tasks", "soak", "faults")
+NAMES = (
+    "turns",
+    "scale",
+    "load",
+    "fairness",
+    "recall",
+    "erasure",
+    "reminders",
+    "skills",
+    "tasks",
+    "console",
+    "soak",
+    "faults",
+)
 
 
 async def run(name, size):

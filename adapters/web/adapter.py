@@ -36,6 +36,7 @@ class WebConfig(AdapterConfig):
 class WebAdapter(LocalAdapter):
     Config = WebConfig
     platform = "the bot's web console"
+    wants_timeline = True
 
     def __init__(self, config: WebConfig, gateway: Gateway) -> None:
         super().__init__(gateway)

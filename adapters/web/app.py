@@ -32,7 +32,7 @@ def create_app(api: Api, token: str) -> FastAPI:
         exception_handlers=dict.fromkeys(HANDLED, explain),
     )
     app.state.api = api
-    for router in (chat.router, chat.console, pages.router):
+    for router in (chat.router, pages.router):
         app.include_router(router, dependencies=_DESCRIBED)
     served = [(route, "the web adapter") for route in iter_route_contexts(app.routes)]
     for feature in api.host.features:

@@ -9,19 +9,14 @@ from pydantic import BaseModel, Field
 from adapters.web.relay import EventList, EventStream
 from bot import Chat, Style
 from bot.kit.stream import StreamEvent
-from bot.kit.web import CONSOLE, INTERNAL, Api, Content, InSession, SessionId, TheApi
+from bot.kit.web import Api, Content, InSession, SessionId, TheApi
 
 router = APIRouter(prefix="/agent", tags=["chat"])
-console = APIRouter(prefix=CONSOLE, tags=INTERNAL)
 
 
 class Said(InSession):
     input: Content
     style: Style | None = None
-
-
-class Message(InSession):
-    input: Content
 
 
 class Decision(InSession):
@@ -72,21 +67,6 @@ async def approve(api: TheApi, decision: Decision | None = None) -> dict[str, st
 async def reject(api: TheApi, decision: Decision | None = None) -> dict[str, str]:
     """Refuse a waiting call."""
     return await _decide(api, decision or Decision(), agreed=False)
-
-
-@console.post("/open")
-async def open_session(api: TheApi, where: InSession) -> dict[str, int]:
-    return {"id": (await api.context(where.session)).conversation.id}
-
-
-@console.post("/say")
-async def say(api: TheApi, message: Message) -> dict[str, str]:
-    """Store a message. What comes of it appears in the session's event stream."""
-    chat = api.chat(message.session)
-    try:
-        return {"id": await chat.send(message.input)}
-    finally:
-        await chat.close()
 
 
 async def _begin(api: Api, said: Said) -> tuple[Chat, AsyncIterator[StreamEvent]]:

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adapters.web.errors import problem
+from bot import Json
 from bot.kit.http import read_capped
 from bot.kit.web import OPEN
 
@@ -24,7 +25,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            body = await _read(request) if self._has_token(request) or self._is_open(request) else _unauthorized()
+            is_admitted = self._has_token(request) or self._is_open(request)
+            body = await _read(request, self._max_bytes(request)) if is_admitted else _unauthorized()
         except ClientDisconnect:
             return
         if isinstance(body, Response):
@@ -42,12 +44,15 @@ class Guard:
         return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode("latin-1"), self._token)
 
     def _is_open(self, request: Request) -> bool:
-        """Whether the route that would answer is open. A later one that also fits the path does not count."""
-        if request.method not in ("GET", "HEAD"):
-            return False
+        return request.method in ("GET", "HEAD") and self._marks(request).get("security") == OPEN["security"]
+
+    def _max_bytes(self, request: Request) -> int:
+        return int(self._marks(request).get("x-max-bytes", MAX_BODY_BYTES))
+
+    def _marks(self, request: Request) -> Json:
+        """The marks of the route that would answer. A later one that also fits the path does not count."""
         route = next((each for each in self._routes if answers(each, request.method, request.scope["path"])), None)
-        extra = getattr(route, "openapi_extra", None) or {}  # only FastAPI's own kind of route has it
-        return bool(extra.get("security") == OPEN["security"])
+        return getattr(route, "openapi_extra", None) or {}  # only FastAPI's own kind of route has it
 
 
 def answers(route: RouteContext, method: str, path: str) -> bool:
@@ -55,11 +60,11 @@ def answers(route: RouteContext, method: str, path: str) -> bool:
     return method in (route.methods or [method]) and bool(route.path_regex.match(path))
 
 
-async def _read(request: Request) -> bytes | Response:
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        return _too_large()
-    body, is_cut = await read_capped(request.stream(), MAX_BODY_BYTES)
-    return _too_large() if is_cut else body
+async def _read(request: Request, limit: int) -> bytes | Response:
+    if int(request.headers.get("content-length", 0)) > limit:
+        return _too_large(limit)
+    body, is_cut = await read_capped(request.stream(), limit)
+    return _too_large(limit) if is_cut else body
 
 
 def _unauthorized() -> Response:
@@ -67,5 +72,5 @@ def _unauthorized() -> Response:
     return problem(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
 
 
-def _too_large() -> Response:
-    return problem(413, "too_large", f"A body may have {MAX_BODY_BYTES >> 20} MiB. Send it in parts.")
+def _too_large(limit: int) -> Response:
+    return problem(413, "too_large", f"A body may have {limit >> 20} MiB. Send it in parts.")

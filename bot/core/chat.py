@@ -211,6 +211,16 @@ class Piece(BaseModel, frozen=True):
     sources: tuple[int, ...] = ()
 
 
+class Asking(BaseModel, frozen=True):
+    """Marks a message as a request for approval."""
+
+    id: str
+    help_length: int
+    """How many characters at the end of the text only say how to answer by typing."""
+    always_means: str = ""
+    """In words for the person, what the choice "always" would allow."""
+
+
 class Outgoing(BaseModel, frozen=True):
     """A message for a chat."""
 
@@ -239,6 +249,9 @@ class Outgoing(BaseModel, frozen=True):
     """The keys of the events whose words it holds."""
     export: bool = False
     """Its file is a copy of what is stored here, so any erasure withdraws it."""
+    asking: Asking | None = None
+    requeued: bool = False
+    """It has been in the outbox before, and is back because its reader left without it."""
 
 
 MAX_MESSAGE_CHARACTERS = 1_000_000

@@ -6,6 +6,7 @@ It imports FastAPI, so import it only from a module that `Feature.routes` import
 from dataclasses import replace
 from enum import Enum
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from fastapi import Depends, Path, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -19,12 +20,15 @@ from bot.core.model import Json
 from bot.core.storage import Tx
 from bot.core.words import Language
 from bot.kit.secrets import redact
-from bot.kit.text import format_key
+from bot.kit.text import format_key, well_formed
 from bot.runtime.local import Chat, LocalAdapter
 from bot.store import conversations, inbox
 
 OPEN: Json = {"security": [{}]}
 """Lets a GET or HEAD route be read without the token: `@router.get(path, openapi_extra=OPEN)`."""
+MAX_UPLOAD_BYTES = 20 * 2**20
+UPLOAD: Json = {"x-max-bytes": MAX_UPLOAD_BYTES}
+"""Lets a route take a file as its body: `@router.put(path, openapi_extra=UPLOAD)`."""
 MAIN = "main"
 """The session of a request that names none."""
 CONSOLE = "/console/api"
@@ -167,6 +171,16 @@ Here = Annotated[Context, Depends(_as_owner)]
 """A parameter of this type is given an owner's context in the conversation, of any platform, that the path names."""
 AsOwner = Annotated[Context, Depends(_as_owner_alone)]
 """The same for a deed that concerns no one conversation. With both, the query may give a `language` for `say`."""
+
+
+def download_headers(name: str) -> dict[str, str]:
+    """Headers that have a browser save a response under that name, and never show it as a page."""
+    return {
+        "Content-Type": "application/octet-stream",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(well_formed(name), safe='')}",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
 
 
 def event_heading(event: Event) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.agent.gate import Verdict
-from bot.core.chat import Button, Conversation, Incoming, Outgoing, Role
+from bot.core.chat import Asking, Button, Conversation, Incoming, Outgoing, Role
 from bot.core.errors import Refused
 from bot.core.events import EventType
 from bot.core.host import Context
@@ -36,6 +36,9 @@ HOW = Words("/approve {id} or /deny {id}", "/approve {id} 批准，/deny {id} �
 HOW_ALWAYS = Words(
     "/approve {id} always lets me {what} from now on, in the chat that asked.",
     "/approve {id} always 允许我今后在发起请求的聊天中{what}。",
+)
+ALWAYS_MEANS = Words(
+    "“Always” lets me {what} from now on, in the chat that asked.", "“始终允许”表示我今后可以在发起请求的聊天中{what}。"
 )
 ONCE_ONLY = Words("This call can only be approved once: /approve {id}", "这个操作只能单次批准：/approve {id}")
 NOTHING_WAITING = Words("Nothing like that is waiting for approval.", "没有这样的待批准操作。")
@@ -73,6 +76,11 @@ class Approvals:
     def waiting_in(self, conversation_id: int) -> bool:
         return any(waiting.ctx.conversation.id == conversation_id for waiting in self._waiting.values())
 
+    def undecided(self, tx: Tx) -> list[Question]:
+        """The questions that can be answered just now, in every chat."""
+        stored = questions.stored(tx)
+        return [each for each in stored if not each.verdict and (each.id in self._waiting or _will_resume(tx, each))]
+
     async def ask(
         self,
         ctx: Context,
@@ -85,7 +93,7 @@ class Approvals:
         if ctx.inputs[0].answer != "send" or (level == "confirm" and not ctx.sender.address):
             return "no_approver"
         question = Question(
-            id=hashlib.blake2s(ctx.id.encode(), digest_size=4).hexdigest(),
+            id=question_id_of(ctx.id),
             conversation=ctx.conversation.id,
             turn=ctx.turn,
             by_child=bool(ctx.child),
@@ -205,7 +213,9 @@ class Approvals:
                 how += "\n" + HOW_ALWAYS(language, id=question.id, what=question.offer[1](language))
             warning = DOUBTED(language) if doubted else ""
             text = "\n\n".join(filter(None, [heading, waiting.call, warning, how]))
-            return Outgoing(text=text, buttons=tuple(rows), turn=turn, origin=ctx.origin)
+            means = ALWAYS_MEANS(language, what=question.offer[1](language)) if question.offer else ""
+            asking = Asking(id=question.id, help_length=len(how), always_means=means)
+            return Outgoing(text=text, buttons=tuple(rows), turn=turn, origin=ctx.origin, asking=asking)
 
         if question.level == "approve" and ctx.role is not Role.OWNER:
             owners = [conversations.ensure(tx, owner) for owner in self._access.owners(tx)]
@@ -223,6 +233,11 @@ class Approvals:
         is_late = ctx.child and ctx.turn and turns.has_ended(tx, ctx.conversation.id, namespace, ctx.turn)
         outbox.add(tx, ctx.conversation.id, message(heading, ctx.language, None if is_late else ctx.turn))
         return frozenset(asked)
+
+
+def question_id_of(call_id: str) -> str:
+    """The id under which a tool call is asked about."""
+    return hashlib.blake2s(call_id.encode(), digest_size=4).hexdigest()
 
 
 def _settle(tx: Tx, question: Question, verdict: Verdict) -> None:

@@ -4,13 +4,13 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from itertools import count
-from typing import Literal
+from typing import ClassVar, Literal, Protocol
 from weakref import WeakSet, WeakValueDictionary
 
 from cachetools import FIFOCache
 
 from bot.core.adapter import Adapter, Gateway, Unreachable
-from bot.core.chat import Conversation, Incoming, Input, Outgoing, Role, Sender
+from bot.core.chat import Attachment, Conversation, Incoming, Input, Outgoing, Role, Sender
 from bot.core.config import AdapterConfig
 from bot.core.errors import ConfigError, Refused
 from bot.core.host import Context, Host
@@ -50,7 +50,21 @@ class Listener:
         return [event for event in unread if event]
 
 
+class Timeline(Protocol):
+    """Keeps all that a front end's chats show, for readers who come and go."""
+
+    def observe(self, conversation: Conversation, event: StreamEvent) -> None: ...
+
+    def is_watched(self, conversation: Conversation) -> bool:
+        """Whether somebody is reading it just now, so that a message counts as delivered."""
+
+    async def fetch(self, attachment: Attachment) -> bytes: ...
+
+
 class LocalAdapter(Adapter[Outgoing]):
+    wants_timeline: ClassVar[bool] = False
+    """Whether commands, their replies, pings and files are to be kept for its chats."""
+
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(AdapterConfig(rate_limit=False), gateway)
         self._audiences: WeakValueDictionary[str, WeakSet[Listener]] = WeakValueDictionary()
@@ -59,6 +73,7 @@ class LocalAdapter(Adapter[Outgoing]):
         """Recent turns that somebody heard to the end, each with the moment of that end."""
         self.polled: set[str] = set()
         """Prefixes of chats whose readers poll the history. There, a message that nobody hears is dropped."""
+        self.timeline: Timeline | None = None
 
     def attach(self, address: str) -> Listener:
         return Listener(self._audiences.setdefault(address, WeakSet()), next(self._moments))
@@ -76,14 +91,20 @@ class LocalAdapter(Adapter[Outgoing]):
 
     async def send(self, conversation: Conversation, part: Outgoing) -> None:
         listeners, heard = list(self._audiences.get(conversation.address, ())), self._heard.get(part.turn or 0)
-        if not (listeners or heard or conversation.chat.startswith(tuple(self.polled))):
+        is_watched = self.timeline and self.timeline.is_watched(conversation)
+        if not (listeners or heard or is_watched or conversation.chat.startswith(tuple(self.polled))):
             raise Unreachable("nobody has this conversation open")
         for listener in listeners:
             saw_it = part.turn and listener.first_turn and part.turn >= listener.first_turn
             if not (saw_it or (heard and listener.since > heard)):
                 listener.offer(Posted(part))
 
+    async def fetch(self, attachment: Attachment) -> bytes:
+        return await (self.timeline.fetch(attachment) if self.timeline else super().fetch(attachment))
+
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        if self.timeline:
+            self.timeline.observe(conversation, event)
         for listener in self._audiences.get(conversation.address, ()):
             if isinstance(event, TurnStarted):
                 listener.first_turn, listener.last_turn = listener.first_turn or event.turn, event.turn
@@ -270,7 +291,7 @@ def _open(tx: Tx, address: str, language: Language) -> Conversation:
 
 def _put_back(tx: Tx, conversation_id: int, messages: Sequence[Outgoing]) -> None:
     for message in messages:
-        outbox.add(tx, conversation_id, message)
+        outbox.add(tx, conversation_id, message.model_copy(update={"requeued": True}))
 
 
 def _awaits_answer(tx: Tx, conversation_id: int, message_id: str) -> bool:

@@ -83,6 +83,12 @@ def waiting(tx: Tx, conversation_id: int) -> dict[int, Input]:
     return {row_id: Input.model_validate_json(item) for row_id, item in rows}
 
 
+def oldest(tx: Tx, conversation_id: int, limit: int) -> list[tuple[int, Input]]:
+    """The oldest inputs, whether or not a command holds them up."""
+    query = "SELECT id, input FROM inbox WHERE conversation_id = ? AND is_command = 0 ORDER BY id LIMIT ?"
+    return [(row_id, Input.model_validate_json(item)) for row_id, item in tx.execute(query, (conversation_id, limit))]
+
+
 def pending(tx: Tx) -> list[Pending]:
     query = """SELECT conversation_id, json_extract(inputs, '$[0].source'), 1 FROM turns
                UNION ALL SELECT conversation_id, json_extract(input, '$.source'), 0 FROM inbox"""

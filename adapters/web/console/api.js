@@ -5,7 +5,20 @@ import { t } from "./words.js";
 const POLL_MS = 2000;
 const changes = new EventTarget();
 
+// Signing out changes this mark for every tab. A tab's own token is good only with the mark that it was given under.
+const mark = () => localStorage.getItem("signed out") ?? "";
+if ((sessionStorage.getItem("signed out") ?? "") !== mark()) sessionStorage.clear();
+sessionStorage.setItem("signed out", mark());
+
+const checkMark = () => sessionStorage.getItem("signed out") !== mark() && location.reload();
+addEventListener("storage", checkMark);
+addEventListener("pageshow", checkMark);
+
 export let token = sessionStorage.getItem("token") ?? localStorage.getItem("token");
+
+/** An id that no other tab makes up. `crypto.randomUUID` needs HTTPS. */
+export const randomId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
 export async function signIn(given, remember) {
   const response = await send("overview", { headers: { Authorization: `Bearer ${given}` } });
@@ -14,8 +27,16 @@ export async function signIn(given, remember) {
 }
 
 export function signOut() {
-  sessionStorage.clear();
   localStorage.removeItem("token");
+  localStorage.setItem("signed out", randomId());
+  sessionStorage.clear();
+  location.reload();
+}
+
+/** The bot has another token now. A tab that has signed in with that one stays so. */
+function dropToken() {
+  for (const storage of [sessionStorage, localStorage])
+    if (storage.getItem("token") === token) storage.removeItem("token");
   location.reload();
 }
 
@@ -28,12 +49,18 @@ async function send(path, options) {
   });
 }
 
-async function request(path, body, signal) {
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const response = await send(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
-  if (response.status === 401) signOut();
+/** Gives the response, or throws an error that has a `status` if the bot itself refused. A body is JSON or a file. */
+export async function request(path, body, signal, method = body ? "POST" : "GET") {
+  const isFile = body instanceof Blob;
+  const headers = {
+    Authorization: `Bearer ${token}`,
+    "Content-Type": `application/${isFile ? "octet-stream" : "json"}`,
+  };
+  const response = await send(path, { method, body: isFile ? body : JSON.stringify(body), headers, signal });
+  if (response.status === 401) dropToken();
   if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).message ?? `HTTP ${response.status}`);
+  const message = (await response.json().catch(() => ({}))).message ?? `HTTP ${response.status}`;
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
 /** With a body it is a POST, after which whatever is watched is read again. */
@@ -65,21 +92,14 @@ export async function watch(path, signal, show, onError = () => {}) {
   const timer = setInterval(poll, POLL_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   changes.addEventListener("change", poll, { signal });
+  document.addEventListener("visibilitychange", poll, { signal });
 }
 
-/** Calls `show` with each frame of an event stream, and connects again if it breaks. EventSource cannot send a token. */
-export async function listen(path, signal, show) {
-  while (!signal.aborted) {
-    try {
-      const reader = (await request(path, undefined, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
-        const lines = (rest + chunk.value).split("\n");
-        rest = lines.pop();
-        for (const line of lines) if (line.startsWith("data:")) show(JSON.parse(line.slice(5)));
-      }
-    } catch {
-      // The page already says that the bot cannot be reached, and what was missed comes with the next connection.
-    }
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  }
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Has the browser save a file that needs the token. */
+export async function download(path, name) {
+  const href = URL.createObjectURL(await (await request(path)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,229 +1,178 @@
-// A conversation as it happens. The console can write in its own sessions, and read every other.
+// A conversation as it happens. The bot says which items there are and which have changed, and the page draws that.
 
-import { api, listen, refresh, watch } from "./api.js";
-import { action, empty, h, icon, put, toast } from "./dom.js";
-import { speaker } from "./memory.js";
-import { approval, formatted, posted, prose, said, settle, spelledOut, toolLine } from "./messages.js";
+import { api, pause, refresh, request } from "./api.js";
+import { composer } from "./composer.js";
+import { action, empty, h, icon, put } from "./dom.js";
+import { drawn } from "./messages.js";
+import { discard, queue, unsent } from "./sending.js";
 import { t } from "./words.js";
 
+const BREATH_MS = 60; // so that a streaming answer is not asked for as fast as the bot can give it
+const REST_MS = 700;
+const PATIENCE_MS = 30_000;
+const PAUSE_MS = 30 * 60_000;
+
+/** The timeline on screen: the nodes by their items' ids, in a box that stays at its end while the reader does. */
 class Transcript {
   log = h("div.log", { role: "log", "aria-label": t("Messages", "消息") });
-  scroll = h("div.scroll", { tabindex: 0 }, this.log);
-  tools = new Map();
-  /** The stored messages after the last input, by their text. One that was never delivered comes again as a frame. */
-  trailing = new Map();
+  scroll = h("div.scroll", { tabindex: 0 });
+  nodes = new Map();
+  following = true;
 
-  constructor(conversation) {
-    this.conversation = conversation;
-    let following = true;
+  constructor(chat) {
+    this.chat = chat;
     let lastTop = 0;
     this.scroll.addEventListener("scroll", () => {
       const { scrollTop, scrollHeight, clientHeight } = this.scroll;
-      following = scrollHeight - scrollTop - clientHeight < 40 || (following && scrollTop >= lastTop);
+      this.following = scrollHeight - scrollTop - clientHeight < 40 || (this.following && scrollTop >= lastTop);
       lastTop = scrollTop;
     });
-    new ResizeObserver(() => following && this.toEnd()).observe(this.log);
+    this.sizes = new ResizeObserver(() => this.following && this.toEnd());
+    for (const box of [this.log, this.scroll]) this.sizes.observe(box);
   }
 
   toEnd() {
+    this.following = true;
     this.scroll.scrollTop = this.scroll.scrollHeight;
   }
 
-  add(...nodes) {
-    this.log.append(...nodes);
-    return nodes[0];
+  draw({ order, changed }) {
+    const next = new Map(order.map((id) => [id, this.nodes.get(id)]));
+    const { top } = this.scroll.getBoundingClientRect();
+    const [anchorId, anchor] =
+      [...this.nodes].find(([id, node]) => next.has(id) && node.getBoundingClientRect().bottom > top) ?? [];
+    const anchorAt = anchor?.getBoundingClientRect().bottom;
+    const [focusedId] = [...this.nodes].find(([, node]) => node.contains(document.activeElement)) ?? [];
+    for (const item of changed) {
+      const node = drawn(this.chat, item);
+      if (this.nodes.get(item.id)?.querySelector("details[open]")) node.querySelector("details").open = true;
+      next.set(item.id, node);
+    }
+    for (const [id, node] of this.nodes) if (next.get(id) !== node) node.remove();
+    let previous = null;
+    for (const node of next.values()) {
+      const place = previous ? previous.nextSibling : this.log.firstChild;
+      if (place !== node) this.log.insertBefore(node, place);
+      node.classList.toggle("after-pause", !previous || node.dataset.time - previous.dataset.time > PAUSE_MS);
+      previous = node;
+    }
+    if (focusedId && next.get(focusedId) !== this.nodes.get(focusedId)) this.onFocusLost(next.get(focusedId));
+    if (anchor && !this.following)
+      this.scroll.scrollTop += next.get(anchorId).getBoundingClientRect().bottom - anchorAt;
+    this.nodes = next;
   }
 
-  call({ id, name, arguments: json }, state) {
-    this.tools.set(id, toolLine(name, spelledOut(json), spelledOut(json), state));
-    return this.tools.get(id);
-  }
-
-  stored(event) {
-    const { conversation } = this;
-    if (event.type === "thinking_plan") {
-      return [event.text && prose(conversation, event.text), ...event.calls.map((call) => this.call(call))].filter(
-        Boolean,
-      );
-    }
-    if (event.type === "action_command") {
-      if (this.tools.has(event.call_id)) settle(this.tools.get(event.call_id), event.text, event.failed);
-      return event.confirmation ? [h("p.hint", `🔖 ${event.confirmation}`)] : [];
-    }
-    if (event.unanswered) return [h("p.hint", event.text)];
-    if (event.source && event.source !== "notify") return [toolLine(event.source, event.text, event.text)];
-    if (event.type === "external_input" && !event.source) {
-      this.trailing.clear();
-      return [said(event.text, conversation.session ? "" : speaker(event))];
-    }
-    const node = event.source ? posted(conversation, { text: `🔔 ${event.text}` }) : prose(conversation, event.text);
-    this.trailing.set(event.text, node);
-    return [node];
-  }
-
-  /** Puts a page of stored events first, under a button for the page before it. */
-  prepend({ events, more }) {
-    const earlier = action(t("Show earlier messages", "显示更早的消息"), async () => {
-      const page = await api(`conversations/${this.conversation.id}/events?before=${events[0].key}`);
-      const below = this.scroll.scrollHeight - this.scroll.scrollTop;
-      earlier.remove();
-      this.prepend(page);
-      this.trailing.clear();
-      this.scroll.scrollTop = this.scroll.scrollHeight - below;
-    });
-    this.log.prepend(...(more ? [earlier] : []), ...events.flatMap((event) => this.stored(event)));
+  /** The keyboard was on something that has been drawn anew, such as an approval's button. */
+  onFocusLost(replacement) {
+    (replacement ?? this.scroll).focus({ preventScroll: true });
   }
 }
 
-async function onlooker(transcript, signal) {
-  let seen;
-  await watch(`conversations/${transcript.conversation.id}/events`, signal, (page) => {
-    if (!seen) transcript.prepend(page);
-    else
-      transcript.add(...page.events.filter(({ key }) => !seen.has(key)).flatMap((event) => transcript.stored(event)));
-    seen = new Set([...(seen ?? []), ...page.events.map(({ key }) => key)]);
+function unsentMessage(message, form) {
+  function takeBack() {
+    discard(message.id);
+    if (!message.pressed) form.restore(message);
+  }
+  const state = !message.problem
+    ? t("Sending…", "发送中…")
+    : message.refused
+      ? t(`Not sent. ${message.problem}`, `未发送。${message.problem}`)
+      : t("Not confirmed yet. Trying again…", "尚未确认送达，正在重试…");
+  return h(
+    "div.unsent",
+    h(
+      "div.bubble",
+      message.files.map((file) => h("p", file.name)),
+      h("p", message.label ?? message.text),
+    ),
+    h("p.aside", { role: "status" }, state, message.problem && action(t("Edit", "编辑"), takeBack, ".plain")),
+  );
+}
+
+const visible = (signal) =>
+  new Promise((resolve) => {
+    if (document.hidden) document.addEventListener("visibilitychange", resolve, { once: true, signal });
+    else resolve();
   });
-  const note = t(
+
+export async function chat(conversation, signal) {
+  const { id, session } = conversation;
+  const transcript = new Transcript(conversation);
+  const view = h("div.chat", transcript.scroll);
+  const outgoing = h("div");
+  const stop = action([icon("stop"), t("Stop", "停止")], () => api("/agent/cancel", { session }));
+  const form = session && composer(conversation, view, stop, () => showNewest());
+  const nothing = session
+    ? empty(
+        t("What is on your mind?", "想聊点什么？"),
+        t(
+          "Everything said here is kept, and can be recalled word for word.",
+          "这里说过的每句话都会保存，并能逐字找回。",
+        ),
+      )
+    : empty(t("No messages", "没有消息"), t("Nothing of this chat is stored.", "没有保存这个会话的任何内容。"));
+  const earlier = action(t("Show earlier messages", "显示更早的消息"), () => {
+    transcript.following = false;
+    lookAt(last.earlier);
+  });
+  const newest = action(t("Back to the newest messages", "回到最新消息"), showNewest);
+  let [stretch, last, reading] = [{}, {}, new AbortController()];
+
+  function lookAt(other) {
+    stretch = other;
+    reading.abort();
+  }
+
+  function showNewest() {
+    if (stretch.before) lookAt({});
+    transcript.toEnd();
+  }
+
+  function drawUnsent() {
+    const isStored = (message) => transcript.log.querySelector(`[data-message="m${message.id}"]`);
+    put(
+      outgoing,
+      unsent(conversation).map((message) => !isStored(message) && unsentMessage(message, form)),
+    );
+    nothing.hidden = Boolean(transcript.nodes.size || outgoing.firstChild);
+  }
+
+  async function read() {
+    const limit = AbortSignal.any([signal, (reading = new AbortController()).signal, AbortSignal.timeout(PATIENCE_MS)]);
+    const now = await (
+      await request(`conversations/${id}/timeline`, { ...stretch, cursor: last.cursor }, limit)
+    ).json();
+    if (now.cursor !== last.cursor) {
+      transcript.draw(now);
+      drawUnsent();
+      view.classList.toggle("working", now.working && !stretch.before);
+      [stop.hidden, earlier.hidden, newest.hidden] = [!now.working, !now.earlier, !stretch.before];
+      if (last.working && !now.working) refresh();
+    }
+    last = now;
+  }
+
+  async function follow() {
+    while (!signal.aborted) {
+      await visible(signal);
+      // The frame says when the bot cannot be reached, and the next answer brings all that was missed.
+      const hasFailed = await read().then(
+        () => false,
+        (error) => error.name !== "AbortError",
+      );
+      await pause(hasFailed || last.rest ? REST_MS : BREATH_MS);
+    }
+  }
+
+  const elsewhere = t(
     "This conversation takes place elsewhere. Here it can only be read.",
     "这个会话在别处进行，这里只能查看。",
   );
-  return h("div.chat", transcript.scroll, h("p.hint", note));
-}
-
-function composer(conversation, say, stop) {
-  const label = t("Message", "消息");
-  const placeholder = t("Write a message, or /help", "输入消息，或 /help");
-  const draftKey = `draft ${conversation.id}`;
-  const box = h("textarea", { rows: 1, "aria-label": label, placeholder }, sessionStorage.getItem(draftKey));
-  const write = (text) => sessionStorage.setItem(draftKey, (box.value = text));
-
-  async function onsubmit(event) {
-    event.preventDefault();
-    const text = box.value;
-    if (!text.trim()) return;
-    write("");
-    await say(text).catch((error) => {
-      write(text + box.value);
-      toast(error);
-    });
-  }
-  box.addEventListener("input", () => sessionStorage.setItem(draftKey, box.value));
-  box.addEventListener("keydown", (event) => {
-    // While an input method is composing, Enter chooses a word. Safari says so only by the key code.
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229) onsubmit(event);
-  });
-  const send = h("button.primary.square", { "aria-label": t("Send", "发送") }, icon("send"));
-  return h("form.composer", { onsubmit }, box, stop, send);
-}
-
-export async function chat(conversation, signal) {
-  const transcript = new Transcript(conversation);
-  if (!conversation.session) return onlooker(transcript, signal);
-  const { session } = conversation;
-  const stop = action([icon("stop"), t("Stop", "停止")], () => api("/agent/cancel", { session }));
-  const view = h("div.chat", transcript.scroll, composer(conversation, say, stop));
-  // The bot asks once, so the question is kept for when the page is opened again.
-  const questionKey = `question ${conversation.id}`;
-  let draft = null;
-
-  async function say(input) {
-    const bubble = transcript.add(said(input));
-    transcript.trailing.clear();
-    transcript.toEnd();
-    await api("say", { session, input }).catch((error) => {
-      bubble.remove();
-      throw error;
-    });
-  }
-
-  function decided(frame) {
-    if (sessionStorage.getItem(questionKey) === JSON.stringify(frame)) sessionStorage.removeItem(questionKey);
-    view.querySelector("textarea").focus();
-  }
-
-  /** A background agent's question outlasts the turn that started it. */
-  async function dropStaleChoices() {
-    const [buttons, question] = [view.querySelectorAll(".approval button"), sessionStorage.getItem(questionKey)];
-    if (!(buttons.length || question) || (await api(`conversations/${conversation.id}`)).asking) return;
-    for (const button of buttons) button.remove();
-    if (sessionStorage.getItem(questionKey) === question) sessionStorage.removeItem(questionKey);
-  }
-
-  function setWorking(working) {
-    view.classList.toggle("working", working);
-    stop.hidden = !working;
-  }
-
-  function stream(text) {
-    const current = (draft ??= { text: "", node: transcript.add(h("div.prose", { "aria-busy": "true" })) });
-    current.text += text;
-    current.frame ??= requestAnimationFrame(() => {
-      current.frame = null;
-      put(current.node, formatted(conversation, current.text));
-    });
-  }
-
-  function endDraft(keep) {
-    if (keep) draft?.node.removeAttribute("aria-busy");
-    else draft?.node.remove();
-    draft = null;
-  }
-
-  function finished(frame) {
-    endDraft(false);
-    if (frame.text) transcript.add(prose(conversation, frame.text));
-  }
-
-  const handlers = {
-    turn_started: () => setWorking(true),
-    text: (frame) => stream(frame.text),
-    retrying: () => endDraft(false),
-    notice: (frame) => transcript.add(h("p.hint", frame.text)),
-    tool_dispatch(frame) {
-      endDraft(true);
-      transcript.add(transcript.call(frame, ".waiting"));
-    },
-    tool_progress: (frame) => transcript.tools.get(frame.id)?.lastChild.append(`\n${frame.text}`),
-    tool_result: (frame) =>
-      transcript.tools.has(frame.id) && settle(transcript.tools.get(frame.id), frame.output, frame.error),
-    approval_request(frame) {
-      sessionStorage.setItem(questionKey, JSON.stringify(frame));
-      transcript.add(approval(conversation, frame, decided));
-    },
-    remark: finished,
-    message: finished,
-    posted(frame) {
-      const [command, id] = frame.buttons[0]?.[0]?.command.split(" ") ?? [];
-      if (command === "/approve") {
-        if (JSON.parse(sessionStorage.getItem(questionKey))?.id === id) return; // it came as a request too
-        sessionStorage.setItem(questionKey, JSON.stringify(frame));
-      }
-      for (const [text, node] of transcript.trailing) if (frame.text.includes(text)) node.remove();
-      transcript.add(posted(conversation, frame, say));
-    },
-    turn_done(frame) {
-      endDraft(true);
-      setWorking(false);
-      dropStaleChoices().catch(toast);
-      for (const line of view.querySelectorAll(".tool.waiting")) settle(line, "", true);
-      if (frame.cancelled) transcript.add(h("p.hint", t("Stopped.", "已停止。")));
-      else if (frame.error) transcript.add(h("p.problem", frame.error));
-      refresh();
-    },
-  };
-  const show = (frame) => handlers[frame.type]?.(frame);
-
-  transcript.add(
-    empty(
-      t("What is on your mind?", "想聊点什么？"),
-      t("Everything said here is kept, and can be recalled word for word.", "这里说过的每句话都会保存，并能逐字找回。"),
-    ),
-  );
-  transcript.prepend(await api(`conversations/${conversation.id}/events`, undefined, signal));
-  const question = sessionStorage.getItem(questionKey);
-  sessionStorage.removeItem(questionKey);
-  if (question && conversation.asking) show(JSON.parse(question));
-  await watch(`conversations/${conversation.id}`, signal, ({ state }) => setWorking(state !== "idle"));
-  listen(`/agent/sessions/${encodeURIComponent(session)}/events`, signal, show);
+  transcript.scroll.append(earlier, nothing, transcript.log, outgoing, newest);
+  transcript.sizes.observe(outgoing);
+  view.append(form || h("p.hint", elsewhere));
+  queue.addEventListener("change", drawUnsent, { signal });
+  await read();
+  follow();
   return view;
 }

@@ -67,6 +67,11 @@ def acknowledgement(task: Task, duplicate: bool = False) -> str:
     return _dump(task, {"note": f"Already started. {note}" if duplicate else note})
 
 
+def as_pending(task: Task) -> Result:
+    """The result of a call whose task has started, and will report later."""
+    return Result(acknowledgement(task), metadata={"status": "running"})
+
+
 def as_input(task: Task, now: int, wake: bool = True) -> Input:
     """The task's report, as an input for its conversation."""
     fields = {"description": task.description, **_report_fields(task)}

@@ -64,7 +64,7 @@ class Tracker:
             finally:
                 self._reported = None
         async with self.lock:
-            answer = reports.as_result(task) if task.held and task.report else reports.acknowledgement(task)
+            answer = reports.as_result(task) if task.held and task.report else reports.as_pending(task)
             running = self._host.controller.running(task.conversation_id)
             # Outside the conversation's own turn, there will be no stored result to look for.
             if task.held and not (task.report and running and running.turn == ctx.turn):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Note, ToolUse, Tx, Words
 from bot.builtin.backups import Backups, Restorable
@@ -17,6 +18,9 @@ from bot.features.workspace.old_folders import rename_numbered_folders
 from bot.features.workspace.programs import Footprint, OutputFile, WorkspaceWriter
 from bot.features.workspace.tools import TOOLS
 from bot.kit.history import pages
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 __all__ = [
     "KEPT_FREE",
@@ -61,6 +65,11 @@ class Workspaces(Restorable):
     async def after_turn(self, ctx: Context) -> None:
         if self.documents.any_kept():
             await self.documents.drop_changed(Workspace(ctx.host.config, ctx.conversation))
+
+    def routes(self) -> "APIRouter":
+        from bot.features.workspace.routes import router
+
+        return router
 
     def before_restore(self, config: Config) -> None:
         rename_numbered_folders(config, config.database)  # while the database that numbered them is there

@@ -25,11 +25,15 @@ async def browser():
 
 @pytest.fixture
 async def visit(browser):
-    """`await visit(web, "#/tasks")` gives a page that is signed in. Any uncaught error in it fails the test."""
+    """`await visit(web, "#/tasks")` gives a page that is signed in. Any uncaught error in it fails the test.
+
+    With `beside`, it is another tab of that page's browser.
+    """
     errors = []
 
-    async def visit(web, where="", **options):
-        page = await browser.new_page(**{"locale": "en-GB", "timezone_id": "UTC"} | options)
+    async def visit(web, where="", beside=None, **options):
+        options = {"locale": "en-GB", "timezone_id": "UTC"} | options
+        page = await (beside.context if beside else await browser.new_context(**options)).new_page()
         page.on("pageerror", lambda error: errors.append(error))
         await page.goto(f"{web.url}/console/{where}")
         await page.locator("[type=password]").fill(TOKEN)

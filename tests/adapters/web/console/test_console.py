@@ -1,7 +1,5 @@
 """The console in a real Chromium, against a whole bot."""
 
-import random
-
 import pytest
 from playwright.async_api import expect
 
@@ -31,8 +29,8 @@ async def open_ana(page, tab):
     await page.get_by_role("link", name=tab, exact=True).click()
 
 
-async def test_signing_in_and_out_keeps_the_token_out_of_urls(web, browser):
-    page, urls = await browser.new_page(locale="en-GB"), []
+async def test_signing_out_reaches_every_tab_and_no_url_has_the_token(web, browser, visit):
+    page, urls = await (await browser.new_context(locale="en-GB")).new_page(), []
     page.on("request", lambda request: urls.append(request.url))
     await page.goto(web.url)
     await page.get_by_label("Token").fill("a guess")
@@ -41,9 +39,11 @@ async def test_signing_in_and_out_keeps_the_token_out_of_urls(web, browser):
     await page.get_by_label("Token").fill(TOKEN)
     await page.keyboard.press("Enter")
     await expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    other = await visit(web, beside=page)
     await button(page, "Sign out").click()
-    await expect(page.get_by_label("Token")).to_be_visible()
-    assert await page.evaluate("[sessionStorage.token, localStorage.token]") == [None, None]
+    for tab in page, other:
+        await expect(tab.get_by_label("Token")).to_be_visible()
+        assert await tab.evaluate("[sessionStorage.token, localStorage.token]") == [None, None]
     assert all(url.startswith(web.url) and TOKEN not in url for url in urls)
     assert (await web.http.get("/console/api/overview", headers={"Authorization": ""})).status_code == 401
 
@@ -57,8 +57,8 @@ async def test_chat_shows_markdown_and_tools_live_and_after_a_reload(web, visit)
     await say(page, "Write the plan")
     for _ in range(2):
         await expect(page.locator(".prose pre")).to_have_text("# x")
-        await expect(page.locator(".said")).to_have_text("Write the plan")
-        await expect(page.locator(".tool:not(.waiting, .failed) summary")).to_contain_text("path: plan.md")
+        await expect(page.locator(".bubble")).to_have_text("Write the plan")
+        await expect(page.locator("[data-outcome=done] summary")).to_contain_text("path: plan.md")
         await expect(page.locator(".prose :is(strong, em, p code, ol ul, td)")).to_have_text(
             ["bold", "a*b*c", "inner", "1", "2"]
         )
@@ -77,43 +77,9 @@ async def test_a_message_holding_a_script_tag_stays_text(web, visit):
     await expect(page.locator("main :is(script, img)")).to_have_count(0)
     await page.get_by_role("link", name="Cards").click()
     await page.locator(".key").first.click()
-    await expect(page.locator("dialog pre")).to_have_text(text)
+    await expect(page.locator("dialog pre").first).to_have_text(text)
     assert await page.evaluate("window.ran") is None
     assert not [url for url in urls if url.endswith(("/x", ".png"))]
-
-
-async def test_any_markdown_gives_only_harmless_nodes(web, visit):
-    marks = [
-        "*",
-        "**",
-        "_",
-        "`",
-        "```",
-        "\n",
-        "\n\n",
-        "- ",
-        "  ",
-        "1. ",
-        "> ",
-        "# ",
-        "|",
-        "|-|",
-        "[a](",
-        "![",
-        "]",
-        ")",
-    ]
-    pieces, chance = [*marks, "javascript:x", "data:,", "https://a.invalid", "<b>", "word", "\\"], random.Random(1)
-    texts = ["".join(chance.choices(pieces, k=40)) for _ in range(500)] + [mark * 5000 for mark in marks]
-    render = """async (texts) => {
-        const { markdown } = await import("./markdown.js");
-        const root = document.createElement("div");
-        for (const text of texts) root.append(...markdown(text));
-        return [...new Set([...root.querySelectorAll("*")].map((node) => node.protocol ?? node.localName))];
-    }"""
-    harmless = {"p", "pre", "code", "em", "strong", "ul", "ol", "li", "blockquote", "h3", "hr", "div", "https:"}
-    made = set(await (await visit(web)).evaluate(render, texts))
-    assert {"li", "code", "https:"} <= made <= harmless | {"table", "thead", "tbody", "tr", "th", "td"}
 
 
 async def test_an_approval_survives_a_reload_and_decides_the_call(start_web, visit):
@@ -129,7 +95,7 @@ async def test_an_approval_survives_a_reload_and_decides_the_call(start_web, vis
     web.model.script(call("deploy", target="pro\u202ed"), "Left alone.", call("deploy", target="staging"), "Shipped.")
     page = await visit(web)
     await say(page, "Deploy")
-    await expect(page.locator(".approval")).to_contain_text(r"target: pro\u{202e}d")
+    await expect(page.locator(".question")).to_contain_text(r"target: pro\u202ed")
     await button(page, "Deny").click()
     await expect(page.get_by_role("log")).to_contain_text("Left alone.")
     await say(page, "Staging, then")
@@ -139,6 +105,8 @@ async def test_an_approval_survives_a_reload_and_decides_the_call(start_web, vis
     await button(page, "Approve").click()
     await expect(page.get_by_role("log")).to_contain_text("Shipped.")
     assert deployed == ["staging"]
+    await expect(page.locator(".tool summary")).to_contain_text(["✕deployDenied", "✓deploy"])
+    await expect(page.locator(".question button")).to_have_count(0)
 
 
 @pytest.mark.parametrize("asks", ["during the turn", "after it", "after a reload"])
@@ -163,33 +131,15 @@ async def test_a_background_agent_can_be_approved_once_its_turn_has_ended(start_
     assert await button(page, "Approve").count() <= 1
 
 
-async def test_stop_ends_the_turn(web, visit):
-    web.model.script(held := Held())
-    page = await visit(web)
-    await say(page, "Think for ever")
-    await held.reached.wait()
-    await button(page, "Stop").click()
-    await expect(page.get_by_role("log")).to_contain_text("Stopped.")
-    await expect(button(page, "Stop")).to_be_hidden()
-
-
-async def test_an_answer_given_while_away_shows_once(web, visit):
-    web.model.script(held := Held("Forty-two."))
-    await web.post("/console/api/say", input="Well?")
-    held.release()
-    await web.settled()
-    page = await visit(web)
-    await expect(page.locator(".ping")).to_contain_text("Forty-two.")
-    await expect(page.get_by_role("log").get_by_text("Forty-two.")).to_have_count(1)
-
-
 async def test_a_reminder_pings_with_working_buttons(web, visit):
     page = await visit(web)
     await say(page, "/remind 10m tea")
     await expect(page.locator(".ping")).to_contain_text("tea")
-    await web.clock.run_until(button(page, "Done").count, step=60)
+    await web.advance(minutes=10)
+    await page.reload()
     await button(page, "Done").click()
-    await expect(page.get_by_role("log")).to_contain_text("Done: tea")
+    await expect(page.locator(".ping").last).to_contain_text("Done: tea")
+    await expect(button(page, "Done")).to_have_count(0)
 
 
 async def test_a_key_is_good_only_in_its_own_conversation(web):
@@ -207,7 +157,7 @@ async def test_another_platforms_chat_pages_back_and_is_read_only(web, visit):
     await open_ana(page, "Chat")
     await button(page, "Show earlier messages").click()
     await web.ana.say("Note 35")
-    await expect(page.locator(".said")).to_have_text([f"AnaNote {number}" for number in range(36)])
+    await expect(page.locator(".bubble")).to_have_text([f"AnaNote {number}" for number in range(36)])
     await expect(page.locator("textarea")).to_have_count(0)
 
 
@@ -224,3 +174,7 @@ async def test_in_chinese_on_a_phone(web, visit):
     await page.get_by_role("link", name="任务").click()
     await expect(page.get_by_text("没有任务")).to_be_visible()
     await expect(page.locator(".sidebar")).to_be_hidden()
+    await page.set_viewport_size({"width": 844, "height": 340})
+    await button(page, "菜单").click()
+    await page.get_by_title("web:main").click()
+    await expect(page.locator("textarea")).to_be_in_viewport()
