@@ -8,6 +8,7 @@ import { t } from "./words.js";
 const STATUSES = {
   pending: ["busy", t("Waiting for the platform", "等待平台恢复")],
   parked: ["warn", t("Held until they write", "等待对方来信")],
+  unread: ["idle", t("Held until its chat is opened", "等待打开会话")],
   failed: ["bad", t("Failed", "失败")],
 };
 
@@ -47,7 +48,8 @@ function outlook(message) {
       ? t("The bot keeps trying by itself.", "机器人会自动重试。")
       : t(`The adapter ${platform} is not running.`, `适配器 ${platform} 没有运行。`);
   }
-  return !message.can_retry && t("Its file was not kept, so it cannot be sent again.", "文件没有保留，因此无法重发。");
+  const hasLostFile = message.status === "failed" && !message.can_retry;
+  return hasLostFile && t("Its file was not kept, so it cannot be sent again.", "文件没有保留，因此无法重发。");
 }
 
 const row = (message) =>
@@ -58,7 +60,7 @@ const row = (message) =>
       h("p.meta", pill(...STATUSES[message.status]), whose(message), when(message.time)),
       message.text && h("p.words", message.text),
       message.file && h("p", h("code", message.file)),
-      message.error && h("p.why", message.error),
+      message.status !== "unread" && message.error && h("p.why", message.error),
       outlook(message) && h("p.hint", outlook(message)),
     ),
     buttons(

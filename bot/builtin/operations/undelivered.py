@@ -11,6 +11,7 @@ from bot.kit.secrets import redact
 from bot.kit.text import clip
 from bot.kit.times import local
 from bot.runtime.host import Runtime
+from bot.runtime.local import LocalAdapter
 from bot.runtime.parked import LATE
 from bot.store import outbox, people
 
@@ -28,11 +29,15 @@ class Outages:
     by_chat: dict[int, str]
     served: frozenset[str]
     """The adapters that this process runs."""
+    front_ends: frozenset[str]
+    """Those of them, such as the web's, that deliver a message once somebody opens its chat."""
 
     @classmethod
     def of(cls, host: Host) -> Self:
         runtime = cast(Runtime, host)
-        return cls({chat: why for chat, (_, why) in runtime.delivery.stalled.items()}, frozenset(runtime.adapters))
+        by_chat = {chat: why for chat, (_, why) in runtime.delivery.stalled.items()}
+        front_ends = (name for name, adapter in runtime.adapters.items() if isinstance(adapter, LocalAdapter))
+        return cls(by_chat, frozenset(runtime.adapters), frozenset(front_ends))
 
     def values(self, tx: Tx) -> tuple[Any, ...]:
         return tx.clock.now_ms() - OVERDUE_MS, str(list(self.by_chat))
@@ -51,15 +56,17 @@ def listed(tx: Tx, outages: Outages, limit: int) -> Iterator[Json]:
         (*outages.values(tx), limit),
     )
     for row_id, conversation_id, status, time, error, message, file_name in rows.fetchall():
+        adapter = tx.conversation(conversation_id).adapter
+        is_unread = status == "parked" and adapter in outages.front_ends
         yield names.chat(conversation_id) | {
             "id": row_id,
-            "status": status,
+            "status": "unread" if is_unread else status,
             "time": time,
             "text": clip(redact(Outgoing.model_validate_json(message).text), MAX_SHOWN),
             "file": file_name,
             "error": outages.by_chat.get(conversation_id, error) if status == "pending" else error,
-            "is_served": tx.conversation(conversation_id).adapter in outages.served,
-            "can_retry": _can_retry(status, file_name),
+            "is_served": adapter in outages.served,
+            "can_retry": _can_retry(status, file_name) and not is_unread,
         }
 
 

@@ -5,6 +5,7 @@ import re
 from playwright.async_api import expect
 
 from bot import Outgoing, Undeliverable
+from bot.bundled import BUNDLED
 from bot.features.profile import store as profiles
 from bot.testing import ANA, GROUP, STRANGER, call, until
 
@@ -112,9 +113,13 @@ async def test_an_owner_mends_what_the_bot_keeps_of_a_chat(web, visit):
     assert "- translate:" in prompt.partition("switched off")[2] and await page.evaluate("window.ran") is None
 
 
-async def test_a_running_jobs_output_is_shown_and_the_job_cancelled(start_web, visit):
+async def test_only_loaded_boards_show_and_a_running_job_is_read_and_cancelled(start_web, visit, monkeypatch):
+    monkeypatch.setattr("bot.loading.BUNDLED", [name for name in BUNDLED if not name.endswith(("Budget", "Watches"))])
     web = await start_web(gate=[{"tool": "exec", "level": "always"}])
-    page = await visit(web, "#/tasks")
+    page = await visit(web, "#/reminders")
+    await expect(page.get_by_text("No reminders", exact=True)).to_be_visible()
+    await page.get_by_role("link", name="Tasks").click()
+    await expect(page.get_by_role("link", name="Usage")).to_have_count(0)
     await expect(page.get_by_text("No tasks")).to_be_visible()
     web.model.script(call("exec", command="seq 2000; sleep 600", timeout_seconds=1e6))
     await web.ana.send("Wait")
