@@ -25,8 +25,8 @@ def save_files(page, folder):
         (folder / name).write_text(code)
 
 
-def first_block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.S)[1]
+def first_block(page, language, beginning=""):
+    return re.search(f"```{language}\n({beginning}.*?)```", (DOCS / page).read_text(), re.S)[1]
 
 
 def configure(folder, model, **more):
@@ -36,9 +36,9 @@ def configure(folder, model, **more):
 
 
 async def test_the_plugin(start, tmp_path, monkeypatch):
-    save_files("plugins.md", tmp_path)
+    save_files("skills.md", tmp_path)
     monkeypatch.setenv("WEATHER_KEY", "sunny")
-    bot = await start(**yaml.safe_load(first_block("plugins.md", "yaml")))
+    bot = await start(**yaml.safe_load(first_block("skills.md", "yaml", "plugins:")))
     await bot.ana.use("write_file", action="write", path="a.txt", content="Tea for two and tea for tea")
     assert await bot.ana.use("word_count", file_path="a.txt", top=2) == "tea 3\nfor 2"
 
