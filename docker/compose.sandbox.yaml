@@ -1,4 +1,4 @@
-# Lets bubblewrap run, at the price of three of Docker's own protections: see docs/docker.md.
+# Lets bubblewrap run, at the price of three of Docker's own protections: see docs/running.md#the-sandbox-in-docker.
 services:
   bot:
     security_opt:

@@ -132,7 +132,7 @@ _REQUEST_FAULTS = ("context_overflow", "refusal", "failing_request", "http_200",
 
 
 class ModelError(CardloopError):
-    """A model call that failed. `docs/model-failures.md` lists the reasons."""
+    """A model call that failed. `docs/models.md#when-a-model-fails` lists the reasons."""
 
     def __init__(
         self, reason: str, message: str, *, recoverable: bool = False, retry_after: float | None = None

@@ -281,7 +281,8 @@ async def test_an_interrupted_run_says_what_it_spent_and_leaves_nothing(configur
 
 
 def test_the_manual_names_each_errand():
-    page = (Path(__file__).parents[2] / "docs" / "errands.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    page = page.partition("| Errand |")[2].partition("\n\n")[0]
     assert dict(re.findall(r"(?m)^\| `(\w+)` \| (.+) \|$", page)) == {
         name: errand.summary.removesuffix(".") for name, errand in ERRANDS.items()
     }

@@ -158,7 +158,7 @@ def _remedy(complaint: str) -> str:
         host = " The host's AppArmor restricts user namespaces too, and must allow them." if is_restricted else ""
         return (
             f"This container does not allow it.{host} With Docker, start the container with the security options "
-            "seccomp=unconfined, apparmor=unconfined and systempaths=unconfined (docs/docker.md says what that costs)"
+            "seccomp=unconfined, apparmor=unconfined and systempaths=unconfined (docs/running.md says what that costs)"
         )
     if is_restricted:
         return (
