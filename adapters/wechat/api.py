@@ -21,7 +21,7 @@ REQUEST_SECONDS, CONNECT_SECONDS = 15, 10
 REFUSED, STALE = -2, -14
 NO_GROUPS = (
     "Personal WeChat has no groups for bots: only the person who scanned the QR code can talk to one. "
-    "WeCom (企业微信) has them; see docs/wecom.md."
+    "WeCom (企业微信) has them; see docs/wechat.md#wecom."
 )
 # The version of Tencent's own client whose protocol this speaks.
 _BASE_INFO = {"channel_version": "2.4.9", "bot_agent": "Cardloop/1.0"}
