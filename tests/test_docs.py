@@ -1,22 +1,16 @@
 """The manual's references say what the code does, and its links lead somewhere."""
 
 import re
-from importlib.metadata import entry_points
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, get_args, get_origin
 from urllib.parse import unquote, urlsplit
 
-import click
 import pytest
-import yaml
 from markdown_it import MarkdownIt
-from pydantic import BaseModel, TypeAdapter
 
-from bot import AdapterConfig, Role
-from bot.cli import main
 from bot.llm.presets import PRESETS
-from bot.loading import config_model
+from tests import reference
+from tests.reference import code_in, declared_keys
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")])
@@ -41,85 +35,26 @@ def rows(page, heading):
             yield header[0], cells
 
 
-def code_in(text):
-    return re.findall(r"`([^`]+)`", text)
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_a_generated_reference_is_current(page):
+    text = (reference.DOCS / page).read_text(encoding="utf-8")
+    assert text == reference.PAGES[page](text), "Run `python -m tests.reference`."
 
 
-def keys_of(model, prefix=""):
-    for name, field in model.model_fields.items():
-        key = prefix + (field.alias or name)
-        yield from list(keys_within(field.annotation, key)) or [(key, field)]
-
-
-def keys_within(annotation, key):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield from keys_of(annotation, f"{key}.")
-    for argument in get_args(annotation):
-        yield from keys_within(argument, key + {dict: ".NAME", tuple: "[]"}.get(get_origin(annotation), ""))
-
-
-def declared_keys():
-    keys = dict(keys_of(config_model()))
-    for entry in entry_points(group="cardloop.adapters"):
-        for key, field in keys_of(entry.load().Config):
-            if key not in AdapterConfig.model_fields or field.default != AdapterConfig.model_fields[key].default:
-                keys[f"adapters.{entry.name}.{key}"] = field
-    return keys
-
-
-def documented_keys():
-    return [
-        (".".join([*code_in(heading), *code_in(key)]), default)
-        for heading, (key, default, _) in rows("docs/configuration.md", "Key")
-    ]
-
-
-def test_the_configuration_reference_has_each_key_once():
-    assert sorted(key for key, _ in documented_keys()) == sorted(declared_keys())
-
-
-def test_the_configuration_reference_gives_each_default():
-    """A default is written as code. Words stand for one that is empty, or for none."""
-    fields = declared_keys()
-    for key, written in documented_keys():
-        field = fields[key]
-        assert (written == "Required") == field.is_required(), key
-        if written.startswith("`"):
-            read = TypeAdapter(Annotated[field.annotation, *field.metadata, None]).validate_python
-            assert read(yaml.safe_load(written.strip("`"))) == read(field.default), key
-        elif not field.is_required():
-            assert field.default in (None, "", (), {}), key
-
-
-async def test_the_command_reference_has_each_chat_command_and_its_role(bot):
-    who = {Role.GUEST: "Anyone", Role.MEMBER: "Members", Role.ADMIN: "Admins", Role.OWNER: "Owners"}
+def test_the_configuration_reference_explains_each_key_once():
     documented = [
-        (usage.split()[0], re.match(r"\w+", users)[0])
-        for _, (usages, users, *_) in rows("docs/commands.md", "Command")
-        for usage in code_in(usages)
-        if usage.startswith("/")
+        ".".join([*code_in(heading), *code_in(key)])
+        for heading, (key, _, meaning) in rows("docs/configuration.md", "Key")
+        if meaning
     ]
-    declared = [(f"/{name}", who[each.role]) for each in bot.host.commands for name in (each.name, *each.aliases)]
-    assert sorted(documented) == sorted(declared)
+    assert sorted(documented) == sorted(declared_keys())
 
 
-def subcommands(command, name):
-    if isinstance(command, click.Group):
-        context = click.Context(command)
-        for child in command.list_commands(context):
-            yield from subcommands(command.get_command(context, child), f"{name} {child}")
-    else:
-        yield name, {option for each in command.params for option in each.opts if option.startswith("--")}
-
-
-def test_the_command_reference_has_each_subcommand_and_its_options():
-    documented = {
-        re.match(r"cardloop( [a-z][a-z-]*)+", usage)[0]: set(re.findall(r"--[a-z][a-z-]*", usage))
-        for _, (usages, *_) in rows("docs/commands.md", "Command")
-        for usage in code_in(usages)
-        if usage.startswith("cardloop")
-    }
-    assert documented == {name: options - {"--config"} for name, options in subcommands(main, "cardloop")}
+def test_generating_mends_a_wrong_default_a_missing_key_and_a_key_that_is_gone():
+    text = (reference.DOCS / "configuration.md").read_text(encoding="utf-8")
+    stale = text.replace("| `port` | `8765` |", "| `port` | `80` |").replace("| `access.burst` |", "| `access.gone` |")
+    mended = reference.configuration_page(stale)
+    assert "| `port` | `8765` |" in mended and "| `access.burst` | `15` | |" in mended and "access.gone" not in mended
 
 
 def test_the_models_page_has_each_preset_in_order():

@@ -26,7 +26,8 @@ from bot.kit.bounded_yaml import MAX_DEPTH, MAX_VALUES, PastLimit, load_as_text
 from bot.loading import config_model
 from bot.testing import until, workspace_in
 from tests.adapters.web.support import start_web, web
-from tests.test_docs import code_in, rows
+from tests.reference import code_in
+from tests.test_docs import rows
 
 __all__ = ["start_web", "web"]
 
