@@ -15,6 +15,7 @@ from pathlib import Path
 
 from bot import CardloopError, Context, Event, ExportFile, File, Outgoing, Tx, Words, command
 from bot.builtin.search import Originals, keys
+from bot.builtin.search.keys import Keys
 from bot.kit.cli import checked_address, open_data
 from bot.kit.history import pages
 from bot.kit.secrets import redact
@@ -42,9 +43,9 @@ FEATURE_FAILED = Words("it failed. The bot's log has the details.", "导出失�
 NOTHING = Words("I hold no messages of yours here.", "这里没有保存你的消息。")
 
 
-def to_line(event: Event, zone: tzinfo, search_keys: str = "") -> bytes:
+def to_line(event: Event, zone: tzinfo, search_keys: Keys | None = None) -> bytes:
     """The event as a line of an export."""
-    fields = {
+    fields: dict[str, object] = {
         "id": event.source_id,
         "time": datetime.fromtimestamp(event.time / 1000, zone).isoformat(timespec="milliseconds"),
         "speaker": event.speaker,
@@ -55,8 +56,11 @@ def to_line(event: Event, zone: tzinfo, search_keys: str = "") -> bytes:
         "sender": event.sender,
         "namespace": event.namespace,
         "details": event.details.model_dump(mode="json", exclude_defaults=True),
-        **({"search_keys": search_keys} if search_keys else {}),
     }
+    if search_keys and search_keys.words:
+        fields["search_keys"] = redact(search_keys.words)
+        if search_keys.seen:
+            fields["search_keys_from"] = list(map(format_key, search_keys.seen))
     return f"{json.dumps(fields, ensure_ascii=False)}\n".encode()
 
 
@@ -69,7 +73,7 @@ async def export(ctx: Context, _: str) -> str | Outgoing:
         await sending.add(archive, ".zip")
     part, count = bytearray(), 0
     async for event, search_keys in _events(ctx, whole):
-        line = to_line(replace(event, content=redact(event.content)), ctx.zone, redact(search_keys))
+        line = to_line(replace(event, content=redact(event.content)), ctx.zone, search_keys)
         if part and len(part) + len(line) > PART_BYTES:
             await sending.add(bytes(part), ".jsonl")
             part.clear()
@@ -94,7 +98,7 @@ async def print_history(config_file: Path | None, address: str) -> None:
             raise CardloopError(f"There is no conversation {address} in {config.data_dir}. /whoami shows a chat's.")
         async for page in pages(store, conversation.id):
             keyed = await store.read(keys.of, conversation.id, page)
-            sys.stdout.buffer.writelines(to_line(event, config.zone, keyed.get(event.key, "")) for event in page)
+            sys.stdout.buffer.writelines(to_line(event, config.zone, keyed.get(event.key)) for event in page)
     sys.stdout.buffer.flush()
 
 
@@ -142,18 +146,18 @@ async def _files(ctx: Context, whole: bool, left_out: list[str]) -> list[ExportF
     return files
 
 
-async def _events(ctx: Context, whole: bool) -> AsyncIterator[tuple[Event, str]]:
+async def _events(ctx: Context, whole: bool) -> AsyncIterator[tuple[Event, Keys | None]]:
     """The events to export, each with its search keys."""
     originals = Originals(ctx.host.features)
     async for page in pages(ctx.host.store, ctx.conversation.id):
         keyed = await ctx.host.store.read(keys.of, ctx.conversation.id, page) if whole else {}
         for event in page:
             if whole:
-                yield event, keyed.get(event.key, "")
+                yield event, keyed.get(event.key)
             # Quotes and copies of events are other people's words, and search keys may be.
             elif event.sender == ctx.sender.address and not originals.is_copy(event):
                 details = event.details.model_copy(update={"quote": None}) if event.quote else event.details
-                yield replace(event, details=details), ""
+                yield replace(event, details=details), None
 
 
 def _is_sending_export(tx: Tx, conversation_id: int) -> bool:

@@ -99,7 +99,7 @@ async def import_history(
         conversation = await store.write(conversations.ensure, address, None, language)
         async for page in pages(store, conversation.id):
             if given := {stored.key: words for stored in page if (words := staging.drop_copy_of(stored))}:
-                tally.keyed += await store.write(search_keys.put, conversation.id, given)
+                tally.keyed += await store.write(search_keys.put_imported, conversation.id, given)
         tally.new = len(staging)
         while tally.stored < tally.new:
             batch, keys = staging.take()
@@ -129,7 +129,7 @@ def append_all(tx: Tx, conversation_id: int, batch: Iterable[Said], keys: dict[i
             )
         details = event.details.model_copy(update=changes)
         events.append(tx, conversation_id, replace(event, key=key, turn=turn, details=details))
-    search_keys.put(tx, conversation_id, given)
+    search_keys.put_imported(tx, conversation_id, given)
     return keys
 
 
@@ -183,7 +183,7 @@ class Staging:
         row = (fingerprint, plain, once, pickle.dumps(said))
         self._db.execute("INSERT OR IGNORE INTO staged VALUES (NULL, ?, ?, ?, ?)", row)
 
-    def drop_copy_of(self, stored: Event) -> str:
+    def drop_copy_of(self, stored: Event) -> search_keys.Keys | None:
         """Unstage the file's copy of a stored event, and return the search keys that it came with."""
         query = """DELETE FROM staged WHERE id = coalesce(
                        (SELECT min(id) FROM staged WHERE fingerprint = :print),
@@ -193,8 +193,11 @@ class Staging:
             said: Said = pickle.loads(pickled)
             pairs = (said.event.turn, stored.turn), (_key_in_file(said.event), stored.key)
             self.note_keys({theirs: ours for theirs, ours in pairs if theirs and ours})
+            numbers = {stored.key, *map(parse_key, stored.details.former_keys)}
+            if said.search_keys and _key_in_file(said.event) not in numbers:  # the file's numbering means nothing here
+                return said.search_keys._replace(seen=())
             return said.search_keys
-        return ""
+        return None
 
     def take(self) -> tuple[list[Said], dict[int, int]]:
         """The next events in the file's order, and our keys for the stored events that they refer to."""

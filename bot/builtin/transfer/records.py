@@ -14,7 +14,7 @@ from dateutil import parser
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bot import Event, EventType, Json
-from bot.builtin.search.keys import MAX_CHARACTERS
+from bot.builtin.search.keys import MAX_CHARACTERS, Keys
 from bot.core.events import DETAILS
 from bot.kit.secrets import redact
 from bot.kit.text import clip, parse_key, well_formed
@@ -93,7 +93,7 @@ class Said:
     """Its text without checklists, buttons and the like. Earlier versions stored only this."""
     replies_to: str | None
     """The id of an earlier message in the same file."""
-    search_keys: str = ""
+    search_keys: Keys | None = None
 
 
 class _Record(BaseModel):
@@ -124,7 +124,9 @@ def with_search_keys(record: Any, times: Times, namespace: str) -> Event | Said:
     words = " ".join(cleaned(" ".join(map(str, parts))).replace("\0", " ").split())
     if len(words) > MAX_CHARACTERS:
         raise ValueError(f'"search_keys" has more than {MAX_CHARACTERS:,} characters. Keep about twenty words')
-    return Said(event, event.content, None, words) if words else event
+    ends = record.get("search_keys_from") if event.details.former_keys else None
+    seen = tuple(filter(None, (parse_key(str(end)) for end in ends[:2]))) if isinstance(ends, list) else ()
+    return Said(event, event.content, None, Keys(words, seen if len(seen) == 2 else ())) if words else event
 
 
 def from_record(record: Any, times: Times, namespace: str) -> Event:

@@ -73,7 +73,7 @@ async def test_forgetting_takes_the_keys_and_what_others_have_from_them(bot, tmp
     await load(
         bot,
         ("The clinic says it is 9xlupux9", "7xillnesx7"),
-        ("That is awful", "9xlupux9, clinic, sympathy"),
+        ("That is awful", "9xlupux9, clinic, 7xillnesx7, sympathy"),
         ("Will it pass?", ""),
         *((f"Filler {number}", "") for number in range(keys.NEARBY)),
         ("The clinic has moved", ""),
@@ -94,3 +94,17 @@ async def test_forgetting_takes_the_keys_and_what_others_have_from_them(bot, tmp
     assert "That is awful" in await bot.ana.say("/recall sympathy")
     await bot.ana.say("/forget all confirm")
     assert not files_with(bot, "sympath")
+
+
+async def test_an_export_says_what_keys_were_written_from_so_that_erasure_still_takes_them(bot):
+    await load(bot, ("The clinic has news", ""), ("Will it pass?", ""), ("We got Bubbles", "zebrafish"))
+    seen = [key_of(bot, "clinic"), key_of(bot, "pass")]
+    await bot.host.store.write(keys.put, 1, {seen[1]: "5xautoimmunx5"}, seen)
+    for source, target in (bot.ana, bot.bo), (bot.bo, bot.owner):
+        file = io.BytesIO((await source.export())["history.jsonl"])
+        history = HistoryFile(file, Times(UTC), bot.host.config.entry_agent.memory.path, "telegram")
+        await import_history(bot.host.store, target.address, "en", history.events(), lambda tally: None)
+    assert "Will it pass" in await bot.owner.say("/recall 5xautoimmunx5")
+    [(key,)] = bot.sql("SELECT max(key) FROM events WHERE instr(content, 'clinic')")
+    await bot.owner.say(f"/forget {key:x}")
+    assert set(bot.sql("SELECT words FROM search_keys WHERE conversation_id = 3")) == {(None,), ("zebrafish",)}
