@@ -1,6 +1,6 @@
 """The /forget command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -105,28 +105,29 @@ async def _erase(ctx: Context, key: int | None) -> Receipt | None:
         return None
     elif message.sender != ctx.sender.address and not await host.is_admin(ctx):
         raise Refused(ctx.say(NOT_YOURS))
-    await _let_work_finish(ctx, key)
-    touched, stopped = {conversation_id}, False
+    touched, stopped, lines = {conversation_id}, False, list[str]()
     while True:
+        await _let_work_finish(ctx, key, touched)
         async with AsyncExitStack() as held:
             # In order, so that two erasures never wait for each other.
             pauses = {each: await held.enter_async_context(host.controller.paused(each)) for each in sorted(touched)}
-            if key:
-                await host.feature(Search).indexer.catch_up(conversation_id)
+            for each in touched if key else touched - {conversation_id}:
+                await host.feature(Search).indexer.catch_up(each)
+            copies = await host.store.read(store.copies_elsewhere, conversation_id)
             if not (traced := await host.store.read(_trace, ctx, key)):
                 return None
             changed = [erasure for erasure in traced.erasures if _loses_history(ctx, erasure)]
-            if not (needed := {erasure.conversation.id for erasure in changed}) <= touched:
+            if not (needed := {erasure.conversation.id for erasure in changed} | traced.holding) <= touched:
                 touched |= needed
                 continue
             if doomed := await host.store.read(_with_doomed_turn, changed):
                 for each in doomed:
                     stopped |= await pauses[each].end_turn()
                 traced = await host.store.read(_trace, ctx, key) or traced  # with what ending it has stored
-            lines = []
             for erasure in filter(partial(_loses_history, ctx), traced.erasures):
                 lines += await erasing.erase_files(host, erasure)
-            return await host.store.write(_commit, ctx, traced, lines, stopped)
+            if receipt := await host.store.write(_commit, ctx, traced, copies, lines, stopped):
+                return receipt
 
 
 def _trace(tx: Tx, ctx: Context, key: int | None) -> Traced | None:
@@ -147,31 +148,41 @@ def _with_doomed_turn(tx: Tx, erasures: Sequence[Erasure]) -> list[int]:
     return [erasure.conversation.id for erasure, turn in open_turns if erasure.everything or turn.key in erasure.turns]
 
 
-async def _let_work_finish(ctx: Context, key: int | None) -> None:
+async def _let_work_finish(ctx: Context, key: int | None, conversation_ids: Collection[int]) -> None:
     """Wait for a file that is being sent, such as an export, and for a write that pausing would cut off."""
     for _ in range(PATIENCE_SECONDS * 4):
-        if not await ctx.host.store.read(_is_busy, ctx, key, _repeatable_tools(ctx)):
+        repeatable = {each: _repeatable_tools(ctx, each) for each in conversation_ids}
+        if not await ctx.host.store.read(_is_busy, ctx, key, repeatable):
             return
         await ctx.host.clock.sleep(0.25)
 
 
-def _repeatable_tools(ctx: Context) -> set[str]:
-    running = ctx.host.controller.running(ctx.conversation.id)
+def _repeatable_tools(ctx: Context, conversation_id: int) -> set[str]:
+    running = ctx.host.controller.running(conversation_id)
     return {name for name, tool in ctx.host.tools(running).items() if tool.resumable} if running else set()
 
 
-def _is_busy(tx: Tx, ctx: Context, key: int | None, repeatable: set[str]) -> bool:
-    conversation_id = ctx.conversation.id
-    if store.is_sending_a_file(tx, conversation_id):
+def _is_busy(tx: Tx, ctx: Context, key: int | None, repeatable: Mapping[int, set[str]]) -> bool:
+    """`repeatable` has each conversation that will be paused, with the tools that may be cut off there."""
+    here = ctx.conversation.id
+    if store.is_sending_a_file(tx, here):
         return True
-    message = tracing.message_at(tx, conversation_id, key) if key else None
-    if not message or not (turn := turns.get(tx, conversation_id)) or turn.key == message.turn:
-        return False
-    calls = Journal(ctx, projection.load(tx, conversation_id), turn.started_calls).pending_calls()
-    return any(pending.started and pending.call.name not in repeatable for pending in calls)
+    message = tracing.message_at(tx, here, key) if key else None
+    for conversation_id, tools in repeatable.items():
+        turn = turns.get(tx, conversation_id)
+        if turn and (conversation_id != here or (message and turn.key != message.turn)):
+            calls = Journal(ctx, projection.load(tx, conversation_id), turn.started_calls).pending_calls()
+            if any(pending.started and pending.call.name not in tools for pending in calls):
+                return True
+    return False
 
 
-def _commit(tx: Tx, ctx: Context, traced: Traced, lines: list[str], stopped: bool) -> Receipt:
+def _commit(
+    tx: Tx, ctx: Context, traced: Traced, copies: set[tuple[int, int]], lines: list[str], stopped: bool
+) -> Receipt | None:
+    """Erase, unless another conversation has made further copies since `copies`. It must then be traced again."""
+    if not store.copies_elsewhere(tx, ctx.conversation.id) <= copies:
+        return None
     tally = erasing.forget(tx, ctx.host.features, traced.erasures)
     receipt = Receipt(
         command=ctx.id,

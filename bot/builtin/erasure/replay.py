@@ -74,11 +74,12 @@ def _repeat(tx: Tx, features: Sequence[Feature], conversation: Conversation, era
 
 def _erase_again(tx: Tx, features: Sequence[Feature], conversation: Conversation, keys: Sequence[int] | None) -> None:
     """Erase these messages, or with None everything, with no bot running."""
+    for each in index.with_work(tx):  # quotes are found through the index, in other conversations too
+        while documents := indexing.prepare(tx, Originals(features), each):
+            index.add(tx, each, documents)
     if keys is None:
         erasing.forget(tx, features, tracing.trace_everything(tx, features, conversation).erasures)
     elif messages := [message for key in keys if (message := tracing.message_at(tx, conversation.id, key))]:
-        while documents := indexing.prepare(tx, Originals(features), conversation.id):
-            index.add(tx, conversation.id, documents)
         erasing.forget(tx, features, tracing.trace(tx, features, conversation, messages).erasures)
     index.merge_all(tx)
 

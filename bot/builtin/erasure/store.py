@@ -46,6 +46,24 @@ def used_elsewhere(tx: Tx, conversation_id: int) -> list[Event]:
     return [event for _, event in _found(tx, f"conversation_id = ? AND {is_used}", conversation_id)]
 
 
+def copies_elsewhere(tx: Tx, conversation_id: int) -> set[tuple[int, int]]:
+    """Pairs of keys: an event of the conversation, and one of another conversation that holds its words."""
+    query = """SELECT s.source, s.key FROM events e CROSS JOIN sources s ON s.source = e.key
+               CROSS JOIN events copy ON copy.key = s.key WHERE e.conversation_id = ?1 AND copy.conversation_id != ?1"""
+    return set(tx.execute(query, (conversation_id,)))
+
+
+def is_stored(tx: Tx, key: int) -> bool:
+    """Whether any conversation has the event."""
+    return bool(_found(tx, "key = ?", key))
+
+
+def with_open_turn(tx: Tx, turns: Collection[int]) -> set[int]:
+    """The conversations in which one of these turns has not ended."""
+    rows = tx.execute(f"SELECT conversation_id FROM turns WHERE key {_AMONG}", (json.dumps(list(turns)),))
+    return {conversation_id for (conversation_id,) in rows}
+
+
 def shown_until(tx: Tx, key: int) -> int:
     """The last key that was given while the event was in the context. 0 if it never was there."""
     query = (

@@ -15,7 +15,6 @@ from bot.builtin.erasure.wording import PHRASE_WORDS, Phrase, Reach, Wording, sp
 from bot.builtin.search import Originals, holders
 from bot.builtin.search.queries import LATEST
 from bot.core.events import StepDetails
-from bot.core.feature import ErasedWords
 from bot.kit.history import original
 from bot.kit.terms import all_terms, telling_terms
 from bot.kit.text import ERASED
@@ -38,6 +37,8 @@ class Traced:
     """One for each conversation that loses anything, the message's own first."""
     answers: int
     """Other turns' answers that repeated the message, and go whole."""
+    holding: set[int]
+    """The conversations whose running turn has been handed the words, and may not have stored them yet."""
 
 
 def message_at(tx: Tx, conversation_id: int, key: int) -> Event | None:
@@ -50,17 +51,18 @@ def message_at(tx: Tx, conversation_id: int, key: int) -> Event | None:
             return Event(EventType.INPUT, key, card.words, key, card.turn, sender=card.sender)
     if rest := events.of_turn(tx, conversation_id, key):
         return Event(EventType.INPUT, key, "", key, key, sender=rest[0].sender)
-    is_cited = key in archive.sunk_keys or any(
-        conversation_id == conversation_id for conversation_id, _ in store.made_from(tx, key)
-    )
-    return Event(EventType.INPUT, key, "", key) if is_cited else None
+    citing = {each for each, _ in store.made_from(tx, key)}
+    # A private chat also cites what its person's groups said. A group cites only its own.
+    is_own = conversation_id in citing and (len(citing) == 1 or tx.conversation(conversation_id).group)
+    is_known = key in archive.sunk_keys or (is_own and not store.is_stored(tx, key))
+    return Event(EventType.INPUT, key, "", key) if is_known else None
 
 
 def trace(tx: Tx, features: Sequence[Feature], conversation: Conversation, messages: Sequence[Event]) -> Traced:
     """Trace the erasure of these messages. The search index must be up to date."""
     traced = _Trace(tx, features, conversation, [(conversation.id, event) for event in messages]).result()
     home, *elsewhere = traced.erasures
-    return Traced([replace(home, named=messages[0].key), *elsewhere], traced.answers)
+    return replace(traced, erasures=[replace(home, named=messages[0].key), *elsewhere])
 
 
 def trace_everything(tx: Tx, features: Sequence[Feature], conversation: Conversation) -> Traced:
@@ -70,25 +72,29 @@ def trace_everything(tx: Tx, features: Sequence[Feature], conversation: Conversa
         *((conversation_id, event) for event in store.used_elsewhere(tx, conversation_id)),
         *store.news_elsewhere(tx, conversation_id),
     ]
-    _, *elsewhere = _Trace(tx, features, conversation, spread, emptied=conversation_id).result().erasures
-    return Traced([Erasure(conversation, everything=True), *elsewhere], 0)
+    traced = _Trace(tx, features, conversation, spread, emptied=conversation_id).result()
+    return Traced([Erasure(conversation, everything=True), *traced.erasures[1:]], 0, traced.holding)
 
 
 @dataclass(frozen=True, slots=True)
 class _Elsewhere:
     """`ErasedWords` for another conversation, which has them only where they were handed to it, or else by chance."""
 
-    words: ErasedWords
+    words: "_Trace"
     turns: frozenset[int]
+    was_told: bool
+    """An answer there repeated them, so a summary or a quote may too."""
 
     def cut(self, text: str, written: int | None) -> str:
+        if written is None and self.was_told:
+            return self.words.cut_summary(text)
         return self.words.cut(text, written) if written in self.turns else text
 
     def cut_copy(self, text: str, sources: Sequence[int]) -> str:
         return self.words.cut_copy(text, sources)
 
-    def cut_quote(self, quote: str) -> str:
-        return quote
+    def cut_quote(self, quote: str) -> str | None:
+        return self.words.cut_quote(quote) if self.was_told else quote
 
 
 class _Trace:
@@ -107,6 +113,8 @@ class _Trace:
         """Turns that were handed the words: by a tool, a note or a quote."""
         self._repeating: set[int] = set()
         """Turns in which the model wrote them, or was shown the work of such a turn."""
+        self._away: set[int] = set()
+        """Those of both kinds that are in other conversations."""
         self._shown: list[tuple[int, int]] = []
         """The spans of keys during which they were in the context."""
         self._waiting: list[tuple[int, int]] = []
@@ -130,6 +138,12 @@ class _Trace:
         ]
         texts = [*(event.content for event in said), *names, *self._held, *self._files_read(said), *self._listed()]
         self._own = Wording(texts, answers=[event.content for event in answers])
+        # In another conversation the model does not come by an answer's words again: it has copied them.
+        self._answered = Wording(
+            event.content
+            for event in answers
+            if any(conversation_id != home.id for conversation_id, _ in store.made_from(tx, event.key))
+        )
         self._said_by_others = {
             phrase: self._first_said_by_another(phrase) for phrase in islice(self._own.phrases, MAX_LOOKED_UP)
         }
@@ -147,6 +161,7 @@ class _Trace:
         keys = frozenset(self._gone)
         shared = Erasure(self._home, keys=keys, turns=frozenset(self._turns), emptied=self._emptied)
         queued = store.with_queued(self._tx, self._home.id, keys | self._rewritten.keys())
+        told = {each for each, before, _ in self._rewritten.values() if before.type in _MODELS_OWN}
         erasures = [
             replace(
                 shared,
@@ -155,12 +170,13 @@ class _Trace:
                 rewritten=rewritten[conversation_id],
                 words=self
                 if conversation_id == self._home.id
-                else _Elsewhere(self, frozenset(self._fetching | self._repeating)),
+                else _Elsewhere(self, frozenset(self._fetching | self._repeating), conversation_id in told),
             )
             for conversation_id in dict.fromkeys([*gone, *rewritten, *queued])
         ]
         answers = [after for _, _, after in self._rewritten.values() if after.type is EventType.OUTPUT]
-        return Traced(erasures, sum(answer.content == ERASED for answer in answers))
+        holding = store.with_open_turn(self._tx, self._fetching)
+        return Traced(erasures, sum(answer.content == ERASED for answer in answers), holding)
 
     def cut(self, text: str, written: int | None) -> str:
         if written is None or written in self._gone or written in self._turns:
@@ -169,6 +185,10 @@ class _Trace:
         turn = (event and event.turn) or written
         is_answer = (turn, text) in self._answers  # it is still waiting to be sent
         return self._cut(text, written, self._reach(written, [turn], self._answers[turn, text] if is_answer else None))
+
+    def cut_summary(self, text: str) -> str:
+        """Cut from what another conversation has written about many turns, some of which had the words."""
+        return self._cut_answered(self._cut(text, LATEST, Reach.CONTEXT), Reach.CONTEXT)
 
     def cut_copy(self, text: str, sources: Sequence[int]) -> str:
         gone = [original(self._gone[key][1]) for key in sources if key in self._gone]
@@ -210,7 +230,12 @@ class _Trace:
             others = self._said_by_others[phrase]
             return needed <= reach and (others is None or written < others)
 
-        return self._own.cut(text, counts) if written >= self._first else text
+        text = self._own.cut(text, counts) if written >= self._first else text
+        event = self._read.get(written)
+        return self._cut_answered(text, reach) if event and event.turn in self._away else text
+
+    def _cut_answered(self, text: str, reach: Reach) -> str:
+        return self._answered.cut(text, lambda _, needed: needed <= reach) if self._answered.phrases else text
 
     def _take(self, messages: Found) -> list[Event]:
         """Doom the messages, their edits, their turns and the news of those turns' work. Returns what was said."""
@@ -296,13 +321,16 @@ class _Trace:
                 found.update(holders.holding_all(tx, home, terms, MAX_HOLDERS, after=self._first))
         for _, event in self._gone.values():
             if event.type in (EventType.INPUT, EventType.OUTPUT):
-                terms = (telling_terms(event.content) or all_terms(event.content))[:MAX_LOOKED_UP]
-                found.update(holders.quoting(tx, home, terms, MAX_HOLDERS, after=event.key))
+                found |= self._quoting(home, event)
         self._wait(home, events.get(tx, home, found).values())
         while self._waiting:
             key, conversation_id = heapq.heappop(self._waiting)
             if key not in self._gone:
                 self._visit(conversation_id, self._read[key])
+
+    def _quoting(self, conversation_id: int, event: Event) -> set[int]:
+        terms = (telling_terms(event.content) or all_terms(event.content))[:MAX_LOOKED_UP]
+        return holders.quoting(self._tx, conversation_id, terms, MAX_HOLDERS, after=event.key)
 
     def _visit(self, conversation_id: int, event: Event) -> None:
         after, is_new = self._without_words(event), event.key not in self._rewritten
@@ -322,14 +350,24 @@ class _Trace:
             for other_id, listing in store.made_from(self._tx, event.turn):
                 if self._is_tools_own(listing):
                     self._mark(self._repeating, other_id, listing.turn)
-        if self._own.cut(original(event)) == original(event):
-            return
-        if conversation_id == self._home.id:
+        text = original(event)
+        if conversation_id != self._home.id:
+            if self._cut_answered(self._own.cut(text), Reach.LOOKUP) != text:
+                self._follow_copy(conversation_id, event)
+        elif self._own.cut(text) != text:
             self._follow_context(event)
-        else:  # the other conversation's later turns were shown this copy
-            end = store.shown_until(self._tx, event.key)
-            for later in store.written_between(self._tx, conversation_id, event, event.key, end):
-                self._mark(self._repeating, conversation_id, later.turn)
+
+    def _follow_copy(self, conversation_id: int, event: Event) -> None:
+        """Look through another conversation's turns that were shown this copy or its card, and its quotes there."""
+        tx = self._tx
+        has_card = any(card.key == event.key for card in archives.get(tx, conversation_id).cards)
+        end = events.next_key(tx) if has_card else store.shown_until(tx, event.key)
+        for later in store.written_between(tx, conversation_id, event, event.key, end):
+            self._mark(self._repeating, conversation_id, later.turn)
+        if event.type in _MODELS_OWN:
+            replies = events.get(tx, conversation_id, self._quoting(conversation_id, event)).values()
+            self._away.update(reply.turn for reply in replies if reply.turn)
+            self._wait(conversation_id, replies)
 
     def _without_words(self, event: Event) -> Event:
         details, was_fetched = event.details, event.turn in self._fetching
@@ -385,6 +423,8 @@ class _Trace:
         """Add the turn, and look again at its events and at the news of its work."""
         if turn and turn not in turns and turn not in self._turns:
             turns.add(turn)
+            if conversation_id != self._home.id:
+                self._away.add(turn)
             self._wait(conversation_id, events.of_turn(self._tx, conversation_id, turn))
             for other_id, report in store.news_of(self._tx, conversation_id, turn):
                 self._wait(other_id, [report])

@@ -63,7 +63,8 @@ class Knowledge(Restorable, RecallSource):
             return ""
         text, shown = unasked.note_text(ctx, passages)
         await self._give_out(ctx, shown)
-        return Note(text, tuple(dict.fromkeys(passage.message.key for passage in shown)))
+        keys = tuple(dict.fromkeys(passage.message.key for passage in shown))
+        return Note(text, keys, outside=not await ctx.host.store.read(unasked.were_handed_over, ctx, shown))
 
     async def search(self, ctx: Context, scope: Scope, queries: Sequence[str], limit: int) -> Passages:
         if EventType.INPUT not in scope.types or not self._may_have_documents(ctx):

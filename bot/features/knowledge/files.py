@@ -25,6 +25,13 @@ class NotDownloaded(Exception):
     """The platform did not hand the file over. It may do so later."""
 
 
+class Slots:
+    """How many files each stage takes at once. A download mostly waits, so it holds none of the later stages' slots."""
+
+    def __init__(self) -> None:
+        self.reading, self.converting, self.cutting = map(asyncio.Semaphore, (8, 2, 2))
+
+
 def may_have_text(file: Attachment) -> bool:
     """Whether the attachment is worth downloading."""
     media_type = file.media_type or mimetypes.guess_type(file.name)[0] or ""
@@ -37,7 +44,7 @@ def name_of(file: Attachment) -> str:
 
 
 async def read(
-    host: Host, chat: Conversation, message: Event, file: Attachment, may_download: bool
+    host: Host, chat: Conversation, message: Event, file: Attachment, may_download: bool, slots: Slots
 ) -> tuple[list[Cut], str]:
     """The file's passages, and why any of it is missing from them. Neither if it is no kind of text."""
     if (file.size or 0) > MAX_BYTES:
@@ -50,12 +57,15 @@ async def read(
     if len(data) > MAX_BYTES:
         return [], TOO_LARGE
     if not documents.is_document(data[: charsets.SNIFFED_BYTES], file.name):
-        return await asyncio.to_thread(_of_text, name, data)
+        async with slots.cutting:
+            return await asyncio.to_thread(_of_text, name, data)
     try:
-        document = (saved and await _converted(host, workspace, path)) or await documents.convert(data)
+        async with slots.converting:
+            document = (saved and await _converted(host, workspace, path)) or await documents.convert(data)
     except ToolError as error:
         return [], str(error)
-    cuts = await asyncio.to_thread(lambda: list(passages.of_document(name, document)))
+    async with slots.cutting:
+        cuts = await asyncio.to_thread(lambda: list(passages.of_document(name, document)))
     return cuts, CUT_SHORT if document.cut else "" if cuts else NO_TEXT
 
 

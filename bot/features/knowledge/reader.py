@@ -12,7 +12,6 @@ from bot.features.knowledge.store import Outcome
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 2
 MAX_DOCUMENTS, MAX_CHARACTERS, MAX_GUEST_CHARACTERS = 2000, 20_000_000, 2_000_000
 RETRY_MINUTES = (1, 5, 30)
 PASSAGES_AT_ONCE, TERMS_AT_ONCE = 400, 1500
@@ -34,7 +33,7 @@ class Reader:
     """Keeps one task for each chat that has files to read. What is unread follows from the store alone."""
 
     def __init__(self, host: Host, with_documents: set[int], behind: set[int]) -> None:
-        self._host, self._slots = host, asyncio.Semaphore(AT_ONCE)
+        self._host, self._slots = host, files.Slots()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._woken: set[int] = set()
         self._saved_in: dict[int, int | None] = {}
@@ -77,7 +76,7 @@ class Reader:
                 any_left, work = await self._host.store.read(self._next, conversation_id)
                 # Another process may be the one that serves its platform.
                 if work and self._host.adapter(work.chat.adapter):
-                    async with self._slots:
+                    async with self._slots.reading:
                         await self._read(work)
                 elif conversation_id not in self._woken:
                     break
@@ -123,7 +122,9 @@ class Reader:
             problem = FULL
             try:
                 if size < work.room:
-                    more, problem = await files.read(self._host, work.chat, work.message, file, work.may_download)
+                    more, problem = await files.read(
+                        self._host, work.chat, work.message, file, work.may_download, self._slots
+                    )
             except files.NotDownloaded as why:
                 problem, may_retry = str(why), True
             except Exception as error:
@@ -141,7 +142,8 @@ class Reader:
 
     async def _write(self, conversation_id: int, key: int, cuts: Sequence[Cut]) -> bool:
         """Store the passages and their terms. Says no, and stops, if the message is erased meanwhile."""
-        persist, postings = self._host.store.persist, await asyncio.to_thread(passages.postings, cuts)
+        async with self._slots.cutting:
+            persist, postings = self._host.store.persist, await asyncio.to_thread(passages.postings, cuts)
         await persist(store.remove, conversation_id, [key])  # what a kill may have left
         for at in range(0, len(cuts), PASSAGES_AT_ONCE):
             if not await persist(store.add_passages, conversation_id, key, at + 1, cuts[at : at + PASSAGES_AT_ONCE]):

@@ -58,6 +58,12 @@ class Question:
         return []
 
 
+def were_handed_over(tx: Tx, ctx: Context, passages: Sequence[Passage]) -> bool:
+    """Whether the person themselves put these documents before the model, in messages that it is still shown."""
+    in_context = {entry.key for entry in tx.history(ctx.conversation.id).context()}
+    return all(each.message.key in in_context and each.message.sender == ctx.sender.address for each in passages)
+
+
 def note_text(ctx: Context, passages: Sequence[Passage]) -> tuple[str, list[Passage]]:
     """The note, within its tokens, and the passages that it has room for."""
     budget = min(MAX_TOKENS, ctx.budget // 16)

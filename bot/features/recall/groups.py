@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bot import Context, Conversation, Event, EventType, Sender, Tx
+from bot import Context, Conversation, Event, EventType, Sender, ToolError, Tx
 from bot.builtin.search import Index, Scope
 from bot.features.recall.query import MAX_TERMS
 from bot.features.recall.searcher import Found, Searcher
@@ -16,6 +16,7 @@ MAX_CHATS = 40
 """Groups and their topics."""
 MAX_CONSIDERED = 300
 ASKED_AT_ONCE = 10
+SEARCH_MS = 20_000
 READ_CHARACTERS = 2000
 _MESSAGES = (EventType.INPUT, EventType.OUTPUT)
 
@@ -49,15 +50,20 @@ async def search(ctx: Context, searcher: Searcher, scope: Scope, queries: Sequen
     likely = await ctx.host.store.read(_likely_chats, ctx, telling_terms(" ".join(queries))[:MAX_TERMS])
     groups = list(dict.fromkeys(chat.group for chat in likely))
     joined = await _joined(ctx, [chat for chat in likely if chat.group in groups[:MAX_GROUPS]])
-    scopes = {chat: replace(scope, conversation_id=chat.id, types=types) for chat in joined[:MAX_CHATS]}
-    results = await asyncio.gather(*(searcher.search(each, queries, ctx.now(), limit) for each in scopes.values()))
-    keys = {chat: [event.key for event in found.events] for chat, found in zip(scopes, results, strict=True)}
+    results: dict[_Chat, Found] = {}
+    deadline = ctx.host.clock.now_ms() + SEARCH_MS
+    for chat in joined[:MAX_CHATS]:  # one at a time, because every other chat needs the store's few readers too
+        there = replace(scope, conversation_id=chat.id, types=types)
+        results[chat] = await searcher.search(there, queries, ctx.now(), limit)
+        if ctx.host.clock.now_ms() > deadline:
+            break
+    keys = {chat: [event.key for event in found.events] for chat, found in results.items()}
     # Read last, so that what was erased while another group was searched is not copied.
     said = await ctx.host.store.read(lambda tx: {chat: _messages(tx, chat.id, keys[chat]) for chat in keys})
     return InGroups(
-        [replace(found, events=events) for found, events in zip(results, said.values(), strict=True)],
+        [replace(found, events=events) for found, events in zip(results.values(), said.values(), strict=True)],
         {event.key: chat.name for chat, events in said.items() for event in events},
-        len(groups) > MAX_GROUPS or len(joined) > MAX_CHATS,
+        len(groups) > MAX_GROUPS or len(joined) > len(results),
     )
 
 
@@ -72,6 +78,24 @@ async def fetch(ctx: Context, keys: Collection[int], is_asked_for: bool) -> dict
     said = await ctx.host.store.read(lambda tx: {chat: _messages(tx, chat.id, wanted[chat]) for chat in joined})
     readable = ctx.agent.readable_namespaces
     return {each.key: (each, chat.name) for chat in said for each in said[chat] if each.namespace in readable}
+
+
+async def declare(ctx: Context, copied: Sequence[Event]) -> None:
+    """Record that this turn holds these messages of groups, so that an erasure there finds it from now on.
+
+    The result names its sources too, but may be stored long after, behind a slower call of the same step.
+    """
+
+    def record(tx: Tx) -> None:
+        for event in copied:
+            home = _home_of(tx, event.key)
+            if not home or tx.history(home).get([event.key]).get(event.key) != event:
+                raise ToolError("A message was erased during the search. Search again.")
+        if ctx.turn:
+            tx.history(ctx.conversation.id).add_sources(ctx.turn, [event.key for event in copied])
+
+    if copied:
+        await ctx.host.store.write(record)
 
 
 async def may_have_any(ctx: Context) -> bool:
@@ -157,10 +181,14 @@ def _chats_with(tx: Tx, ctx: Context, keys: Collection[int], is_asked_for: bool)
         keys = {key for entry in tx.history(ctx.conversation.id).context() for key in entry.sources} & set(keys)
     wanted: dict[_Chat, list[int]] = {}
     for key in keys:
-        row = tx.execute("SELECT conversation_id FROM events WHERE key = ?", (key,)).fetchone()
-        if row and (chat := _open_to(tx, addresses, tx.conversation(row[0]))):
+        if (home := _home_of(tx, key)) and (chat := _open_to(tx, addresses, tx.conversation(home))):
             wanted.setdefault(chat, []).append(key)
     return wanted
+
+
+def _home_of(tx: Tx, key: int) -> int | None:
+    row = tx.execute("SELECT conversation_id FROM events WHERE key = ?", (key,)).fetchone()
+    return int(row[0]) if row else None
 
 
 def _messages(tx: Tx, conversation_id: int, keys: Sequence[int]) -> list[Event]:
@@ -170,8 +198,11 @@ def _messages(tx: Tx, conversation_id: int, keys: Sequence[int]) -> list[Event]:
     def was_said(event: Event) -> bool:
         if event.type is not EventType.OUTPUT:
             return event.is_persons
-        # A sub-agent's answer is a tool's result, and nothing tells it from the answer of the turn that called it.
-        return not (event.turn and any(each.source == "agent" for each in history.of_turn(event.turn)))
+        if event.starred or event.unanswered or event.details.within:  # only kept, or a sub-agent's
+            return False
+        # Older data does not tell a sub-agent's answer from that of the turn that called it.
+        turn = history.of_turn(event.turn) if event.turn else []
+        return not any(each.source == "agent" and not each.details.within for each in turn)
 
     stored = history.get(keys)
     return [stored[key] for key in keys if key in stored and was_said(stored[key])]

@@ -30,13 +30,16 @@ class Findings:
         """By key, the group that an event is from, unless it is of this chat."""
         self._shown: list[Event] = []
 
+    @property
+    def from_groups(self) -> list[Event]:
+        return [event for event in self._shown if event.key in self.groups]
+
     def result(self, message: str = "") -> Result:
         """The result with its sources. Those include an earlier copy's own, of whose words a page may hold a part."""
         copies = [event for event in self._shown if (event.type, event.speaker) == (EventType.RESULT, TOOL_NAME)]
         inherited = [key for event in copies for key in event.details.sources]
         keys = [event.key for event in self._shown]
-        # Anyone in a group can write there, and the person has more rights here than they do.
-        outside = not self.groups.keys().isdisjoint(keys)
+        outside = bool(self.from_groups) or any(is_anothers(self._ctx, event) for event in self._shown)
         return Result(self.text(message), sources=tuple(dict.fromkeys([*keys, *inherited])), outside=outside)
 
     def text(self, message: str = "", entries: list[Json] | None = None) -> str:
@@ -117,6 +120,11 @@ class Findings:
         if offset + length < len(text):
             entry |= {"next_offset": offset + length, "length": len(text)}
         return entry
+
+
+def is_anothers(ctx: Context, event: Event) -> bool:
+    """Whether another member of this group sent it. They may have fewer rights than the person whose turn it is."""
+    return bool(ctx.conversation.group) and event.is_persons and event.sender != ctx.sender.address
 
 
 def focus(text: str, terms: Sequence[str]) -> int:

@@ -125,6 +125,7 @@ class RecallTool:
                 remarks.append(TRY_GROUPS)
             return findings.result(" ".join([NOTHING, *remarks]))
         shown = findings.add_excerpts(hits, terms, HIT_CHARACTERS, " ".join([MORE, *remarks]))
+        await in_groups.declare(ctx, findings.from_groups)
         return findings.result(" ".join([MORE, *remarks] if shown == limit or shown < len(hits) else remarks))
 
 
@@ -135,6 +136,7 @@ async def _by_key(ctx: Context, items: list[Item], groups: bool) -> Result:
     findings, reserved = Findings(ctx, "items"), NO_ROOM.format(count=MAX_RESULTS)
     findings.groups |= {key: name for key, (_, name) in elsewhere.items()}
     stored = own | {key: event for key, (event, _) in elsewhere.items()}
+    message = ""
     for count, item in enumerate(items):
         hint: Json = {"hint": clip(item.hint, 100)} if item.hint else {}
         if event := stored.get(parse_key(item.key) or 0):
@@ -146,8 +148,10 @@ async def _by_key(ctx: Context, items: list[Item], groups: bool) -> Result:
         ):
             findings.entries = entries
         if not added:
-            return findings.result(NO_ROOM.format(count=count))
-    return findings.result()
+            message = NO_ROOM.format(count=count)
+            break
+    await in_groups.declare(ctx, findings.from_groups)
+    return findings.result(message)
 
 
 async def _passages_at(ctx: Context, place: str, messages: dict[int, Event]) -> Sequence[sources.Passage]:

@@ -12,7 +12,7 @@ from bot.features.recall.concepts import Concept, look_up
 from bot.features.recall.corrections import corrections
 from bot.features.recall.need import Need, follows_up, is_remark, need_of
 from bot.features.recall.query import Query, names_in, understand
-from bot.features.recall.results import focus
+from bot.features.recall.results import focus, is_anothers
 from bot.kit.history import original
 from bot.kit.terms import all_terms, distinctive_terms, telling_terms
 from bot.kit.text import first_line, format_key
@@ -77,7 +77,7 @@ async def note(ctx: Context) -> str | Note:
     if not shown:
         return ""
     text = ctx.host.prompts.get("recall-note.md", cards=_by_day(shown, ctx.zone))
-    return Note(text, tuple(event.key for event, _ in shown))
+    return Note(text, tuple(event.key for event, _ in shown), any(is_anothers(ctx, event) for event, _ in shown))
 
 
 def _ends_of(text: str) -> str:

@@ -185,3 +185,26 @@ def test_passages_are_small_lose_no_word_and_start_on_the_line_that_they_name(se
     for cut in cuts:
         assert estimate(cut.text) <= passages.PASSAGE_TOKENS + 10
         assert cut.text.partition("\n")[0] in lines[int(cut.place.removeprefix("Line ")) - 1]
+
+
+async def test_a_passage_is_outside_content_unless_the_asker_has_just_sent_it(bot, files):
+    ana, bo, owner = bot.person(ANA, GROUP), bot.person(BO, GROUP), bot.person(1, GROUP)
+
+    async def is_outside_for(person):
+        await person.say("How long is parental leave?")
+        assert LEAVE in bot.model.last.last
+        return await bot.host.has_outside_content(await bot.host.context(1, person.sender))
+
+    await files.post(bo, "handbook.txt", HANDBOOK)
+    assert not await is_outside_for(bo)
+    assert await is_outside_for(ana)
+    await owner.say("/new")
+    assert await is_outside_for(bo)
+
+
+async def test_slow_downloads_hold_up_no_other_chats_documents(start, files):
+    bot = await start(access={"policy": "open"})
+    for number in range(1, 4):
+        await files.post(bot.person(BO, -number), f"slow{number}.txt", asyncio.get_running_loop().create_future())
+    await files.post(bot.ana, "handbook.txt", HANDBOOK)
+    assert await found(bot.ana, query="parental leave")
