@@ -31,10 +31,13 @@ CREATE TABLE timeline_unread (conversation_id INTEGER PRIMARY KEY, outbox_id INT
 CREATE VIEW timeline_chats AS
 SELECT c.id FROM conversations c JOIN timeline_adapters a ON a.name = substr(c.address, 1, instr(c.address, ':') - 1);
 
+-- The last key given. The log's own highest key would go down when its event is erased.
+CREATE VIEW timeline_last AS SELECT coalesce(max(seq), 0) AS key FROM sqlite_sequence WHERE name = 'events';
+
 -- The outbox as posts, without the answers and remarks that the log has, and without what is queued a second time.
 CREATE VIEW timeline_queued AS
 SELECT conversation_id, iif(json_extract(message, '$.asking') IS NULL, 'message', 'approval') AS kind, time,
-       coalesce((SELECT max(key) FROM events), 0) AS follows, id AS queued_as,
+       (SELECT key FROM timeline_last) AS follows, id AS queued_as,
        json_extract(message, '$.asking.id') AS ref, message, file_name, length(file) AS file_size, file
 FROM outbox
 WHERE (json_extract(message, '$.turn') IS NULL OR json_extract(message, '$.markdown') IS NULL)
@@ -60,7 +63,7 @@ AND EXISTS (SELECT 1 FROM timeline_chats WHERE id = new.conversation_id)
 BEGIN
     INSERT OR IGNORE INTO timeline_posts (conversation_id, kind, time, follows, queued_as, ref, message)
     VALUES (new.conversation_id, 'command', json_extract(new.input, '$.time'),
-            coalesce((SELECT max(key) FROM events), 0), new.id, json_extract(new.input, '$.message_id'),
+            (SELECT key FROM timeline_last), new.id, json_extract(new.input, '$.message_id'),
             json_object('text', json_extract(new.input, '$.text')));
 END;
 

@@ -78,11 +78,11 @@ def _erase_message(tx: Tx, erasure: Erasure, candidates: list[Post]) -> None:
             posts.reword(tx, post, message.model_copy(update={"text": text, "buttons": buttons}))
     if erasure.events and posts.kept_since(tx, erasure.conversation.adapter) is not None:
         first = min(erasure.events, key=lambda event: event.key)
-        posts.add(tx, erasure.conversation.id, "erased", Outgoing(text=""), first.time, first.key)
+        posts.add(tx, erasure.conversation.id, "erased", Outgoing(text=""), first.time, first.key - 1)
 
 
 def _is_part_of(post: Post, erasure: Erasure) -> bool:
-    """Whether an erased turn made it, an erased message brought it, or it is an erased ping."""
+    """Whether an erased turn made it, an erased message brought it, or the log's note of it is erased."""
     if post.kind == "upload":
         return any(post.ref == file.ref for event in erasure.events for file in event.attachments)
     details = (event.details for event in erasure.events if event.source)

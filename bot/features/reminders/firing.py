@@ -35,8 +35,9 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
         return
     language, due = conversation.settings.language, reminder.schedule.due
     late = LATE(language, time=moment(due, zone, language)) if now - due > LATE_MS else ""
+    metadata = {"reminder": reminder.id}
     if not reminder.run_agent:
-        store.post(tx, reminder, _message(reminder, conversation, late))
+        metadata["outbox_id"] = store.post(tx, reminder, _message(reminder, conversation, late))
     elif store.awaits_turn(tx, reminder):
         return  # turns must not pile up while a provider is down
     prompt = "remind-run.md" if reminder.run_agent else "remind-sent.md"
@@ -50,7 +51,7 @@ def fire(tx: Tx, host: Host, job: Job) -> None:
         answer="send" if reminder.run_agent else "none",
         addresses=found_in(reminder.text) if reminder.run_agent else (),
         scheduled=f"#{reminder.id} “{reminder.excerpt(80)}”" if reminder.run_agent else None,
-        metadata={"reminder": reminder.id},
+        metadata=metadata,
         origin=reminder.origin,
     )
     tx.wake(conversation.id, item)

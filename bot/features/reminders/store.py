@@ -216,12 +216,16 @@ def move(tx: Tx, reminder: Reminder, due: int | None) -> None:
     _schedule(tx, reminder, due)
 
 
-def post(tx: Tx, reminder: Reminder, message: Outgoing) -> None:
-    """Send the reminder. It replaces its last message if that is still parked, so a chat that was shut gets one."""
+def post(tx: Tx, reminder: Reminder, message: Outgoing) -> int:
+    """Send the reminder, and return the message's id in the outbox.
+
+    It replaces its last message if that is still parked, so a chat that was shut gets one.
+    """
     for (last,) in tx.execute("SELECT outbox_id FROM reminders WHERE id = ? AND outbox_id", (reminder.id,)).fetchall():
         tx.queues(reminder.conversation_id).withdraw(last, only_parked=True)
     message_id = tx.send(reminder.conversation_id, message)
     tx.execute("UPDATE reminders SET outbox_id = ? WHERE id = ?", (message_id, reminder.id))
+    return message_id
 
 
 def awaits_turn(tx: Tx, reminder: Reminder) -> bool:

@@ -161,12 +161,13 @@ def _record_failure(tx: Tx, watch_id: int, error: CardloopError) -> None:
 def _tell(tx: Tx, watch: Watch, words: Words, quoted: tuple[int, ...] = (), **fields: object) -> None:
     """Say it in the chat and add it to the history, with no turn."""
     text = words(tx.conversation(watch.conversation_id).settings.language, name=watch.name(), id=watch.id, **fields)
-    tx.send(watch.conversation_id, Outgoing(text=text, origin=watch.origin, sources=quoted))
+    row_id = tx.send(watch.conversation_id, Outgoing(text=text, origin=watch.origin, sources=quoted))
     item = Input(
         text=text,
         time=tx.clock.now_ms(),
         source=store.SOURCE,
         answer="none",
+        metadata={"outbox_id": row_id},
         origin=watch.origin,
         sources=quoted,
         outside=True,

@@ -137,6 +137,19 @@ async def test_posts_are_exported_and_erased_and_other_platforms_have_none(web):
     assert [each["address"] for each in (await web.get("/console/api/overview"))["conversations"]] == []
 
 
+async def test_a_ping_or_reminder_goes_with_its_note_and_the_rest_keeps_its_order(web):
+    tab = await Tab.open(web)
+    await tab.run("/remind 1m tea")
+    await web.advance(minutes=1)
+    await web.post("/notify", to="web:main", text="up")
+    await web.settled()
+    for (key,) in web.sql("SELECT key FROM events ORDER BY key"):
+        await tab.run(f"/forget {key:x}")
+    items = await tab.items()
+    assert [item["kind"] for item in items] == ["said", "posted", "mark", "mark", *["said", "posted"] * 2]
+    assert not re.search("⏰|🔔", str(items))
+
+
 async def test_posts_expire_with_the_messages_and_are_bounded(start_web, monkeypatch):
     monkeypatch.setattr(posts, "MAX_POSTS", 3)
     monkeypatch.setattr(posts, "MAX_FILE_BYTES", 5)
