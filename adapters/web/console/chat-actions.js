@@ -26,7 +26,7 @@ function rename(chat) {
 
 function remove(chat) {
   const warning = t(
-    `This erases “${shownTitle()}” for good, with its messages, files, reminders and jobs. /export gives you a copy first.`,
+    `This erases “${shownTitle()}” for good, with its messages, files, reminders and jobs. To keep a copy, send /export before you delete it.`,
     `这会永久删除“${shownTitle()}”，包括其中的消息、文件、提醒和任务。可以先用 /export 导出一份。`,
   );
   async function run() {

@@ -4,6 +4,7 @@ import { api, pause, refresh, request } from "./api.js";
 import { composer } from "./composer.js";
 import { action, empty, h, icon, put } from "./dom.js";
 import { drawn } from "./messages.js";
+import { outOfDate } from "./parts.js";
 import { discard, queue, unsent } from "./sending.js";
 import { t } from "./words.js";
 
@@ -77,7 +78,9 @@ function unsentMessage(message, form) {
     ? t("Sending…", "发送中…")
     : message.refused
       ? t(`Not sent. ${message.problem}`, `未发送。${message.problem}`)
-      : t("Not confirmed yet. Trying again…", "尚未确认送达，正在重试…");
+      : t(`Not confirmed yet. ${message.problem} Trying again…`, `尚未确认送达。${message.problem}正在重试…`);
+  // One that is only unconfirmed may be stored, so an edit of it could arrive as a second message.
+  const edit = message.refused && action(t("Edit", "编辑"), takeBack, ".plain");
   return h(
     "div.unsent",
     h(
@@ -85,7 +88,7 @@ function unsentMessage(message, form) {
       message.files.map((file) => h("p", file.name)),
       h("p", message.label ?? message.text),
     ),
-    h("p.aside", { role: "status" }, state, message.problem && action(t("Edit", "编辑"), takeBack, ".plain")),
+    h("p.aside", { role: "status" }, state, edit),
   );
 }
 
@@ -98,7 +101,8 @@ const visible = (signal) =>
 export async function chat(conversation, signal) {
   const { id, session } = conversation;
   const transcript = new Transcript(conversation);
-  const view = h("div.chat", transcript.scroll);
+  const stale = h("p.problem", { role: "alert", hidden: true });
+  const view = h("div.chat", stale, transcript.scroll);
   const outgoing = h("div");
   const stop = action([icon("stop"), t("Stop", "停止")], () => api("/agent/cancel", { session }));
   const form = session && composer(conversation, view, stop, () => showNewest());
@@ -155,12 +159,11 @@ export async function chat(conversation, signal) {
   async function follow() {
     while (!signal.aborted) {
       await visible(signal);
-      // The frame says when the bot cannot be reached, and the next answer brings all that was missed.
-      const hasFailed = await read().then(
-        () => false,
-        (error) => error.name !== "AbortError",
-      );
-      await pause(hasFailed || last.rest ? REST_MS : BREATH_MS);
+      const error = await read().catch((error) => error.name !== "AbortError" && error);
+      // The frame says when the bot cannot be reached. Either way, the next answer brings all that was missed.
+      stale.hidden = !error?.status;
+      put(stale, error?.status && outOfDate(error));
+      await pause(error || last.rest ? REST_MS : BREATH_MS);
     }
   }
 

@@ -111,6 +111,9 @@ export const failure = (error, again) =>
     press("again", t("Try again", "重试"), again),
   );
 
+export const outOfDate = (error) =>
+  t(`This may be out of date. ${error.message}`, `以下内容可能已过时。${error.message}`);
+
 export const loading = () => h("p.loading", { role: "status" }, t("Loading…", "正在加载…"));
 
 /**
@@ -134,7 +137,7 @@ export function live(signal, read, draw, everyMs = POLL_MS) {
   }
   function fail(error) {
     if (shown === null) return put(content, failure(error, reload));
-    put(stale, t(`This may be out of date. ${error.message}`, `以下内容可能已过时。${error.message}`)).hidden = false;
+    put(stale, outOfDate(error)).hidden = false;
   }
   async function reload() {
     const mine = ++newest;

@@ -13,6 +13,7 @@ from bot.core.host import Context
 from bot.core.storage import Tx
 from bot.kit.secrets import redact
 from bot.kit.text import ERASED
+from bot.store.names import TITLE
 
 _ORIGIN = "json_extract(message, '$.origin.conversation')"
 _SOURCES = "SELECT value FROM json_each(message, '$.sources')"
@@ -32,8 +33,9 @@ def erase(tx: Tx, erasure: Erasure) -> None:
 
 
 def export(tx: Tx, ctx: Context) -> list[ExportFile]:
-    """The chat's posts as one file, and the files that came with them. Earlier exports are left out."""
-    listed, files = [], []
+    """The chat's posts as one file, the files that came with them, and its title. Earlier exports are left out."""
+    title = tx.state(TITLE, ctx.conversation.id).get(TITLE)
+    listed, files = [], [ExportFile("title.txt", str(title))] if title else []
     for post in posts.select(tx, "conversation_id = ? AND kind != 'erased' ORDER BY id", ctx.conversation.id):
         if not post.message.export:
             time = datetime.fromtimestamp(post.time / 1000, ctx.zone).isoformat(timespec="seconds")
@@ -42,7 +44,7 @@ def export(tx: Tx, ctx: Context) -> list[ExportFile]:
             listed.append({field: value for field, value in (fields | {"file": name}).items() if value is not None})
             if name and (data := posts.file_of(tx, post.id)):
                 files.append(ExportFile(name, data))
-    return [ExportFile("posts.json", json.dumps(listed, ensure_ascii=False, indent=1)), *files] if listed else []
+    return [ExportFile("posts.json", json.dumps(listed, ensure_ascii=False, indent=1)), *files] if listed else files
 
 
 def _erase_everything(tx: Tx, conversation_id: int) -> None:

@@ -120,6 +120,7 @@ async def test_posts_are_exported_and_erased_and_other_platforms_have_none(web):
     web.model.script(call("write_file", path="pin.txt", content="48151623"), call("send_file", path="pin.txt"), "Sent.")
     await tab.run("My PIN is 48151623", files=[await tab.upload("../card.txt", b"Card 90210777")])
     assert "Card 90210777" in web.model.last.prompt
+    await web.post(f"{tab.at}/rename", title="Bank")
     for text in "Unrelated", "/recall 48151623", "/export":
         await tab.run(text)
     said, (sent, _, export, *_) = (await tab.items("said"))[0], await tab.items("posted")
@@ -128,6 +129,7 @@ async def test_posts_are_exported_and_erased_and_other_platforms_have_none(web):
         listed = json.loads(archive.read("sessions/posts.json"))
         assert "/recall 48151623" in [post["text"] for post in listed]
         assert archive.read(f"sessions/{listed[1]['file']}") == b"48151623"
+        assert archive.read("sessions/title.txt") == b"Bank"
     await tab.run(f"/forget {said['key']}")
     items = await tab.items()
     assert items[0]["what"] == "erased" and "Unrelated" in str(items) and not any(item.get("files") for item in items)

@@ -114,7 +114,8 @@ async def test_an_owner_mends_what_the_bot_keeps_of_a_chat(web, visit):
 
 
 async def test_only_loaded_boards_show_and_a_running_job_is_read_and_cancelled(start_web, visit, monkeypatch):
-    monkeypatch.setattr("bot.loading.BUNDLED", [name for name in BUNDLED if not name.endswith(("Budget", "Watches"))])
+    left_out = ("Budget", "Why", "Watches")
+    monkeypatch.setattr("bot.loading.BUNDLED", [name for name in BUNDLED if not name.endswith(left_out)])
     web = await start_web(gate=[{"tool": "exec", "level": "always"}])
     page = await visit(web, "#/reminders")
     await expect(page.get_by_text("No reminders", exact=True)).to_be_visible()

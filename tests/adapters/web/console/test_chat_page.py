@@ -73,6 +73,7 @@ async def test_an_answer_in_progress_is_joined_midway_restarted_whole_and_kept_w
     await web.kill()
     await say(page, "/whoami")
     await expect(page.locator(".unsent")).to_contain_text("Not confirmed yet")
+    await expect(button(page, "Edit")).to_have_count(0)
     await web.start()
     await expect(page.locator(".ping")).to_contain_text("owner")
     await expect(page.locator(".answer .prose")).to_have_text("Once upon")
@@ -80,6 +81,10 @@ async def test_an_answer_in_progress_is_joined_midway_restarted_whole_and_kept_w
     await expect(button(page, "Stop")).to_be_hidden()
     await page.reload()
     await expect(page.locator(".answer .prose, .mark p")).to_have_text(["Once upon", "Stopped."])
+    await page.route("**/timeline", lambda route: route.fulfill(status=503, json={"message": "The disk failed."}))
+    await expect(page.get_by_role("alert")).to_have_text("This may be out of date. The disk failed.")
+    await page.unroute("**/timeline")
+    await expect(page.get_by_role("alert")).to_have_count(0)
 
 
 async def test_a_receipt_opens_the_old_message_that_the_answer_was_shown(web, visit):
