@@ -1,7 +1,7 @@
 """Every model call passes here, so that features see each one."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
@@ -12,11 +12,10 @@ from bot.core.model import Attempt, Completion, ModelChoice, ModelError, Request
 from bot.kit.secrets import redact
 from bot.kit.stream import Emit, UsageReport, discard
 from bot.llm import Models
+from bot.llm.failover import OnOutage
 from bot.llm.provider import Caller
 
 log = logging.getLogger(__name__)
-
-OnOutage = Callable[[ModelError], Awaitable[None]]
 
 
 async def call_model(

@@ -6,7 +6,7 @@ from bot.agent import claims, leaks, prompt, silence, toolbox
 from bot.agent.calls import CallRunner
 from bot.agent.gate import Approver
 from bot.agent.journal import Journal
-from bot.agent.model_call import OnOutage, call_model
+from bot.agent.model_call import call_model
 from bot.agent.registry import Registry
 from bot.agent.steering import Steering
 from bot.agent.window import Gauges, Window
@@ -17,6 +17,7 @@ from bot.core.provenance import Note
 from bot.core.words import Words
 from bot.kit.stream import Emit, Retrying
 from bot.llm import Models
+from bot.llm.failover import OnOutage
 
 BLANK_RETRIES = 3
 BLANK = Words(

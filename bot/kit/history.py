@@ -7,8 +7,6 @@ from bot.core.events import Event, EventType
 from bot.core.storage import Store, Tx
 from bot.kit.text import first_line, format_key
 
-CARD_TEXT = 80
-
 
 def card_heading(event: Event, zone: tzinfo) -> str:
     """The part of a card before the event's words: its time, its key and who spoke."""

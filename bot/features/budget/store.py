@@ -12,6 +12,10 @@ from bot import ModelChoice, Tx, Usage
 
 MEMBER_DAYS = 90
 """For how many days it is kept which member of a group spent what."""
+_OR_ADD = """ON CONFLICT DO UPDATE SET
+    calls = calls + excluded.calls, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+    completion_tokens = completion_tokens + excluded.completion_tokens,
+    cached_tokens = cached_tokens + excluded.cached_tokens"""
 _SUMS = "sum(calls), sum(prompt_tokens), sum(completion_tokens), sum(cached_tokens)"
 
 
@@ -110,22 +114,13 @@ def add(tx: Tx, by_conversation: Sequence[tuple[int, Spending]]) -> None:
         )
         for conversation_id, spent in by_conversation
     )
-    tx.executemany(
-        """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-           calls = calls + excluded.calls, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
-           completion_tokens = completion_tokens + excluded.completion_tokens,
-           cached_tokens = cached_tokens + excluded.cached_tokens""",
-        rows,
-    )
+    tx.executemany(f"INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {_OR_ADD}", rows)
 
 
 def add_for_member(tx: Tx, conversation_id: int, member: str, spent: Spending) -> None:
     tx.execute("DELETE FROM member_usage WHERE day <= ?", ((spent.day - timedelta(days=MEMBER_DAYS)).isoformat(),))
     tx.execute(
-        """INSERT INTO member_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-           calls = calls + excluded.calls, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
-           completion_tokens = completion_tokens + excluded.completion_tokens,
-           cached_tokens = cached_tokens + excluded.cached_tokens""",
+        f"INSERT INTO member_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {_OR_ADD}",
         (
             *(spent.day.isoformat(), conversation_id, member, spent.model.provider, spent.model.model),
             *(spent.calls, spent.usage.prompt_tokens, spent.usage.completion_tokens, spent.usage.cached_tokens),
@@ -170,8 +165,7 @@ def since(tx: Tx, first: date, conversation_id: int | None) -> list[Spending]:
     """The spending of one conversation, or with None of all together, from the day `first` on. Oldest first."""
     scope = "?2 IS NULL" if conversation_id is None else "conversation_id = ?2"
     rows = tx.execute(
-        f"""SELECT day, provider, model, background, sum(calls),
-                   sum(prompt_tokens), sum(completion_tokens), sum(cached_tokens)
+        f"""SELECT day, provider, model, background, {_SUMS}
             FROM usage WHERE day >= ?1 AND {scope} GROUP BY 1, 2, 3, 4 ORDER BY 1""",
         (first.isoformat(), conversation_id),
     )
