@@ -29,7 +29,7 @@ def run(config_file: Path | None) -> None:
     metavar="FILE",
     help="The file to write. By default ./cardloop.yaml.",
 )
-@click.option("--platform", metavar="NAME", help="telegram, wechat, wecom, web, or terminal for none.")
+@click.option("--platform", metavar="NAME", help="telegram, matrix, wechat, wecom, web, or terminal for none.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A key of the platform, such as bot_id.")
 @click.option("--provider", metavar="NAME", help="Who serves the model, such as deepseek, ollama or embedded.")
 @click.option("--model", metavar="NAME", help="By default the provider's usual one.")

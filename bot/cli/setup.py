@@ -31,10 +31,11 @@ from bot.loading import config_model, load_config
 from bot.runtime.gateway import load_adapter
 
 TERMINAL = "terminal"
-# For each platform, the key that names its secret, and what that is.
+# For each platform, the key that names its secret, and what that is. A second one is used if --set gives it.
 SECRETS = {
-    "telegram": ("token_env", "the bot's token from @BotFather"),
-    "wecom": ("secret_env", "the Secret from the bot's page in the admin console"),
+    "matrix": [("password_env", "the password of the bot's account"), ("token_env", "the account's access token")],
+    "telegram": [("token_env", "the bot's token from @BotFather")],
+    "wecom": [("secret_env", "the Secret from the bot's page in the admin console")],
 }
 QR_LOGIN_PLATFORMS = ("wechat",)  # their first real call is the QR login, which needs the configuration
 COMMENTS = {
@@ -126,11 +127,12 @@ class Setup:
         section = dict(setting.split("=", 1) for setting in self.settings)
         for key, described in adapters[name].load().Config.model_fields.items():
             if described.is_required():
-                section[key] = self._ask(key, f"--set {key}=VALUE", section.get(key), None, again)
+                question = f"{key} ({described.description})" if described.description else key
+                section[key] = self._ask(question, f"--set {key}=VALUE", section.get(key), None, again)
         self._document["adapters"] = {name: section}
         _, read = load_adapter(config := self._config(), name)
         if name in SECRETS:
-            key, what = SECRETS[name]
+            key, what = next((each for each in SECRETS[name] if each[0] in section), SECRETS[name][0])
             self._ask_secret(getattr(read, key), what, again)
         if name not in QR_LOGIN_PLATFORMS:
             self._try(name, lambda: probe_platform(config, name))
