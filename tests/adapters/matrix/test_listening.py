@@ -1,0 +1,61 @@
+"""Which rooms the bot enters, and who can read what it says there."""
+
+import re
+
+from bot import Outgoing
+from bot.testing import Held, call
+
+
+async def test_a_stranger_is_paired_without_the_bot_entering_their_room(stage):
+    ana, eve = stage.ana, await stage.person("eve")
+    home = await stage.room(ana, encrypted=False, name="Assistant", is_direct=True)
+    await stage.expect(ana, await stage.room(ana, encrypted=False, name="Team"), "not switched on in this group")
+    theirs = await eve.create_room(stage.me, encrypted=True, is_direct=True)
+    await eve.say(theirs, "Said before the bot came")
+
+    [offered] = await stage.wait(lambda: list(eve.client.invited_rooms), eve)
+    await eve.join(offered)
+    [code] = re.findall(r"/allow (\w+)", (await stage.expect(eve, offered, "/allow")).text)
+    assert eve.client.rooms[offered].encrypted and not stage.is_in(theirs, eve)
+
+    await stage.ask(ana, home, f"!allow {code}", "may now use")
+    await stage.wait(lambda: stage.is_in(theirs, eve), eve)
+    await stage.ask(eve, theirs, "Hello", "Noted.")
+    assert len(stage.model.requests) == 1 and "Said before" not in stage.model.last.prompt
+    await stage.ask(eve, offered, "And here?", "Noted.")
+
+    for room in theirs, offered:
+        await eve.client.room_leave(room)
+    await stage.post(eve, Outgoing(text="Are you there?"))
+    await stage.wait(lambda: stage.bot.sql("SELECT 1 FROM outbox WHERE status = 'parked'"), eve, step=0.5)
+    assert not eve.client.invited_rooms
+
+
+async def test_a_third_person_makes_a_private_room_a_group(stage, encrypted):
+    ana, bo, bot, model = stage.ana, stage.bo, stage.bot, stage.model
+    room = await stage.room(ana, encrypted=encrypted, is_direct=True)
+    model.script(call("write_file", path="diary.txt", content="lupus"), "The lupus is noted.")
+    secret = await stage.ask(ana, room, "I have lupus", "lupus")
+    model.script(Held(), "More on lupus.")
+    await ana.say(room, "Tell me more")
+    await stage.wait(lambda: len(model.requests) == 3)
+
+    await bot.kill()
+    await ana.client.room_invite(room, bo.id)
+    await bo.join(room)
+    await bot.start()
+
+    [new] = await stage.wait(lambda: list(ana.client.invited_rooms), step=0.1)
+    await ana.join(new)
+    await stage.expect(ana, new, "More on lupus.")
+    await stage.expect(ana, room, "I treat it as a group")
+    await stage.ask(ana, room, "!allow", "may now use")
+    model.script(call("read_file", path="diary.txt"), call("recall", query="I have"), "No idea.")
+    await stage.ask(bo, room, "What is this about?", "No idea.", to=stage.me, reply_to=secret.id)
+    assert "lupus" not in model.last.prompt
+
+    await bo.client.room_leave(room)
+    assert room in (await stage.ask(ana, room, "!whoami", "owner")).text
+    assert [text for text in stage.texts(ana, room) if "lupus" in text] == [secret.text]
+    await stage.ask(ana, new, "What do I have?", "Noted.")
+    assert "I have lupus" in model.last.prompt
