@@ -43,8 +43,8 @@ def fill(db, conversation_id, count, language):
             )
         add(EventType.OUTPUT, language.sentence(dice.randint(4, 30)), asked.key)
         said.append(asked)
-    query = "INSERT INTO departures SELECT key, key + ? FROM events WHERE key > ?"
-    db.execute(query, (EVENTS_SHOWN * 60_000, start))
+    query = "INSERT INTO departures SELECT key, key + ? FROM events WHERE conversation_id = ?"
+    db.execute(query, (EVENTS_SHOWN * 60_000, conversation_id))
     return said
 
 
