@@ -91,7 +91,8 @@ class Timeline:
 
     async def _enter(self, before: list[Json], inviter: str | None, is_new: bool) -> None:
         """Learn the room's state from what came up to the bot's joining. Nothing that was said then is read."""
-        room, client, own_join = self._room, self._client, {}
+        room, client = self._room, self._client
+        own_join: Json = {}
         for event in (each for each in before if "state_key" in each):
             room.apply(event, client.me)
             own_join = event if (event["type"], event["state_key"]) == ("m.room.member", client.me) else own_join

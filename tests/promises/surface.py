@@ -19,7 +19,7 @@ from bot.core.config import Config
 from bot.core.tool import ToolOptions
 from bot.loading import bundled_features, config_model
 
-OWN_ADAPTERS = ("telegram", "web", "wechat", "wecom")
+OWN_ADAPTERS = ("matrix", "telegram", "web", "wechat", "wecom")
 
 
 def is_public(name):

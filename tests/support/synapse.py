@@ -130,6 +130,8 @@ class Relay:
     def __init__(self, synapse):
         self._synapse = synapse
         self.is_down = False
+        self.fails_syncs = False
+        """Keeps the bot from learning what happens in its rooms, while it can still send."""
         self.failing_sends = 0
         """How many of the next messages get a 502 and never reach Synapse."""
         self.after_send = None
@@ -179,6 +181,8 @@ class Relay:
         self.requests.append((request.method, request.path, body, response.status))
         if is_sync and response.ok:
             self._delivered[json.loads(answer)["next_batch"]] = set(re.findall(r"\$[\w-]{43}", answer.decode()))
-        if self.is_down or (is_send and response.ok and self.after_send and await self.after_send()):
+        if self.is_down or (is_sync and self.fails_syncs):
+            return web.Response(status=502)
+        if is_send and response.ok and self.after_send and await self.after_send():
             return web.Response(status=502)
         return web.Response(status=response.status, body=answer, content_type=response.content_type)

@@ -88,8 +88,8 @@ class Stage:
 
         return (await self.wait(answers, person))[0]
 
-    async def post(self, person, message):
-        await self.bot.host.store.write(lambda tx: tx.send(tx.open_conversation(person.address).id, message))
+    async def post(self, address, message):
+        await self.bot.host.store.write(lambda tx: tx.send(tx.open_conversation(address).id, message))
 
     async def settled(self, person=None, step=0):
         await self.wait(lambda: not self.bot.sql(PENDING), person, step)

@@ -57,7 +57,7 @@ async def test_a_send_whose_answer_was_lost_is_not_repeated(stage, meanwhile):
     elif meanwhile == "the server restarts":
         stage.synapse.stop()
         stage.synapse.start()
-    await stage.post(ana, Outgoing(text="Noted."))
+    await stage.post(ana.address, Outgoing(text="Noted."))
     await stage.settled(step=0.5)
     await stage.ask(ana, room, "!whoami", "owner")
     assert stage.texts(ana, room)[:-1] == ["Noted."] * 2 and len(await ana.on_the_server(room, stage.me)) == 3
@@ -72,7 +72,7 @@ async def test_a_new_database_on_the_same_account_has_no_send_swallowed(stage):
     for text in "One.", "Two.":  # the same device gives out the same row ids twice
         bot.database.write_bytes(before)
         await bot.start()
-        await stage.post(ana, Outgoing(text=text))
+        await stage.post(ana.address, Outgoing(text=text))
         await stage.settled()
         await bot.stop()
     assert stage.texts(ana, room) == ["One.", "Two."]

@@ -27,7 +27,7 @@ async def test_a_server_that_is_down_a_rate_limit_and_a_room_where_the_bot_may_n
     posted = []
     while "rate limit asks for a pause" not in str(bot.host.problems()):
         posted.append(f"Ping {len(posted)}")
-        await stage.post(ana, Outgoing(text=posted[-1]))
+        await stage.post(ana.address, Outgoing(text=posted[-1]))
         await ana.look(50)
     stage.synapse.admin("DELETE", limit)
     await stage.settled(step=0.5)

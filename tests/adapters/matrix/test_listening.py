@@ -4,6 +4,7 @@ import re
 
 from bot import Outgoing
 from bot.testing import Held, call
+from tests.support.matrix import ENCRYPTION
 
 
 async def test_a_stranger_is_paired_without_the_bot_entering_their_room(stage):
@@ -26,7 +27,7 @@ async def test_a_stranger_is_paired_without_the_bot_entering_their_room(stage):
 
     for room in theirs, offered:
         await eve.client.room_leave(room)
-    await stage.post(eve, Outgoing(text="Are you there?"))
+    await stage.post(eve.address, Outgoing(text="Are you there?"))
     await stage.wait(lambda: stage.bot.sql("SELECT 1 FROM outbox WHERE status = 'parked'"), eve, step=0.5)
     assert not eve.client.invited_rooms
 
@@ -59,3 +60,26 @@ async def test_a_third_person_makes_a_private_room_a_group(stage, encrypted):
     assert [text for text in stage.texts(ana, room) if "lupus" in text] == [secret.text]
     await stage.ask(ana, new, "What do I have?", "Noted.")
     assert "I have lupus" in model.last.prompt
+
+
+async def test_a_send_heeds_what_no_sync_has_told_the_bot_yet(stage):
+    ana, bo, bot, relay = stage.ana, stage.bo, stage.bot, stage.relay
+    room, group = await stage.room(ana, encrypted=False), await stage.room(ana, bo, encrypted=False)
+    await stage.settled()
+    relay.fails_syncs = True
+
+    for each, address in (room, ana.address), (group, f"matrix:{group}"):
+        await ana.request("PUT", f"rooms/{each}/state/m.room.encryption/", ENCRYPTION["content"])
+        await stage.post(address, Outgoing(text="Sealed"))
+        await stage.expect(ana, each, "Sealed")
+    assert not any(b"Sealed" in body for _, _, body, _ in relay.requests)
+
+    await stage.settled()
+    await ana.client.room_invite(room, bo.id)
+    await stage.post(ana.address, Outgoing(text="Your results"))
+    await stage.wait(lambda: "is changing" in str(bot.host.delivery.stalled))
+    relay.fails_syncs = False
+    [new] = await stage.wait(lambda: list(ana.client.invited_rooms), step=0.5)
+    await ana.join(new)
+    await stage.expect(ana, new, "Your results", step=0.5)
+    assert "Your results" not in stage.texts(ana, room)

@@ -63,7 +63,7 @@ async def test_a_private_chat(stage, encrypted):
     await stage.wait(lambda: ("note.ogg", b"OggS-in") in bot.host.feature(Errands).received, step=0.5)
     assert bot.sql("SELECT 1 FROM events WHERE json_extract(details, '$.attachments[0].kind') = 'voice'")
     for name, data in ("chart.png", picture.getvalue()), ("memo.ogg", b"OggS-out"), ("big.bin", bytes(2 << 20)):
-        await stage.post(ana, Outgoing(text="", file=File(name=name, data=data)))
+        await stage.post(ana.address, Outgoing(text="", file=File(name=name, data=data)))
     await stage.expect(ana, room, "I could not send big.bin")
     chart, memo = (each for each in ana.shown(room, stage.me) if each.file)
     assert (chart.content["msgtype"], chart.content["info"]["w"], chart.file) == ("m.image", 30, picture.getvalue())
