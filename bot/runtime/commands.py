@@ -114,4 +114,4 @@ def _finish(tx: Tx, conversation_id: int, row_id: int, reply: Outgoing | None) -
     if reply:
         outbox.add(tx, conversation_id, reply)
     if inbox.count_waiting(tx, conversation_id):  # those that came after the command have waited for it
-        tx.announce(inbox.INPUTS, conversation_id)
+        inbox.announce_inputs(tx, conversation_id)

@@ -1,13 +1,13 @@
 """Sends the outbox, in order within each chat, until the platform has taken each message."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bot.core.adapter import Adapter, Blocked, FileRefused, RetryLater, SendError, SendId, Unreachable
 from bot.core.chat import Conversation, File, Outgoing
 from bot.core.clock import Clock
-from bot.core.storage import Store, Tx
+from bot.core.storage import Store, T, Tx
 from bot.core.words import Language, Words
 from bot.kit.background import backoff
 from bot.kit.secrets import redact, redact_diagnostic
@@ -25,6 +25,8 @@ REST_NOT_SENT = Words(
     "⚠️ 其余内容太长，我也没能以文件形式发送。{advice}",
 )
 
+_Next = tuple[Conversation, list[outbox.Row]]
+
 
 class Delivery:
     def __init__(self, store: Store, clock: Clock, adapters: Mapping[str, Adapter[Any]]) -> None:
@@ -32,10 +34,21 @@ class Delivery:
         self.workers = Workers(self._deliver_next, clock)
         self.stalled: dict[int, tuple[int, str]] = {}
         """For each conversation whose next message is being retried: how often it has failed, and why."""
+        self._read_ahead: dict[int, _Next] = {}
         store.subscribe(outbox.PENDING, self.workers.wake)
 
+    async def persist_and_send(self, conversation_id: int, work: Callable[[Tx], T]) -> T:
+        """Persist `work` and read what it queued in the same unit, which spares a reply one trip to the store."""
+        result, found = await self._store.persist(lambda tx: (work(tx), _next_rows(tx, conversation_id)))
+        if found[1] and conversation_id not in self.workers:  # one that is at work may have sent some of them since
+            self.workers.wake(conversation_id)
+            if conversation_id in self.workers:
+                self._read_ahead[conversation_id] = found
+        return result
+
     async def _deliver_next(self, conversation_id: int) -> Later:
-        conversation, rows = await self._store.read(_next_rows, conversation_id)
+        ahead = self._read_ahead.pop(conversation_id, None)
+        conversation, rows = ahead or await self._store.read(_next_rows, conversation_id)
         failures, _ = self.stalled.pop(conversation_id, (0, ""))
         # Without its adapter a row waits for a process that has one, as Telegram's do during a terminal chat.
         if not rows or (adapter := self._adapters.get(conversation.adapter)) is None:
@@ -89,7 +102,7 @@ def _give_up_file(tx: Tx, conversation: Conversation, row: outbox.Row, why: str,
     outbox.add(tx, conversation.id, Outgoing(text=notice, origin=message.origin))
 
 
-def _next_rows(tx: Tx, conversation_id: int) -> tuple[Conversation, list[outbox.Row]]:
+def _next_rows(tx: Tx, conversation_id: int) -> _Next:
     return conversations.get(tx, conversation_id), outbox.rows(tx, conversation_id, "pending", limit=2)
 
 

@@ -18,6 +18,7 @@ from bot.core.words import Language
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.settings import validate
 from bot.runtime.intake import Intake
+from bot.runtime.loop import Loops
 from bot.runtime.parked import linked_chat, release_parked
 from bot.store import conversations, events, groups, outbox, state
 from bot.store.access import Access
@@ -48,17 +49,19 @@ def load_adapter(
 class AdapterGateway:
     """Implements `Gateway`."""
 
-    def __init__(self, name: str, host: Host, intake: Intake, limited: bool) -> None:
+    def __init__(self, name: str, host: Host, intake: Intake, loops: Loops, limited: bool) -> None:
         self.name, self.clock, self.state = name, host.clock, host.state(f"adapter:{name}")
         self.commands: Sequence[Command] = host.commands
         self.config = host.config
         self.problem: str | None = None
-        self.host, self._intake, self._limited = host, intake, limited
+        self.host, self._intake, self._loops, self._limited = host, intake, loops, limited
 
     async def whole_state(self) -> dict[str, JsonValue]:
         return await self.host.store.read(state.of_owner, state.WHOLE_BOT, f"adapter:{self.name}")
 
     async def accept(self, messages: Sequence[Incoming], state: Mapping[str, JsonValue] | None = None) -> None:
+        for message in messages:
+            self._loops.expect(message.address)
         if messages or state:
             await self.host.store.write(self._intake.accept, self.name, messages, state or {}, self._limited)
 

@@ -63,9 +63,9 @@ class Runtime:
         self.approvals = Approvals(self.access, store)
         self._intake = Intake(config, self.access, index, self.approvals)
         self._agent = Agent(models, self.registry, self.approvals)
-        self.loops = Loops(self, self._agent, self.access, self._stream_of)
-        self.dispatch = Commands(self, self.access, index)
         self.delivery = Delivery(store, clock, self.adapters)
+        self.loops = Loops(self, self._agent, self.access, self.delivery, self._stream_of)
+        self.dispatch = Commands(self, self.access, index)
         self.scheduler = Scheduler(store, clock, features)
 
     def feature(self, kind: type[F]) -> F:
@@ -75,12 +75,12 @@ class Runtime:
 
     def add_adapter(self, name: str, classes: AdapterClasses | None = None) -> None:
         adapter_class, section = load_adapter(self.config, name, classes)
-        self._gateways.append(gateway := AdapterGateway(name, self, self._intake, section.rate_limit))
+        self._gateways.append(gateway := AdapterGateway(name, self, self._intake, self.loops, section.rate_limit))
         self.adapters[name] = adapter_class(section, gateway)
 
     def adapter(self, name: str) -> Adapter[Any] | None:
         if name not in self.adapters and name not in self.config.adapters:
-            self.adapters[name] = LocalAdapter(AdapterGateway(name, self, self._intake, limited=False))
+            self.adapters[name] = LocalAdapter(AdapterGateway(name, self, self._intake, self.loops, limited=False))
         return self.adapters.get(name)
 
     def _stream_of(self, conversation: Conversation) -> Emit:

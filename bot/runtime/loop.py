@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
+
 from bot.agent.journal import Journal
 from bot.agent.steering import Interrupted, Steering
 from bot.agent.turn import Agent, Turn
@@ -16,20 +18,24 @@ from bot.core.errors import CardloopError, Refused, StoreError
 from bot.core.feature import Responder
 from bot.core.host import Context, Host, Pause
 from bot.core.model import Completion, ModelError
+from bot.core.storage import Tx
 from bot.core.words import Words
 from bot.kit.background import is_cancelled
 from bot.kit.stream import Answer, Emit, Remark, Retrying, TurnDone, TurnStarted, discard
 from bot.runtime.claim import Claim, claim_turn, join_turn, open_claim, take_in_unanswered
+from bot.runtime.delivery import Delivery
 from bot.runtime.ending import Failed, Outcome, Stopped, end_turn
 from bot.runtime.model_errors import ModelErrors
 from bot.runtime.rescue import Rescue
 from bot.runtime.workers import Later, Workers
 from bot.store import inbox, turns
 from bot.store.access import Access
+from bot.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
+RECENT_CHATS = 10_000
 SET_ASIDE = Words(
     "I failed {attempts} times at this message and have set it aside. Try putting it another way.",
     "这条消息我连续 {attempts} 次处理失败，已先搁置。请换个说法再试。",
@@ -56,16 +62,24 @@ class _Paused(Exception):
 
 
 class Loops:
-    def __init__(self, host: Host, agent: Agent, access: Access, stream_of: Callable[[Conversation], Emit]) -> None:
+    def __init__(
+        self, host: Host, agent: Agent, access: Access, delivery: Delivery, stream_of: Callable[[Conversation], Emit]
+    ) -> None:
         self._host, self._store, self._agent, self._access = host, host.store, agent, access
-        self._stream_of = stream_of
+        self._delivery, self._stream_of = delivery, stream_of
+        self._recent: LRUCache[str, int] = LRUCache(RECENT_CHATS)
         self._trouble = ModelErrors(host, access)
         agent.models.health.on_passed_over = self._trouble.announce_fallback
         self._seats: WeakValueDictionary[int, _Seat] = WeakValueDictionary()
         self.workers = Workers(self._take_turn, host.clock)
-        host.store.subscribe(inbox.INPUTS, self.workers.wake)
+        host.store.subscribe(inbox.UNSEEN, self.workers.wake)
         host.store.subscribe(inbox.WANTS_TURN, self._cancel_idle_work)
-        host.store.subscribe(inbox.INPUTS, self._stir)
+        host.store.subscribe(inbox.UNSEEN, self._stir)
+
+    def expect(self, address: str) -> None:
+        """Wake the chat's loop just before a message is written, so that the message and its claim share a commit."""
+        if (conversation_id := self._recent.get(address)) and conversation_id not in self.workers:
+            self.workers.wake(conversation_id)
 
     def _stir(self, conversation_id: int) -> None:
         if steering := self._agent.steering.get(conversation_id):
@@ -133,9 +147,10 @@ class Loops:
         seat = self._seats.setdefault(conversation_id, _Seat())
         async with seat.lock:
             seat.is_stirred = False
-            claim, later = await self._store.persist(claim_turn, conversation_id, self._host.config, self._access)
+            claim, later = await self._store.persist(self._claim, conversation_id)
             if claim is None:
                 return later
+            self._recent[claim.conversation.address] = conversation_id
             ctx = self._seat_turn(seat, claim)
             self._agent.steering[conversation_id] = Steering(ctx, is_stirred=seat.is_stirred or later == 0)
             outcome: Outcome | None = Stopped()
@@ -143,7 +158,8 @@ class Loops:
             try:
                 outcome = await self._run(seat, ctx, claim)
                 shown = seat.journal.turn_note.sources if seat.journal else ()
-                said = await self._store.persist(end_turn, seat.ctx or ctx, outcome, shown)
+                ending = partial(end_turn, ctx=seat.ctx or ctx, outcome=outcome, shown=shown)
+                said = await self._delivery.persist_and_send(conversation_id, ending)
             except _Paused:
                 outcome = None
                 ctx.emit(Retrying("paused", claim.turn.attempts, 0))
@@ -161,6 +177,12 @@ class Loops:
                     _announce(ctx, outcome, said)
         await _after_turn(ctx)
         return later
+
+    def _claim(self, tx: Tx, conversation_id: int) -> tuple[Claim | None, Later]:
+        assert isinstance(tx, Transaction)
+        claimed = claim_turn(tx, conversation_id, self._host.config, self._access)
+        tx.retract(inbox.UNSEEN, conversation_id)
+        return claimed
 
     def _seat_turn(self, seat: _Seat, claim: Claim) -> Context:
         """Make the claim the running turn, and tell front ends which messages it answers."""

@@ -30,6 +30,9 @@ class Workers:
     def __len__(self) -> int:
         return len(self._tasks)
 
+    def __contains__(self, conversation_id: int) -> bool:
+        return conversation_id in self._tasks
+
     def open(self) -> None:
         self._open = True
 

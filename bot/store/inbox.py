@@ -9,6 +9,8 @@ from bot.core.storage import Pending, Tx
 INPUTS, COMMANDS = "inbox.inputs", "inbox.commands"
 WANTS_TURN = "inbox.wants_turn"
 """Announced as well as `INPUTS`, for an input that is to be answered."""
+UNSEEN = "inbox.unseen"
+"""Announced as well as `INPUTS`, unless the conversation's loop looks at the inbox later in the same commit."""
 LONGEST_HOLD_MS = 60_000
 
 
@@ -37,7 +39,15 @@ def add(tx: Tx, conversation_id: int, item: Input, *, is_command: bool = False) 
     tx.execute("INSERT INTO inbox (conversation_id, is_command, input) VALUES (?, ?, ?)", row)
     if not is_command and item.answer != "none":
         tx.announce(WANTS_TURN, conversation_id)
-    tx.announce(COMMANDS if is_command else INPUTS, conversation_id)
+    if is_command:
+        tx.announce(COMMANDS, conversation_id)
+    else:
+        announce_inputs(tx, conversation_id)
+
+
+def announce_inputs(tx: Tx, conversation_id: int) -> None:
+    tx.announce(INPUTS, conversation_id)
+    tx.announce(UNSEEN, conversation_id)
 
 
 def next_inputs(tx: Tx, conversation_id: int, limit: int) -> list[tuple[int, Input]]:

@@ -71,6 +71,10 @@ class Transaction:
     def announce(self, topic: str, conversation_id: int) -> None:
         self.announced.append((topic, conversation_id))
 
+    def retract(self, topic: str, conversation_id: int) -> None:
+        """Take back what this commit has announced so far. Do it last, since undoing the unit does not undo this."""
+        self.announced[:] = [each for each in self.announced if each != (topic, conversation_id)]
+
     def state(self, owner: str, conversation_id: int | None = None) -> "_Values":
         return _Values(self, conversation_id or state.WHOLE_BOT, owner)
 

@@ -17,11 +17,11 @@ async def test_a_long_context_is_reused_but_never_stale_and_erasure_reaches_the_
     assert "QX14471" not in repr(projection._built.get(1))
 
 
-async def test_an_ordinary_turn_takes_four_commits(bot, monkeypatch):
+async def test_an_ordinary_turn_takes_three_commits(bot, monkeypatch):
     await bot.ana.say("Hello")
     await bot.settled()
     commits, commit = [], database._commit
     monkeypatch.setattr(database, "_commit", lambda *given: commits.append(1) or commit(*given))
     await bot.ana.say("Hello again")
     await bot.settled()
-    assert len(commits) == 4
+    assert len(commits) == 3
