@@ -150,8 +150,9 @@ class Database:
         return await self._on_thread(self._writer, lambda db: int(db.execute("PRAGMA data_version").fetchone()[0]))
 
     async def _commit_waiting(self) -> None:
-        while group := self._waiting:
-            self._waiting = []
+        while self._waiting:
+            await asyncio.sleep(0)  # tasks that are ready to run may have writes to add
+            group, self._waiting = self._waiting, []
             announced: list[tuple[str, int]] = []
             try:
                 announced = await self._on_thread(
