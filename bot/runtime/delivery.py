@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bot.core.adapter import Adapter, Blocked, FileRefused, RetryLater, SendError, SendId, Unreachable
@@ -15,6 +17,7 @@ from bot.runtime.local import LocalAdapter
 from bot.runtime.parked import park
 from bot.runtime.workers import Later, Workers
 from bot.store import conversations, outbox
+from bot.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +41,22 @@ class Delivery:
         store.subscribe(outbox.PENDING, self.workers.wake)
 
     async def persist_and_send(self, conversation_id: int, work: Callable[[Tx], T]) -> T:
-        """Persist `work` and read what it queued in the same unit, which spares a reply one trip to the store."""
-        result, found = await self._store.persist(lambda tx: (work(tx), _next_rows(tx, conversation_id)))
-        if found[1] and conversation_id not in self.workers:  # one that is at work may have sent some of them since
+        """Persist `work` and read what is queued in the same commit, which spares a reply one trip to the store."""
+        found: _Next | None = None
+
+        def read(tx: Tx) -> None:
+            nonlocal found
+            found = None
+            with suppress(Exception):  # the worker's own read reports it, and the commit is not held up
+                found = _next_rows(tx, conversation_id)
+
+        def unit(tx: Tx) -> T:
+            assert isinstance(tx, Transaction)
+            tx.last_reads.append(partial(read, tx))
+            return work(tx)
+
+        result = await self._store.persist(unit)
+        if found and found[1] and conversation_id not in self.workers:  # one at work may be sending them already
             self.workers.wake(conversation_id)
             if conversation_id in self.workers:
                 self._read_ahead[conversation_id] = found

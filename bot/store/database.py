@@ -268,4 +268,6 @@ def _commit(db: sqlite3.Connection, group: list[_Write], tx: Transaction) -> lis
                 del tx.announced[announced:]
                 write.error = error
             db.execute("RELEASE unit")
+        for read in tx.last_reads:
+            read()
     return tx.announced

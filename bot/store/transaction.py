@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -46,6 +46,8 @@ class Transaction:
     def __init__(self, db: sqlite3.Connection, config: Config, clock: Clock) -> None:
         self._db, self._config, self.clock = db, config, clock
         self.announced: list[tuple[str, int]] = []
+        self.last_reads: list[Callable[[], None]] = []
+        """Run after the commit's last unit, so that they see just what it will store."""
 
     def execute(self, sql: str, parameters: Parameters = (), /) -> sqlite3.Cursor:
         return self._db.execute(_checked(sql), parameters)

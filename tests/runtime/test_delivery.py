@@ -185,3 +185,15 @@ async def test_stop_drops_the_rest_of_ones_own_answer_and_an_admins_of_anyones(b
     await bot.settled()
     reply = "Stopped. I will not send the rest." if drops else "Nothing is running."
     assert ana.replies == [*pages(2 if drops else 5).split("\f"), "⏰ tea", reply]
+
+
+async def test_a_reply_that_is_read_ahead_follows_what_the_rest_of_its_commit_did(bot):
+    store, chat = bot.host.store, await bot.host.store.write(conversations.ensure, bot.ana.address)
+
+    def reply(text):
+        return bot.host.delivery.persist_and_send(chat.id, lambda tx: tx.send(chat.id, Outgoing(text=text)))
+
+    await asyncio.gather(reply("withdrawn"), store.write(lambda tx: tx.execute("DELETE FROM outbox").rowcount))
+    await asyncio.gather(reply("one"), store.write(lambda tx: tx.send(chat.id, Outgoing(text="two"))))
+    await bot.settled()
+    assert [message.text for message in bot.ana.sent] == ["one", "two"]
