@@ -95,7 +95,7 @@ async def remind(
             raise ToolError('No reminder was set. Give the time once, as when: "tomorrow 9:00", say.')
         if in_seconds:
             return Schedule(to_ms(now) + in_seconds * 1000)
-        return by_cron(cron, now) if cron else parse(when or at or "", now)
+        return by_cron(cron, now) if cron else parse(when or at or "", now, text)
 
     def plan() -> Reminder:
         now = ctx.now()

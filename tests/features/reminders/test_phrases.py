@@ -112,3 +112,10 @@ def test_a_move_with_two_readings_is_refused(old, typed, words):
     with pytest.raises(Doubt) as raised:
         when.moved(when.parse(old, NOW), typed, NOW)
     assert raised.value.words == words
+
+
+def test_a_time_may_come_with_the_text_of_its_reminder_but_with_no_other_words():
+    for typed, text in ("后天下午三点叫我去取快递", "去取快递"), ("the day after tomorrow at 3pm to pack", "Pack."):
+        assert when.parse(typed, NOW, text) == when.parse(typed, NOW, typed) == when.parse("后天下午三点", NOW)
+    with pytest.raises(Doubt):
+        when.parse("5pm or whenever", NOW, "Pack at 5pm or whenever")

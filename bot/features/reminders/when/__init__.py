@@ -64,11 +64,11 @@ def split(typed: str, now: datetime) -> tuple[Schedule, str]:
         return resolve(parts, now), text
 
 
-def parse(typed: str, now: datetime) -> Schedule:
-    """Read a time that has no text with it."""
+def parse(typed: str, now: datetime, text: str = "") -> Schedule:
+    """Read a time alone, or with just the reminder's `text`, since a small model copies the whole request."""
     typed = " ".join(typed.split()).rstrip(".。")
     schedule, rest = split(f"at {typed}" if re.fullmatch(r"\d\d?\.\d\d", typed) else typed, now)
-    if rest:
+    if rest and text.strip().rstrip(".。").casefold() not in (rest.casefold(), typed.casefold()):
         raise _unclear(rest)
     return schedule
 
