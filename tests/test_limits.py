@@ -85,7 +85,8 @@ CONSTANTS = {
     "Converted text in memory": "bot.kit.documents MAX_CACHED_CHARACTERS CACHED_SECONDS",
     "Documents in one search": ".workspace.documents SEARCH_SECONDS MAX_SEARCHED_CHARACTERS",
     "A chat's searchable documents": ".knowledge.reader MAX_DOCUMENTS MAX_CHARACTERS MAX_GUEST_CHARACTERS",
-    "A search of groups": ".recall.groups MAX_GROUPS MAX_CHATS MAX_CONSIDERED, bot.runtime.host MEMBER_CHECK_SECONDS",
+    "A search of groups": ".recall.groups MAX_GROUPS MAX_CHATS MAX_CONSIDERED SEARCH_SECONDS, "
+    "bot.runtime.host MEMBER_CHECK_SECONDS",
     "A file to send": ".workspace.tools MAX_SENT_BYTES",
     "A path": ".workspace.folder MAX_PATH MAX_DEPTH",
     "One read": "bot.core.host MAX_RESULT_SHOWN, .workspace.tools MAX_LINES",

@@ -16,7 +16,7 @@ MAX_CHATS = 40
 """Groups and their topics."""
 MAX_CONSIDERED = 300
 ASKED_AT_ONCE = 10
-SEARCH_MS = 20_000
+SEARCH_SECONDS = 20
 READ_CHARACTERS = 2000
 _MESSAGES = (EventType.INPUT, EventType.OUTPUT)
 
@@ -51,7 +51,7 @@ async def search(ctx: Context, searcher: Searcher, scope: Scope, queries: Sequen
     groups = list(dict.fromkeys(chat.group for chat in likely))
     joined = await _joined(ctx, [chat for chat in likely if chat.group in groups[:MAX_GROUPS]])
     results: dict[_Chat, Found] = {}
-    deadline = ctx.host.clock.now_ms() + SEARCH_MS
+    deadline = ctx.host.clock.now_ms() + SEARCH_SECONDS * 1000
     for chat in joined[:MAX_CHATS]:  # one at a time, because every other chat needs the store's few readers too
         there = replace(scope, conversation_id=chat.id, types=types)
         results[chat] = await searcher.search(there, queries, ctx.now(), limit)
