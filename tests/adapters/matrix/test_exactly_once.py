@@ -155,6 +155,8 @@ async def test_every_message_is_answered_once_under_sigkills(unstarted, tmp_path
                 await talking
             await say(2)
             await process.start()
+            for person in people:  # their app does not page back, so it must keep up
+                await person.look()
         for person in people:
             await stage.wait(lambda person=person: set(answered(person)) >= set(said[person]), person)
         await until(process.is_idle)
