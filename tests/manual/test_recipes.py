@@ -62,14 +62,16 @@ async def test_a_stand_up(reader):
     skill = " ".join((ROOT / "skills/standup/SKILL.md").read_text().split())
     (ask_at, ask), (sum_at, sum_up) = re.findall(r'`cron: "([^"]+)"`[^"]+"([^"]+)"', skill)
     calls = [("remind", {"cron": ask_at, "text": ask}), ("remind", {"cron": sum_at, "text": sum_up, "run_agent": True})]
-    setting_up = call("use_skill", name="standup"), Reply(calls=calls), reader.answer()
+    setting_up = call("run_skill", name="standup"), Reply(calls=calls), reader.answer()
     recall = call("recall", since="2027-03-02", event_types=["external_input"], limit=50)
-    summing_up = call("use_skill", name="standup"), recall, reader.answer("Put **Blockers** first", "staging password")
+    summing_up = call("run_skill", name="standup"), recall, reader.answer("Put **Blockers** first", "staging password")
     await reader.follow(PAGE, "A team's stand-up", *setting_up, "NO_REPLY", "NO_REPLY", *summing_up)
 
 
 async def test_questions_about_a_handbook(reader):
-    reader.files["handbook.pdf"] = pdf("Welcome to the firm.", "Parental leave lasts nineteen weeks.", "Parking is free.")
+    reader.files["handbook.pdf"] = pdf(
+        "Welcome to the firm.", "Parental leave lasts nineteen weeks.", "Parking is free."
+    )
     answer = reader.answer("send people to Mia", "nineteen weeks", "Page 2")
     await reader.follow(PAGE, "Questions about a handbook", answer)
 

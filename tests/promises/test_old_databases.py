@@ -1,24 +1,30 @@
-"""What each release stored opens whole. `write_database.py` shows what is in the files."""
+"""What each release stored opens whole. `write_folder.py` shows what is in the files."""
 
 import gzip
 import re
 import sqlite3
+import tarfile
 from contextlib import closing
 
 import pytest
 
 from bot.store import backup
 from bot.testing import ANA, STRANGER
-from tests.promises.write_database import CONFIG, ELSEWHERE, FOLDER
+from tests.promises.write_folder import CONFIG, ELSEWHERE, FOLDER
 
 EVENTS = "SELECT key, conversation_id, type, time, sender, content FROM events"
 DAY = 86_400
+DATA_FOLDERS = sorted({"2026-12.data.tar.gz", *(file.name for file in FOLDER.glob("*.data.tar.gz"))})
 
 
-@pytest.fixture(params=sorted({"0.1.0.db.gz", *(file.name for file in FOLDER.glob("*.db.gz"))}))
+@pytest.fixture(params=["0.1.0.db.gz", *DATA_FOLDERS])
 def stored_events(request, tmp_path):
     (database := tmp_path / "data" / "cardloop.db").parent.mkdir()
-    database.write_bytes(gzip.decompress((FOLDER / request.param).read_bytes()))
+    if request.param in DATA_FOLDERS:
+        with tarfile.open(FOLDER / request.param) as packed:
+            packed.extractall(tmp_path, filter="data")
+    else:
+        database.write_bytes(gzip.decompress((FOLDER / request.param).read_bytes()))
     with closing(sqlite3.connect(database)) as db:
         return set(db.execute(EVENTS))
 
@@ -41,6 +47,7 @@ async def test_history_context_and_search(bot, stored_events):
     assert "We meet on Friday" in bot.model.last.prompt and "Naxos" not in bot.model.last.prompt
 
 
+@pytest.mark.parametrize("stored_events", ["0.1.0.db.gz"], indirect=True)
 async def test_old_turns_of_the_model_lose_their_labels_and_old_inputs_get_headings(bot):
     await bot.ana.say("Where were we?")
     own = [message["content"] or "" for message in bot.model.last.messages if message["role"] in ("assistant", "tool")]
@@ -79,3 +86,13 @@ async def test_unfinished_work_goes_on(bot):
     assert "too large" in await bot.owner.say("/status")
     await bot.bo.say("I am back")
     await bot.bo.expect("Held for Bo")
+
+
+@pytest.mark.parametrize("stored_events", DATA_FOLDERS, indirect=True)
+async def test_receipts_documents_search_keys_instructions_and_watches(bot):
+    owner = bot.owner
+    assert 'read_file(path="forecast.txt") → done' in await owner.say("/why")
+    assert "lease.pdf, Page 2: The notice period" in await owner.say("/recall notice period")
+    assert "Bubbles" in await owner.say("/recall goldfish")
+    assert "Calm" in await owner.use("read_file", path="forecast.txt") and "with a wave" in bot.model.last.prompt
+    assert "cat forecast.txt" in await owner.say("/reminders")

@@ -1,25 +1,30 @@
-"""Writes this release's database into this folder: python -m tests.promises.write_database
+"""Writes this version's data folder as NAME.data.tar.gz, beside this file: python -m tests.promises.write_folder NAME
 
-Run it for each release that adds a migration. The files of earlier releases are never written again.
+Run it with a new name for each release that adds a migration. The files of earlier releases are never written again.
+0.1.0.db.gz is older than `keep`, and holds only the database.
 """
 
 import asyncio
-import gzip
 import re
+import sys
+import tarfile
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import AsyncMock, patch
 
+from bot import Adapter, Attachment
 from bot.core.adapter import RetryLater, Undeliverable, Unreachable
 from bot.core.chat import Outgoing
 from bot.store import backup, conversations
 from bot.testing import ANA, BO, GROUP, STRANGER, FakeClock, FakeModel, Held, Scenario, until
 from tests.features.tasks.shell import run
+from tests.support.documents import pdf
 
 FOLDER = Path(__file__).parent
 ELSEWHERE = "app:ana"
 CONFIG = {
     "profile": {"extract": True},
+    "search_keys": {"enabled": True, "turns_per_call": 2, "quiet": "1m"},
     "agents": {"main": {"meditation": {"enabled": True}}},
     "gate": [{"tool": "exec", "level": "always"}],
     "access": {"allow": [*(f"test:{chat}" for chat in (ANA, BO, GROUP, 4, 5)), ELSEWHERE]},
@@ -58,6 +63,25 @@ async def choose(bot):
     await bot.settled()
 
 
+def keys_or_answer(seen):
+    found = re.search(r"^(\d+)\. .*Bubbles", seen.last, re.M)
+    return f"{found[1]}: goldfish" if found and not seen.tools else "Noted."
+
+
+async def keep(bot):
+    owner = bot.owner
+    await owner.say("/instructions Sign every answer with a wave")
+    with patch.object(Adapter, "fetch", AsyncMock(return_value=pdf("Welcome", "The notice period is three months."))):
+        await owner.send("My lease", attachments=[Attachment(kind="file", name="lease.pdf", ref="lease")])
+        await bot.settled()
+    await owner.say("/recall notice period")
+    await owner.say("We got Bubbles from the market today")
+    await owner.use("write_file", path="forecast.txt", content="Calm")
+    await owner.use("watch", command="cat forecast.txt", every="7d")
+    await bot.clock.run_until(lambda: bot.sql("SELECT 1 FROM search_keys WHERE instr(words, 'goldfish')"))
+    await owner.use("read_file", path="forecast.txt")
+
+
 async def leave_unfinished(bot):
     troubles = {"Held for Bo": Unreachable("blocked"), "Never taken": Undeliverable("too large")}
 
@@ -77,10 +101,10 @@ async def leave_unfinished(bot):
 
 
 async def live(folder):
-    async with FakeModel() as model:
+    async with FakeModel(keys_or_answer) as model:
         bot = await Scenario(folder, model, FakeClock(), CONFIG, ()).start()
         try:
-            for chapter in talk, choose, leave_unfinished:
+            for chapter in talk, choose, keep, leave_unfinished:
                 await chapter(bot)
             await bot.clock.run_until(
                 lambda: bot.sql("SELECT 1 FROM usage") and not bot.sql("SELECT 1 FROM search_queue")
@@ -91,8 +115,9 @@ async def live(folder):
 
 
 if __name__ == "__main__":
+    [name] = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(live(Path(scratch)))
-        packed = gzip.compress(Path(scratch, "copy.db").read_bytes(), mtime=0)
-    with (FOLDER / f"{version('cardloop')}.db.gz").open("xb") as file:
-        file.write(packed)
+        with tarfile.open(FOLDER / f"{name}.data.tar.gz", "w:gz") as packed:
+            Path(scratch, "copy.db").replace(Path(scratch, "data/cardloop.db"))  # as it was before the bot stopped
+            packed.add(Path(scratch, "data"), "data")
