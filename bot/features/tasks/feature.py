@@ -105,7 +105,7 @@ class Tasks(Restorable, WorkspaceWriter):
     async def prompt(self, ctx: Context) -> str:
         if ctx.role < Role.MEMBER or not self._offers_exec or not self._can_run:
             return ""
-        network = "has" if TasksConfig.of(ctx.host.config).network else "has, only if you pass network: true,"
+        network = "network" if TasksConfig.of(ctx.host.config).network else "no network unless you pass network: true"
         return ctx.host.prompts.get("tasks.md", network=network)
 
     async def note(self, ctx: Context) -> str:
