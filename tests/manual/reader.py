@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import sys
+from asyncio.subprocess import PIPE, STDOUT
 from collections import Counter
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -41,6 +42,12 @@ def section(page, heading):
     return re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^## |\Z)", (ROOT / page).read_text(), re.S | re.M)[1]
 
 
+def save(name, text, mode=0o644):
+    (file := Path(name)).parent.mkdir(exist_ok=True)
+    file.write_text(text)
+    file.chmod(mode)
+
+
 class Reader:
     """`cardloop` runs a subcommand in this process. The bot runs in it too, so that the test can move its clock."""
 
@@ -58,7 +65,7 @@ class Reader:
         }
         """What stands in for each of the page's own words."""
         self.files, self.happenings = {}, {}
-        """The documents that a chat sends, by name, and a function for each `[…]` that only one page has."""
+        """The documents that a chat sends, by name, and functions that stand in for a `[…]` or another program."""
         self.chat, self.read, self.coming, self.printed = PEOPLE["You"], Counter(), [], ""
 
     def answer(self, *shown):
@@ -86,8 +93,7 @@ class Reader:
             elif language == "sh":
                 await self.run(text)
             else:
-                Path(name).parent.mkdir(exist_ok=True)
-                Path(name).write_text(text)
+                save(name, text)
         await self.bot.settled()
         assert not self.model.steps and not self.unread()
 
@@ -119,7 +125,9 @@ class Reader:
 
     async def run(self, script):
         if script.startswith(OTHER_PROGRAMS):
-            return await self.happenings.get(script.strip(), lambda: asyncio.sleep(0))()
+            if stand_in := self.happenings.get(script.strip()):
+                await stand_in()
+            return
         for command in script.replace("\\\n", "").splitlines():
             if command == "cardloop run":
                 await self.restart()
@@ -132,7 +140,7 @@ class Reader:
             else:
                 path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
                 shell = await asyncio.create_subprocess_shell(
-                    command, env=os.environ | {"PATH": path}, stdout=-1, stderr=asyncio.subprocess.STDOUT
+                    command, env=os.environ | {"PATH": path}, stdout=PIPE, stderr=STDOUT
                 )
                 self.printed, status = (await shell.communicate())[0].decode(), shell.returncode
             assert status == 0, self.printed

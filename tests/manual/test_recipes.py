@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bot.testing import Reply, call
-from tests.manual.reader import ROOT
+from tests.manual.reader import ROOT, save
 from tests.support.documents import pdf
 
 PAGE = "docs/recipes.md"
@@ -52,8 +52,7 @@ async def test_a_page_watch(reader, site):
 
 
 async def test_a_deploy_that_pings(reader):
-    (script := Path("deploy.sh")).write_text("#!/bin/sh\necho Deployed version 2.4.1\n")
-    script.chmod(0o755)
+    save("deploy.sh", "#!/bin/sh\necho Deployed version 2.4.1\n", mode=0o755)
     await reader.follow(PAGE, "A deploy that pings you", reader.answer("Deployed version 2.4.1"))
 
 
@@ -81,16 +80,20 @@ async def test_a_local_model(reader):
     assert reader.printed == "Hello from next door.\n" and reader.model.last.body["model"] == "local"
 
 
+def pretend_to_install(project, monkeypatch):
+    groups = tomllib.loads((project / "pyproject.toml").read_text())["project"]["entry-points"]
+    (info := project / f"{project.name}-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {project.name}\nVersion: 1.0\n")
+    with (info / "entry_points.txt").open("w") as file:
+        (entries := ConfigParser()).read_dict(groups)
+        entries.write(file)
+    monkeypatch.syspath_prepend(project.absolute())
+
+
 async def test_a_feature_of_ones_own(reader, monkeypatch):
     async def install():
         assert "1 passed" in reader.printed
-        groups = tomllib.loads(Path("expenses/pyproject.toml").read_text())["project"]["entry-points"]
-        (info := Path("expenses/expenses-1.0.dist-info")).mkdir()
-        (info / "METADATA").write_text("Name: expenses\nVersion: 1.0\n")
-        with (info / "entry_points.txt").open("w") as file:
-            (entries := ConfigParser()).read_dict(groups)
-            entries.write(file)
-        monkeypatch.syspath_prepend(Path("expenses").absolute())
+        pretend_to_install(Path("expenses"), monkeypatch)
         await reader.restart()
 
     reader.happenings["uv tool install --reinstall . --with ./expenses"] = install
