@@ -24,7 +24,7 @@ from bot import (
 )
 from bot import Config as BotConfig
 from bot.kit.extras import install_command
-from bot.kit.stream import StreamEvent
+from bot.kit.stream import StreamEvent, TurnStarted
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class MatrixAdapter(Adapter[Part]):
         self._receiver = Receiver(client, commands)
         self._previews = Previews(client, destinations, drafts)
         self._sender = MessageSender(client, destinations, drafts, commands, self._previews.rest)
+        self._asked_in: dict[int, tuple[int, str]] = {}  # each conversation's latest turn, and the event that began it
 
     @classmethod
     async def probe(cls, config: BotConfig, name: str, section: MatrixConfig, running: bool) -> str:
@@ -81,6 +82,9 @@ class MatrixAdapter(Adapter[Part]):
         if not (place := Place.parse(conversation.chat)):
             raise Undeliverable(f"{conversation.address} is not a Matrix chat. Use the address that /whoami shows.")
         send_id = part.send_id or SendId(secrets.token_hex(16), self.gateway.clock.now_ms())
+        turn, asked_in = self._asked_in.get(conversation.id, (None, None))
+        if not part.near and part.turn == turn:
+            part = replace(part, near=asked_in)
         await self._sender.send(conversation, place, part, send_id)
 
     async def fetch(self, attachment: Attachment) -> bytes:
@@ -93,6 +97,8 @@ class MatrixAdapter(Adapter[Part]):
         return await download(self._client.api, self.gateway.clock, attachment)
 
     def observe(self, conversation: Conversation, event: StreamEvent) -> None:
+        if isinstance(event, TurnStarted) and event.message_ids:
+            self._asked_in[conversation.id] = event.turn, event.message_ids[-1]
         self._previews.observe(conversation, event)
 
     async def bot_name(self) -> str:

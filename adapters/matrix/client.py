@@ -53,8 +53,8 @@ class Client:
             self._device = ""
         if (device := await sign_in(self.api, self.state)) != self._device:
             self.encryption, self._device = Encryption(self.api, self.state, device), device
-        await self.encryption.start()
         self.signed_in_at = self.gateway.clock.now_ms()
+        await self.encryption.start()
         log.info("Connected to Matrix as %s. Device %s, key %s", self.me, device, self.encryption.fingerprint)
 
     async def wait_until_connected(self) -> None:

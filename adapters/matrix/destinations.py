@@ -24,11 +24,15 @@ class Destinations:
         return [room.id for room in self._client.rooms.of_person(place.chat)] if place.is_private else [place.chat]
 
     async def existing(self, place: Place, near: str | None = None) -> Audience | None:
-        """The chat's room. Of a person's private rooms, the one with the event `near`, or else the last in use."""
+        """The chat's room.
+
+        Of a person's private rooms it is the one with the event `near`, or else the encrypted one last in use.
+        """
         client = self._client
         if not place.is_private:
             return await client.group_audience(client.rooms.get(place.chat))
         rooms = [room for room in client.rooms.of_person(place.chat) if room.joined and room.is_private]
+        rooms.sort(key=lambda room: not room.encrypted)
         if len(rooms) > 1 and (near := place.thread or near):
             rooms = [room for room in rooms if await client.event(room.id, near)] + rooms
         for room in rooms:

@@ -49,7 +49,7 @@ class Reader:
 
     async def _blank(self, room: Room, event: Json, private: bool) -> Incoming:
         """The event's place, sender and time."""
-        place, name = Place(event["sender"] if private else room.id, _thread_of(event)), self._client.gateway.name
+        place, name = Place(event["sender"] if private else room.id, thread_of(event)), self._client.gateway.name
         return Incoming(
             id=event["event_id"],
             address=place.address(name),
@@ -103,11 +103,12 @@ class Reader:
     async def _deletions(self, room: Room, redaction: Json) -> list[Incoming]:
         """The deleted message, in each chat that may hold it: the room may have been private when it was written."""
         target = redacted_id(redaction)
-        if not (event := await self._client.event(room.id, room.edits.get(target, target))):
+        event = await self._client.event(room.id, target)
+        if not object_at(event, "unsigned", "redacted_because"):  # anybody can encrypt what looks like a redaction
             return []
-        if event["sender"] == self._me or not (
-            target in room.edits or object_at(event, "unsigned", "redacted_because")
-        ):
+        if target in room.edits:
+            event = await self._client.event(room.id, room.edits[target])
+        if not event or event["sender"] == self._me:
             return []
         places = {room.is_private, room.last_private_message > 0 and event["sender"] == room.person, False}
         blanks = [await self._blank(room, event | {"content": {}}, private) for private in places]
@@ -157,7 +158,7 @@ def redacted_id(redaction: Json) -> str:
     return text_at(redaction, "redacts") or text_at(redaction, "content", "redacts")
 
 
-def _thread_of(event: Json) -> str | None:
+def thread_of(event: Json) -> str | None:
     relation = object_at(event, "content", "m.relates_to")
     root = text_at(relation, "event_id") if relation.get("rel_type") == "m.thread" else ""
     return root if re.fullmatch(r"\$[!-~]{1,100}", root) else None
@@ -167,7 +168,7 @@ def _replied_id(event: Json) -> str:
     """What a message replies to. Each one in a thread names the one before, which counts only if that is the root."""
     relation = object_at(event, "content", "m.relates_to")
     replied = text_at(relation, "m.in_reply_to", "event_id")
-    return "" if relation.get("is_falling_back") and replied != _thread_of(event) else replied
+    return "" if relation.get("is_falling_back") and replied != thread_of(event) else replied
 
 
 def _with_new_content(original: Json, edit: Json) -> Json:

@@ -39,6 +39,8 @@ class Part:
     mentions: Sequence[str] = ()
     reply_to: str | None = None
     edits: str | None = None
+    near: str | None = None
+    """An event in the room where it belongs, for a person who has several private rooms."""
     turn: int | None = None
     send_id: SendId | None = None
 
@@ -55,7 +57,7 @@ def split(message: Outgoing) -> list[Part]:
         # Nobody can react to a message twice in the same way, so new buttons need a new message.
         edits = None if message.file or buttons else message.edits
         parts[0] = replace(parts[0], reply_to=message.reply_to, edits=edits)
-    return [replace(part, turn=message.turn) for part in parts]
+    return [replace(part, turn=message.turn, near=message.edits or message.reply_to) for part in parts]
 
 
 def pieces(text: str, markdown: bool) -> list[str]:

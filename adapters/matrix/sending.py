@@ -49,7 +49,7 @@ class MessageSender:
         is_answer = part.markdown and not (part.file or part.buttons or part.edits)
         takes_draft = bool(draft and draft.turn == part.turn and is_answer)
         if not await self._was_sent(conversation, place, send_id):
-            to = await self._destinations.find_or_open(place, part.edits or part.reply_to)
+            to = await self._destinations.find_or_open(place, part.near)
             if draft and draft.turn == part.turn and not (takes_draft and draft.event and draft.room == to.room):
                 await self._drafts.remove(conversation.address, draft)  # or the answer would end up above this message
                 takes_draft = False
@@ -70,7 +70,7 @@ class MessageSender:
         client, rooms = self._client, self._destinations.rooms_tried(place)
         is_old = abs(client.gateway.clock.now_ms() - send_id.since) > TRUSTED_FOR_MS
         is_retry = self._unconfirmed.get(conversation.id) == send_id.id
-        if send_id.since <= client.signed_in_at or is_old or (is_retry and len(rooms) > 1):
+        if send_id.since <= client.signed_in_at or is_old or is_retry:
             for room in rooms:
                 if await client.find_sent(room, send_id):
                     return True
@@ -80,7 +80,7 @@ class MessageSender:
         if not part.file:
             return text_content(part, conversation.settings.language, self._commands)
         content = await upload(self._client.api, part.file, to.encrypted)
-        if await self._destinations.existing(place, part.reply_to) != to:
+        if await self._destinations.existing(place, part.near) != to:
             raise RetryLater("The room changed during an upload.")
         return content
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from adapters.matrix.api import MatrixError, list_at, number_at, object_at, text_at
 from adapters.matrix.client import MARK, Client
-from adapters.matrix.reading import Reader, is_from_a_bot, redacted_id
+from adapters.matrix.reading import Reader, is_from_a_bot, redacted_id, thread_of
 from adapters.matrix.rooms import Room, Waiting
 from bot import Incoming, Json, Membership, StoreError
 from bot.kit.text import well_formed
@@ -48,16 +48,17 @@ class Timeline:
             start = max((at for at, event in enumerate(events, 1) if self._is_own_join(event)), default=0)
             await self._enter([*state, *events[:start]], inviter, is_new=bool(since))
             events = events[start:]
-        answered = _answered_before(events, self._client.me)
-        for at, event in enumerate(events):
+        answered = self._answered(events)
+        for event in events:
             if "state_key" in event:
                 await self._apply(event)
             elif room.joined and event["type"] == "m.room.redaction":
                 room.waiting = [each for each in room.waiting if each.event != redacted_id(event)]
                 await self._read(event, room.is_private)
-            elif room.joined and at > answered and event["sender"] != self._client.me and not is_from_a_bot(event):
+            elif room.joined and event["sender"] != self._client.me and not is_from_a_bot(event):
                 age = number_at(event, "unsigned", "age")
-                if newer_than_ms is None or (age is not None and age < newer_than_ms):
+                is_new = newer_than_ms is None or (age is not None and age < newer_than_ms)
+                if is_new and event["event_id"] not in answered:
                     await self._hear(event)
 
     async def release_waiting(self) -> None:
@@ -168,6 +169,23 @@ class Timeline:
             )
         )
 
+    def _answered(self, events: list[Json]) -> set[str]:
+        """The ids of those events that the bot has already answered.
+
+        A message is stored before it is answered, so one sync holds both only if the database has been turned back.
+        An answer covers what its asker wrote before in that thread, unless it is to a command, which overtakes turns.
+        """
+        client, covered = self._client, set[tuple[str, str | None]]()
+        answered = {text_at(event, "content", MARK, "answers") for event in events if event["sender"] == client.me}
+        for event in reversed(events):
+            if (who := (event["sender"], thread_of(event))) in covered:
+                answered.add(event["event_id"])
+            elif event["event_id"] in answered:
+                body = text_at(client.opened(self._room.id, event), "content", "body")
+                if not body.startswith(("!", "！", "/")):
+                    covered.add(who)
+        return answered
+
     def _may_be_reachable(self) -> None:
         room = self._room
         self._news.reachable.add(self._client.address(str(room.person) if room.is_private else room.id))
@@ -185,12 +203,3 @@ class Timeline:
 
 def _key_of(event: Json) -> str:
     return well_formed(text_at(event, "content", "session_id"))[:100] or "?"
-
-
-def _answered_before(events: list[Json], me: str) -> int:
-    """The position of the last of these events that the bot has already answered, or -1.
-
-    A message is stored before it is answered, so one sync holds both only if the database has been turned back.
-    """
-    answered = {text_at(event, "content", MARK, "answers") for event in events if event["sender"] == me}
-    return max((at for at, event in enumerate(events) if event["event_id"] in answered), default=-1)

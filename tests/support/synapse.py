@@ -138,6 +138,8 @@ class Relay:
         """Awaited once Synapse has taken a message. If it returns true, the bot gets a 502 all the same."""
         self.forgets_ids = False
         """Gives each send a new transaction id, which is how a server behaves that has forgotten the old one."""
+        self.hides_history = False
+        """Shows the bot no earlier events, so that only the transaction id can prevent a repeat."""
         self.rewind_to = None
         """The position from which the next sync is read instead."""
         self.position, self.confirmed, self._delivered = None, set(), {}
@@ -164,6 +166,8 @@ class Relay:
         if self.is_down or (is_send and self.failing_sends):
             self.failing_sends -= is_send and not self.is_down
             return web.Response(status=502)
+        if self.hides_history and request.path.endswith("/messages"):
+            return web.json_response({"chunk": []})
         if is_send and self.forgets_ids:
             url = URL(f"{url}{secrets.token_hex(4)}", encoded=True)
         if is_sync:

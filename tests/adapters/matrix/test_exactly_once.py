@@ -46,7 +46,7 @@ async def test_a_send_whose_answer_was_lost_is_not_repeated(stage, meanwhile):
         relay.after_send = None
         return True
 
-    relay.after_send = lose_the_answer
+    relay.after_send, relay.hides_history = lose_the_answer, meanwhile in ("nothing", "the server restarts")
     await stage.ask(ana, room, "Hello", "Noted.")
     await until(lambda: bot.host.delivery.stalled)
     if meanwhile == "ids are forgotten":

@@ -83,3 +83,20 @@ async def test_a_send_heeds_what_no_sync_has_told_the_bot_yet(stage):
     await ana.join(new)
     await stage.expect(ana, new, "Your results", step=0.5)
     assert "Your results" not in stage.texts(ana, room)
+
+
+async def test_only_a_real_redaction_forgets_and_two_private_rooms_are_kept_apart(stage):
+    ana, bot, model = stage.ana, stage.bot, stage.model
+    sealed, plain = await stage.room(ana, encrypted=True), await stage.room(ana, encrypted=False)
+    edit = await ana.edit(sealed, await ana.say(sealed, "A zither"), "Two zithers")
+    await stage.wait(lambda: bot.sql("SELECT 1 FROM events WHERE content LIKE '%Two zithers%'"))
+    await ana.send(sealed, {"redacts": edit}, "m.room.redaction")
+    await stage.settled()
+    model.script(call("deploy", target="prod"))
+    await stage.ask(ana, plain, "Deploy", "!approve")
+    await stage.ask(ana, plain, "!deny", "Noted.")
+    assert "Two zithers" in model.last.prompt
+    await stage.post(ana.address, Outgoing(text="Unasked"))
+    await stage.expect(ana, sealed, "Unasked")
+    await ana.client.room_redact(sealed, edit)
+    await stage.wait(lambda: not bot.sql("SELECT 1 FROM events WHERE content LIKE '%zither%'"))
