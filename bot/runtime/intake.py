@@ -24,8 +24,8 @@ HOLD_MS = 2000
 PASTE_HOLD_MS = 1000
 PASTE_CHARACTERS = 1000
 LONGEST_HOLD_MS = 60_000
-FLOOD_MESSAGES = 200
-"""How far someone may be ahead of their rate and lose nothing. Telegram forwards up to 100 messages at once."""
+FLOOD_MESSAGES = 500
+"""How far someone may be ahead of their rate and lose nothing. A script or a bridge may post hundreds at once."""
 PAIRING_MS = 3_600_000
 MAX_PAIRINGS = 1000
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that look alike

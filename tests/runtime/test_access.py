@@ -102,14 +102,14 @@ async def test_a_group_gets_no_reply_to_what_is_not_for_the_bot(bot):
 async def test_a_flood_is_refused_once_but_a_backlog_is_not(start):
     bot = await start(adapters={"test": {"rate_limit": True}})
     now = bot.clock.now_ms()
-    flood = [bot.ana.message(f"flood {n}", time=now + 100 * (n - 300)) for n in range(300)]
+    flood = [bot.ana.message(f"flood {n}", time=now + 50 * (n - 600)) for n in range(600)]
     await bot.platform.gateway.accept(flood)
     await bot.platform.gateway.accept([bot.bo.message(f"old {n}", time=now - 9000 * (300 - n)) for n in range(300)])
     await bot.clock.run_until(lambda: not bot.sql("SELECT 1 FROM inbox"))
     assert "Model:" in await bot.ana.say("/status")
     assert sum("skipping" in reply for reply in bot.ana.replies) == 1
     counts = "SELECT count(*) FROM events WHERE type = 'external_input' GROUP BY sender ORDER BY sender"
-    assert bot.sql(counts) == [(15 + 200 + 14,), (300,)]  # the burst, the overdraft, and the rate for 29.9 s
+    assert bot.sql(counts) == [(15 + 500 + 14,), (300,)]  # the burst, the overdraft, and the rate for 29.9 s
 
 
 async def test_a_forwarded_thread_is_kept_whole_even_through_a_crash(start):

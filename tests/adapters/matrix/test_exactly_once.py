@@ -31,9 +31,10 @@ async def test_a_backlog_arrives_whole_and_in_order(stage):
     await bot.kill()
     for text in (said := [f"m{number:03}x" for number in range(BACKLOG)]):
         await ana.say(room, text)
+    stage.configure(adapters={"matrix": {"rate_limit": True}})
     await bot.start()
     stored = "SELECT content FROM events WHERE type = 'external_input' ORDER BY key"
-    await stage.wait(lambda: len(bot.sql(stored)) >= BACKLOG)
+    await stage.wait(lambda: len(bot.sql(stored)) >= BACKLOG, step=1)
     assert [text for (text,) in bot.sql(stored)] == said
 
 
