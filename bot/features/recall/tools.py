@@ -1,5 +1,6 @@
 """The `recall` tool."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -89,7 +90,7 @@ class RecallTool:
             return Findings(ctx, "orchestrate").result(
                 "No recall sub-agent is configured. Use query, items or turn_key."
             )
-        if items:
+        if items and (any(parse_key(item.key.partition(PASSAGE_MARK)[0]) for item in items) or not query.strip()):
             return await _by_key(ctx, items, groups)
         if turn_key:
             return await _by_turn(ctx, turn_key, min(max(max_steps, 1), MAX_STEPS))
@@ -185,6 +186,7 @@ async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
 
 def _bound(ctx: Context, text: str, end: bool) -> int:
     """Read a time in milliseconds. One with no zone is in the person's, and a bare date includes its whole day."""
+    text = re.sub(r"(?i) (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b", "", text).replace(" +", "+")  # as headings write it
     try:
         moment = datetime.fromisoformat(text.upper())
         if end and len(text) <= len("2027-03-01"):

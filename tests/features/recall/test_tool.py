@@ -95,3 +95,10 @@ async def test_a_tasks_result_leads_back_to_the_turn_that_started_it(bot, past):
     assert capped["entries"] == whole["entries"][-3:] and "Capped" in capped["message"]
     bot.sql("DELETE FROM events WHERE turn = ?", first)
     assert "Broken" in (await past.recall(bot.ana, turn_key=last))["message"]
+
+
+async def test_a_search_may_copy_a_headings_date_and_make_up_a_key(bot, past):
+    await past.add(bot.ana, "The ferry leaves at nine")
+    for since in "2001-02-03 Sat", "2001-02-03 Sat 09:14 +00:00":
+        result = await past.recall(bot.ana, query="ferry", since=since, items=[{"key": "QX-1"}])
+        assert result["entries"][0]["content"] == "The ferry leaves at nine"
