@@ -33,7 +33,7 @@ SLOW_SECONDS = 0.7
 CROWDED_SECONDS = 5
 TICK_SECONDS = 1
 MAX_SHOWN = 50
-"""Turns with a preview at once. In a crowd, more would only slow the answers down."""
+"""Turns with a preview at once. In a larger crowd they also begin later, since they slow the answers down."""
 REQUEST_SECONDS = 5
 TYPING_REFRESH_MS = 3500  # the sign lasts 5 s
 DRAFT_REFRESH_MS = 20_000  # a draft lasts 30 s
@@ -93,9 +93,9 @@ class Previews:
         if (turn := self._turns.pop(conversation_id, None)) and turn.work:
             turn.work.cancel()
 
-    def _begin(self, conversation: Conversation, turn: _Turn) -> None:
-        if len(self._tasks) >= MAX_SHOWN:
-            turn.work = asyncio.get_running_loop().call_later(CROWDED_SECONDS, self._begin, conversation, turn)
+    def _begin(self, conversation: Conversation, turn: _Turn, has_waited: bool = False) -> None:
+        if len(self._tasks) >= MAX_SHOWN or (len(self._turns) > MAX_SHOWN and not has_waited):
+            turn.work = asyncio.get_running_loop().call_later(CROWDED_SECONDS, self._begin, conversation, turn, True)
         elif place := Place.parse(conversation.chat):
             turn.work = self._tasks.start(self._keep_showing(place, turn))
 

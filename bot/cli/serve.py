@@ -44,6 +44,7 @@ async def serve(config_file: Path | None) -> None:
     with suppress(asyncio.CancelledError):
         async with bot:
             gc.freeze()
+            gc.set_threshold(5000)  # most of a turn's objects are gone by then, and need never be looked at
             gc.enable()
             log.info("Serving %s with %s. Data: %s", ", ".join(bot.config.adapters), bot.model, bot.config.data_dir)
             if code := await bot.owner_claim_code():
