@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -161,9 +162,18 @@ def _commit(tx: Tx, ctx: Context, sender: str, reading: _Reading, actions: list[
     """Apply the actions. If anything that the model saw has been erased or changed, the rest is read again instead."""
     if not reading.turns or (actions and _gather(tx, ctx, sender, reading.turns) != reading):
         return
-    for action in actions:
+    for action in _named_apart(actions):
         _apply(tx, reading.editor, action, reading.said)
     store.dequeue(tx, ctx.conversation.id, sender, last_turn=reading.turns[-1][0])
+
+
+def _named_apart(actions: list[Action]) -> list[Action]:
+    """The actions, with new notes that share a name named by their text instead, or only the last would be kept."""
+    uses = Counter(action.name for action in actions if action.type in _LAYERS)
+    return [
+        action.model_copy(update={"name": None}) if action.type in _LAYERS and uses[action.name] > 1 else action
+        for action in actions
+    ]
 
 
 def _postpone(tx: Tx, conversation_id: int, sender: str) -> None:

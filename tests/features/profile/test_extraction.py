@@ -178,3 +178,9 @@ async def test_few_extractions_run_at_once_and_turns_do_not_wait(start):
     assert len(bot.model.requests) == 9 + 4 + 1
     held.release()
     await all_read(bot)
+
+
+async def test_facts_that_the_model_gave_one_name_are_all_kept(bot):
+    await learn(bot.ana, "I nurse in Porto", actions(PORTO, PORTO | {"fact": "Is a nurse."}))
+    prompt = await system_prompt(bot.ana)
+    assert "Lives in Porto." in prompt and "Is a nurse." in prompt
