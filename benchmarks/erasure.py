@@ -43,7 +43,7 @@ def fill(db, conversation_id, count, language):
             )
         add(EventType.OUTPUT, language.sentence(dice.randint(4, 30)), asked.key)
         said.append(asked)
-    query = "INSERT INTO departures SELECT key, key + ? FROM events WHERE conversation_id = ?"
+    query = "INSERT OR IGNORE INTO departures SELECT key, key + ? FROM events WHERE conversation_id = ?"
     db.execute(query, (EVENTS_SHOWN * 60_000, conversation_id))
     return said
 

@@ -16,10 +16,11 @@ def test_help_imports_no_feature_and_no_library_but_click():
     assert [name for name in loaded if name.startswith(("bot.features.", "bot.builtin.", "asyncio"))] == []
 
 
-def test_only_errands_imports_a_feature():
+def test_only_the_commands_that_show_a_price_import_a_feature():
     loaded = modules_after("""
 import importlib, pkgutil, bot.cli
 for module in pkgutil.iter_modules(bot.cli.__path__, "bot.cli."):
-    importlib.import_module(module.name)
+    if module.name != "bot.cli.indexing":  # the errands import theirs as they run
+        importlib.import_module(module.name)
 """)
     assert "bot.cli.doctor" in loaded and [name for name in loaded if name.startswith("bot.features.")] == []

@@ -65,7 +65,7 @@ async def test_an_exported_token_that_would_win_is_pointed_out(init, telegram):
         ((), WRONG_TOKEN, "rejected the token"),
         ((), "", "TELEGRAM_BOT_TOKEN is not set"),
         (("--owner", "7"), None, "--owner has a mistake"),
-        (("--platform", "irc"), None, "Choose one of telegram"),
+        (("--platform", "irc"), None, "Choose one of matrix, telegram"),
         (("--platform", "terminal"), None, "Leave out --set"),
         (("--set", "proxi=http://127.0.0.1:1"), None, "proxy"),
         (("--set", "proxy"), None, "KEY=VALUE"),

@@ -12,6 +12,7 @@ from bot.store import archives, events
 from bot.testing import Held, Reply, call, tokens, until
 
 BUDGET = 6000
+RECALLED = re.compile(r"\s*(?:\[note\] )?Said earlier in this chat")
 CARD = re.compile(r"^- (?:★ )?[\d-]+ [\d:]+ \[([0-9a-f]+)\] (?:\w+): (.*?)(?: \(\d+ tool steps?\))?$", re.MULTILINE)
 
 
@@ -84,7 +85,7 @@ async def test_random_histories_keep_every_invariant(small, seed):
         for request, since in zip(turn_requests(bot)[seen:], "".join(kinds).split("usage"), strict=False):
             assert request.status == 200 and tokens(request.prompt) <= budget
             assert since or not previous or request.prompt.startswith(previous)
-            previous = request.prompt
+            previous = RECALLED.split(request.prompt)[0]  # that is shown in its own turn alone
 
         now = {row[0]: row for row in bot.sql("SELECT * FROM events")}
         assert stored.items() <= now.items()

@@ -73,6 +73,8 @@ class Fuse:
 
     def _name(self, write):
         work = inspect.getclosurevars(write.work).nonlocals["work"]
+        if getattr(work, "__qualname__", "").startswith("Delivery.persist_and_send"):
+            work = inspect.getclosurevars(work).nonlocals["work"]
         work = getattr(work, "func", work)
         self._counts[name := f"{work.__module__.rpartition('.')[2]}.{work.__name__}"] += 1
         return f"{name} #{self._counts[name]}"

@@ -7,6 +7,7 @@ from tests.builtin.groups.conftest import live
 __all__ = ["live"]
 
 HOUR = 3600
+DUE = "SELECT 1 FROM reminders WHERE due <= ? AND NOT paused"
 
 
 def runs(bot, text):
@@ -17,7 +18,8 @@ def runs(bot, text):
 async def let_hours_pass(bot, hours):
     for _ in range(hours):
         bot.clock.advance(HOUR)
-        await until(lambda: not bot.sql("SELECT 1 FROM reminders WHERE due <= ? AND NOT paused", bot.clock.now_ms()))
+        # The clock ticks on, for a scheduler that began its sleep just after the jump.
+        await bot.clock.run_until(lambda: not bot.sql(DUE, bot.clock.now_ms()), step=0.02)
         await bot.settled()
 
 
