@@ -7,6 +7,7 @@ import logging
 import platform
 import resource
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +23,11 @@ log = logging.getLogger(__name__)
 
 MAX_DESCRIPTORS = 65_536
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 async def serve(config_file: Path | None) -> None:
+    _leave_out_httpx_command()
     bot = Bot.from_config(config_file)
     configure_logging(bot.config.log_level)
     if not bot.config.adapters:
@@ -53,12 +55,18 @@ async def serve(config_file: Path | None) -> None:
     log.info("Stopped.")
 
 
+def _leave_out_httpx_command() -> None:
+    """Keep httpx from loading its optional command line, which costs megabytes because rich is installed."""
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
 def _return_large_buffers() -> None:
     """Have glibc give a photo's memory back once it is freed. By default it keeps buffers of up to 32 MB for reuse."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 1 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, 4 << 20)
+        libc.mallopt(M_ARENA_MAX, 1)  # or each thread keeps a heap of its own
 
 
 def _allow_many_connections() -> None:
