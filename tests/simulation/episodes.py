@@ -209,7 +209,8 @@ def _require_report(play, token):
     play.require_answer(f"answer {token}")
     runs, reported = play.world.lines("jobs-run").count(token), re.search(r"job \w+|🔔 Task", play.text)
     play.require("no write twice", runs <= 1)
-    play.require("job reported", reported or (play.failed_visibly and not runs))
+    chose_silence = re.search(rf'task_settled .*"completed".*{token}', play.world.model.blanked)  # as for a reminder
+    play.require("job reported", reported or chose_silence or (play.failed_visibly and not runs))
     play.require("job reported", not (runs and re.search(r"job dead|Task \w+: lost", play.text)))
 
 
