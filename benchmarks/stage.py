@@ -177,6 +177,7 @@ async def served(folder, **config):
             "providers": {"fake": {"api_endpoint": model.url}},
             "adapters": {"telegram": {"api_base": telegram.url, "rate_limit": False}},
             "access": {"owners": [f"telegram:{OWNER}"], "policy": "open"},
+            "budget": {"tokens_per_guest_per_day": 10**12},  # counted, but months of a guest's talk pass in minutes
             "recall": {"embeddings": "off"},  # as without the extra, whose model would be a download
         }
         (folder / "cardloop.yaml").write_text(json.dumps(merge(base, config)))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 from pathlib import Path
 
@@ -271,7 +272,8 @@ async def _confide(play, secret, person):
 
 def _require_erased(play, secret):
     if "Erased" in play.text and "stray bytes" not in play.text:
-        for file in play.world.database.parent.rglob("*"):
+        folders = os.walk(play.world.database.parent)  # unlike rglob, it passes over one that has just gone
+        for file in (Path(folder, name) for folder, _, names in folders for name in names):
             with contextlib.suppress(FileNotFoundError):  # the bot is running
                 play.require("erased", not (file.is_file() and secret.encode() in file.read_bytes()), file)
 
