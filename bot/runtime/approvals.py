@@ -221,7 +221,7 @@ class Approvals:
             owners = [conversations.ensure(tx, owner) for owner in self._access.owners(tx)]
             if not owners and ctx.sender.vouched is None:  # a program that vouches for people can approve for them
                 return frozenset()
-            who = f"{_printable(ctx.sender.name)} ({ctx.sender.address})"
+            who = f"{printable(ctx.sender.name)} ({ctx.sender.address})"
             for chat in (chat for chat in owners if chat.id not in asked):
                 language = chat.settings.language
                 heading = ASK_ELSEWHERE(language, who=who, where=ctx.conversation.address)
@@ -302,9 +302,10 @@ def _spell_out(name: str, arguments: Json) -> str:
     lines = [name]
     for key, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        lines.append(f"{_printable(key)}: " + "\n  │ ".join(map(_printable, text.split("\n"))))
+        lines.append(f"{printable(key)}: " + "\n  │ ".join(map(printable, text.split("\n"))))
     return "\n".join(lines)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """The text with invisible characters spelt out, so that a person sees all that they approve."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -15,7 +15,7 @@ from bot.core.model import Json
 from bot.core.storage import Tx
 from bot.kit.secrets import redact
 from bot.kit.text import clip, first_line, format_key
-from bot.runtime.approvals import Approvals, question_id_of
+from bot.runtime.approvals import Approvals, printable, question_id_of
 from bot.store import events, inbox
 
 END: Position = (2**62, 0, 0)
@@ -261,12 +261,8 @@ def _as_lines(text: str) -> str:
     lines = []
     for name, value in _fields(text).items():
         words = clip(redact(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)), MAX_DETAIL)
-        lines.append(f"{_visible(name)}: " + "\n  │ ".join(map(_visible, words.rstrip("\n").split("\n"))))
-    return clip(redact("\n".join(lines) or ("" if text.strip() == "{}" else _visible(text[:MAX_TEXT]))), MAX_DETAIL)
-
-
-def _visible(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        lines.append(f"{printable(name)}: " + "\n  │ ".join(map(printable, words.rstrip("\n").split("\n"))))
+    return clip(redact("\n".join(lines) or ("" if text.strip() == "{}" else printable(text[:MAX_TEXT]))), MAX_DETAIL)
 
 
 def _finished(tx: Tx, item: Item) -> Item:
