@@ -10,7 +10,7 @@ const TYPING_MS = 200;
 const PAGE_SIZE = 100;
 const MAX_LISTED = 1000;
 const deeds = new EventTarget();
-let lastClick = { timeStamp: -Infinity };
+let lastPress = null;
 
 export const at = (item, path) => `conversations/${item.conversation_id ?? item.id}/${path}`;
 export const when = (ms) => h("time", moment(ms));
@@ -34,13 +34,19 @@ export async function post(path, body = {}) {
   }
 }
 
+const isNear = (click, other) => Math.hypot(click.clientX - other.clientX, click.clientY - other.clientY) < 12;
+
+// After a key, or a click elsewhere, the next press is meant, however soon it comes.
+const forgetPress = () => (lastPress = null);
+addEventListener("keydown", forgetPress, true);
+addEventListener("click", (click) => lastPress && !isNear(click, lastPress) && forgetPress(), true);
+
 /** Whether a click is the second half of a double one. By then another row, or a question, may be under the pointer. */
 function isRepeat(click) {
-  const before = lastClick;
+  const before = lastPress;
   if (!click.detail) return false; // it was a key
-  lastClick = click;
-  const isNear = Math.hypot(click.clientX - before.clientX, click.clientY - before.clientY) < 12;
-  return click.detail > 1 || (isNear && click.timeStamp - before.timeStamp < DOUBLE_CLICK_MS);
+  lastPress = click;
+  return click.detail > 1 || (before !== null && click.timeStamp - before.timeStamp < DOUBLE_CLICK_MS);
 }
 
 const focusOn = (within, id) =>

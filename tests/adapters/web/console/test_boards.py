@@ -1,6 +1,8 @@
 """The console's boards in a real Chromium, against a whole bot."""
 
 import re
+import time
+from functools import partial
 
 from playwright.async_api import expect
 
@@ -62,6 +64,31 @@ async def test_a_double_click_acts_on_one_row_and_what_destroys_asks_first(web, 
     await button(page.get_by_role("dialog"), "Dismiss").click()
     await expect(page.locator(".rows .words")).to_have_text(["Parcel 1"])
     assert [text[-8:] for text in web.ana.replies if "Parcel" in text] == ["Parcel 2"]
+
+
+async def test_a_quick_second_click_counts_only_after_a_key_or_a_click_elsewhere(web, visit):
+    await web.ana.say("/remind 1h fern")
+    page = await visit(web, "#/reminders")
+    cancel, question = button(row(page, "fern"), "Cancel"), page.get_by_role("dialog")
+    devtools, instant = await page.context.new_cdp_session(page), time.time()
+    box = await cancel.bounding_box()
+
+    async def click_cancel():  # every click bears the same time, so the machine's speed does not matter
+        click = {"x": box["x"] + 5, "y": box["y"] + 5, "button": "left", "clickCount": 1, "timestamp": instant}
+        for kind in "mousePressed", "mouseReleased":
+            await devtools.send("Input.dispatchMouseEvent", {"type": kind, **click})
+
+    for dismiss in partial(page.keyboard.press, "Escape"), button(page, "Keep it").click:
+        await click_cancel()
+        await expect(question).to_be_visible()
+        await dismiss()
+        await expect(page.locator("dialog, [aria-busy=true]")).to_have_count(0)
+
+    await click_cancel()
+    await question.evaluate("(dialog) => dialog.close()")
+    await expect(page.locator("dialog, [aria-busy=true]")).to_have_count(0)
+    await click_cancel()
+    assert await question.count() == 0
 
 
 async def test_an_owner_mends_what_the_bot_keeps_of_a_chat(web, visit):
