@@ -12,7 +12,7 @@ from bot.loading import load_config
 def needs_local(arguments: list[str]) -> bool:
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", nargs="?")
-    if arguments[0] not in ("chat", "run") or {"-h", "--help"} & set(arguments):
+    if arguments[0] not in ("chat", "run", "doctor") or {"-h", "--help"} & set(arguments):
         return False
     try:
         config = load_config(parser.parse_known_args(arguments)[0].config)

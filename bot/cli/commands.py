@@ -84,7 +84,8 @@ def backup(config_file: Path | None, file: Path) -> None:
     if file.exists():
         raise CardloopError(f"{file} exists already. Choose another name, or remove it first.")
     copy(database, file)
-    click.echo(f"Saved the database as {file}. Copy workspaces, skills, plugins and logins from {database.parent}.")
+    rest = "workspaces, skills, plugins, logins and removals.db"
+    click.echo(f"Saved the database as {file}. For a whole backup, also copy {rest} from {database.parent}.")
 
 
 @click.command()

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from bot.agent.registry import description_files
-from bot.cli.probes import probe_model, probe_platform
+from bot.cli.probes import probe_model, probe_platform, small_window
 from bot.core.config import Config
 from bot.core.config_file import find_config
 from bot.core.errors import CardloopError
@@ -89,6 +89,8 @@ async def run_checks(config_file: Path | None) -> int:
         for choice in dict.fromkeys([*catalog.listed.values(), *own]):
             with report.on("model"):
                 await report.probe(probe_model(config, choice))
+                if warning := await small_window(config, choice):
+                    report.say("warn", warning)
     return report.failures
 
 
@@ -182,7 +184,7 @@ def _tools(config: Config, offered_by: Mapping[str, Sequence[str]], report: Repo
     for name in sorted(name for name in names if len(offered_by[name]) > 1):
         owners = " and ".join(offered_by[name])
         report.say("FAIL", f"The features {owners} each have a tool named {name!r}. Rename the one that you added.")
-    report.say("ok", f"There are {len(names)}.")
+    report.say("ok", f"{len(names)} are available.")
     unmatched = [("A gate rule", rule.tool) for rule in config.gate if not any(map(rule.matches, names))]
     listed = (each.name for agent in config.agents.values() for each in agent.tools or () if "*" not in each.name)
     unmatched += [("An agent's tools list", name) for name in listed if name not in names]

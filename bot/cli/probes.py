@@ -5,11 +5,13 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from bot.core.clock import Clock
-from bot.core.config import Config
+from bot.core.config import USUAL_TOKENS, Config
 from bot.core.errors import CardloopError
 from bot.core.model import EMBEDDED, Message, ModelChoice, Request
 from bot.kit.stream import Retrying, StreamEvent
 from bot.llm import Models
+from bot.llm.catalog import Catalog
+from bot.llm.context_windows import ContextWindows, probe_for
 from bot.llm.embedded.server import needs_download
 from bot.runtime.gateway import load_adapter
 from bot.runtime.liveness import is_running
@@ -39,6 +41,18 @@ async def probe_model(config: Config, choice: ModelChoice) -> str:
     finally:
         await models.close()
     return f"{choice} answers."
+
+
+async def small_window(config: Config, choice: ModelChoice) -> str | None:
+    """A warning if the model's server gives it too small a context window for a conversation."""
+    catalog = Catalog(config)
+    if choice.provider == EMBEDDED or not (probe := probe_for(catalog.service(choice.provider), choice.model)):
+        return None
+    windows = ContextWindows(config, catalog, Clock())
+    await windows.refresh(choice)
+    if (tokens := windows.known(choice)) and tokens < USUAL_TOKENS // 2:
+        return f"{choice} has a context window of only {tokens:,} tokens, so it forgets soon. {probe.remedy}"
+    return None
 
 
 async def _in_time(call: Awaitable[T], who: str) -> T:

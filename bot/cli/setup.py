@@ -16,14 +16,14 @@ import click
 import yaml
 from dotenv import dotenv_values, set_key
 
-from bot.cli.probes import probe_model, probe_platform
+from bot.cli.probes import probe_model, probe_platform, small_window
 from bot.core.config import DATABASE_NAME, Config
-from bot.core.config_file import default_data_dir, load_environment
+from bot.core.config_file import default_data_dir, find_config, load_environment
 from bot.core.errors import CardloopError
 from bot.core.model import EMBEDDED
 from bot.kit.logs import silence_logging
 from bot.kit.secrets import read_secret, redact_diagnostic
-from bot.kit.settings import CONFIG_FILE_NAME, validate
+from bot.kit.settings import validate
 from bot.kit.text import nearest
 from bot.llm.catalog import Catalog
 from bot.llm.presets import PLAIN, PRESETS
@@ -31,12 +31,14 @@ from bot.loading import config_model, load_config
 from bot.runtime.gateway import load_adapter
 
 TERMINAL = "terminal"
+LAUNCHER = "CARDLOOP_LAUNCHER"  # `scripts/start` puts its own path in this variable
 # For each platform, the key that names its secret, and what that is. A second one is used if --set gives it.
 SECRETS = {
     "matrix": [("password_env", "the password of the bot's account"), ("token_env", "the account's access token")],
     "telegram": [("token_env", "the bot's token from @BotFather")],
     "wecom": [("secret_env", "the Secret from the bot's page in the admin console")],
 }
+PROVIDERS = [*PRESETS, EMBEDDED]
 QR_LOGIN_PLATFORMS = ("wechat",)  # their first real call is the QR login, which needs the configuration
 COMMENTS = {
     "data_dir": "The database, workspaces, skills and plugins. `cardloop backup FILE` copies the database.",
@@ -47,7 +49,9 @@ COMMENTS = {
 
 
 def _program() -> str:
-    """What to type to run this command again. `scripts/start` runs it from a folder that is not on the PATH."""
+    """What to type to run this command again."""
+    if launcher := os.environ.get(LAUNCHER):
+        return shlex.quote(launcher)
     is_off_path = Path(sys.argv[0]).name == "cardloop" and not shutil.which("cardloop")
     return shlex.quote(sys.argv[0]) if is_off_path else "cardloop"
 
@@ -85,8 +89,8 @@ class Setup:
         self._until_it_works(self._choose_model)
         self._document["access"] = access
         self._write()
-        is_default = self.config_file == Path.cwd() / CONFIG_FILE_NAME
-        option = "" if is_default else f" --config {shlex.quote(str(self.config_file))}"
+        is_found = (found := find_config(None)) is not None and found.samefile(self.config_file)
+        option = "" if is_found else f" --config {shlex.quote(str(self.config_file))}"
         steps = [f"login {name}" for name in self._document.get("adapters", ()) if name in QR_LOGIN_PLATFORMS]
         steps.append("run" if "adapters" in self._document else "chat")
         click.echo("Next: " + ", then ".join(f"{_program()} {step}{option}" for step in steps))
@@ -101,13 +105,14 @@ class Setup:
         return str(earlier) if not is_usual and (earlier / DATABASE_NAME).exists() else "data"
 
     def _until_it_works(self, choose: Callable[[bool], None]) -> None:
-        again = False
+        again, accepted = False, dict(self._secrets)
         while True:
             try:
                 return choose(again)
             except CardloopError as error:
                 if self.no_input:
                     raise CardloopError(f"{error}\nNothing was written.") from None
+                self._secrets = dict(accepted)  # the next answer may not need the secret that has just failed
                 click.secho(redact_diagnostic(str(error)), fg="red")
                 again = click.confirm("Answer again?", default=True, abort=True)
 
@@ -138,17 +143,9 @@ class Setup:
             self._try(name, lambda: probe_platform(config, name))
 
     def _choose_model(self, again: bool) -> None:
-        with_key = (
-            name for name, preset in PRESETS.items() if preset.key_variable and read_secret(preset.key_variable)
-        )
-        question = f"Provider ({', '.join(PRESETS)}, {EMBEDDED}, or a name for another)"
-        name = self._ask(question, "--provider", self.provider, next(with_key, None), again).lower()
-        preset, section = PRESETS.get(name, PLAIN), {}
-        is_other = name not in (*PRESETS, EMBEDDED)
-        if self.api_endpoint or is_other:
-            if not self.api_endpoint and (guess := nearest(name, [*PRESETS, EMBEDDED])):
-                click.echo(f"{name} is not a well-known provider. Did you mean {guess}?")
-            section["api_endpoint"] = self._ask(f"Base URL of {name}", "--api-endpoint", self.api_endpoint, None, again)
+        name, endpoint = self._ask_provider(again)
+        preset, section = PRESETS.get(name, PLAIN), {"api_endpoint": endpoint} if endpoint else {}
+        is_other = name not in PROVIDERS
         self._relay = {}
         if not section and (relay := preset.endpoint_in_environment()):
             # Kept beside the key, or a start from another shell would send the relay's key to the vendor.
@@ -163,7 +160,35 @@ class Setup:
             model = self._ask(f"Model at {name}", "--model", model, preset.default_model, again)
         self._document |= {"provider": name, "model": model, "providers": {name: section} if section else None}
         choice = Catalog(config := self._config()).default
+        if name == EMBEDDED and LAUNCHER in os.environ:  # it installs the engine once the configuration needs it
+            click.echo("The embedded model, which is good only for a demo, will be set up at the first start.")
+            return
         self._try(str(choice), lambda: probe_model(config, choice))
+        if not self.no_check and (warning := asyncio.run(small_window(config, choice))):
+            click.secho(warning, fg="yellow")
+
+    def _ask_provider(self, again: bool) -> tuple[str, str | None]:
+        """Ask for the provider's name, and for its address unless it is a well-known one."""
+        with_key = (
+            name for name, preset in PRESETS.items() if preset.key_variable and read_secret(preset.key_variable)
+        )
+        which = f"Provider ({', '.join(PROVIDERS)}, or any name for another server)"
+        name = self._ask(which, "--provider", self.provider, next(with_key, None), again).lower()
+        if name in PROVIDERS and not self.api_endpoint:
+            return name, None
+        where = f"Base URL of {name}"
+        if self.api_endpoint or where in self._answers:
+            return name, self._ask(where, "--api-endpoint", self.api_endpoint, None, again)
+        guess = nearest(name, PROVIDERS)
+        click.echo(f"{name} is not a well-known provider." + (f" Did you mean {guess}?" if guess else ""))
+        if self.no_input:
+            raise CardloopError("Correct --provider, or give its address with --api-endpoint.")
+        question = f"{where}, such as https://llm.example.com/v1 (Enter to choose another provider)"
+        if endpoint := click.prompt(question, "", show_default=False).strip():
+            self._answers[where] = endpoint
+            return name, endpoint
+        self._answers[which] = guess or name
+        return self._ask_provider(again=True)
 
     def _ask(self, question: str, flag: str, given: str | None, default: str | None, again: bool) -> str:
         if not self.no_input and (again or not given):

@@ -89,6 +89,28 @@ async def test_a_mistyped_provider_gets_a_guess(cardloop):
     assert status == 1 and "Did you mean deepseek?" in said
 
 
+async def test_a_mistyped_provider_can_be_corrected_at_once(cardloop, model):
+    typed = ["deepsek", "", "", KEY, ""]
+    status, said = await cardloop("init", "--platform", "terminal", typed=typed, DEEPSEEK_BASE_URL=model.url)
+    assert status == 0 and "Answer again?" not in said and written()[0]["provider"] == "deepseek"
+
+
+async def test_a_rejected_secret_is_not_kept_when_another_provider_is_chosen(cardloop, model):
+    model.script(Reply("Bad key", status=401))
+    typed = ["deepseek", "sk-mistyped-1", "", "y", "vllm", "", "m"]
+    status, _ = await cardloop("init", "--platform", "terminal", "--api-endpoint", model.url, typed=typed)
+    assert status == 0 and written()[1] == {}
+
+
+async def test_a_window_that_is_too_small_is_pointed_out_by_init_and_by_doctor(cardloop, model):
+    options = ("--platform", "terminal", "--provider", "ollama", "--api-endpoint", model.url, "--model", "m")
+    for command in ("init", *options), ("doctor",):
+        status, said = await cardloop(*command)
+        assert status == 0 and "only 4,096 tokens" in said and "OLLAMA_CONTEXT_LENGTH" in said
+    CONFIG.write_text(CONFIG.read_text().replace("    api_endpoint", "    context_window: 32768\n    api_endpoint"))
+    assert "OLLAMA_CONTEXT_LENGTH" not in (await cardloop("doctor"))[1]
+
+
 @pytest.mark.parametrize(("file", "text"), [(CONFIG, "# mine\n"), (ENV, "TELEGRAM_BOT_TOKEN=older\n")])
 async def test_nothing_is_replaced_without_a_yes(init, file, text):
     file.write_text(text)
@@ -128,6 +150,21 @@ async def test_wecom_asks_for_its_id_and_tries_its_secret(cardloop, model):
     config, secrets = written()
     assert status == 0 and said.count("Trying wecom") == 2
     assert config["adapters"]["wecom"]["bot_id"] == BOT_ID and secrets == {"WECOM_SECRET": SECRET}
+
+
+async def test_the_next_step_names_the_file_only_if_it_would_not_be_found(init):
+    usual = Path(os.environ["XDG_CONFIG_HOME"], "cardloop", "cardloop.yaml")
+    assert (await init("--config", usual))[1].endswith("Next: cardloop run\n")
+    CONFIG.touch()
+    assert (await init("--config", usual, "--force"))[1].endswith(f"Next: cardloop run --config {usual}\n")
+
+
+async def test_the_start_script_is_the_next_step_and_is_left_to_install_the_embedded_model(cardloop, monkeypatch):
+    monkeypatch.setattr("bot.llm.embedded.server.find_spec", lambda name: None)
+    options = ("init", "--platform", "terminal", "--provider", "embedded")
+    assert "needs the `local` extra" in (await cardloop(*options))[1]
+    status, said = await cardloop(*options, CARDLOOP_LAUNCHER="./scripts/start")
+    assert status == 0 and said.endswith("Next: ./scripts/start chat\n")
 
 
 async def test_the_next_step_can_be_typed_when_cardloop_is_not_on_the_path(init, monkeypatch, tmp_path):

@@ -121,3 +121,8 @@ async def test_a_bug_is_logged_without_secrets_and_quotes_a_chat_only_for_debugg
     assert "The tool count failed" in log and "int(text)" in log and "ValueError" in log
     assert not [text for text in (secret, "hunter2", "Go ahead") if text in log]
     assert (diagnosis in log, "fake/stand-in answered" in log) == (level == "debug",) * 2
+
+
+async def test_the_help_gives_each_command_a_whole_sentence(cardloop):
+    listed = (await cardloop("--help"))[1].partition("Commands:")[2]
+    assert "try both, and write the configuration." in " ".join(listed.split()) and "..." not in listed
