@@ -75,6 +75,7 @@ def erase(database: Path, layout: Layout, erasures: Sequence[Erased]) -> None:
         for erased, cleaner in found:
             if erased.expired:
                 changed |= cleaner.expire(f"key {_AMONG} AND +conversation_id = ?", json.dumps(erased.keys))
+                cleaner.add_outlines(erased.keys or ())
             elif erased.address not in cleaned:
                 gone = cleaner.not_live()
                 if erased.among(gone) or not erased.keys_stay:  # an old erasure may have come before this copy
@@ -127,6 +128,18 @@ class _Cleaner:
         if keys := [key for (key,) in rows]:
             self.drop(keys, cut_back=self.layout.expiring)
         return bool(keys)
+
+    def add_outlines(self, keys: Sequence[int]) -> None:
+        """Copy what the live database keeps of these expired events, so that /forget finds their copies."""
+        if "outlines" in _tables(self.db, "main"):
+            listed = json.dumps(keys)
+            self.db.execute(
+                f"""INSERT OR REPLACE INTO main.outlines SELECT key, ?, type, time, turn, sender, source_id
+                    FROM live.outlines WHERE key {_AMONG}""",
+                (self.conversation_id, listed),
+            )
+            query = f"INSERT OR REPLACE INTO main.excerpts SELECT * FROM live.excerpts WHERE source {_AMONG}"
+            self.db.execute(query, (listed,))
 
     def drop(self, keys: Sequence[int], cut_back: Collection[str]) -> None:
         """Delete events with their rows in other tables, and from the tables `cut_back` all that is no longer live."""

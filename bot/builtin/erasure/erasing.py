@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from bot import Entry, Erasure, Event, EventType, Feature, Host, Input, Outgoing, ResultDetails, StoreError, Tx
 from bot.builtin.backups import Backups
-from bot.builtin.erasure import store
+from bot.builtin.erasure import excerpts, store
 from bot.builtin.search import Search
 from bot.context import chains, render
 from bot.core.chat import Piece
 from bot.kit.text import ERASED
 from bot.runtime import overheard
 from bot.runtime.parked import SEPARATOR
-from bot.store import inbox, outbox, projection, turns
+from bot.store import inbox, outbox, outlines, projection, turns
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,13 @@ def erase_rows(tx: Tx, features: Sequence[Feature], erasure: Erasure) -> Tally:
     lines = [line for feature in features if (line := feature.erase_rows(tx, erasure))]
     if erasure.everything:
         return Tally(store.delete_everything(tx, conversation_id), lines=lines)
+    if erasure.expired:  # their provenance stays, so that /forget still finds the copies
+        outlines.add(tx, erasure.keys)
+        excerpts.mark(tx, erasure.events)
     store.delete(tx, conversation_id, erasure.events, traced=erasure.words is not None)
-    store.drop_provenance(tx, erasure.keys, as_sources=not erasure.expired)
+    if not erasure.expired:
+        store.drop_provenance(tx, erasure.keys)
+    outlines.prune(tx, conversation_id)
     return Tally(len(erasure.events), lines=lines)
 
 
@@ -56,6 +61,8 @@ def forget(tx: Tx, features: Sequence[Feature], erasures: Sequence[Erasure]) -> 
         tally = erase_rows(tx, features, erasure)
         if not erasure.everything:
             store.rewrite(tx, conversation_id, [after for _, after in erasure.rewritten])
+            for before, after in erasure.rewritten:
+                excerpts.move(tx, before, after)
             _cut_from_context(tx, erasure)
         total.events += tally.events
         total.copies += len(erasure.rewritten)

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 from bot import Erasure, Event, EventType, Input, Tx
 from bot.builtin.search import index
-from bot.store import events, inbox, jobs, projection
+from bot.store import events, inbox, jobs, outlines, projection
+from bot.store.outlines import Found
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _UNSTARRED = "json_extract(details, '$.starred') IS NOT 1"
@@ -14,9 +15,6 @@ CLOCKS_DIFFER_MS = 600_000
 _SELECT = f"SELECT conversation_id, {events.COLUMNS} FROM events"
 # Word for word as in its index, or SQLite would not use that.
 _ORIGIN = "json_extract(details, '$.origin.conversation')"
-
-Found = list[tuple[int, Event]]
-"""Events, each with its conversation."""
 
 
 def made_from(tx: Tx, key: int) -> Found:
@@ -41,9 +39,8 @@ def news_elsewhere(tx: Tx, conversation_id: int) -> Found:
 
 def used_elsewhere(tx: Tx, conversation_id: int) -> list[Event]:
     """The conversation's events whose words another conversation holds."""
-    is_used = """EXISTS (SELECT 1 FROM sources s JOIN events copy ON copy.key = s.key
-                         WHERE s.source = events.key AND copy.conversation_id != events.conversation_id)"""
-    return [event for _, event in _found(tx, f"conversation_id = ? AND {is_used}", conversation_id)]
+    condition = f"conversation_id = ?1 AND {outlines.IS_USED_ELSEWHERE.format('events')}"
+    return [event for _, event in _found(tx, condition, conversation_id)]
 
 
 def copies_elsewhere(tx: Tx, conversation_id: int) -> set[tuple[int, int]]:
@@ -53,9 +50,15 @@ def copies_elsewhere(tx: Tx, conversation_id: int) -> set[tuple[int, int]]:
     return set(tx.execute(query, (conversation_id,)))
 
 
-def is_stored(tx: Tx, key: int) -> bool:
-    """Whether any conversation has the event."""
-    return bool(_found(tx, "key = ?", key))
+def with_keys(tx: Tx, keys: Collection[int]) -> list[Event]:
+    """Those of the events that any conversation has."""
+    return [event for _, event in _found(tx, f"key {_AMONG}", json.dumps(list(keys)))]
+
+
+def is_known(tx: Tx, key: int) -> bool:
+    """Whether any conversation has the event or its outline."""
+    query = "SELECT 1 FROM events WHERE key = ?1 UNION ALL SELECT 1 FROM outlines WHERE key = ?1"
+    return tx.execute(query, (key,)).fetchone() is not None
 
 
 def with_open_turn(tx: Tx, turns: Collection[int]) -> set[int]:
@@ -79,13 +82,13 @@ def written_between(tx: Tx, conversation_id: int, since: Event, first: int, last
     return [event for _, event in _found(tx, condition, conversation_id, earliest, last, first, last)]
 
 
-def drop_provenance(tx: Tx, keys: Collection[int], *, as_sources: bool) -> None:
-    """Drop what is recorded about deleted events. An expired one stays a source, so /forget still finds its copies."""
+def drop_provenance(tx: Tx, keys: Collection[int]) -> None:
+    """Drop all that is recorded about erased events."""
     values = (json.dumps(list(keys)),)
-    tx.execute(f"DELETE FROM sources WHERE key {_AMONG}", values)
-    tx.execute(f"DELETE FROM departures WHERE key {_AMONG}", values)
-    if as_sources:
-        tx.execute(f"DELETE FROM sources WHERE source {_AMONG}", values)
+    for table in "sources", "excerpts", "departures", "outlines":
+        tx.execute(f"DELETE FROM {table} WHERE key {_AMONG}", values)
+    for table in "sources", "excerpts":
+        tx.execute(f"DELETE FROM {table} WHERE source {_AMONG}", values)
 
 
 def conversation_ids(tx: Tx) -> list[int]:
@@ -141,7 +144,8 @@ def delete_everything(tx: Tx, conversation_id: int) -> int:
     inbox.remove(tx, [row_id for row_id, _ in inbox.next_inputs(tx, conversation_id, limit=-1)])
     for table in "projection", "turns", "state":
         tx.execute(f"DELETE FROM {table} WHERE conversation_id = ?", (conversation_id,))
-    drop_provenance(tx, index.keys_of(tx, conversation_id), as_sources=True)
+    expired = [event.key for event in outlines.of_conversation(tx, conversation_id)]
+    drop_provenance(tx, [*index.keys_of(tx, conversation_id), *expired])
     return tx.execute("DELETE FROM events WHERE conversation_id = ?", (conversation_id,)).rowcount
 
 

@@ -2,24 +2,24 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import PurePosixPath
 
 from bot import Conversation, Erasure, Event, EventType, Feature, InputDetails, OutputDetails, ResultDetails, Tx
-from bot.builtin.erasure import store
-from bot.builtin.erasure.store import Found
+from bot.builtin.erasure import excerpts, store
 from bot.builtin.erasure.wording import PHRASE_WORDS, Phrase, Reach, Wording, spelled, strings_in
 from bot.builtin.search import Originals, holders
 from bot.builtin.search.queries import LATEST
-from bot.core.events import StepDetails
+from bot.core.events import Card, StepDetails
 from bot.kit.history import original
 from bot.kit.terms import all_terms, telling_terms
 from bot.kit.text import ERASED
 from bot.kit.vocabulary import words_of
-from bot.store import archives, events, groups
+from bot.store import archives, events, groups, outlines
+from bot.store.outlines import Found
 
 MAX_LOOKED_UP = 4000
 """Phrases. Those beyond it, in a long document, count only in a turn that was handed the document."""
@@ -42,8 +42,8 @@ class Traced:
 
 
 def message_at(tx: Tx, conversation_id: int, key: int) -> Event | None:
-    """The event or, if it has expired, as much of it as its card tells."""
-    if event := events.get(tx, conversation_id, [key]).get(key):
+    """The event or, if it has expired, as much of it as its outline or its card tells."""
+    if event := events.get(tx, conversation_id, [key]).get(key) or outlines.get(tx, conversation_id, key):
         return event
     archive = archives.get(tx, conversation_id)
     for card in *archive.cards, *archive.uncondensed:
@@ -54,7 +54,7 @@ def message_at(tx: Tx, conversation_id: int, key: int) -> Event | None:
     citing = {each for each, _ in store.made_from(tx, key)}
     # A private chat also cites what its person's groups said. A group cites only its own.
     is_own = conversation_id in citing and (len(citing) == 1 or tx.conversation(conversation_id).group)
-    is_known = key in archive.sunk_keys or (is_own and not store.is_stored(tx, key))
+    is_known = key in archive.sunk_keys or (is_own and not store.is_known(tx, key))
     return Event(EventType.INPUT, key, "", key) if is_known else None
 
 
@@ -70,6 +70,7 @@ def trace_everything(tx: Tx, features: Sequence[Feature], conversation: Conversa
     conversation_id = conversation.id
     spread = [
         *((conversation_id, event) for event in store.used_elsewhere(tx, conversation_id)),
+        *((conversation_id, event) for event in outlines.used_elsewhere(tx, conversation_id)),
         *store.news_elsewhere(tx, conversation_id),
     ]
     traced = _Trace(tx, features, conversation, spread, emptied=conversation_id).result()
@@ -84,9 +85,11 @@ class _Elsewhere:
     turns: frozenset[int]
     was_told: bool
     """An answer there repeated them, so a summary or a quote may too."""
+    expired_cards: Collection[int]
+    """The keys of the cards whose events have expired. They count as summaries."""
 
     def cut(self, text: str, written: int | None) -> str:
-        if written is None and self.was_told:
+        if (written is None or written in self.expired_cards) and self.was_told:
             return self.words.cut_summary(text)
         return self.words.cut(text, written) if written in self.turns else text
 
@@ -121,6 +124,9 @@ class _Trace:
         self._read: dict[int, Event] = {}
         self._answers: dict[tuple[int | None, str], str] = {}
         """For the turn and text of each answer that loses words, whom it was for."""
+        self._expired: set[int] = set()
+        """The keys of the events that are known only by their outlines and by what others have kept of them."""
+        self._expired_cards = cache(partial(_expired_cards, tx))
 
         said = self._take(messages)
         self._first = min((event.turn or event.key for event in said), default=LATEST)
@@ -140,9 +146,7 @@ class _Trace:
         self._own = Wording(texts, answers=[event.content for event in answers])
         # In another conversation the model does not come by an answer's words again: it has copied them.
         self._answered = Wording(
-            event.content
-            for event in answers
-            if any(conversation_id != home.id for conversation_id, _ in store.made_from(tx, event.key))
+            [*(event.content for event in answers if self._holders_elsewhere(event.key)), *self._last_retellings()]
         )
         self._said_by_others = {
             phrase: self._first_said_by_another(phrase) for phrase in islice(self._own.phrases, MAX_LOOKED_UP)
@@ -162,6 +166,7 @@ class _Trace:
         shared = Erasure(self._home, keys=keys, turns=frozenset(self._turns), emptied=self._emptied)
         queued = store.with_queued(self._tx, self._home.id, keys | self._rewritten.keys())
         told = {each for each, before, _ in self._rewritten.values() if before.type in _MODELS_OWN}
+        handed = frozenset(self._fetching | self._repeating)
         erasures = [
             replace(
                 shared,
@@ -170,7 +175,7 @@ class _Trace:
                 rewritten=rewritten[conversation_id],
                 words=self
                 if conversation_id == self._home.id
-                else _Elsewhere(self, frozenset(self._fetching | self._repeating), conversation_id in told),
+                else _Elsewhere(self, handed, conversation_id in told, self._expired_cards(conversation_id)),
             )
             for conversation_id in dict.fromkeys([*gone, *rewritten, *queued])
         ]
@@ -246,13 +251,15 @@ class _Trace:
             conversation_id, event = pending.pop()
             if event.key in self._gone:
                 continue
+            event = self._with_known_words(conversation_id, event)
             self._gone[event.key] = conversation_id, event
             if conversation_id == home and (event.is_persons or messages == [(conversation_id, event)]):
                 said[event.key] = event
-                pending += [(conversation_id, version) for version in groups.versions(tx, conversation_id, event)]
+                versions = [*groups.versions(tx, home, event), *outlines.versions(tx, home, event)]
+                pending += [(home, version) for version in versions]
             if not event.turn or event.turn in self._turns:
                 continue
-            turn = events.of_turn(tx, conversation_id, event.turn)
+            turn = self._of_turn(conversation_id, event.turn)
             reports = [other for other in turn if other.source not in (None, "agent") and other.key not in self._gone]
             if _started_by(event) in self._turns and any(_started_by(other) not in self._turns for other in reports):
                 self._fetching.add(event.turn)  # it also answers news of other work, and so stays
@@ -263,6 +270,39 @@ class _Trace:
             pending += [(conversation_id, other) for other in turn if other.key not in staying]
             pending += store.news_of(tx, conversation_id, event.turn)
         return list(said.values())
+
+    def _of_turn(self, conversation_id: int, turn: int) -> list[Event]:
+        """The turn's events, with what is known of those that have expired."""
+        expired = outlines.of_turn(self._tx, conversation_id, turn)
+        known = [self._with_known_words(conversation_id, event) for event in expired]
+        return [*events.of_turn(self._tx, conversation_id, turn), *known]
+
+    def _with_known_words(self, conversation_id: int, event: Event) -> Event:
+        """The event as it is or, for an outline, with the words that its card and its copies still have."""
+        if event.content or not outlines.get(self._tx, conversation_id, event.key):
+            return event
+        self._expired.add(event.key)
+        card = self._expired_cards(conversation_id).get(event.key)
+        known = [*([card.words] if card else []), *excerpts.words_of(self._tx, event.key)]
+        return replace(event, content="\n".join(known))
+
+    def _holders_elsewhere(self, key: int) -> Found:
+        holders = [*store.made_from(self._tx, key), *outlines.made_from(self._tx, key)]
+        return [(conversation_id, event) for conversation_id, event in holders if conversation_id != self._home.id]
+
+    def _last_retellings(self) -> list[str]:
+        """The cards of the answers, in other conversations, to which an expired message was handed.
+
+        Those answers have expired too, so nothing else tells which of their words were the message's.
+        """
+        holders = [found for key in self._expired & self._gone.keys() for found in self._holders_elsewhere(key)]
+        turns = {(conversation_id, holder.turn) for conversation_id, holder in holders if holder.turn}
+        return [
+            card.words
+            for conversation_id, turn in turns
+            for event in outlines.of_turn(self._tx, conversation_id, turn)
+            if event.type is EventType.OUTPUT and (card := self._expired_cards(conversation_id).get(event.key))
+        ]
 
     def _files_read(self, said: Iterable[Event]) -> list[str]:
         """What tools have read from the files that came with the message."""
@@ -379,6 +419,10 @@ class _Trace:
             key in self._gone and self._gone[key][1].attachments for key in details.sources
         ):
             content = ERASED
+        elif event.type is EventType.RESULT and any(
+            key in self._expired for key in self._gone.keys() & details.sources
+        ):
+            content = ERASED  # it may hold more of an expired message than is known
         changes: dict[str, object] = {"sources": tuple(key for key in details.sources if key not in self._gone)}
         match details:
             case InputDetails():
@@ -409,6 +453,14 @@ class _Trace:
             self._read |= store.sources_of(self._tx, event.key)
             self._wait(conversation_id, [event])
             self._mark(self._fetching, conversation_id, event.turn)
+        for conversation_id, outline in outlines.made_from(self._tx, key):
+            self._mark(self._fetching, conversation_id, outline.turn)
+            if outline.type is not EventType.RESULT or outline.key in self._gone:
+                continue
+            if conversation_id == self._home.id:
+                self._follow_context(outline)
+            else:
+                self._follow_copy(conversation_id, outline)
 
     def _follow_context(self, event: Event) -> None:
         """Look through what was written while the event was in the context."""
@@ -425,7 +477,7 @@ class _Trace:
             turns.add(turn)
             if conversation_id != self._home.id:
                 self._away.add(turn)
-            self._wait(conversation_id, events.of_turn(self._tx, conversation_id, turn))
+            self._wait(conversation_id, self._of_turn(conversation_id, turn))
             for other_id, report in store.news_of(self._tx, conversation_id, turn):
                 self._wait(other_id, [report])
                 self._mark(turns, other_id, report.turn)
@@ -443,6 +495,13 @@ class _Trace:
         if key not in self._read:
             self._read |= events.get(self._tx, conversation_id, [key])
         return self._read.get(key)
+
+
+def _expired_cards(tx: Tx, conversation_id: int) -> dict[int, Card]:
+    """By key, the cards whose events have expired."""
+    archive = archives.get(tx, conversation_id)
+    cards = {card.key: card for card in (*archive.cards, *archive.uncondensed)}
+    return {key: cards[key] for key in cards.keys() - events.get(tx, conversation_id, cards).keys()}
 
 
 def _started_by(event: Event) -> int | None:

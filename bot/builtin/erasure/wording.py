@@ -74,6 +74,10 @@ class Wording:
             return _JSON_VALUE.sub(partial(self._cut_value, counts), text)
         return self._cut_text(text, counts)
 
+    def find(self, text: str) -> list[tuple[int, int]]:
+        """Where in the text any of its phrases begin and end, with the same words around them."""
+        return self._spans(text, lambda *_: True)
+
     def _add(self, phrase: Phrase, reach: Reach) -> None:
         self.phrases[phrase] = min(reach, self.phrases.get(phrase, reach))
         self._words.update(phrase)
@@ -152,6 +156,16 @@ class Wording:
         )
 
     def _cut_text(self, text: str, counts: Counts) -> str:
+        parts, kept_from = [], 0
+        for start, end in self._spans(text, counts):
+            parts += [text[kept_from:start], ERASED]
+            kept_from = end
+        text = "".join([*parts, text[kept_from:]])
+        for signs in self._signs:
+            text = text.replace(signs, ERASED)
+        return text
+
+    def _spans(self, text: str, counts: Counts) -> list[tuple[int, int]]:
         found = find_words(text)
         words = [word.folded for word in found]
         hit = [False] * len(words)
@@ -165,16 +179,11 @@ class Wording:
                 if (number := ("".join(groups[:length]),)) in self.grouped and counts(number, self.phrases[number]):
                     hit[index : index + length] = [True] * length
         self._spread(words, hit)
-        parts, kept_from = [], 0
+        spans: list[tuple[int, int]] = []
         for index, (_, start, end) in enumerate(found):
             if hit[index]:
-                if not (index and hit[index - 1]):
-                    parts += [text[kept_from:start], ERASED]
-                kept_from = end
-        text = "".join([*parts, text[kept_from:]])
-        for signs in self._signs:
-            text = text.replace(signs, ERASED)
-        return text
+                spans.append((spans.pop()[0] if index and hit[index - 1] else start, end))
+        return spans
 
     def _reach(self, phrase: Phrase, text: str, word: Word) -> Reach:
         """A name has a capital in both texts, and in one of them it does not begin a sentence."""
