@@ -5,19 +5,20 @@ import re
 
 BOM = "\ufeff"
 SNIFFED_BYTES = 8192
-_ASCII_LINES = re.compile(rb"^[\t\r -~]*+\n", re.MULTILINE)
+GUESSED_FROM = 512
+"""Bytes. One stray byte among them rules an encoding out, and more of them make no better guess."""
+_LONG_ASCII = re.compile(rb"(?<![\x01-\x7f])([\x01-\x7f]{16})[\x01-\x7f]+([\x01-\x7f]{16})")
 # Each further candidate makes a short text likelier to be misread: with Windows-1251, "café" turns Cyrillic.
-_CANDIDATES = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp1252")
+_CANDIDATES = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5", "cp932", "cp1252")
 
 
 def encoding_of(data: bytes) -> str:
     """The codec for these bytes. It keeps a byte order mark as `BOM`, so that the text encodes to the same bytes."""
     import chardet
 
-    telling = _ASCII_LINES.sub(b"", data)  # or a long plain start would hide the lines that show the encoding
     found = chardet.detect(
-        telling,
-        max_bytes=len(telling) or 1,
+        _LONG_ASCII.sub(rb"\1\2", data),  # or a long plain start would hide the bytes that show the encoding
+        max_bytes=GUESSED_FROM,
         include_encodings=_CANDIDATES,
         compat_names=False,
         no_match_encoding="utf-8",

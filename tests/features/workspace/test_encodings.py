@@ -15,6 +15,7 @@ TEA = {"品名": "绿茶", "数量": "12", "单价": "4.50"}
 TEXTS = {
     "gbk": "品名,数量\r\n绿茶,12\r\n",
     "big5": "品名,數量\r\n綠茶,12\r\n",
+    "cp932": "品名,数量\r\nりんご,12\r\n",
     "cp1252": "Article;Prix\r\nCafé crème;3,50 €\r\n",
     "utf-16-le": "\ufeff品名,数量\r\n绿茶,12\r\n",
     "utf-16-be": "\ufeff品名,数量\r\n绿茶,12\r\n",
@@ -84,6 +85,15 @@ async def test_spreadsheets_exports_are_data_sources(start):
     assert list(first.values()) == ["Café crème", "12", "3,50 €"] and len(rest) == 4
 
 
-def test_a_long_plain_start_does_not_hide_the_encoding():
-    text = "id,ok\n" * 9000 + "周五把钥匙交给房东，别忘了带合同。\n"
+@pytest.mark.parametrize("plain", ["id,ok\n", "id,ok;"])
+def test_a_long_plain_start_does_not_hide_the_encoding(plain):
+    text = plain * 9000 + "周五把钥匙交给房东，别忘了带合同。\n"
     assert charsets.decode(text.encode("gbk")) == text
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("绿茶,12\n", "utf-8"), ("Café crème,12\n", "utf-8"), ("周五把钥匙交给房东\n", "gbk")]
+)
+def test_a_stray_byte_further_on_spoils_only_itself(line, encoding):
+    half = (line * 60).encode(encoding)
+    assert charsets.decode(half + b"caf\xe9\n" + half) == f"{line * 60}caf\ufffd\n{line * 60}"
