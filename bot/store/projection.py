@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from operator import itemgetter
+from itertools import takewhile
+from operator import eq
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
@@ -19,26 +20,36 @@ _TYPES = {kind.value: kind for kind in EventType}
 REMEMBERED_FROM = 16
 """Entries. A shorter context is as quick to build again."""
 REMEMBERED_CHARACTERS = 2_000_000
-_Built = dict[int, tuple[tuple[Any, ...], Entry]]
+
+
+class _Built(NamedTuple):
+    """A context's rows, with the entry that was built from each and its size in characters."""
+
+    rows: list[tuple[Any, ...]]
+    entries: list[Entry]
+    sizes: list[int]
+
+
 # An entry is reused only while its row reads the same, so no write, rollback or other process can make it stale.
-_built: LRUCache[int, tuple[int, _Built]] = LRUCache(REMEMBERED_CHARACTERS, getsizeof=itemgetter(0))
+_built: LRUCache[int, _Built] = LRUCache(REMEMBERED_CHARACTERS, getsizeof=lambda built: sum(built.sizes))
 _lock = Lock()
 
 
 def load(tx: Tx, conversation_id: int) -> list[Entry]:
-    rows = tx.execute(f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key", (conversation_id,))
+    query = f"SELECT {_COLUMNS} FROM projection WHERE conversation_id = ? ORDER BY key"
+    rows = tx.execute(query, (conversation_id,)).fetchall()
     with _lock:
-        _, before = _built.pop(conversation_id, (0, {}))
-    built: _Built = {}
-    size = 0
-    for row in rows.fetchall():
-        known = before.get(row[0])
-        built[row[0]] = known if known and known[0] == row else (row, _entry(*row))
-        size += 500 + len(row[5]) + len(row[6]) + len(row[7] or "")
-    if len(built) >= REMEMBERED_FROM and size <= REMEMBERED_CHARACTERS:
+        before = _built.pop(conversation_id, _Built([], [], []))
+    same = sum(takewhile(bool, map(eq, rows, before.rows)))
+    built = _Built(before.rows[:same], before.entries[:same], before.sizes[:same])
+    for row in rows[same:]:
+        built.rows.append(row)
+        built.entries.append(_entry(*row))
+        built.sizes.append(500 + len(row[5]) + len(row[6]) + len(row[7] or ""))
+    if len(rows) >= REMEMBERED_FROM and sum(built.sizes) <= REMEMBERED_CHARACTERS:
         with _lock:
-            _built[conversation_id] = size, built
-    return [entry for _, entry in built.values()]
+            _built[conversation_id] = built
+    return list(built.entries)
 
 
 def drop_remembered(conversation_id: int) -> None:
