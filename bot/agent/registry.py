@@ -2,19 +2,30 @@
 
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from bot.agent.toolbox import arranged
-from bot.core.config import Config
+from bot.core.chat import Role
+from bot.core.config import Config, ToolReference
 from bot.core.errors import ConfigError
 from bot.core.feature import Features
 from bot.core.host import Context
 from bot.core.tool import Tool
 
 
+class _Basis(NamedTuple):
+    """All that decides which tools a role is offered. Most turns have the same as the one before."""
+
+    offers: list[tuple[Tool, ...]]
+    listed: tuple[ToolReference, ...] | None
+    disabled: frozenset[str]
+
+
 class Registry:
     def __init__(self, features: Features) -> None:
         self._features = features
         self.disabled: set[str] = set()
+        self._last: dict[Role, tuple[_Basis, dict[str, Tool]]] = {}
 
     def check(self, config: Config) -> None:
         """Raise `ConfigError` if two tools share a name, or an agent lists one that does not exist.
@@ -38,8 +49,14 @@ class Registry:
 
         In a stable order, which keeps providers' caches warm. Of two with one name, the earlier feature's wins.
         """
-        seen: dict[str, Tool] = {}
         offers = [ctx.isolation.tools] if ctx.isolation else [feature.offer(ctx) for feature in self._features]
+        basis = _Basis([tuple(offer) for offer in offers], ctx.agent.tools, frozenset(self.disabled))
+        if not (last := self._last.get(ctx.role)) or last[0] != basis:
+            last = self._last[ctx.role] = basis, self._arranged(ctx, basis.offers)
+        return dict(last[1])
+
+    def _arranged(self, ctx: Context, offers: list[tuple[Tool, ...]]) -> dict[str, Tool]:
+        seen: dict[str, Tool] = {}
         by_feature = [
             [tool for tool in offer if tool.name not in seen and seen.setdefault(tool.name, tool)] for offer in offers
         ]

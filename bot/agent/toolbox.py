@@ -51,9 +51,12 @@ def schemas(tools: Mapping[str, Tool], loaded: Sequence[str]) -> list[ToolSpec]:
 def _brief(tool: Tool) -> ToolSpec:
     if not tool.advanced:
         return tool.spec
-    parameters = tool.spec.parameters
-    properties = {name: shape for name, shape in parameters["properties"].items() if name not in tool.advanced}
-    return replace(tool.spec, parameters=parameters | {"properties": properties})
+    if not (brief := tool._brief):
+        parameters = tool.spec.parameters
+        properties = {name: shape for name, shape in parameters["properties"].items() if name not in tool.advanced}
+        brief = replace(tool.spec, parameters=parameters | {"properties": properties})
+        object.__setattr__(tool, "_brief", brief)  # every step of every turn sends it
+    return brief
 
 
 def _loader(ctx: Context, tools: Mapping[str, Tool]) -> Tool:

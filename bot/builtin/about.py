@@ -1,7 +1,7 @@
 """Says what the bot is and how it is doing: to people by command, and to the model in its prompt."""
 
 import logging
-from functools import lru_cache
+from collections.abc import Iterable
 
 from bot.core.chat import Role
 from bot.core.command import ROLE_NAMES, Command, command
@@ -90,6 +90,7 @@ def _conversation_lines(tx: Tx, ctx: Context, busy: bool, sees_all: bool) -> lis
 class About(Feature):
     def __init__(self, config: Config) -> None:
         super().__init__("about", commands=[start, help_, status, whoami])
+        self._commands = ""
 
     async def prompt(self, ctx: Context) -> str:
         """Tell the model where it is and which commands exist. All chats of a kind get the same, and share a cache."""
@@ -99,10 +100,10 @@ class About(Feature):
         place = host.prompts.get("whereabouts.md", kind=kind, platform=platform or conversation.adapter)
         if adapter and (name := await adapter.bot_name()):
             place += f" {host.prompts.get('own-name.md', name=name)}"
-        return f"{place} {host.prompts.get('commands.md', commands=_for_the_model(tuple(host.commands)))}"
+        self._commands = self._commands or host.prompts.get("commands.md", commands=_for_the_model(host.commands))
+        return f"{place} {self._commands}"
 
 
-@lru_cache(maxsize=1)
-def _for_the_model(commands: tuple[Command, ...]) -> str:
+def _for_the_model(commands: Iterable[Command]) -> str:
     only = {Role.OWNER: " (owners)", Role.ADMIN: " (admins)"}
     return "; ".join(f"/{each.name} {each.description.en}{only.get(each.role, '')}" for each in commands)

@@ -81,6 +81,7 @@ class ToolSpec:
     parameters: Json
     examples: tuple[tuple[str, Json], ...] = ()
     """Pairs of a request and its arguments. The embedded model can call only tools that have some."""
+    _tokens: int = field(default=0, init=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,6 +104,7 @@ class Tool:
     """A regular expression for words that ask for its work. A claim counts only in answer to a message with them."""
     permission: Callable[[Context, Json], Permission | None] | None = None
     """For a call that needs approval, what may be allowed for good in that chat. None offers no such choice."""
+    _brief: ToolSpec | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):

@@ -32,8 +32,14 @@ def entry_tokens(entry: Entry) -> int:
 
 def overhead_tokens(system: str, tools: Iterable[ToolSpec]) -> int:
     """What every request costs before any history."""
-    schemas = [(tool.name, tool.description, tool.parameters) for tool in tools]
-    return _PER_MESSAGE * (1 + 4 * len(schemas)) + estimate(system) + estimate(json.dumps(schemas, ensure_ascii=False))
+    return _PER_MESSAGE + estimate(system) + sum(map(_tool_tokens, tools))
+
+
+def _tool_tokens(tool: ToolSpec) -> int:
+    if not tool._tokens:  # every request asks again
+        schema = json.dumps((tool.name, tool.description, tool.parameters), ensure_ascii=False)
+        object.__setattr__(tool, "_tokens", 4 * _PER_MESSAGE + estimate(schema))
+    return tool._tokens
 
 
 def head(text: str, tokens: int) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from bot.core.model import Json
 
 _BRANCHING = ("anyOf", "oneOf", "allOf")
+_NOT_AT_TOP = frozenset((*_BRANCHING, "not", "enum"))
 _HOLD_SCHEMAS = (*_BRANCHING, "items", "prefixItems", "additionalProperties")
 _NAME_SCHEMAS = ("properties", "$defs", "definitions")
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
@@ -20,7 +21,9 @@ def plain_object(schema: Json) -> Json:
 
     The model is shown the properties of every branch instead. Which of them go together is left to the tool to check.
     """
-    plain = {key: value for key, value in schema.items() if key not in (*_BRANCHING, "not", "enum")}
+    if schema.get("type") == "object" and schema.get("properties") and _NOT_AT_TOP.isdisjoint(schema):
+        return schema
+    plain = {key: value for key, value in schema.items() if key not in _NOT_AT_TOP}
     properties: Json = {}
     for branch in (branch for key in _BRANCHING for branch in schema.get(key, ()) if isinstance(branch, dict)):
         for name, shape in branch.get("properties", {}).items():

@@ -111,3 +111,15 @@ async def test_the_tool_for_a_time_zone_is_sent_when_someone_says_where_they_are
     for said, is_sent in ("I'm in a hurry", False), ("I'm in Berlin now", True), ("把时区改一下", True):
         await bot.ana.say(said)
         assert ("set_timezone" in bot.model.last.tools) == is_sent
+
+
+async def test_each_turn_is_offered_what_the_features_offer_it_then(start):
+    class Forecasts(Feature):
+        def offer(self, ctx):
+            return [each for each in self.tools if each.name[-1] in ctx.inputs[0].text]
+
+    bot = await start(features=[Forecasts("forecasts", tools=numbered(3))])
+    for wanted in ["0", "0", "12", "none", "0"]:
+        await bot.ana.say(wanted)
+        offered = "".join(name[-1] for name in bot.model.last.tools if name.startswith("forecast_"))
+        assert offered == wanted.replace("none", "")
