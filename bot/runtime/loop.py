@@ -146,8 +146,7 @@ class Loops:
     async def _take_turn(self, conversation_id: int) -> Later:
         seat = self._seats.setdefault(conversation_id, _Seat())
         async with seat.lock:
-            seat.is_stirred = False
-            claim, later = await self._store.persist(self._claim, conversation_id)
+            claim, later = await self._store.persist(self._claim, conversation_id, seat)
             if claim is None:
                 return later
             self._recent[claim.conversation.address] = conversation_id
@@ -178,8 +177,9 @@ class Loops:
         await _after_turn(ctx)
         return later
 
-    def _claim(self, tx: Tx, conversation_id: int) -> tuple[Claim | None, Later]:
+    def _claim(self, tx: Tx, conversation_id: int, seat: _Seat) -> tuple[Claim | None, Later]:
         assert isinstance(tx, Transaction)
+        seat.is_stirred = False  # the claim sees whatever earlier commits have announced
         claimed = claim_turn(tx, conversation_id, self._host.config, self._access)
         tx.retract(inbox.UNSEEN, conversation_id)
         return claimed
