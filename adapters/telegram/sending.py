@@ -118,7 +118,7 @@ class SendText(Send, RawMethod[Any]):
     text: str
     entities: list[dict[str, Any]] | None = None
     # For a preview, Telegram requests the address with nobody's click, and an address can carry the chat's words.
-    link_preview_options: dict[str, bool] = Field(default={"is_disabled": True})
+    link_preview_options: dict[str, bool] = Field(default_factory=lambda: {"is_disabled": True})
 
 
 class EditText(SendText):

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-
-from markdown_it import MarkdownIt
+from functools import cache
+from typing import TYPE_CHECKING
 
 from bot.core.chat import Outgoing
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 _FENCE = re.compile(r"\s{0,20}(`{3,20}|~{3,20})[^`]{0,40}")
 
@@ -15,7 +18,13 @@ Line = tuple[str, str]
 _CODE = re.compile(r"((?<!`)`++[^`]++`+)")
 _IMAGE = re.compile(r"(?<!!)!++\[")
 _TAG = re.compile(r"<(?=[A-Za-z][\w-]*+[\s/]|style)", re.IGNORECASE)  # with attributes: List<T> loads nothing
-_PARSER = MarkdownIt("commonmark").enable("table")
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # a megabyte that a bot on Telegram alone never needs
+
+    return MarkdownIt("commonmark").enable("table")
 
 
 def plain_lines(text: str) -> Iterator[Line]:
@@ -84,7 +93,7 @@ def _disarmed(text: str, opening: str) -> str:
 
 
 def _may_load(markdown: str) -> bool:
-    tokens = (token for block in _PARSER.parse(markdown) for token in (block, *(block.children or ())))
+    tokens = (token for block in _parser().parse(markdown) for token in (block, *(block.children or ())))
     return any(token.type == "image" or ("html" in token.type and _TAG.search(token.content)) for token in tokens)
 
 

@@ -3,6 +3,7 @@
 Erasing a conversation takes only who spent what. The other counts stay, or it would lift a cap.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -134,13 +135,17 @@ def forget_members(tx: Tx, conversation_id: int) -> None:
 
 def charge(tx: Tx, charges: Iterable[tuple[Account, Spending]]) -> None:
     """Add to the accounts that the `usage` table cannot tell apart. Only their last two days are kept."""
+    totals: Counter[tuple[date, Account]] = Counter()
     for account, spent in charges:
         if account.kind in ("guest", "unattended"):
-            tx.execute("DELETE FROM capped_usage WHERE day < ?", ((spent.day - timedelta(days=1)).isoformat(),))
-            tx.execute(
-                "INSERT INTO capped_usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?4",
-                (spent.day.isoformat(), *account, spent.tokens),
-            )
+            totals[spent.day, account] += spent.tokens
+    if totals:
+        yesterday = max(day for day, _ in totals) - timedelta(days=1)
+        tx.execute("DELETE FROM capped_usage WHERE day < ?", (yesterday.isoformat(),))
+        tx.executemany(
+            "INSERT INTO capped_usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?4",
+            [(day.isoformat(), *account, tokens) for (day, account), tokens in totals.items()],
+        )
 
 
 def tokens_on(tx: Tx, day: date) -> dict[Account, int]:
