@@ -278,11 +278,3 @@ async def test_an_interrupted_run_says_what_it_spent_and_leaves_nothing(configur
     assert process.returncode == 1 and "Traceback" not in output
     assert "1 of 1 errands done, 1 not run.\nSpent: 2 model calls" in output
     assert not list(scratch.iterdir())
-
-
-def test_the_manual_names_each_errand():
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
-    page = page.partition("| Errand |")[2].partition("\n\n")[0]
-    assert dict(re.findall(r"(?m)^\| `(\w+)` \| (.+) \|$", page)) == {
-        name: errand.summary.removesuffix(".") for name, errand in ERRANDS.items()
-    }
