@@ -118,7 +118,7 @@ async def test_each_turn_is_offered_what_the_features_offer_it_then(start):
         def offer(self, ctx):
             return [each for each in self.tools if each.name[-1] in ctx.inputs[0].text]
 
-    bot = await start(features=[Forecasts("forecasts", tools=numbered(3))])
+    bot = await start(Forecasts("forecasts", tools=numbered(3)))
     for wanted in ["0", "0", "12", "none", "0"]:
         await bot.ana.say(wanted)
         offered = "".join(name[-1] for name in bot.model.last.tools if name.startswith("forecast_"))
