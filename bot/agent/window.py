@@ -57,7 +57,7 @@ class Window:
             ctx.emit(CompactionStarted(size))
             await journal.compact(Policy.of(ctx.agent, budget, self._overhead))
             ctx.emit(CompactionDone(size := self._size()))
-        elif self._gauge.last_size < budget // 2 <= size:
+        elif 0 < self._gauge.last_size < budget // 2 <= size:
             ctx.emit(Notice(ctx.say(HALF_FULL)))
         self._gauge.last_size = size
         return render.messages(journal.block, journal.as_shown())

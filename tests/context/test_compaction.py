@@ -107,6 +107,12 @@ async def test_old_turns_become_cards_and_recent_ones_stay_whole(small):
     assert sum(isinstance(event, Notice) for event in bot.ana.stream) == 1
 
 
+async def test_a_prompt_that_alone_fills_half_the_window_brings_no_notice(start):
+    bot = await start(agents={"main": {"max_tokens": 3000}})
+    await bot.owner.say("Hello")
+    assert bot.owner.replies and not any(isinstance(event, Notice) for event in bot.owner.stream)
+
+
 async def test_a_turn_of_200_steps_fits_and_survives_a_crash(small):
     bot = await small(max_tool_iterations=201)
     bot.model.script(*[call("fetch", size=600)] * 150, held := Held(), *[call("fetch", size=600)] * 60)
