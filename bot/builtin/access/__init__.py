@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ALLOWED = Words("{address} may now use the bot.", "{address} 现在可以使用机器人了。")
+GROUP_ALLOWED = Words("This group may now use the bot.", "本群现在可以使用机器人了。")
 REVOKED = Words("{address} may no longer use the bot.", "{address} 已不能再使用机器人。")
 STOPPED = Words("Answers stopped: {count}", "已停止的回答：{count} 个")
 REQUESTS_DROPPED = Words("Of those, waiting for approval: {count}", "其中等待批准的：{count} 个")
@@ -49,7 +50,7 @@ NO_SUCH_CODE = Words(
 async def allow(ctx: Context, whom: str) -> str:
     address = await ctx.host.store.write(_grant, ctx, whom, "allowed")
     await ctx.host.feature(Backups).update_copies()
-    return ctx.say(ALLOWED, address=address)
+    return ctx.say(GROUP_ALLOWED if address == ctx.conversation.group else ALLOWED, address=address)
 
 
 @command("revoke", Words("Shut a person or group out", "禁止某人或某个群使用"), usage="ADDRESS", role=Role.OWNER)

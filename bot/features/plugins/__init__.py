@@ -67,7 +67,7 @@ class Plugins(Feature):
         yield from (
             Finding("tools", "FAIL", f"The plugin {name} does not load. {why}") for name, why in problems.items()
         )
-        yield Finding("plugins", "ok", f"{len(plugins)} are ready.")
+        yield Finding("plugins", "ok", f"{len(plugins)} ready.")
 
     def tool_names(self, config: Config) -> Iterable[str]:
         return scan(config, set())[0]

@@ -243,7 +243,7 @@ class Skills(Feature):
         for name, needs in catalogue.unmet.items():
             if name not in catalogue.disabled:
                 yield Finding("skills", "warn", UNUSABLE("en", name=name, needs=needs.explain()))
-        yield Finding("skills", "ok", f"{len(catalogue.skills) - len(catalogue.unmet)} are ready.")
+        yield Finding("skills", "ok", f"{len(catalogue.skills) - len(catalogue.unmet)} ready.")
 
     def _available(self, ctx: Context, chosen: Chosen | None, installed: frozenset[str]) -> AvailableSkills:
         policy, in_group = SkillsPolicy.of(ctx.agent), ctx.conversation.group is not None
