@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from datetime import date
 from pathlib import Path
 
 import click
@@ -16,9 +15,6 @@ from bot import NOBODY, CardloopError, Context, Role, Usage
 from bot.builtin.search import key_batches
 from bot.core.clock import Clock
 from bot.features.budget import Budget
-from bot.features.budget.config import BudgetConfig
-from bot.features.budget.report import cost
-from bot.features.budget.store import Spending
 from bot.kit.cli import checked_address
 from bot.kit.history import pages
 from bot.kit.tokens import prompt_tokens
@@ -83,13 +79,13 @@ async def _plan(config_file: Path | None, address: str) -> Batches:
 
 
 def _announce(ctx: Context, messages: int, calls: int, usage: Usage) -> None:
-    model, budget = key_batches.model_for(ctx), BudgetConfig.of(ctx.host.config)
+    model, budget = key_batches.model_for(ctx), ctx.host.feature(Budget)
     click.echo(
         f"Messages in {ctx.conversation.address} without search keys: {messages:,}. They will be sent to {model}."
     )
     expected = f"{usage.prompt_tokens:,} tokens in and {usage.completion_tokens:,} out"
     expected = f"Expect {calls:,} model call{'s' * (calls > 1)}, with about {expected}"
-    if (amount := cost(budget, Spending(date.min, model, True, usage))) is not None:
+    if (amount := budget.cost_of(model, usage)) is not None:
         click.echo(f"{expected}, which cost {amount:,.4f} {budget.currency}.")
     else:
         click.echo(f"{expected}. To see the cost in money, give {model.model} a price under budget.prices.")

@@ -19,9 +19,7 @@ from bot.core.config import Config
 from bot.core.errors import CardloopError, Refused
 from bot.core.host import Context
 from bot.core.model import EMBEDDED, ModelChoice, Request, Usage
-from bot.features.budget.config import BudgetConfig
-from bot.features.budget.report import cost
-from bot.features.budget.store import Spending
+from bot.features.budget import Budget, Spending
 from bot.kit.logs import configure_logging, silence_logging
 from bot.kit.secrets import redact_diagnostic
 from bot.kit.text import clip, nearest
@@ -103,12 +101,10 @@ async def _rehearse(config: Config, choice: ModelChoice) -> tuple[int, str | Non
 def _announce(config: Config, choice: ModelChoice, errands: Sequence[Errand], first_prompt_tokens: int) -> None:
     expected = _estimate(choice, sum(errand.calls for errand in errands), first_prompt_tokens)
     click.echo(f"Errands for {choice}: {len(errands)}. Each runs in a throwaway data folder.")
-    click.echo(
-        f"Expect about {_describe_cost(BudgetConfig.of(config), [expected])}. A model that thinks first writes more."
-    )
+    click.echo(f"Expect about {_describe_cost(Budget(config), [expected])}. A model that thinks first writes more.")
     if choice.provider == EMBEDDED and needs_download(choice.model):
         click.echo("The model will be downloaded first.")
-    elif choice.provider != EMBEDDED and cost(BudgetConfig.of(config), expected) is None:
+    elif choice.provider != EMBEDDED and Budget(config).cost_of(choice, expected.usage) is None:
         click.echo(f"To see that in money, give {choice.model} a price under budget.prices.")
 
 
@@ -128,7 +124,7 @@ async def _run_all(config: Config, choice: ModelChoice, errands: Sequence[Errand
         left_out = {"skipped": skipped, "not run": len(errands) - len(outcomes)}
         rest = "".join(f", {count} {how}" for how, count in left_out.items() if count)
         click.echo(f"\n{sum(outcomes)} of {len(outcomes)} errands done{rest}.")
-        click.echo(f"Spent: {_describe_cost(BudgetConfig.of(config), bots.spent)}.")
+        click.echo(f"Spent: {_describe_cost(Budget(config), bots.spent)}.")
     return outcomes.count(False)
 
 
@@ -173,7 +169,7 @@ def _estimate(choice: ModelChoice, calls: int, first_prompt_tokens: int) -> Spen
     return Spending(date.min, choice, False, Usage(prompts, calls * ANSWER_TOKENS), calls)
 
 
-def _describe_cost(budget: BudgetConfig, spendings: Sequence[Spending]) -> str:
+def _describe_cost(budget: Budget, spendings: Sequence[Spending]) -> str:
     """Put spending into words: calls and tokens, and money if the model has a price."""
     calls = sum(spent.calls for spent in spendings)
     read = sum(spent.usage.prompt_tokens for spent in spendings)
@@ -181,5 +177,5 @@ def _describe_cost(budget: BudgetConfig, spendings: Sequence[Spending]) -> str:
     written = sum(spent.usage.completion_tokens for spent in spendings)
     text = f"{calls} model call{'' if calls == 1 else 's'}, {read:,} tokens in"
     text += f"{f' ({cached:,} cached)' if cached else ''} and {written:,} out"
-    amounts = [amount for spent in spendings if (amount := cost(budget, spent)) is not None]
+    amounts = [amount for spent in spendings if (amount := budget.cost_of(spent.model, spent.usage)) is not None]
     return f"{text}, {sum(amounts):,.4f} {budget.currency}" if amounts else text

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +9,7 @@ from bot.cli.errands.person import OWNER, PLATFORM, ModelLog, Person, Platform
 from bot.core.clock import Clock
 from bot.core.config import Config
 from bot.core.model import ModelChoice, ToolSpec
-from bot.features.budget import store as usage
+from bot.features.budget import Budget, Spending
 from bot.features.tasks import Tasks
 from bot.features.tasks.sandbox import Sandbox
 from bot.features.workspace import root
@@ -38,7 +37,7 @@ class ThrowawayBots:
     def __init__(self, owner_config: Config, choice: ModelChoice) -> None:
         self._owner_config, self._choice, self._clock = owner_config, choice, Clock()
         self.models = _ColdModels(self._config(Path("unused")), self._clock)
-        self.spent: list[usage.Spending] = []
+        self.spent: list[Spending] = []
 
     @asynccontextmanager
     async def start(self, log: ModelLog) -> AsyncIterator[Person]:
@@ -57,7 +56,7 @@ class ThrowawayBots:
                         chat = await store.write(conversations.ensure, OWNER.address, None, config.language or "en")
                         yield Person(runtime, platform, log, chat)
                 finally:
-                    self.spent += await store.read(usage.since, date.min, None)
+                    self.spent += await store.read(runtime.feature(Budget).spending)
 
     def _config(self, data_dir: Path) -> Config:
         """The throwaway bot's configuration. It names what is kept, so that a key added later stays the owner's own."""

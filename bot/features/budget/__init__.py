@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from datetime import date
 from typing import TYPE_CHECKING
 
 from bot import (
@@ -28,9 +29,12 @@ from bot.features.budget import notices, store
 from bot.features.budget.config import BudgetConfig
 from bot.features.budget.ledger import Cap, Ledger
 from bot.features.budget.report import cost, report
+from bot.features.budget.store import Spending
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
+
+__all__ = ["Budget", "Spending"]
 
 DESCRIPTION = Words("Tokens used, and their cost", "查看 token 用量和费用")
 
@@ -50,7 +54,11 @@ class Budget(Meter, Restorable):
 
     def cost_of(self, model: ModelChoice, usage: Usage) -> float | None:
         """What the tokens cost at the configured prices, or None if the model has none."""
-        return cost(self._config, store.Spending(self._ledger.today(), model, False, usage))
+        return cost(self._config, Spending(date.min, model, False, usage))
+
+    def spending(self, tx: Tx) -> list[Spending]:
+        """All that the whole bot has used, by day and model."""
+        return store.since(tx, date.min, None)
 
     async def start(self, host: Host) -> None:
         self._ledger = Ledger(host)
