@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from adapters.matrix.encryption import Encryption
 from bot import Outgoing
 from bot.testing import until
 from bot.testing.scenario import PENDING
@@ -23,6 +24,19 @@ MISHAPS = ["nothing", "ids are forgotten", "the device is deleted"] + ["the serv
 
 def marks(text):
     return re.findall(r"m\d{3}x", text)
+
+
+async def lose_an_answer(stage, room):
+    """Have the homeserver take an answer, and the bot not learn of it."""
+
+    async def lose_it():
+        stage.relay.after_send = None
+        return True
+
+    stage.bot.clock.advance(1)  # for what is as old as its login, the bot looks in the room anyway
+    stage.relay.after_send = lose_it
+    await stage.ask(stage.ana, room, "Hello", "Noted.")
+    await until(lambda: stage.bot.host.delivery.stalled)
 
 
 async def test_a_backlog_arrives_whole_and_in_order(stage):
@@ -42,14 +56,8 @@ async def test_a_backlog_arrives_whole_and_in_order(stage):
 async def test_a_send_whose_answer_was_lost_is_not_repeated(stage, meanwhile):
     ana, bot, relay = stage.ana, stage.bot, stage.relay
     room = await stage.room(ana, encrypted=True)
-
-    async def lose_the_answer():
-        relay.after_send = None
-        return True
-
-    relay.after_send, relay.hides_history = lose_the_answer, meanwhile in ("nothing", "the server restarts")
-    await stage.ask(ana, room, "Hello", "Noted.")
-    await until(lambda: bot.host.delivery.stalled)
+    relay.hides_history = meanwhile in ("nothing", "the server restarts")
+    await lose_an_answer(stage, room)
     if meanwhile == "ids are forgotten":
         relay.forgets_ids = True
         bot.clock.advance(25 * 3600)
@@ -62,6 +70,56 @@ async def test_a_send_whose_answer_was_lost_is_not_repeated(stage, meanwhile):
     await stage.settled(step=0.5)
     await stage.ask(ana, room, "!whoami", "owner")
     assert stage.texts(ana, room)[:-1] == ["Noted."] * 2 and len(await ana.on_the_server(room, stage.me)) == 3
+
+
+async def test_a_lost_answer_is_not_repeated_when_its_room_stops_being_private(stage):
+    room = await stage.room(stage.ana, encrypted=False)
+    await lose_an_answer(stage, room)
+    await stage.ana.client.room_invite(room, stage.bo.id)
+    await stage.settled(step=0.5)
+    assert not any(path.endswith("/createRoom") for _, path, *_ in stage.relay.requests)
+    assert stage.texts(stage.ana, room).count("Noted.") == 1
+
+
+async def test_a_lost_answer_is_not_repeated_while_a_new_device_is_being_set_up(stage, monkeypatch):
+    has_signed_in, may_go_on = asyncio.Event(), asyncio.Event()
+
+    async def start(encryption, real=Encryption.start):
+        has_signed_in.set()
+        await may_go_on.wait()
+        await real(encryption)
+
+    room = await stage.room(stage.ana, encrypted=False)
+    await lose_an_answer(stage, room)
+    monkeypatch.setattr(Encryption, "start", start)
+    stage.synapse.sign_out(stage.me)
+    await stage.wait(has_signed_in.is_set, step=0.5)
+    await stage.settled(step=0.5)
+    may_go_on.set()
+    assert stage.texts(stage.ana, room) == ["Noted."]
+
+
+async def test_a_restored_bot_skips_only_what_it_has_answered(stage):
+    ana, bo, bot = stage.ana, stage.bo, stage.bot
+    room = await stage.room(ana, bo, encrypted=False)
+    await stage.settled()
+    await bot.stop()
+    before = bot.database.read_bytes()
+    await bot.start()
+    await bo.say(room, "Said by another")
+    await ana.say(room, "Said first")
+    await stage.ask(ana, room, "Answered", "Noted.", to=stage.me)
+    await ana.say(room, "Said before a command")
+    await stage.ask(ana, room, "!whoami", "owner")
+    await stage.settled()
+    await bot.stop()
+
+    bot.database.write_bytes(before)
+    await ana.say(room, "Said meanwhile")
+    await bot.start()
+    stored = "SELECT content FROM events WHERE type = 'external_input' ORDER BY key"
+    await stage.wait(lambda: ("Said meanwhile",) in bot.sql(stored))
+    assert bot.sql(stored) == [("Said by another",), ("Said before a command",), ("Said meanwhile",)]
 
 
 async def test_a_new_database_on_the_same_account_has_no_send_swallowed(stage):

@@ -100,3 +100,16 @@ async def test_only_a_real_redaction_forgets_and_two_private_rooms_are_kept_apar
     await stage.expect(ana, sealed, "Unasked")
     await ana.client.room_redact(sealed, edit)
     await stage.wait(lambda: not bot.sql("SELECT 1 FROM events WHERE content LIKE '%zither%'"))
+
+
+async def test_every_part_of_an_answer_goes_to_the_private_room_that_asked(stage):
+    ana = stage.ana
+    sealed, plain = await stage.room(ana, encrypted=True), await stage.room(ana, encrypted=False)
+    for room, other in (sealed, plain), (plain, sealed):
+        stage.model.script(held := Held(f"{'Words and words. ' * 1000}\n\nThe end in {room}"))
+        await ana.say(room, "Tell me a lot")
+        await held.reached.wait()
+        await stage.ask(ana, other, "!whoami", "owner")
+        held.release()
+        await stage.settled(step=0.5)
+        assert len(stage.texts(ana, room)) > 1 and stage.texts(ana, room)[-1].endswith(f"The end in {room}")
