@@ -147,10 +147,11 @@ function sidebar() {
 
   function draw({ conversations, more, counts, ...bot }) {
     const focused = document.activeElement.closest(".sidebar a")?.hash;
+    const badges = { ...counts, reminders: counts.reminders + (counts.watches ?? 0) }; // one board lists both
     put(
       pages,
       offered(PAGES, bot.features).map(([name, [title]]) =>
-        h("a", { href: `#/${name}` }, icon(name), title, counts[name] && h("span.badge", `${counts[name]}`)),
+        h("a", { href: `#/${name}` }, icon(name), title, badges[name] && h("span.badge", `${badges[name]}`)),
       ),
     );
     const none = filter.value

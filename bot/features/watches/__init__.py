@@ -1,7 +1,7 @@
 """Watches: a command, a page or a feed that is checked with no model, and gets a turn only when it changes."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from bot import Config, Context, Conversation, Erasure, ExportFile, Host, Job, Json, Revocation, Tool, Tx, Words
@@ -71,6 +71,9 @@ class Watches(ListedWithReminders, WorkspaceWriter):
     def cancel_standing(self, tx: Tx, conversation_id: int, number: int) -> None:
         if (watch := store.get(tx, number)) and watch.conversation_id == conversation_id:
             store.remove(tx, watch)
+
+    def counts(self, tx: Tx) -> Mapping[str, int]:
+        return {"watches": store.count(tx)}
 
     async def export(self, ctx: Context, whole: bool) -> Sequence[ExportFile]:
         def listing(tx: Tx) -> list[Json]:

@@ -140,6 +140,15 @@ async def test_an_owner_mends_what_the_bot_keeps_of_a_chat(web, visit):
     assert "- translate:" in prompt.partition("switched off")[2] and await page.evaluate("window.ran") is None
 
 
+async def test_the_reminders_badge_counts_watches_too(start_web, visit):
+    web = await start_web(gate=[{"tool": "exec", "level": "always"}])
+    await web.owner.say("/remind 1h fern")
+    await web.owner.use("watch", command="echo up", every="1h", prompt="Tell me")
+    page = await visit(web, "#/reminders")
+    await expect(page.locator("main li")).to_have_count(2)
+    await expect(page.get_by_role("link", name="Reminders").locator(".badge")).to_have_text("2")
+
+
 async def test_only_loaded_boards_show_and_a_running_job_is_read_and_cancelled(start_web, visit, monkeypatch):
     left_out = ("Budget", "Why", "Watches")
     monkeypatch.setattr("bot.loading.BUNDLED", [name for name in BUNDLED if not name.endswith(left_out)])
