@@ -33,13 +33,13 @@ def fold(entries: Sequence[Entry], *, spare: int = 0, details: bool = True, keep
         return is_tool_use and not (keep_pinned and any(entry.pinned for entry in step))
 
     folded: list[Entry] = []
-    for foldable, neighbours in groupby(_with_results(entries[:cut]), may_fold):
+    for foldable, neighbours in groupby(with_results(entries[:cut]), may_fold):
         steps = list(neighbours)
         folded += [_chain(steps, details)] if foldable else [entry for step in steps for entry in step]
     return [*folded, *entries[cut:]]
 
 
-def _with_results(entries: Sequence[Entry]) -> list[list[Entry]]:
+def with_results(entries: Sequence[Entry]) -> list[list[Entry]]:
     """Each entry alone, except that a step's results go with it."""
     groups: list[list[Entry]] = []
     for entry in entries:

@@ -17,7 +17,7 @@ from pydantic import Field, TypeAdapter
 from bot.core.chat import File
 from bot.core.errors import CardloopError
 from bot.core.words import Language, Words
-from bot.kit.stream import Posted, StreamEvent
+from bot.kit.stream import Posted, State, StreamEvent
 from bot.kit.text import well_formed
 
 ADDRESS = "terminal:main"
@@ -26,7 +26,6 @@ VERSION = 1
 OTHER_VERSION = "The running bot is of another version of Cardloop than this command. Restart the bot."
 MAX_SOCKET_PATH = 100  # bytes. Linux allows 107, and macOS 103
 
-State = Literal["idle", "running", "awaiting_approval"]
 Action = Literal["send", "cancel", "withdraw", "approve", "reject", "language", "is_alone"]
 
 

@@ -1,11 +1,12 @@
 """Reads a history: page by page, and each event as text, whole or as a one-line card with its key."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from datetime import datetime, tzinfo
 
 from bot.core.events import Event, EventType
+from bot.core.host import Context
 from bot.core.storage import Store, Tx
-from bot.kit.text import first_line, format_key
+from bot.kit.text import first_line, format_key, parse_key
 
 
 def card_heading(event: Event, zone: tzinfo) -> str:
@@ -28,6 +29,13 @@ def original(event: Event, without_tools: Collection[str] = ()) -> str:
     calls = [f"{call.name}({call.arguments})" for call in event.calls if call.name not in without_tools]
     files = [f"[{file.kind}{': ' if file.name else ''}{file.name}]" for file in event.attachments]
     return "\n".join(filter(None, [event.content, *calls, *files]))
+
+
+async def readable(ctx: Context, keys: Iterable[str]) -> dict[int, Event]:
+    """The events with these keys, as a model writes them, that are in this conversation and that its agent may read."""
+    wanted = list(filter(None, map(parse_key, keys)))
+    stored = await ctx.host.store.read(lambda tx: tx.history(ctx.conversation.id).get(wanted))
+    return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}
 
 
 async def pages(store: Store, conversation_id: int) -> AsyncIterator[list[Event]]:

@@ -11,6 +11,9 @@ from typing import Literal
 from bot.core.chat import Outgoing
 from bot.core.model import Usage
 
+State = Literal["idle", "running", "awaiting_approval"]
+"""What a conversation is doing."""
+
 
 @dataclass(frozen=True, slots=True)
 class TurnStarted:

@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from itertools import count
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Protocol
 from weakref import WeakSet, WeakValueDictionary
 
 from cachetools import FIFOCache
@@ -18,7 +18,7 @@ from bot.core.model import Json
 from bot.core.storage import Tx
 from bot.core.words import Language
 from bot.kit.secrets import redact
-from bot.kit.stream import Answer, ApprovalRequest, Posted, Remark, StreamEvent, TurnDone, TurnStarted
+from bot.kit.stream import Answer, ApprovalRequest, Posted, Remark, State, StreamEvent, TurnDone, TurnStarted
 from bot.kit.text import parse_command
 from bot.store import conversations, inbox, outbox, turns
 
@@ -117,9 +117,6 @@ class LocalAdapter(Adapter[Outgoing]):
         for audience in self._audiences.values():
             for listener in audience:
                 listener.unread.put_nowait(None)
-
-
-State = Literal["idle", "running", "awaiting_approval"]
 
 
 class Chat:

@@ -7,10 +7,10 @@ from typing import Literal
 
 from bot.agent.model_call import call_model
 from bot.context import archive as rolling
-from bot.context import render
+from bot.context import chains, render
 from bot.context.compaction import Policy
 from bot.core.errors import Refused
-from bot.core.events import Archive, Entry, EventType
+from bot.core.events import Archive, Entry
 from bot.core.host import Context
 from bot.core.model import Message, ModelError, Request
 from bot.core.storage import Tx
@@ -101,7 +101,7 @@ class Shown:
     def messages(self, parts: Sequence[Part]) -> list[Message]:
         """A well-formed history that holds the words of these parts and of no others."""
         chosen, entries = set(parts), []
-        for group in self._groups():
+        for group in chains.with_results(self.entries):
             if not chosen.isdisjoint(parts_of(group)):
                 for entry in group:
                     kept = entry if Part("message", entry.key) in chosen else without_message(entry)
@@ -111,16 +111,6 @@ class Shown:
         if not messages or messages[0].role != "user":
             messages = [GREETING, *messages]
         return [*messages, GREETING] if messages[-1].role == "assistant" else messages
-
-    def _groups(self) -> list[list[Entry]]:
-        """Each entry, with the results of its calls."""
-        groups: list[list[Entry]] = []
-        for entry in self.entries:
-            if groups and entry.type is EventType.RESULT:
-                groups[-1].append(entry)
-            else:
-                groups.append([entry])
-        return groups
 
 
 class Prober:

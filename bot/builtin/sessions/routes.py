@@ -10,9 +10,10 @@ from bot.builtin.sessions import posts, store
 from bot.core.errors import Refused
 from bot.core.events import Event, EventType
 from bot.core.storage import Tx
+from bot.kit.stream import State
 from bot.kit.text import format_key
 from bot.kit.web import Api, ApiError, Body, Given, SessionId, TheApi
-from bot.runtime.local import State, state_of
+from bot.runtime.local import state_of
 from bot.store.names import TITLE
 
 sessions = APIRouter(prefix="/agent/sessions", tags=["sessions"])

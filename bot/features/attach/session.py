@@ -7,9 +7,9 @@ from contextlib import closing, suppress
 
 from bot import CardloopError, Chat, Host, LocalAdapter, Role
 from bot.kit import attaching
-from bot.kit.attaching import Call, Changed, Frame, Happened, Hello, Outcome, State, Taken, Welcome
+from bot.kit.attaching import Call, Changed, Frame, Happened, Hello, Outcome, Taken, Welcome
 from bot.kit.secrets import redact_diagnostic
-from bot.kit.stream import StreamEvent
+from bot.kit.stream import State, StreamEvent
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ from bot.features.recall import sources
 from bot.features.recall.query import MAX_QUERY
 from bot.features.recall.results import PASSAGE_MARK, Findings
 from bot.features.recall.searcher import MAX_PHRASINGS, MAX_RESULTS, Searcher
+from bot.kit.history import readable
 from bot.kit.text import clip, parse_key, well_formed
 
 MAX_STEPS = 50
@@ -132,7 +133,7 @@ class RecallTool:
 
 async def _by_key(ctx: Context, items: list[Item], groups: bool) -> Result:
     keys = [item.key.partition(PASSAGE_MARK)[0] for item in items]
-    own = await _visible(ctx, keys)
+    own = await readable(ctx, keys)
     elsewhere = await in_groups.fetch(ctx, set(filter(None, map(parse_key, keys))) - own.keys(), groups)
     findings, reserved = Findings(ctx, "items"), NO_ROOM.format(count=MAX_RESULTS)
     findings.groups |= {key: name for key, (_, name) in elsewhere.items()}
@@ -164,7 +165,7 @@ async def _passages_at(ctx: Context, place: str, messages: dict[int, Event]) -> 
 
 async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
     findings = Findings(ctx, "turn")
-    if not (last := (await _visible(ctx, [key])).get(parse_key(key) or 0)):
+    if not (last := (await readable(ctx, [key])).get(parse_key(key) or 0)):
         findings.entries = [{"key": clip(key, 40), "miss": True}]
         return findings.result("No such event.")
     chain = await ctx.host.store.read(_chain_to, ctx.conversation.id, last, max_steps + 1)
@@ -175,13 +176,6 @@ async def _by_turn(ctx: Context, key: str, max_steps: int) -> Result:
     if shown < len(chain):
         return findings.result(capped)
     return findings.result("Broken: a turn's input is gone." if _is_broken(chain) else "")
-
-
-async def _visible(ctx: Context, keys: list[str]) -> dict[int, Event]:
-    stored = await ctx.host.store.read(
-        lambda tx: tx.history(ctx.conversation.id).get(filter(None, map(parse_key, keys)))
-    )
-    return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}
 
 
 def _bound(ctx: Context, text: str, end: bool) -> int:

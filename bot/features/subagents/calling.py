@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from bot import AgentConfig, Context, Event, GateRule, Host, Isolation, Json, Level, Message, Tool, ToolError
+from bot import AgentConfig, Context, GateRule, Host, Isolation, Json, Level, Message, Tool, ToolError
 from bot.features.subagents.config import AgentCall, SubAgentConfig
-from bot.kit.history import original
+from bot.kit.history import original, readable
 from bot.kit.links import given_by
 from bot.kit.secrets import redact
 from bot.kit.text import clip, format_key, parse_key
@@ -69,7 +69,7 @@ async def choose_events(ctx: Context, given: list[str] | None) -> list[str]:
         return [key for key in keys if not ctx.id.startswith(f"{key}-")][-DEFAULT_EVENTS:]  # without this very call
     if len(given) > MAX_EVENTS:
         raise ToolError(f"Give at most {MAX_EVENTS} event_keys.")
-    found = await _visible(ctx, given)
+    found = await readable(ctx, given)
     if missing := [clip(key, 40) for key in given if parse_key(key) not in found]:
         raise ToolError(f"No event here has the key {', '.join(missing)}. Copy keys from headings or from recall.")
     return list(map(format_key, sorted(found)))
@@ -77,7 +77,7 @@ async def choose_events(ctx: Context, given: list[str] | None) -> list[str]:
 
 async def _external_context(ctx: Context, keys: list[str]) -> list[Json]:
     """The events as a sub-agent is shown them. Only their keys are stored, as sources of the turn."""
-    found = await _visible(ctx, keys) if keys else {}
+    found = await readable(ctx, keys) if keys else {}
     if (turn := ctx.turn) and (earlier := [key for key in found if key < turn]):
         await ctx.host.store.write(lambda tx: tx.history(ctx.conversation.id).add_sources(turn, earlier))
     return [
@@ -88,12 +88,6 @@ async def _external_context(ctx: Context, keys: list[str]) -> list[Json]:
         }
         for key, event in sorted(found.items())
     ]
-
-
-async def _visible(ctx: Context, keys: Iterable[str]) -> dict[int, Event]:
-    wanted = list(filter(None, map(parse_key, keys)))
-    stored = await ctx.host.store.read(lambda tx: tx.history(ctx.conversation.id).get(wanted))
-    return {key: event for key, event in stored.items() if event.namespace in ctx.agent.readable_namespaces}
 
 
 async def run_isolated(
