@@ -95,5 +95,17 @@ def test_a_long_plain_start_does_not_hide_the_encoding(plain):
     ("line", "encoding"), [("绿茶,12\n", "utf-8"), ("Café crème,12\n", "utf-8"), ("周五把钥匙交给房东\n", "gbk")]
 )
 def test_a_stray_byte_further_on_spoils_only_itself(line, encoding):
-    half = (line * 60).encode(encoding)
-    assert charsets.decode(half + b"caf\xe9\n" + half) == f"{line * 60}caf\ufffd\n{line * 60}"
+    half = (line * 120).encode(encoding)
+    assert charsets.decode(half + b"caf\xe9\n" + half) == f"{line * 120}caf\ufffd\n{line * 120}"
+
+
+@pytest.mark.parametrize(("cities", "encoding"), [("北京 上海 深圳 广州", "gbk"), ("台北 高雄 新竹 花蓮", "big5")])
+def test_a_table_whose_first_rows_repeat_one_word(cities, encoding):
+    row = "2024-03-01 10:15:00,ORD20240301{0:03},{1},user{0}@example.com,12.50\r\n"
+    text = "".join(row.format(number, city) for city in cities.split() for number in range(30))
+    assert charsets.decode(text.encode(encoding)) == text
+
+
+def test_utf_16_whose_long_words_look_like_ascii():
+    text = "".join(f"{number},достопримечательности,Москва\r\n" for number in range(3))
+    assert charsets.decode(text.encode("utf-16-be")) == text
