@@ -85,11 +85,11 @@ class _Elsewhere:
     turns: frozenset[int]
     was_told: bool
     """An answer there repeated them, so a summary or a quote may too."""
-    expired_cards: Collection[int]
-    """The keys of the cards whose events have expired. They count as summaries."""
+    expired_answers: Collection[int]
+    """The keys of the later answers of which only a card is left. They count as summaries."""
 
     def cut(self, text: str, written: int | None) -> str:
-        if (written is None or written in self.expired_cards) and self.was_told:
+        if (written is None or written in self.expired_answers) and self.was_told:
             return self.words.cut_summary(text)
         return self.words.cut(text, written) if written in self.turns else text
 
@@ -118,6 +118,8 @@ class _Trace:
         """Turns in which the model wrote them, or was shown the work of such a turn."""
         self._away: set[int] = set()
         """Those of both kinds that are in other conversations."""
+        self._first_away: dict[int, int] = {}
+        """The earliest of them in each conversation."""
         self._shown: list[tuple[int, int]] = []
         """The spans of keys during which they were in the context."""
         self._waiting: list[tuple[int, int]] = []
@@ -175,7 +177,7 @@ class _Trace:
                 rewritten=rewritten[conversation_id],
                 words=self
                 if conversation_id == self._home.id
-                else _Elsewhere(self, handed, conversation_id in told, self._expired_cards(conversation_id)),
+                else _Elsewhere(self, handed, conversation_id in told, self._expired_answers(conversation_id)),
             )
             for conversation_id in dict.fromkeys([*gone, *rewritten, *queued])
         ]
@@ -285,6 +287,13 @@ class _Trace:
         card = self._expired_cards(conversation_id).get(event.key)
         known = [*([card.words] if card else []), *excerpts.words_of(self._tx, event.key)]
         return replace(event, content="\n".join(known))
+
+    def _expired_answers(self, conversation_id: int) -> set[int]:
+        """The keys of the expired answers that have a card, from the turn on in which the words got there."""
+        first = self._first_away.get(conversation_id, LATEST)
+        # A turn has its first input's key, and its last card is the answer's.
+        last = {card.turn: key for key, card in sorted(self._expired_cards(conversation_id).items())}
+        return {key for turn, key in last.items() if turn and first <= turn != key}
 
     def _holders_elsewhere(self, key: int) -> Found:
         holders = [*store.made_from(self._tx, key), *outlines.made_from(self._tx, key)]
@@ -477,6 +486,7 @@ class _Trace:
             turns.add(turn)
             if conversation_id != self._home.id:
                 self._away.add(turn)
+                self._first_away[conversation_id] = min(turn, self._first_away.get(conversation_id, turn))
             self._wait(conversation_id, self._of_turn(conversation_id, turn))
             for other_id, report in store.news_of(self._tx, conversation_id, turn):
                 self._wait(other_id, [report])

@@ -184,3 +184,20 @@ async def test_nothing_is_kept_of_events_whose_copies_have_expired_too(bot):
     bot.clock.advance(10 * DAY)
     await expire(bot)
     assert not any(bot.sql(f"SELECT 1 FROM {table}") for table in ("outlines", "excerpts", "sources", "departures"))
+
+
+@pytest.mark.parametrize("how", ["key", "all"])
+async def test_the_cards_of_her_own_words_and_of_earlier_answers_stay_in_a_private_chat(bot, how):
+    await overhear(bot.person(BO, GROUP), PLAN)
+    key = key_of(bot, PLAN)
+    await overhear(bot.person(ANA, GROUP), "Morning")
+    own = ["My dentist is Doctor Okafor", "Doctor Okafor it is.", "When do I see Doctor Okafor?"]
+    bot.model.script(own[1], ASK_GROUPS, f"{RETOLD} Mind Doctor Okafor.", "Before the trip to Tarnby.")
+    for text in own[0], "What did they say?", own[2]:
+        await bot.ana.say(text)
+    await fold_into_cards(bot, bot.ana)
+    bot.clock.advance(10 * DAY)
+    await expire(bot)
+    await forget(bot, how, key)
+    assert not files_with(bot, "arnby")
+    assert [text for text in own if not files_with(bot, text)] == []
