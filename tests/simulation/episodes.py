@@ -9,7 +9,7 @@ from pathlib import Path
 from bot.store import backup
 from tests.simulation.world import ANA, DOORKEEPER, GROUP, OWNER, PARAGRAPHS, PEOPLE, TOKEN, UNSTORED, rambling
 
-NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+"
+NEWS = rf"answer {TOKEN}(?: part \d)?|⏰.*|job \w+ \w+"
 PAUSED = "⚠️ I have paused this work"
 CAPPED = "⚠️ As a guest you have"
 

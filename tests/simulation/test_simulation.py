@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.testing import Reply
 from tests.simulation import episodes
 from tests.simulation.episodes import EPISODES, Broken
 from tests.simulation.process import FULL, KILL
@@ -31,6 +32,19 @@ async def test_a_full_disk_at_each_commit_in_turn(tmp_path, episode):
     async with World(tmp_path) as world:
         boundaries = await sweep(world, episode, FULL)
     assert len(boundaries) >= 6 and not world.deaths
+
+
+async def test_news_that_the_model_kept_to_itself_is_no_repeat_of_the_next_jobs(tmp_path):
+    async with World(tmp_path) as world:
+        play = episodes.Play(world, ANA)
+        for is_silent in True, False:
+            token = play.ask("await")
+            await world.until(lambda token=token: f"answer {token}" in play.text)
+            world.model.script(*[Reply("")] * is_silent)
+            (world.folder / f"go-{token}").touch()
+            await play.settle()
+        assert play.text.count("job failed") == 2
+        play.require_the_rest()
 
 
 async def test_a_storm(tmp_path):

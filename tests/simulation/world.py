@@ -29,6 +29,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["pytest", "tests.simulation.world", "tests.simulation.warm"])
 
 _VERBS = "say|long|look|pay|remind|schedule|plan|postpone|run|await|hang|ramble|retry|browse|post"
+_JOB_NEWS = r'"task_id": "(\w+)", "status": "(completed|failed|dead)"(?!, "note")'
 _WORK = """SELECT conversation_id FROM inbox UNION SELECT conversation_id FROM turns
            UNION SELECT conversation_id FROM outbox WHERE status = 'pending'
            UNION SELECT conversation_id FROM reminders WHERE due IS NOT NULL
@@ -105,8 +106,8 @@ class Model(FakeModel):
         words = [f"answer {token}" for _, token in asked]
         if "Paid." in results:
             words.append("paid")
-        for status in re.findall(r'"task_id": "\w+", "status": "(completed|failed|dead)"(?!, "note")', said + results):
-            words.append(f"job {status}")
+        # With its id, since news that was met with silence is still above the next request.
+        words += [f"job {status} {task}" for task, status in re.findall(_JOB_NEWS, said + results)]
         return ", ".join(words) or "Noted."
 
     def _fault(self, seen):
