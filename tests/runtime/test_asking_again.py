@@ -39,8 +39,9 @@ async def test_only_a_real_change_to_the_last_message_is_answered(bot):
         await edit(bot.ana, message, text)
         await bot.settled()
     assert len(bot.model.requests) == 2
-    bot.model.script("Canberra.")
+    bot.model.script(held := Held(), "Canberra.")
     await edit(bot.ana, last, "Capital of Australia?")
+    await held.reached.wait()
     await bot.crash()
     await bot.settled()
     assert (bot.ana.replies[2:], bot.ana.sent[-1].reply_to) == (["Canberra."], last.message_id)
