@@ -25,7 +25,7 @@ class Caller:
     async def run(self, command):
         self._calls += 1
         ctx = replace(self._ctx, id=f"benchmark-{self._calls}")
-        return json.loads(await self._tool.run(ctx, self._tool.validate({"command": command})))
+        return json.loads((await self._tool.run(ctx, self._tool.validate({"command": command}))).text)
 
 
 async def echo_milliseconds(caller):
