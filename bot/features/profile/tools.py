@@ -11,6 +11,11 @@ from bot.kit.text import clip
 MAX_FOUND = 20
 REMEMBERED = Words("Remembered: {text}", "已记住：{text}")
 FORGOTTEN = Words("Forgot the note {name}.", "已删除记忆 {name}。")
+# A small model searches here even for what it has just been shown, and takes an empty result as the last word.
+_NO_MATCH = (
+    "No saved note matches. Answer from the earlier messages that you were shown, "
+    "or else call recall, which searches all that was said."
+)
 _ASKS_TO_KEEP = r"remember|memori[sz]e|in mind|\bnote\b|forget|from now on|future|\bsave\b|记[住下着一好]|忘|以后"
 _SAYS_KEPT = (
     r"I(?:'ll| will) (?:make sure to |be sure to )?(?:remember\b|(?:keep|bear) (?:\w+ )?in mind)"
@@ -39,7 +44,8 @@ async def memory(
     """Remember a fact about the person, or forget one. You keep only what you save here, so call this whenever they
     tell you to remember, note or forget something."""
     if action == "search":
-        return await ctx.host.store.read(_search, ctx, name, text, scope)
+        found = await ctx.host.store.read(_search, ctx, name, text, scope)
+        return found if found.text else Result(_NO_MATCH)
     # Other turns are driven by a job's output or a web page, which must not write to every later prompt.
     if ctx.turn is None or not ctx.inputs or ctx.inputs[0].source != "user":
         raise ToolError("Memory can be changed only in answer to a person's message.")
@@ -56,13 +62,13 @@ def _search(tx: Tx, ctx: Context, name: str, text: str, scope: Scope | None) -> 
     hits = {entry.name: sum(word in f"{entry.name} {entry.text}".casefold() for word in words) for entry in newest}
     matching = [entry for entry in newest if hits[entry.name] or not words]
     found = sorted(matching, key=lambda entry: -hits[entry.name])[:MAX_FOUND]
-    lines = "\n".join(map(line, found)) or "No memory matches. recall searches what was said."
+    lines = "\n".join(map(line, found))
     return Result(lines, sources=tuple(dict.fromkeys(key for entry in found for key in entry.sources)))
 
 
 def _forget(tx: Tx, ctx: Context, turn: int, name: str, text: str) -> Result:
     if not (entry := editor_of(ctx).find(tx, name or text)):
-        similar = _search(tx, ctx, name, text, None).text
+        similar = _search(tx, ctx, name, text, None).text or "No note is like it."
         raise ToolError(f"Nothing was forgotten: they have no note of that name. Give one's name:\n{similar}")
     remove_for_good(tx, ctx.conversation, [entry], turn)
     return Result(f"Forgot {entry.name}.", ctx.say(FORGOTTEN, name=entry.name), sources=entry.sources)

@@ -37,6 +37,7 @@ def cli(bot, tmp_path):
 async def test_the_model_remembers_corrects_finds_and_forgets(bot):
     await remember(bot.ana, "Home city", "Lives in Porto.")
     await remember(bot.ana, "home-city", "Lives in Braga.")
+    assert "call recall" in await bot.ana.use("memory", action="search", text="ferry")
     found = await bot.ana.use("memory", action="search", text="LIVES")
     assert "Braga" in found and "Porto" not in found
     assert "Forgot" in await bot.ana.use("memory", action="forget", name="home city")
