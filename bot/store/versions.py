@@ -17,8 +17,12 @@ WITHDRAWN = "(This answer was set aside by /retry.)"
 
 def of(tx: Tx, conversation_id: int, item: Input) -> list[Event]:
     """The stored versions of the input's message, oldest first."""
-    like = Event(EventType.INPUT, item.time, item.text, sender=item.sender.address, source_id=item.message_id)
-    return groups.versions(tx, conversation_id, like)
+    return groups.versions(tx, conversation_id, as_event(item))
+
+
+def as_event(item: Input) -> Event:
+    """As much of the input as it takes to look up its message's versions."""
+    return Event(EventType.INPUT, item.time, item.text, sender=item.sender.address, source_id=item.message_id)
 
 
 def last_request(tx: Tx, conversation_id: int, person: str) -> Event | None:

@@ -6,13 +6,13 @@ from bot import Event, Tx
 from bot.builtin.erasure import store
 from bot.builtin.erasure.wording import Wording
 from bot.kit.history import original
-from bot.store import events, outlines
+from bot.store import events
 
 
 def mark(tx: Tx, expiring: Sequence[Event]) -> None:
     """Mark each event's words in the turns that were handed it, and drop the marks in the events themselves."""
     for source in expiring:
-        holders = [*store.made_from(tx, source.key), *outlines.made_from(tx, source.key)]
+        holders = store.ever_made_from(tx, source.key)
         turns = {(conversation_id, holder.turn) for conversation_id, holder in holders if holder.turn}
         handed = [*(holder for _, holder in holders), *(each for turn in turns for each in events.of_turn(tx, *turn))]
         if later := {each.key: each for each in handed if each.key > source.key and not each.is_persons}:

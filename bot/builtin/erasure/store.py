@@ -22,6 +22,11 @@ def made_from(tx: Tx, key: int) -> Found:
     return _found(tx, "key IN (SELECT key FROM sources WHERE source = ?)", key)
 
 
+def ever_made_from(tx: Tx, key: int) -> Found:
+    """Like `made_from`, with the outlines of those that have expired."""
+    return [*made_from(tx, key), *outlines.made_from(tx, key)]
+
+
 def sources_of(tx: Tx, key: int) -> dict[int, Event]:
     """The events that this one, or its note, was made from."""
     return {event.key: event for _, event in _found(tx, "key IN (SELECT source FROM sources WHERE key = ?)", key)}

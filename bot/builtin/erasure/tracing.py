@@ -296,7 +296,7 @@ class _Trace:
         return {key for turn, key in last.items() if turn and first <= turn != key}
 
     def _holders_elsewhere(self, key: int) -> Found:
-        holders = [*store.made_from(self._tx, key), *outlines.made_from(self._tx, key)]
+        holders = store.ever_made_from(self._tx, key)
         return [(conversation_id, event) for conversation_id, event in holders if conversation_id != self._home.id]
 
     def _last_retellings(self) -> list[str]:
